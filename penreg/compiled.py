@@ -1,0 +1,73 @@
+"""The one way in which inner loops are compiled.
+
+A kernel's signature comes from its annotations, so it has exactly one compiled version. Modules of
+kernels are imported on first use. A kernel calls only kernels of its own file, because numba's cache
+does not notice an edit to another.
+"""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar, get_type_hints
+
+import numba
+from numba import types
+from numba.core import event
+
+from penreg.arrays import Array
+
+Vector = Annotated[Array, types.Array(types.float64, 1, "C", readonly=True)]
+Matrix = Annotated[Array, types.Array(types.float64, 2, "C", readonly=True)]
+Index = Annotated[Array, types.Array(types.int64, 1, "C", readonly=True)]
+RowIndex = Annotated[Array, types.Array(types.int32, 1, "C", readonly=True)]
+OutVector = Annotated[Array, types.float64[::1]]
+OutMatrix = Annotated[Array, types.float64[:, ::1]]
+OutIndex = Annotated[Array, types.int64[::1]]
+
+_SCORE = types.float64(types.float64, types.float64, types.float64)
+RowScore = Annotated[Callable[[float, float, float], float], types.FunctionType(_SCORE)]
+
+_SCALARS = {float: types.float64, int: types.int64, bool: types.boolean, type(None): types.void}
+# Sums may be reordered, so that they vectorise. Infinity and NaN keep their meaning.
+_OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _Notice(event.Listener):
+    """Says once that compiling has begun. Loading from the cache fires no event."""
+
+    said = False
+
+    def on_start(self, _: Any) -> None:
+        if not _Notice.said:
+            _Notice.said = True
+            print("penreg: compiling its solvers, which takes a few seconds, once.", file=sys.stderr)
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+def _compile(compiler: Any, signature: Any, function: Any, **options: Any) -> Any:
+    with event.install_listener("numba:compile", _Notice()):
+        try:
+            return compiler(signature, cache=True, **_OPTIONS, **options)(function)
+        except RuntimeError:  # neither the package's folder nor the user's cache is writable
+            return compiler(signature, **_OPTIONS, **options)(function)
+
+
+def kernel(function: F) -> F:
+    hints = get_type_hints(function, include_extras=True)
+    kinds = {name: _SCALARS.get(hint) or hint.__metadata__[0] for name, hint in hints.items()}
+    return _compile(numba.njit, kinds.pop("return")(*kinds.values()), function, nogil=True)
+
+
+def helper(function: F) -> F:
+    """A function that only kernels call. It is compiled into them."""
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+
+@functools.cache
+def callback(function: Callable[[float, float, float], float]) -> Any:
+    """A loss's score for one row, in the form that a cached kernel can take as an argument."""
+    return _compile(numba.cfunc, _SCORE, function)

@@ -1,0 +1,123 @@
+"""The error and warning classes, and the checks that word their messages."""
+
+import difflib
+import importlib
+import math
+import numbers
+import os
+import sys
+import warnings
+from collections.abc import Collection, Iterable
+from types import FrameType, ModuleType
+from typing import Any
+
+
+class PenregError(ValueError):
+    """Bad input. The message names the column, term or argument, and the remedy.
+
+    Examples
+    --------
+    >>> import penreg
+    >>> try:
+    ...     penreg.penlm("CONSO ~ POID", penreg.load_data("cars"))
+    ... except penreg.PenregError as error:
+    ...     print(error)
+    'POID' is not a column of the data. Did you mean 'POIDS'?
+    """
+
+
+class PenregWarning(UserWarning):
+    """A result that deserves a second look.
+
+    Examples
+    --------
+    >>> import warnings, penreg
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("ignore", penreg.PenregWarning)
+    ...     fit = penreg.penlm("CONSO ~ .", penreg.load_data("cars"))
+    """
+
+
+class ConvergenceWarning(PenregWarning):
+    """A solver stopped before it met `tol`. `Fit.kkt` holds the violation that it reached.
+
+    Examples
+    --------
+    >>> import penreg
+    >>> issubclass(penreg.ConvergenceWarning, penreg.PenregWarning)
+    True
+    """
+
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+def warn(message: str, category: type[Warning] = PenregWarning) -> None:
+    """Warn, pointing at the first line outside this package."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def listing(names: Iterable[Any], most: int = 8) -> str:
+    shown = [repr(name) for name in names]
+    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def suggest(word: Any, choices: Collection[Any]) -> str:
+    """A sentence that offers the nearest choice, or else lists them."""
+    folded = {str(choice).casefold(): choice for choice in choices}
+    close = difflib.get_close_matches(str(word).casefold(), folded, n=1)
+    return f"Did you mean {folded[close[0]]!r}?" if close else f"The choices are {listing(choices, 12)}."
+
+
+def one_of(argument: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise PenregError(f"{argument}={value!r} is not available. {suggest(value, choices)}")
+    return value
+
+
+def number(argument: str, value: Any, low: float = 0, high: float = math.inf, strict: bool = False) -> float:
+    """A finite number between two bounds, which `strict` leaves out."""
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        found = float(value)
+        if math.isfinite(found) and (low < found < high if strict else low <= found <= high):
+            return found
+    if high == math.inf:
+        wanted = f"above {low:g}" if strict else f"of {low:g} or more"
+    else:
+        wanted = f"{'strictly ' if strict else ''}between {low:g} and {high:g}"
+    raise PenregError(f"{argument} must be a number {wanted}, not {value!r}.")
+
+
+def whole(argument: str, value: Any, low: int = 0, high: float = math.inf) -> int:
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        found = float(value)
+        if found.is_integer() and low <= found <= high:
+            return int(value)  # type: ignore[call-overload]
+    wanted = f"of {low} or more" if high == math.inf else f"from {low} to {int(high):,}"
+    raise PenregError(f"{argument} must be a whole number {wanted}, not {value!r}.")
+
+
+def flag(argument: str, value: Any) -> bool:
+    if not (isinstance(value, int) or getattr(value, "shape", None) == ()) or value not in (True, False):
+        raise PenregError(f"{argument} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs {module}, which penreg's '{extra}' extra installs. "
+            f'In a clone of penreg, run: pip install ".[{extra}]"'
+        ) from error

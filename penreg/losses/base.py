@@ -1,0 +1,218 @@
+"""What solvers and resampling ask of a loss.
+
+Linear predictors `eta` have the shape (responses, rows). Functions that score them also accept
+further leading axes, one entry for each lambda.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.errors import PenregError, one_of
+
+
+@dataclass(frozen=True)
+class Response:
+    """The left side of a model, before a loss has read it."""
+
+    name: str
+    values: Array  # (columns, rows): numbers, or positions in `levels`
+    levels: tuple[Any, ...] | None = None
+    columns: tuple[str, ...] = ()
+    survival: bool = False
+    strata: Array | None = None
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A way to score predictions: row by row, or on a set of rows as a whole."""
+
+    label: str
+    score: Callable[[Any, Array], Array]
+    by_row: bool = True
+    larger_is_better: bool = False
+    marginal: bool = False  # a fold scores what it adds to the training rows' total
+
+
+@dataclass(frozen=True)
+class Curvature:
+    """The Hessian in coefficients: Z' diag(diagonal) Z within each response, less A A'.
+
+    `coupling(block, response)` gives A from some columns (as rows) and the response of each.
+    """
+
+    diagonal: Array
+    coupling: Callable[[Array, Array], Array] | None = None
+
+
+@dataclass(frozen=True)
+class StopRule:
+    """glmnet ends a path once `lag` steps gain less deviance than `gain`, or at `ceiling`."""
+
+    gain: float = 1e-5
+    relative: bool = True
+    lag: int = 1
+    ceiling: float = 0.999
+
+
+MSE = Measure("Mean squared error", lambda loss, eta: ((loss.y - loss.mean(eta)) ** 2).sum(axis=-2))
+MAE = Measure("Mean absolute error", lambda loss, eta: np.abs(loss.y - loss.mean(eta)).sum(axis=-2))
+DEVIANCE = Measure("Deviance", lambda loss, eta: loss.row_deviance(eta))
+
+
+class Loss:
+    """A loss, bound to a response by `read`. Its value is half the deviance per unit of weight."""
+
+    name: ClassVar[str]
+    title: str
+    measures: ClassVar[dict[str, Measure]] = {"deviance": DEVIANCE, "mse": MSE, "mae": MAE}
+    stop_rule = StopRule(relative=False)
+    smooth = True  # has a continuous gradient
+    kinked = False  # its curvature jumps
+    separable = True  # a sum over rows
+    quadratic = False
+    has_intercept = True
+    has_minimiser = True
+    has_likelihood = True
+    free_dispersion = False
+    scales_ridge = False  # glmnet divides the ridge penalty by sd(y)
+    in_response_units = False  # eta has the response's units
+    joint = False  # a column enters for all responses at once
+    symmetric = False  # a constant added to every response's eta changes nothing
+    can_separate = False  # coefficients can run off to infinity
+    streams = False  # can be fitted from partitions
+    zone: float | None = None  # half-width of the range in which it is half a squared residual
+    default_residual = "deviance"
+    row_score: ClassVar[Any] = None  # (eta, y, zone) -> score of one row, for compiled SGD
+
+    classes: tuple[Any, ...] = ()
+    labels: tuple[str, ...] = ()  # names along the response axis, where there are several
+    y: Array
+    weights: Array
+    share: Array  # weights that sum to 1
+    total: float
+    extra: Array | None = None  # one more value for each row, such as its stratum
+
+    def read(self, response: Response, weights: Array) -> Self:
+        """Check a response and bind to it. Classes learned from an earlier response are kept."""
+        return self.bind(self._numbers(response), weights)
+
+    def _numbers(self, response: Response) -> Array:
+        if response.levels is not None:
+            family = "binomial" if len(response.levels) <= 2 else "multinomial"
+            if all(isinstance(level, bool) for level in response.levels):
+                return np.array(response.levels, float)[response.values]
+            raise PenregError(
+                f"The response {response.name!r} holds categories, not numbers. "
+                f'Use penglm(..., family="{family}").'
+            )
+        if len(response.values) > 1:
+            family = "cox" if response.survival else "mgaussian"
+            raise PenregError(
+                f"The response {response.name!r} has {len(response.values)} columns, but this family "
+                f'takes one. Use penglm(..., family="{family}").'
+            )
+        return response.values
+
+    def bind(self, y: Array, weights: Array, extra: Array | None = None) -> Self:
+        bound = object.__new__(type(self))
+        bound.__dict__.update(self.__dict__)
+        bound.y, bound.weights, bound.extra = y, weights, extra
+        bound.total = float(weights.sum())
+        bound.share = weights / (bound.total or 1)
+        return bound
+
+    def rows(self, index: Array | slice) -> Self:
+        extra = None if self.extra is None else self.extra[index]
+        return self.bind(np.ascontiguousarray(self.y[:, index]), self.weights[index], extra)
+
+    def settings(self) -> dict[str, Any]:
+        """Constructor arguments, as plain JSON, that give this loss again without its rows."""
+        return {}
+
+    @property
+    def n_responses(self) -> int:
+        return len(self.labels) or 1
+
+    def check(self, name: str) -> None:
+        """Refuse a response that leaves nothing to fit."""
+        if (self.y == self.y[:, :1]).all():
+            raise PenregError(f"The response {name!r} is constant, so there is nothing to explain.")
+
+    def check_resample(self) -> None:
+        """Refuse a resample on which the loss has no minimiser."""
+
+    def strata(self) -> Array | None:
+        """Codes that folds should spread evenly."""
+        return None
+
+    def centred(self) -> tuple[Self, float]:
+        """The loss with a constant taken from its response, for the intercept to carry."""
+        return self, 0.0
+
+    def mean(self, eta: Array) -> Array:
+        return eta
+
+    def start(self, offset: Array | None) -> Array:
+        """A first guess at the intercepts."""
+        return self.y @ self.share - (0 if offset is None else offset @ self.share)
+
+    def score(self, eta: Array) -> Array:
+        """Minus the derivative of the loss in each row's eta, before weighting."""
+        return self.y - self.mean(eta)
+
+    def row_deviance(self, eta: Array) -> Array:
+        raise NotImplementedError
+
+    def value(self, eta: Array) -> float:
+        return float(self.row_deviance(eta) @ self.share) / 2
+
+    def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
+        """The weighted Hessian. A kinked loss blends in `damping` times a bound on it."""
+        raise NotImplementedError
+
+    def curvature_bound(self) -> float | Array:
+        """The most curvature that a row meets on the way to a fit, which sets SGD's step."""
+        return 1.0
+
+    def variance(self, mean: Array) -> Array:
+        return np.ones_like(mean)
+
+    def residuals(self, eta: Array, kind: str) -> Array:
+        mean = self.mean(eta)
+        raw = self.y - mean
+        if one_of("type", kind, ("deviance", "response", "pearson")) == "response":
+            return raw
+        if kind == "pearson":
+            return raw * np.sqrt(self.weights / self.variance(mean))
+        return np.sign(raw) * np.sqrt(self.weights * np.maximum(self.row_deviance(eta), 0))[..., None, :]
+
+    def row_influence(self, eta: Array) -> Array | None:
+        """The factor by which a robust loss down-weights each row."""
+        return None
+
+    def describe(self) -> list[str]:
+        """Sentences for the summary."""
+        return []
+
+    def glm_family(self) -> Any:
+        """The statsmodels family behind R's summary.lm or summary.glm, if there is one."""
+        return None
+
+    def unpenalised_model(self, response: Any, exog: Any, offset: Array | None) -> Any:
+        """statsmodels' results for this loss. `response` is `y[0]` with the rows' labels."""
+        import statsmodels.api as sm
+
+        if (family := self.glm_family()) is None:
+            raise PenregError(f"statsmodels has no model for the {self.name} family.")
+        shift = None if offset is None else offset[0]
+        return sm.GLM(response, exog, family, offset=shift, var_weights=self.weights).fit()
+
+    def minus_twice_log_likelihood(self, eta: Array) -> float:
+        """R's `family$aic`: the AIC without the coefficients' share."""
+        raise NotImplementedError

@@ -1,0 +1,133 @@
+"""Sums over risk sets.
+
+Rows are sorted by stratum, then by falling time. A tie is a run of rows with one stratum and time:
+tie g covers the positions `ties[g]` to `ties[g + 1]`, and `fresh[g]` says that it opens a stratum.
+"""
+
+import math
+
+import numpy as np
+
+from penreg.compiled import Index, Matrix, OutMatrix, OutVector, Vector, kernel
+
+PEAK, HAZARD, OWN_HAZARD, RISK_TERM, CROSS_TERM, EVENT_TERM = range(6)
+
+
+@kernel
+def risk_sums(
+    eta: Vector, weights: Vector, status: Vector, order: Index, ties: Index, fresh: Index,
+    efron: bool, want_value: bool, table: OutMatrix, risk: OutVector, expected: OutVector,
+) -> float:  # fmt: skip
+    """The log partial likelihood, with each row's expected count of events.
+
+    Risks are kept relative to the running peak of eta, so nothing overflows. `table` gets, for each
+    tie, that peak, the jump in hazard, Efron's discount for the tie's own events, and the Cholesky
+    factor of the tie's 2 by 2 share of the Hessian.
+    """
+    value, peak, total = 0.0, -np.inf, 0.0
+    for g in range(len(fresh)):
+        if fresh[g]:
+            peak, total = -np.inf, 0.0
+        for at in range(ties[g], ties[g + 1]):
+            if eta[order[at]] > peak:
+                total *= math.exp(peak - eta[order[at]])
+                peak = eta[order[at]]
+        count, event_weight, event_risk = 0, 0.0, 0.0
+        for at in range(ties[g], ties[g + 1]):
+            i = order[at]
+            risk[at] = math.exp(eta[i] - peak)
+            total += weights[i] * risk[at]
+            if status[i]:
+                count += 1
+                event_weight += weights[i]
+                event_risk += weights[i] * risk[at]
+                value += weights[i] * (eta[i] - peak)
+        steps = count if efron else min(count, 1)
+        hazard = own = q0 = q1 = q2 = 0.0
+        for step in range(steps):
+            fraction = step / steps
+            inverse = 1 / (total - fraction * event_risk)
+            jump = event_weight / steps * inverse
+            if want_value:
+                value += event_weight / steps * math.log(inverse)
+            hazard += jump
+            own += fraction * jump
+            q0 += jump * inverse
+            q1 += fraction * jump * inverse
+            q2 += fraction * fraction * jump * inverse
+        table[g, PEAK], table[g, HAZARD], table[g, OWN_HAZARD] = peak, hazard, own
+        table[g, RISK_TERM] = math.sqrt(q0)
+        table[g, CROSS_TERM] = q1 / math.sqrt(q0) if steps > 1 else 0.0
+        table[g, EVENT_TERM] = math.sqrt(max(q2 - q1 * q1 / q0, 0.0)) if steps > 1 else 0.0
+    cumulative = 0.0
+    for g in range(len(fresh) - 1, -1, -1):
+        if g + 1 == len(fresh) or fresh[g + 1]:
+            cumulative = 0.0
+        elif table[g, PEAK] != table[g + 1, PEAK]:
+            cumulative *= math.exp(table[g, PEAK] - table[g + 1, PEAK])
+        cumulative += table[g, HAZARD]
+        for at in range(ties[g], ties[g + 1]):
+            expected[order[at]] = risk[at] * (cumulative - status[order[at]] * table[g, OWN_HAZARD])
+    return value
+
+
+@kernel
+def risk_means(
+    block: Matrix, weights: Vector, status: Vector, order: Index, ties: Index, fresh: Index,
+    table: Matrix, risk: Vector, out: OutMatrix,
+) -> None:  # fmt: skip
+    """Fill A, for which A A' is the part of the Hessian that couples rows. `out` has a row per event term."""
+    total = np.zeros(len(block))
+    events = np.zeros(len(block))
+    filled = 0
+    for g in range(len(fresh)):
+        if fresh[g] or table[g, PEAK] != table[g - 1, PEAK]:
+            decay = 0.0 if fresh[g] else math.exp(table[g - 1, PEAK] - table[g, PEAK])
+            for j in range(len(block)):
+                total[j] *= decay
+        tied = table[g, EVENT_TERM] > 0
+        for at in range(ties[g], ties[g + 1]):
+            i = order[at]
+            weight = weights[i] * risk[at]
+            for j in range(len(block)):
+                total[j] += weight * block[j, i]
+            if tied and status[i]:
+                for j in range(len(block)):
+                    events[j] += weight * block[j, i]
+        if table[g, RISK_TERM] > 0:
+            for j in range(len(block)):
+                out[filled, j] = table[g, RISK_TERM] * total[j] - table[g, CROSS_TERM] * events[j]
+            filled += 1
+        if tied:
+            for j in range(len(block)):
+                out[filled, j] = table[g, EVENT_TERM] * events[j]
+                events[j] = 0.0
+            filled += 1
+
+
+@kernel
+def concordance(rank: Index, weights: Vector, status: Vector, order: Index, ties: Index) -> float:
+    """Harrell's C, from a Fenwick tree of the weight still at risk by rank of the score."""
+    tree = np.zeros(len(rank) + 1)
+    at_rank = np.zeros(len(rank))
+    at_risk = agreeing = pairs = 0.0
+    for g in range(len(ties) - 1):
+        # A row censored at an event's time outlives it; two events at one time are no pair.
+        for phase in range(3):
+            for at in range(ties[g], ties[g + 1]):
+                i = order[at]
+                if phase == 1 and status[i]:
+                    lower, node = 0.0, rank[i]
+                    while node > 0:
+                        lower += tree[node]
+                        node -= node & -node
+                    agreeing += weights[i] * (lower + at_rank[rank[i]] / 2)
+                    pairs += weights[i] * at_risk
+                elif phase == 2 * status[i]:
+                    at_risk += weights[i]
+                    at_rank[rank[i]] += weights[i]
+                    node = rank[i] + 1
+                    while node < len(tree):
+                        tree[node] += weights[i]
+                        node += node & -node
+    return agreeing / pairs

@@ -1,0 +1,179 @@
+"""Any statsmodels family and link, as a loss."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.errors import PenregError
+from penreg.losses.base import Curvature, Loss, Response
+from penreg.losses.binomial import Binomial
+
+_EPS = float(np.finfo(float).eps)
+_FAMILY_PARAMETERS = {"NegativeBinomial": "alpha", "Tweedie": "var_power"}
+_LINK_PARAMETERS = {"NegativeBinomial": "alpha", "Power": "power"}
+_FAMILIES = ("Binomial", "Gamma", "Gaussian", "InverseGaussian", "NegativeBinomial", "Poisson", "Tweedie")
+_LINKS = (
+    *("Cauchy", "CLogLog", "Identity", "InversePower", "InverseSquared", "Log", "LogC", "Logit"),
+    *("LogLog", "NegativeBinomial", "Power", "Probit", "Sqrt"),
+)
+
+
+def _described(thing: Any, known: tuple[str, ...], parameters: dict[str, str]) -> tuple[str, dict[str, float]]:
+    kind = type(thing)
+    name = {name.lower(): name for name in known}.get(kind.__name__.lower().replace("_", ""))
+    if name is None or not kind.__module__.startswith("statsmodels."):
+        raise PenregError(
+            f"A model file cannot hold {kind.__name__}, which is code rather than data. Use pickle instead."
+        )
+    return name, {parameters[name]: float(getattr(thing, parameters[name]))} if name in parameters else {}
+
+
+def _rebuilt(description: dict[str, Any]) -> Any:
+    from statsmodels.genmod import families
+
+    (name, parameters), (link_name, link_parameters) = description["family"], description["link"]
+    if name not in _FAMILIES or link_name not in _LINKS:
+        raise PenregError(f"{name}({link_name}) is not a family of statsmodels.")
+    link = getattr(families.links, link_name)(**link_parameters)
+    with warnings.catch_warnings(action="ignore"):
+        return getattr(families, name)(link=link, check_link=False, **parameters)
+
+
+class Family(Loss):
+    name = "family"
+
+    def __init__(self, family: Any) -> None:
+        from statsmodels.genmod import families
+
+        self.family = _rebuilt(family) if isinstance(family, dict) else family
+        self.title = f"{type(self.family).__name__} regression ({type(self.family.link).__name__} link)"
+        counts = (families.Binomial, families.Poisson, families.NegativeBinomial)
+        self.free_dispersion = not isinstance(self.family, counts)
+        power = getattr(self.family, "var_power", None)
+        self.signed = isinstance(self.family, families.Gaussian) or power == 0
+        self.allows_zero = not self.free_dispersion or (power is not None and power < 2)
+
+    def settings(self) -> dict[str, Any]:
+        family = _described(self.family, _FAMILIES, _FAMILY_PARAMETERS)
+        return {"family": {"family": family, "link": _described(self.family.link, _LINKS, _LINK_PARAMETERS)}}
+
+    def read(self, response: Response, weights: Array) -> Self:
+        y = self._numbers(response)
+        if not self.signed and (y < 0 if self.allows_zero else y <= 0).any():
+            raise PenregError(
+                f"The response {response.name!r} holds {y.min():g}, but {self.title} needs values "
+                f"{'of 0 or more' if self.allows_zero else 'above 0'}. Choose another family."
+            )
+        return self.bind(y, weights)
+
+    def mean(self, eta: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return self.family.link.inverse(eta)
+
+    def _outside(self, mean: Array) -> Array:
+        return ~np.isfinite(mean) if self.signed else ~(np.isfinite(mean) & (mean > 0))
+
+    def _slope(self, eta: Array) -> Array:
+        return self.family.link.inverse_deriv(eta)
+
+    def variance(self, mean: Array) -> Array:
+        return self.family.variance(mean.ravel()).reshape(mean.shape)
+
+    def start(self, offset: Array | None) -> Array:
+        return self.family.link(self.y @ self.share) - (0 if offset is None else offset @ self.share)
+
+    def score(self, eta: Array) -> Array:
+        mean = self.mean(eta)
+        with np.errstate(all="ignore"):
+            score = (self.y - mean) * self._slope(eta) / self.variance(mean)
+        return np.where(self._outside(mean), np.nan, score)
+
+    def _unit_deviance(self, mean: Array) -> Array:
+        y = np.broadcast_to(self.y, mean.shape).ravel()
+        return (self.family.resid_dev(y, mean.ravel()) ** 2).reshape(mean.shape)
+
+    def row_deviance(self, eta: Array) -> Array:
+        mean = self.mean(eta)
+        with np.errstate(all="ignore"):
+            return np.where(self._outside(mean), np.inf, self._unit_deviance(mean))[..., 0, :]
+
+    def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
+        """The observed information, by differences, where that is safely positive; else Fisher's."""
+        with np.errstate(all="ignore"):
+            expected = self._slope(eta) ** 2 / self.variance(self.mean(eta))
+            step = 1e-6 * (np.abs(eta) + 1e-3 * np.abs(eta).mean()) + 1e-12
+            observed = (self.score(eta - step) - self.score(eta + step)) / (2 * step)
+        return Curvature(self.share * np.fmax(observed, 0.01 * expected))
+
+    def curvature_bound(self) -> Array:
+        null = np.broadcast_to(self.start(None)[:, None], self.y.shape)
+        each = self.curvature(null).diagonal[0]
+        return np.maximum(each / self.share, each.sum())
+
+    def glm_family(self) -> Any:
+        return self.family
+
+    def minus_twice_log_likelihood(self, eta: Array) -> float:
+        from statsmodels.genmod import families
+
+        if isinstance(self.family, families.Tweedie):
+            return np.nan  # as in R: its density has no closed form
+        y, mean, mean_deviance = self.y[0], self.mean(eta)[0], 2 * self.value(eta)
+        if self.signed:
+            scale = mean_deviance * self.total / len(y)
+            return float(len(y) * (np.log(2 * np.pi * scale) + 1) + 2 - np.log(self.weights).sum())
+        each = self.family.loglike_obs(y, mean, scale=mean_deviance if self.free_dispersion else 1.0)
+        return -2 * float(each @ self.weights) + 2 * self.free_dispersion
+
+
+class BinomialFamily(Family, Binomial):
+    """A binomial family with any link: classes as for the logistic loss, mathematics as for a family."""
+
+    name = "binomial family"
+    streams = False
+    row_score = None  # type: ignore[assignment]
+
+    def __init__(self, family: Any, classes: tuple[Any, ...] = ()) -> None:
+        Family.__init__(self, family)
+        self.classes = tuple(classes)
+
+    def settings(self) -> dict[str, Any]:
+        return Family.settings(self) | Binomial.settings(self)
+
+    def read(self, response: Response, weights: Array) -> Self:
+        return Binomial.read(self, response, weights)
+
+    def classify(self, eta: Array) -> Array:
+        return (self.mean(eta)[..., 0, :] > 0.5).astype(int)
+
+    def _outside(self, mean: Array) -> Array:
+        return ~((mean >= 0) & (mean <= 1))
+
+    def _slope(self, eta: Array) -> Array:
+        # The variance is floored at eps. Floor this too, as R does, or a badly fitted row has no gradient.
+        slope = super()._slope(eta)
+        return np.copysign(np.fmax(np.abs(slope), _EPS), np.nan_to_num(slope))
+
+    def variance(self, mean: Array) -> Array:
+        return np.maximum(mean * (1 - mean), _EPS)
+
+    def _unit_deviance(self, mean: Array) -> Array:
+        mean = np.clip(mean, _EPS, 1 - _EPS)
+        return 2 * (self.saturated - self.y * np.log(mean) - (1 - self.y) * np.log1p(-mean))
+
+    def minus_twice_log_likelihood(self, eta: Array) -> float:
+        return Binomial.minus_twice_log_likelihood(self, eta)
+
+
+def from_statsmodels(family: Any) -> Family:
+    from statsmodels.genmod import families
+
+    if isinstance(family, type) and issubclass(family, families.Family):
+        family = family()
+    if not isinstance(family, families.Family):
+        raise PenregError(
+            f'family must be a name such as "binomial", or a statsmodels family object, not {family!r}.'
+        )
+    return BinomialFamily(family) if isinstance(family, families.Binomial) else Family(family)

@@ -1,0 +1,98 @@
+"""Squared loss, for one response or several."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.errors import PenregError
+from penreg.losses.base import DEVIANCE, MAE, MSE, Curvature, Loss, Measure, Response, StopRule
+
+
+class Location(Loss):
+    """A loss that depends on y - eta alone."""
+
+    in_response_units = True
+    free_dispersion = True
+    stop_rule = StopRule()
+    default_residual = "response"
+
+    def centred(self) -> tuple[Self, float]:
+        middle = float(np.median(self.y))
+        return self.bind(self.y - middle, self.weights), middle
+
+
+class Squared(Location):
+    """Half the squared residual, summed over responses."""
+
+    measures: ClassVar[dict[str, Measure]] = {"mse": MSE, "mae": MAE, "deviance": DEVIANCE}
+    quadratic = True
+
+    def row_deviance(self, eta: Array) -> Array:
+        return ((self.y - eta) ** 2).sum(axis=-2)
+
+    def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
+        return Curvature(np.broadcast_to(self.share, eta.shape))
+
+    def residuals(self, eta: Array, kind: str) -> Array:
+        return super().residuals(eta, "pearson" if kind == "deviance" else kind)
+
+
+class Gaussian(Squared):
+    name = "gaussian"
+    title = "linear regression"
+    scales_ridge = True
+    streams = True
+    zone = np.inf
+
+    def __init__(self, default_residual: str = "response") -> None:
+        # With weights, R's lm gives plain residuals by default, and its glm weighted ones.
+        self.default_residual = default_residual
+
+    def settings(self) -> dict[str, Any]:
+        return {"default_residual": self.default_residual}
+
+    @staticmethod
+    def row_score(eta: float, y: float, _: float) -> float:
+        return y - eta
+
+    def glm_family(self) -> Any:
+        from statsmodels.genmod import families
+
+        return families.Gaussian()
+
+    def unpenalised_model(self, response: Any, exog: Any, offset: Array | None) -> Any:
+        from statsmodels.regression.linear_model import OLS, WLS
+
+        target = response if offset is None else response - offset[0]
+        return (OLS(target, exog) if (self.weights == 1).all() else WLS(target, exog, self.weights)).fit()
+
+    def minus_twice_log_likelihood(self, eta: Array) -> float:
+        n, rss = len(self.weights), 2 * self.total * self.value(eta)
+        with np.errstate(divide="ignore"):
+            return float(n * (np.log(2 * np.pi * rss / n) + 1) + 2 - np.log(self.weights).sum())
+
+
+class MultiGaussian(Squared):
+    name = "mgaussian"
+    title = "multi-response linear regression"
+    joint = True
+
+    def __init__(self, labels: tuple[str, ...] = ()) -> None:
+        self.labels = tuple(labels)
+
+    def settings(self) -> dict[str, Any]:
+        return {"labels": list(self.labels)}
+
+    def read(self, response: Response, weights: Array) -> Self:
+        count = len(response.values)
+        if response.levels is not None or response.survival or count < 2:
+            raise PenregError(
+                'family="mgaussian" needs several numeric responses, as in cbind(y1, y2) ~ x. '
+                f'For {response.name!r} alone, use family="gaussian".'
+            )
+        if self.labels and count != len(self.labels):
+            raise PenregError(f"The model has {len(self.labels)} responses, but y has {count} columns.")
+        bound = self.bind(response.values, weights)
+        bound.labels = self.labels or response.columns
+        return bound

@@ -1,0 +1,66 @@
+"""Huber's loss: u^2/2 for |u| <= c, and c(|u| - c/2) beyond."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.errors import PenregError
+from penreg.losses.base import DEVIANCE, MAE, MSE, Curvature, Measure
+from penreg.losses.gaussian import Location
+
+
+class Huber(Location):
+    name = "huber"
+    title = "Huber regression"
+    measures: ClassVar[dict[str, Measure]] = {
+        "huber": Measure("Huber loss", lambda loss, eta: loss.row_deviance(eta) / 2),
+        "mse": MSE,
+        "mae": MAE,
+        "deviance": DEVIANCE,
+    }
+    kinked = True
+    has_likelihood = False
+    zone: float
+
+    def __init__(self, c: float, estimated: bool = False) -> None:
+        self.zone, self.estimated = c, estimated
+
+    def settings(self) -> dict[str, Any]:
+        return {"c": self.zone, "estimated": self.estimated}
+
+    @staticmethod
+    def row_score(eta: float, y: float, c: float) -> float:
+        return min(max(y - eta, -c), c)
+
+    def start(self, offset: Array | None) -> Array:
+        return np.median(self.y if offset is None else self.y - offset, axis=1)
+
+    def score(self, eta: Array) -> Array:
+        return np.minimum(np.maximum(self.y - eta, -self.zone), self.zone)
+
+    def row_deviance(self, eta: Array) -> Array:
+        size = np.abs(self.y - eta)[..., 0, :]
+        clipped = np.minimum(size, self.zone)
+        return clipped * (2 * size - clipped)
+
+    def row_influence(self, eta: Array) -> Array:
+        return self.zone / np.maximum(np.abs(self.y - eta), self.zone)
+
+    def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
+        influence = self.row_influence(eta)
+        return Curvature(self.share * np.where(influence == 1, 1, damping * influence))
+
+    def describe(self) -> list[str]:
+        origin = "1.345 times the MAD of held-out residuals" if self.estimated else "as given"
+        return [f"Huber loss with c = {self.zone:.6g} ({origin})."]
+
+    def unpenalised_model(self, response: Any, exog: Any, offset: Array | None) -> Any:
+        from statsmodels.robust.norms import HuberT
+        from statsmodels.robust.robust_linear_model import RLM
+
+        if (self.weights != self.weights[0]).any():
+            raise PenregError("statsmodels' robust model takes no weights. Refit without weights.")
+        model = RLM(response if offset is None else response - offset[0], exog, HuberT(1.345))
+        scale = self.zone / 1.345
+        return model.fit(start_scale=scale, update_scale=False, maxiter=2000, tol=1e-12, conv="coefs")

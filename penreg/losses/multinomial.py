@@ -1,0 +1,83 @@
+"""The multinomial loss in glmnet's symmetric form: one linear predictor for each class."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.errors import PenregError
+from penreg.losses.base import MAE, MSE, Curvature, Measure, Response
+from penreg.losses.classes import MISCLASSIFIED, PROBABILITY_FLOOR, Classifier, class_codes
+
+MOST_CLASSES = 200
+
+
+def _clipped_deviance(loss: "Multinomial", eta: Array) -> Array:
+    mean = np.clip(loss.mean(eta), PROBABILITY_FLOOR, 1 - PROBABILITY_FLOOR)
+    return -2 * (loss.y * np.log(mean)).sum(axis=-2)
+
+
+class Multinomial(Classifier):
+    name = "multinomial"
+    title = "multinomial regression"
+    measures: ClassVar[dict[str, Measure]] = {
+        "deviance": Measure("Multinomial deviance", _clipped_deviance),
+        "class": MISCLASSIFIED,
+        "mse": MSE,
+        "mae": MAE,
+        "brier": Measure("Brier score", MSE.score),
+    }
+    symmetric = True
+    default_residual = "response"
+
+    def __init__(self, classes: tuple[Any, ...] = ()) -> None:
+        self.classes = self.labels = tuple(classes)
+
+    def read(self, response: Response, weights: Array) -> Self:
+        if len(response.values) > 1:
+            raise PenregError(
+                f"The response {response.name!r} must be one column of classes. "
+                "For counts, give a row for each class, with the counts as weights."
+            )
+        codes, classes = class_codes(response, self.classes)
+        if len(classes) > MOST_CLASSES or any(isinstance(label, float) for label in classes):
+            raise PenregError(
+                f"The response {response.name!r} has {len(classes):,} distinct values, which do not look "
+                f"like classes (the limit is {MOST_CLASSES}). For a measurement, use penlm."
+            )
+        return type(self)(classes).bind((np.arange(len(classes))[:, None] == codes).astype(float), weights)
+
+    def mean(self, eta: Array) -> Array:
+        odds = np.exp(eta - eta.max(axis=-2, keepdims=True))
+        odds /= odds.sum(axis=-2, keepdims=True)
+        return odds
+
+    def start(self, offset: Array | None) -> Array:
+        return np.log(np.maximum(self.y @ self.share, 1e-10))
+
+    def row_deviance(self, eta: Array) -> Array:
+        below_top = eta - eta.max(axis=-2, keepdims=True)
+        return 2 * (np.log(np.exp(below_top).sum(axis=-2)) - (self.y * below_top).sum(axis=-2))
+
+    def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
+        mean = self.mean(eta)
+        rooted = mean * np.sqrt(self.share)
+        return Curvature(self.share * mean, lambda block, response: block * rooted[response])
+
+    def curvature_bound(self) -> float:
+        return 0.5
+
+    def variance(self, mean: Array) -> Array:
+        return np.maximum(mean, 1e-300)
+
+    def residuals(self, eta: Array, kind: str) -> Array:
+        if kind == "deviance":
+            raise PenregError('Multinomial deviance residuals have no sign. Use type="response".')
+        return super().residuals(eta, kind)
+
+    def unpenalised_model(self, response: Any, exog: Any, offset: Array | None) -> Any:
+        from statsmodels.discrete.discrete_model import MNLogit
+
+        if offset is not None or (self.weights != 1).any():
+            raise PenregError("statsmodels' multinomial model takes no weights or offset. Refit without.")
+        return MNLogit(response * 0 + self.y.argmax(axis=0), exog).fit(disp=False, maxiter=200)

@@ -1,0 +1,74 @@
+"""The Poisson loss with a log link."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.errors import PenregError
+from penreg.losses.base import Curvature, Loss, Response, StopRule
+
+
+class Poisson(Loss):
+    name = "poisson"
+    title = "Poisson regression"
+    stop_rule = StopRule(gain=1e-4, lag=4)
+    can_separate = True
+    streams = True
+    log_y: Array
+
+    def read(self, response: Response, weights: Array) -> Self:
+        y = self._numbers(response)
+        if (y < 0).any():
+            raise PenregError(
+                f"The response {response.name!r} holds negative values, such as {y.min():g}, "
+                "but a Poisson model takes counts. Correct them, or use penlm."
+            )
+        return self.bind(y, weights)
+
+    def bind(self, y: Array, weights: Array, extra: Array | None = None) -> Self:
+        bound = super().bind(y, weights, extra)
+        bound.log_y = np.log(np.where(y > 0, y, 1))
+        return bound
+
+    def check(self, name: str) -> None:
+        if not self.y.any():
+            raise PenregError(f"The response {name!r} is constant at 0, so there is nothing to explain.")
+
+    def check_resample(self) -> None:
+        if not self.y.any():
+            raise PenregError("A training set holds only zero counts. Use fewer folds, or other ones.")
+
+    @staticmethod
+    def row_score(eta: float, y: float, _: float) -> float:
+        return y - math.exp(eta)
+
+    def mean(self, eta: Array) -> Array:
+        return np.exp(np.minimum(eta, 300))
+
+    def start(self, offset: Array | None) -> Array:
+        exposure = 1 if offset is None else self.mean(offset) @ self.share
+        return np.log(np.maximum(self.y @ self.share, 1e-300) / exposure)
+
+    def row_deviance(self, eta: Array) -> Array:
+        return 2 * (self.y * (self.log_y - eta) + (self.mean(eta) - self.y))[..., 0, :]
+
+    def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
+        return Curvature(self.share * self.mean(eta))
+
+    def curvature_bound(self) -> Array:
+        return np.maximum(self.y[0], self.y[0] @ self.share)
+
+    def variance(self, mean: Array) -> Array:
+        return mean
+
+    def glm_family(self) -> Any:
+        from statsmodels.genmod import families
+
+        return families.Poisson()
+
+    def minus_twice_log_likelihood(self, eta: Array) -> float:
+        from scipy.special import gammaln
+
+        return -2 * float((self.y * eta - self.mean(eta) - gammaln(self.y + 1))[0] @ self.weights)
