@@ -1,0 +1,284 @@
+"""Active-set Newton steps on b'Gb/2 - c'b + sum(l1 |b| + l2 b^2/2), with lower <= b <= upper.
+
+`factor` is the lower Cholesky factor of G + diag(shift) on the coordinates `active[:state[0]]`. It gains
+a row when a coordinate enters, is repaired by Givens rotations when one leaves, and outlives the call.
+"""
+
+import math
+
+import numpy as np
+
+from penreg.compiled import Matrix, OutIndex, OutMatrix, OutVector, Vector, helper, kernel
+
+BUDGET = 1e9  # multiplications before control returns to Python, for Ctrl-C
+DEPENDENT = 1e-10  # a pivot this small beside its diagonal marks a column in the active ones' span
+PIVOT_FLOOR = 1e-14
+REFACTOR_BELOW = 64  # with fewer active, a new factor costs less than correcting a stale one
+WORK_ROWS = 8
+
+
+@helper
+def _forward(factor: Matrix, count: int, v: OutVector) -> None:
+    for i in range(0, count - 3, 4):  # four rows share each load of v
+        s0 = s1 = s2 = s3 = 0.0
+        for j in range(i):
+            s0 += factor[i, j] * v[j]
+            s1 += factor[i + 1, j] * v[j]
+            s2 += factor[i + 2, j] * v[j]
+            s3 += factor[i + 3, j] * v[j]
+        a = (v[i] - s0) / factor[i, i]
+        b = (v[i + 1] - s1 - factor[i + 1, i] * a) / factor[i + 1, i + 1]
+        c = (v[i + 2] - s2 - factor[i + 2, i] * a - factor[i + 2, i + 1] * b) / factor[i + 2, i + 2]
+        s3 += factor[i + 3, i] * a + factor[i + 3, i + 1] * b + factor[i + 3, i + 2] * c
+        v[i], v[i + 1], v[i + 2], v[i + 3] = a, b, c, (v[i + 3] - s3) / factor[i + 3, i + 3]
+    for i in range(count - count % 4, count):
+        s0 = 0.0
+        for j in range(i):
+            s0 += factor[i, j] * v[j]
+        v[i] = (v[i] - s0) / factor[i, i]
+
+
+@helper
+def _solve(factor: Matrix, count: int, v: OutVector) -> None:
+    _forward(factor, count, v)
+    for i in range(count - 1, 0, -2):
+        a = v[i] / factor[i, i]
+        b = (v[i - 1] - factor[i, i - 1] * a) / factor[i - 1, i - 1]
+        v[i], v[i - 1] = a, b
+        for j in range(i - 1):
+            v[j] -= factor[i, j] * a + factor[i - 1, j] * b
+    if count % 2:
+        v[0] /= factor[0, 0]
+
+
+@helper
+def _append(gram: Matrix, factor: OutMatrix, active: OutIndex, count: int, j: int, shift: float) -> bool:
+    """Write row `count` of the factor for coordinate j. Say whether j is independent of the others."""
+    row = factor[count]
+    for a in range(count):
+        row[a] = gram[j, active[a]]
+    _forward(factor, count, row)
+    pivot = diagonal = max(gram[j, j] + shift, 1e-290)
+    for a in range(count):
+        pivot -= row[a] * row[a]
+    row[count] = math.sqrt(max(abs(pivot), PIVOT_FLOOR * diagonal))
+    active[count] = j
+    return pivot > DEPENDENT * diagonal
+
+
+@helper
+def _remove(factor: OutMatrix, active: OutIndex, count: int, gone: int, work: OutMatrix) -> None:
+    cosine, sine = work[6], work[7]
+    for i in range(gone, count - 1):
+        active[i] = active[i + 1]
+        for j in range(gone):
+            factor[i, j] = factor[i + 1, j]
+        carried = factor[i + 1, gone]
+        for j in range(gone, i):
+            following = factor[i + 1, j + 1]
+            factor[i, j] = cosine[j] * carried + sine[j] * following
+            carried = cosine[j] * following - sine[j] * carried
+        last = factor[i + 1, i + 1]
+        factor[i, i] = length = math.sqrt(carried * carried + last * last)
+        cosine[i], sine[i] = carried / length, last / length
+
+
+@helper
+def _direction(
+    factor: Matrix, active: OutIndex, count: int, l2: Vector, shift: Vector, slack: Vector, work: OutMatrix
+) -> None:
+    """The Newton step for the pull `work[1]`, into `work[2]`.
+
+    Where l2 has moved since the factor was made, this runs conjugate gradients with the factor as
+    preconditioner. The two matrices differ by a diagonal, so no product with G is needed.
+    """
+    pull, step, left, solved, search, image = work[1], work[2], work[3], work[4], work[5], work[6]
+    stale = False
+    for a in range(count):
+        step[a] = search[a] = image[a] = 0.0
+        left[a] = pull[active[a]]
+        stale |= l2[active[a]] != shift[active[a]]
+    previous = 1.0
+    for _ in range(30):
+        for a in range(count):
+            solved[a] = left[a]
+        _solve(factor, count, solved)
+        size = bend = 0.0
+        for a in range(count):
+            size += left[a] * solved[a]
+        if size <= 0:
+            return
+        for a in range(count):
+            search[a] = solved[a] + size / previous * search[a]
+            image[a] = left[a] + size / previous * image[a]
+            bend += search[a] * (image[a] + (l2[active[a]] - shift[active[a]]) * search[a])
+        length = size / bend if stale else 1.0
+        previous, unmet = size, False
+        for a in range(count):
+            step[a] += length * search[a]
+            left[a] -= length * (image[a] + (l2[active[a]] - shift[active[a]]) * search[a])
+            unmet |= abs(left[a]) > slack[active[a]] / 2
+        if not (stale and unmet):
+            return
+
+
+@helper
+def _violation(b: float, pull: float, l1: float, lower: float, upper: float) -> float:
+    """Distance to the subdifferential, with the sign of the move that would shrink it."""
+    up = pull - (l1 if b >= 0 else -l1)
+    down = pull - (l1 if b > 0 else -l1)
+    if up > 0 and b < upper:
+        return up
+    return down if down < 0 and b > lower else 0.0
+
+
+@helper
+def _refresh(gram: Matrix, linear: Vector, coef: Vector, score: OutVector) -> None:
+    for i in range(len(coef)):
+        score[i] = linear[i]
+    waiting = -1
+    for j in range(len(coef)):
+        if coef[j] != 0 and waiting < 0:
+            waiting = j
+        elif coef[j] != 0:
+            a, b = coef[waiting], coef[j]
+            for i in range(len(coef)):
+                score[i] -= a * gram[waiting, i] + b * gram[j, i]
+            waiting = -1
+    if waiting >= 0:
+        for i in range(len(coef)):
+            score[i] -= coef[waiting] * gram[waiting, i]
+
+
+@kernel
+def minimise(
+    gram: Matrix, linear: Vector, l1: Vector, l2: Vector, lower: Vector, upper: Vector, slack: Vector,
+    coef: OutVector, score: OutVector, factor: OutMatrix, active: OutIndex, shift: OutVector,
+    state: OutIndex, work: OutMatrix,
+) -> float:  # fmt: skip
+    """Move `coef` until no violation exceeds `slack`, keeping score = c - Gb.
+
+    Returns the work done, negated if the budget ran out first.
+    """
+    m, count, spent = len(coef), state[0], 1.0
+    side, pull, step, wish = work[0], work[1], work[2], work[3]  # side: 0 off the factor, else +1 or -1
+    for a in range(count):
+        was, now = shift[active[a]], l2[active[a]]
+        if was != now and (count < REFACTOR_BELOW or not 0.5 * was <= now <= 2 * was):
+            count = 0
+            break
+    for j in range(m):
+        side[j] = 0.0
+    for a in range(count - 1, -1, -1):
+        j = active[a]
+        if lower[j] < coef[j] < upper[j] and (coef[j] != 0 or l1[j] == 0):
+            side[j] = math.copysign(1.0, coef[j])
+        else:
+            _remove(factor, active, count, a, work)
+            count -= 1
+    for j in range(m):
+        if side[j] == 0 and coef[j] != 0 and lower[j] < coef[j] < upper[j]:
+            _append(gram, factor, active, count, j, l2[j])
+            side[j], shift[j], count = math.copysign(1.0, coef[j]), l2[j], count + 1
+
+    idle = 0
+    for turn in range(50 + 10 * m):
+        settled, waiting = True, 0
+        for j in range(m):
+            pull[j], wish[j] = score[j] - l2[j] * coef[j], 0.0
+            if side[j] != 0:
+                pull[j] -= l1[j] * side[j]
+                settled &= abs(pull[j]) <= slack[j]
+            else:
+                pull[j] = _violation(coef[j], pull[j], l1[j], lower[j], upper[j])
+                if abs(pull[j]) > slack[j]:
+                    wish[j], waiting = abs(pull[j]) / math.sqrt(gram[j, j] + l2[j]), waiting + 1
+        if (settled and waiting == 0) or idle > 4:  # idle turns only chase rounding
+            break
+        if spent > BUDGET:
+            spent = -spent
+            break
+        before = count
+        for _ in range(min(waiting, 8 + count // 4) if settled or turn > 0 else 0):
+            j = 0
+            for other in range(m):
+                if wish[other] > wish[j]:
+                    j = other
+            wish[j] = 0.0
+            independent = _append(gram, factor, active, count, j, l2[j])
+            spent += count * count / 2
+            # A dependent column enters alone, so that its step can only push another one out.
+            if independent or count == before:
+                side[j] = math.copysign(1.0, coef[j] if coef[j] != 0 else pull[j])
+                shift[j], count = l2[j], count + 1
+                if not independent:
+                    break
+        idle += 1
+        length = 0.0
+        while length < 1 and count > 0:
+            _direction(factor, active, count, l2, shift, slack, work)
+            spent += count * count
+            length, reach, bound = 1.0, work[4], work[5]
+            for a in range(count):
+                j = active[a]
+                kink = l1[j] > 0 and step[a] * side[j] < 0
+                bound[a] = 0.0 if kink else (upper[j] if step[a] > 0 else lower[j])
+                reach[a] = max((bound[a] - coef[j]) / step[a], 0.0) if step[a] != 0 else np.inf
+                length = min(length, reach[a])
+            for a in range(count - 1, -1, -1):
+                j = active[a]
+                coef[j] += length * step[a]
+                pull[j] *= 1 - length
+                if reach[a] <= length:
+                    coef[j], side[j] = bound[a], 0.0
+                    _remove(factor, active, count, a, work)
+                    count -= 1
+                    if length > 0:
+                        idle = 0
+        if count > before:
+            idle = 0
+        _refresh(gram, linear, coef, score)
+        spent += count * m
+    state[0] = count
+    return spent
+
+
+@kernel
+def solve_run(
+    gram: Matrix, linear: Vector, squares: float, factors: Matrix, size: Vector, l1s: Vector, l2s: Vector,
+    tol: float, coef: OutVector, factor: OutMatrix, active: OutIndex, shift: OutVector, state: OutIndex,
+    coefs: OutMatrix, values: OutVector, kkt: OutVector,
+) -> int:  # fmt: skip
+    """Least squares at each pair of strengths in turn. Returns how many the budget allowed.
+
+    `factors` holds the L1 and L2 factors and the limits; `squares` is the response's mean square.
+    """
+    m = len(coef)
+    work = np.empty((WORK_ROWS + 4, m))
+    l1, l2, slack, score = work[WORK_ROWS], work[WORK_ROWS + 1], work[WORK_ROWS + 2], work[WORK_ROWS + 3]
+    lower, upper = factors[2], factors[3]
+    _refresh(gram, linear, coef, score)
+    spread, spent = math.sqrt(squares), 0.0
+    for at in range(len(l1s)):
+        level = l1s[at] + l2s[at]
+        for j in range(m):
+            l1[j], l2[j] = l1s[at] * factors[0, j], l2s[at] * factors[1, j]
+            slack[j] = 0.1 * tol * max(min(level, size[j] * spread), 1e-7 * size[j] * spread)
+        cost = minimise(gram, linear, l1, l2, lower, upper, slack, coef, score, factor, active, shift, state, work)
+        if cost < 0:
+            return at
+        residual, magnitude, worst = squares, 0.0, 0.0
+        for j in range(m):
+            coefs[at, j] = coef[j]
+            residual -= coef[j] * (linear[j] + score[j])
+            magnitude += (size[j] * coef[j]) * (size[j] * coef[j])
+        residual = max(residual, 0.0)
+        floor = 1e-7 * math.sqrt(residual + magnitude)
+        for j in range(m):
+            violation = abs(_violation(coef[j], score[j] - l2[j] * coef[j], l1[j], lower[j], upper[j]))
+            worst = max(worst, violation / max(min(level, size[j] * spread), size[j] * floor, 1e-300))
+        values[at], kkt[at] = residual / 2, worst
+        spent += cost
+        if spent > BUDGET:
+            return at + 1
+    return len(l1s)

@@ -1,0 +1,196 @@
+"""Rows that stay in Dask partitions. Each pass rebuilds every partition's problem and merges small results."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.errors import PenregError
+from penreg.losses.base import Loss
+from penreg.solvers.grid import Grid
+from penreg.solvers.models import ActiveSet
+from penreg.solvers.objective import GramObjective, Objective, Point, RowObjective
+from penreg.solvers.problem import WHOLE_GRAM, Data, Moments, Problem
+from penreg.solvers.runs import Run
+from penreg.solvers.space import Space
+
+HESSIAN_VALUES = 2**22  # that one partition returns in one pass
+
+
+def _unless_empty(work: Callable[..., Any], problem: Problem | None, *arguments: Any) -> Any:
+    return None if problem is None else work(problem, *arguments)
+
+
+def _merge(combine: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    return right if left is None else left if right is None else combine(left, right)
+
+
+def _sum_each(left: Sequence[Any], right: Sequence[Any]) -> list[Any]:
+    return [a + b for a, b in zip(left, right)]
+
+
+def lazily(work: Callable[..., Any], parts: Sequence[Any], *shared: Any, each: Sequence[Any] = ()) -> list[Any]:
+    """A delayed call of `work` on every partition that has rows, with its own entry of `each` last."""
+    from dask import delayed
+
+    common = [delayed(argument, traverse=False) for argument in shared]
+    own = [[entry] for entry in each] or [[]] * len(parts)
+    return [delayed(_unless_empty)(work, part, *common, *entry) for part, entry in zip(parts, own)]
+
+
+def merged(results: list[Any], combine: Callable[[Any, Any], Any] = operator.add) -> Any:
+    """Delayed results merged pairwise on the workers, always in the same order."""
+    from dask import delayed
+
+    while len(results) > 1:
+        pairs = zip(results[::2], [*results[1::2], None])
+        results = [delayed(_merge)(combine, left, right) for left, right in pairs]
+    return results[0]
+
+
+def _outline(problem: Problem) -> tuple[Any, ...]:
+    loss, strata = problem.loss, problem.loss.strata()
+    offset = 0.0 if problem.offset is None else float(problem.offset[0] @ loss.share)
+    counts = np.array([problem.n]) if strata is None else np.bincount(strata, minlength=len(loss.classes))
+    response = (float(loss.y[0] @ loss.share), offset, loss.y.min(), loss.y.max())
+    return counts, problem.total, problem.mean, problem.variance, response
+
+
+class Partitioned(Data):
+    """Delayed problems, one for each partition (None where it has no rows). Making it takes one pass."""
+
+    def __init__(self, parts: Sequence[Any], loss: Loss, intercept: bool, with_moments: bool) -> None:
+        import dask
+
+        self.parts, self.loss, self.intercept = parts, loss, intercept
+        wanted = merged(lazily(Problem.moments, parts)) if with_moments else None
+        outlines, self._moments = dask.compute(lazily(_outline, parts), wanted)
+        counts, totals, means, variances, responses = map(np.array, zip(*filter(None, outlines)))
+        self.counts = np.array([0 * counts[0] if each is None else each[0] for each in outlines])
+        self.n, self.total = int(counts.sum()), float(totals.sum())
+        share = totals / self.total
+        self.mean = means[0] + share @ (means - means[0])
+        self.variance = share @ (variances + (means - self.mean) ** 2)
+        self.response_mean, self.offset_mean = (share @ responses)[:2]
+        extremes = np.array([[responses[:, 2].min(), responses[:, 3].max()]])
+        self.extremes = loss.bind(extremes, np.ones(2))  # enough of the response to see if it varies
+
+    @property
+    def suits_moments(self) -> bool:
+        return self._moments is not None
+
+    def moments(self) -> Moments:
+        return self._moments
+
+    def objective(self, scale: Array) -> Objective:
+        return self._moments.objective(scale) if self.suits_moments else Streamed(self, scale)
+
+
+def local_objective(problem: Problem, frame: tuple[Array, Array, float]) -> RowObjective:
+    """One partition's objective, standardised as the whole table is."""
+    centre, scale, level = frame
+    offset = problem.offset if level == 0 else np.full((1, problem.n), level) + (0 if problem.offset is None else problem.offset)
+    return RowObjective(problem.x.standardised(centre - problem.x.shift, scale), problem.loss, offset, np.zeros(1))
+
+
+def _evaluate(problem: Problem, frame: Any, coefs: Array, with_hessian: Array) -> list[Array]:
+    """For each row of `coefs`: the summed loss, squared scores and score, and perhaps the Hessian."""
+    objective, columns = local_objective(problem, frame), np.arange(coefs.shape[1])
+    facts, hessians = np.empty((len(coefs), 2 + len(columns))), []
+    with np.errstate(over="ignore", invalid="ignore"):
+        for row, coef, wanted in zip(facts, coefs, with_hessian):
+            point = objective.at(columns, coef[None])
+            row[:2], row[2:] = (objective.value(point), objective.spread(point) ** 2), point.score[0]
+            if wanted:
+                hessians.append(objective.hessian(point, columns, 0 * columns))
+    return [problem.total * facts, problem.total * np.array(hessians)]
+
+
+def _gram(problem: Problem, frame: Any, columns: Array, others: Array | None) -> Array:
+    return problem.total * local_objective(problem, frame).gram(columns, others)
+
+
+class Streamed(Objective):
+    def __init__(self, data: Partitioned, scale: Array) -> None:
+        self.data, self.loss = data, data.loss
+        self.level = np.array([(data.response_mean - data.offset_mean) * (data.loss.quadratic and data.intercept)])
+        self.frame = (data.mean * data.centring, scale, float(self.level[0]))
+
+    def start(self) -> Array:
+        typical = self.loss.bind(np.array([[self.data.response_mean]]), np.ones(1))
+        return typical.start(np.array([[self.data.offset_mean]]))
+
+    def sweep(self, columns: Array, coefs: Array, with_hessian: Array) -> tuple[list[Point], Array]:
+        """One pass that evaluates several solutions at once."""
+        full = np.zeros((len(coefs), self.data.p + 1))
+        full[:, columns] = coefs[:, 0]
+        sums = merged(lazily(_evaluate, self.data.parts, self.frame, full, with_hessian), _sum_each).compute()
+        facts, hessians = (each / self.data.total for each in sums)
+        return [Point(columns, coef, row[None, 2 + columns], memo=row) for coef, row in zip(coefs, facts)], hessians
+
+    def at(self, columns: Array, coef: Array) -> Point:
+        return self.sweep(columns, coef[None], np.zeros(1, bool))[0][0]
+
+    def value(self, point: Point) -> float:
+        return float(point.memo[0])
+
+    def spread(self, point: Point) -> float:
+        return float(point.memo[1]) ** 0.5
+
+    def scores(self, columns: Array, coefs: Array, points: Sequence[Point] = ()) -> Array:
+        points = points or self.sweep(columns, coefs, np.zeros(len(coefs), bool))[0]
+        return np.array([point.memo[None, 2:] for point in points])
+
+    def hessian(self, point: Point, columns: Array, response: Array, damping: float = 0.0) -> Array:
+        if self.data.p > WHOLE_GRAM:  # then only an intercept or a few unpenalised columns are being fitted
+            return self.gram(columns) * np.max(self.data.extremes.curvature_bound())
+        return self.sweep(point.columns, point.coef[None], np.ones(1, bool))[1][0][np.ix_(columns, columns)]
+
+    def gram(self, columns: Array, others: Array | None = None) -> Array:
+        return merged(lazily(_gram, self.data.parts, self.frame, columns, others)).compute() / self.data.total
+
+
+def check_width(p: int) -> None:
+    if p > WHOLE_GRAM:
+        raise PenregError(
+            f"From a Dask table, this solver takes up to {WHOLE_GRAM:,} columns, and the design has {p:,}. "
+            'Use solver="sgd".'
+        )
+
+
+def newton_runs(space: Space, grid: Grid) -> Iterator[Run]:
+    """Proximal Newton at every lambda at once, so that the whole path shares each pass over the data."""
+    objective, tolerance, columns = space.objective, space.tolerance, np.flatnonzero(space.usable)
+    assert isinstance(objective, Streamed)
+    penalty, count = space.penalty.take(columns), len(grid.lambdas)
+    l1s, l2s = grid.lambdas * space.l1_unit, grid.lambdas * space.l2_unit
+    trial = np.tile(space.setting.start[:, columns], (count, 1, 1))
+    run = Run(columns, trial.copy(), np.full(count, np.inf), np.full(count, np.inf))
+    totals, working = np.full(count, np.inf), np.arange(count)
+    for turn in range(100):
+        # Neighbouring lambdas share a Hessian. At first they all share the start itself.
+        most = int(np.clip(HESSIAN_VALUES // len(columns) ** 2, 1, 25))
+        lead = np.arange(len(working)) % -(-len(working) // most) == 0
+        points, hessians = objective.sweep(columns, trial[working if turn else [0]], lead[: None if turn else 1])
+        for place, at in enumerate(working):
+            point, hessian = points[place * bool(turn)], hessians[lead[1 : place + 1].sum() * bool(turn)]
+            total = objective.value(point) + penalty.value(point.coef, l1s[at], l2s[at])
+            if not total <= totals[at] + 1e-12 * space.null_value:
+                trial[at] = (trial[at] + run.coefs[at]) / 2
+                continue
+            magnitude = np.hypot(objective.spread(point), np.linalg.norm(hessian.diagonal()[columns] * point.coef / tolerance.size[columns]))
+            yardstick = tolerance.yardstick(columns, l1s[at] + l2s[at], magnitude)
+            run.kkt[at] = (penalty.violation(point.coef, point.score, l1s[at], l2s[at]) / yardstick).max()
+            totals[at], run.values[at], run.coefs[at] = total, objective.value(point), point.coef
+            quadratic = GramObjective(objective.loss, hessian, point.score, 0.0, objective.level)
+            model = ActiveSet(quadratic, penalty, point, np.ones(point.coef.shape, bool), 0.0)
+            trial[at] = model.minimise(point, l1s[at], l2s[at], 0.1 * tolerance.tol * yardstick)
+        working = np.flatnonzero(run.kkt[:count] > tolerance.tol)
+        count = grid.length(run.values[: working[0] if len(working) else count]) or count
+        if not len(working := working[working < count]):
+            break
+    yield run.first(count)
