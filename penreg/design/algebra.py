@@ -1,0 +1,141 @@
+"""From the right side of a formula to R's terms, in R's order.
+
+formulaic expands each product, on placeholder names, so it never sees the user's text. The sum around the
+products is kept here, which makes a wide `.` linear.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from penreg.design.syntax import DOT, Node, column_node, deparse, walk
+from penreg.errors import PenregError
+
+MOST_PRODUCT_TERMS = 200_000
+_PRODUCTS = ("*", ":", "/", "^", "%in%")
+
+Term = tuple[int, ...]  # positions among the variables, rising
+
+
+@dataclass(frozen=True)
+class Terms:
+    variables: list[Node]
+    terms: list[Term]
+    intercept: bool
+    offsets: list[Node]
+    strata: list[Node]
+
+    def text(self) -> str:
+        """The same right side, written out term by term."""
+        labels = [":".join(deparse(self.variables[v]) for v in term) for term in self.terms]
+        labels += [deparse(node) for node in self.offsets + self.strata]
+        return (" + ".join(labels) or "1") + ("" if self.intercept else " - 1")
+
+
+def expand(left: Node | None, right: Node, columns: Sequence[str]) -> Terms:
+    in_response = {node.value for node in walk(left) if node.kind == "name"} if left else set()
+    expansion = _Expansion([name for name in columns if name not in in_response])
+    response = expansion.place(left) if left else None
+    found = [term for term in expansion.terms(right, True) if term != (response,)]
+    nodes = list(expansion.places)
+    special = {at for at, node in enumerate(nodes) if node.kind == "call" and node.value in ("offset", "strata")}
+    for term in found if special else ():
+        if len(term) > 1 and special.intersection(term):
+            label = ":".join(deparse(nodes[v]) for v in term)
+            raise PenregError(f"{label} puts an offset or strata in an interaction. Add it as a term of its own.")
+    apart = [nodes[term[0]] for term in found if term[0] in special]
+    terms = sorted((term for term in found if term[0] not in special), key=len)
+    used = {v: at for at, v in enumerate(sorted({v for term in terms for v in term}))}
+    return Terms(
+        [nodes[v] for v in used],
+        [tuple(used[v] for v in term) for term in terms],
+        expansion.intercept,
+        [node for node in apart if node.value == "offset"],
+        [node for node in apart if node.value == "strata"],
+    )
+
+
+def _balanced_sum(names: list[str]) -> str:
+    """formulaic copies the left side at each +, so a long sum goes in as a balanced tree."""
+    if len(names) <= 8:
+        return f"({' + '.join(names)})"
+    half = len(names) // 2
+    return f"({_balanced_sum(names[:half])} + {_balanced_sum(names[half:])})"
+
+
+class _Expansion:
+    def __init__(self, dot: list[str]) -> None:
+        self.dot, self.intercept = dot, True
+        self.places: dict[Node, int] = {}
+
+    def place(self, node: Node) -> int:
+        return self.places.setdefault(node, len(self.places))
+
+    def terms(self, node: Node, adding: bool) -> list[Term]:
+        kind, value, parts, signs = node
+        if node == DOT:
+            return [(self.place(column_node(name)),) for name in self.dot]
+        if kind in ("name", "call") or (kind, value) == ("unary", "!"):
+            return [(self.place(node),)]
+        if kind == "number" and value in (0, 1):
+            self.intercept = adding == (value == 1)
+            return []
+        if kind == "group" or (kind, value) == ("unary", "+"):
+            return self.terms(parts[0], adding)
+        if (kind, value) == ("unary", "-"):
+            self.terms(parts[0], not adding)
+            return []
+        if kind == "sum":
+            found: dict[Term, None] = {}
+            for sign, part in zip(signs, parts):
+                for term in self.terms(part, adding == (sign == "+")):
+                    if sign == "+":
+                        found[term] = None
+                    else:
+                        found.pop(term, None)
+            return list(found)
+        if kind == "binary" and value in _PRODUCTS:
+            return self._product(node, adding)
+        if kind == "binary" and value not in ("~", "|"):
+            return [(self.place(node),)]
+        hint = "Write a column's name bare or between backticks, and arithmetic inside I()."
+        raise PenregError(f"{deparse(node)} cannot be a term of a formula. {hint}")
+
+    def _product(self, node: Node, adding: bool) -> list[Term]:
+        symbol, left = node.value, self.terms(node.parts[0], adding)
+        if symbol == "^":
+            exponent = node.parts[1]
+            if exponent.kind != "number" or exponent.value < 1 or not exponent.value.is_integer():
+                raise PenregError(f"The power in {deparse(node)} must be a whole number. For arithmetic, use I().")
+            power = min(int(exponent.value), len(left))
+            self._check_count(node, sum(math.comb(len(left), k) for k in range(1, min(power, 20) + 1)), left)
+            result = left
+            for _ in range(power - 1):
+                result = _crossed(left, ":", result)
+            return result
+        right = self.terms(node.parts[1], adding)
+        if symbol == "%in%":
+            symbol, right = ":", [tuple(sorted({v for term in right for v in term}))] * bool(right)
+            return _crossed(left, symbol, right) if left and right else left
+        if not (left and right):
+            return [] if symbol == ":" else left
+        self._check_count(node, len(left) * len(right) if symbol != "/" else 0, left + right)
+        return _crossed(left, symbol, right)
+
+    def _check_count(self, node: Node, count: int, terms: list[Term]) -> None:
+        count = min(count, 2 ** min(len({v for term in terms for v in term}), 200))
+        if count > MOST_PRODUCT_TERMS:
+            raise PenregError(
+                f"{deparse(node)[:200]} expands to {count:,} terms, and the limit is {MOST_PRODUCT_TERMS:,}. "
+                "Cross fewer variables, or lower the power."
+            )
+
+
+def _crossed(left: list[Term], symbol: str, right: list[Term]) -> list[Term]:
+    from formulaic import Formula
+
+    sides = (_balanced_sum([":".join(f"v{v}" for v in term) for term in side]) for side in (left, right))
+    formula = Formula("0 + " + symbol.join(sides), _ordering="none")
+    return [tuple(sorted(int(factor.expr[1:]) for factor in term.factors)) for term in formula]

@@ -1,0 +1,128 @@
+"""R's functions that make or rearrange factors."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from penreg.design.bases import is_true
+from penreg.design.memory import Call
+from penreg.design.values import (
+    Factor, Logical, Value, as_factor, from_text, label, missing, numeric, to_python,
+)  # fmt: skip
+from penreg.errors import PenregError, listing, whole
+
+
+def _levels(value: Value) -> list[Any]:
+    return to_python(as_factor(value))
+
+
+def _relabelled(factor: Factor, labels: list[Any]) -> Factor:
+    if len(labels) != len(factor.levels):
+        raise PenregError(f"it has {len(factor.levels)} levels but {len(labels)} labels")
+    return replace(factor, levels=tuple(labels)).recoded(list(dict.fromkeys(labels)))
+
+
+def factor(call: Call, x: Value, levels: Any = None, labels: Any = None, *, ordered: Any = None) -> Factor:
+    result = replace(as_factor(x), text=None)
+    if levels is not None:
+        result = _among(call, result, _levels(levels), strict=False)
+    elif labels is not None:
+        result = _among(call, result, call.learned("levels", lambda: list(result.used().levels)), strict=True)
+    else:
+        result = result.used()
+    if labels is not None:
+        result = _relabelled(result, _levels(labels))
+    return result if ordered is None else replace(result, ordered=is_true(ordered))
+
+
+def _among(call: Call, x: Factor, levels: list[Any], strict: bool) -> Factor:
+    """Recode to given levels. Other values become missing, as in R, unless the levels were learned."""
+    result = x.recoded(levels)
+    lost = np.unique(x.codes[missing(result) & ~missing(x)])
+    if strict and len(lost):
+        raise PenregError(f"the level {listing(x.labels[code] for code in lost)} was not in the training rows")
+    return result
+
+
+def ordered(call: Call, x: Value, levels: Any = None, labels: Any = None) -> Factor:
+    return factor(call, x, levels, labels, ordered=True)
+
+
+def declared(x: Value) -> Factor:
+    """as.factor, which keeps a factor's unused levels."""
+    return replace(x, text=None) if isinstance(x, Factor) else as_factor(x).used()
+
+
+def relevel(call: Call, x: Value, ref: Value) -> Factor:
+    if not isinstance(x, Factor | Logical) or getattr(x, "ordered", False):
+        raise PenregError("relevel needs an unordered factor. Wrap numbers in factor()")
+    found, first = as_factor(x), _levels(ref)[0]
+    if isinstance(ref, np.ndarray):  # a position among the levels
+        first = call.learned("reference", lambda: found.levels[whole("ref", first, 1, len(found.levels)) - 1])
+    if call.mode == "learn" and label(first) not in found.labels:
+        raise PenregError(f"{first!r} is not a level. The levels are {listing(found.labels)}")
+    return found.recoded(sorted(found.levels, key=lambda level: label(level) != label(first)))
+
+
+def as_numeric(call: Call, x: Value) -> Value:
+    if not isinstance(x, Factor):
+        return numeric(x)
+    if x.text is not None:
+        numbers = pd.to_numeric(pd.Series([*x.labels, None]), errors="coerce").to_numpy(float)
+        if np.isnan(numbers[:-1]).any() and not np.isnan(numbers).all():
+            raise PenregError(f"{x.labels[np.isnan(numbers).argmax()]!r} is not a number")
+        if not np.isnan(numbers).all():
+            return numbers[x.codes]
+    codes = _among(call, x, call.learned("levels", lambda: list(x.levels)), strict=True).codes
+    return np.where(codes < 0, np.nan, codes + 1.0)
+
+
+def as_character(call: Call, x: Value) -> Factor:
+    found = as_factor(x)
+    return from_text(np.array([*found.labels, None], object)[found.codes], call.label)
+
+
+def cut(
+    call: Call, x: Value, breaks: Value, labels: Any = None, include_lowest: Any = False, right: Any = True,
+    dig_lab: Any = None, ordered_result: Any = False,
+) -> Value:  # fmt: skip
+    values, edges, right = numeric(x), np.sort(numeric(breaks)), is_true(right)
+
+    def equal_widths() -> Any:
+        low, high = np.nanmin(values), np.nanmax(values)
+        found = np.linspace(low, high, whole("breaks", edges.item(), 2, 10_000) + 1)
+        found[[0, -1]] += np.array([-1, 1]) * (high - low) / 1000
+        return found
+
+    edges = np.array(call.learned("breaks", equal_widths)) if len(edges) == 1 else edges
+    if (edges[1:] == edges[:-1]).any():
+        raise PenregError("its breaks are not distinct")
+    for digits in range(3 if dig_lab is None else int(numeric(dig_lab).item()), 18):
+        ends = [f"{edge + 0.0:.{digits}g}".replace("-inf", "-Inf").replace("inf", " Inf") for edge in edges]
+        if len(set(ends)) == len(ends):
+            break
+    names = [f"({a},{b}]" if right else f"[{a},{b})" for a, b in zip(ends, ends[1:])]
+    codes = np.searchsorted(edges, values, side="left" if right else "right") - 1
+    if is_true(include_lowest):
+        at = 0 if right else len(names) - 1
+        names[at] = f"[{names[at][1:-1]}]"
+        codes[values == edges[0 if right else -1]] = at
+    codes[codes >= len(names)] = -1
+    if isinstance(labels, Logical):
+        return np.where(codes < 0, np.nan, codes + 1.0)
+    result = Factor(codes, tuple(names), is_true(ordered_result))
+    return result if labels is None else _relabelled(result, _levels(labels))
+
+
+def interaction(*parts: Value) -> Factor:
+    """One level for each combination that occurs, as strata() makes."""
+    result = declared(parts[0])
+    for other in map(as_factor, parts[1:]):
+        gap = missing(result) | missing(other)
+        pairs = as_factor(np.where(gap, np.nan, result.codes * len(other.levels) + other.codes))
+        first, second = result.labels, other.labels
+        names = (f"{first[pair // len(second)]}, {second[pair % len(second)]}" for pair in pairs.levels)
+        result = Factor(pairs.codes, tuple(names))
+    return result

@@ -1,0 +1,103 @@
+"""From a frame to its design matrix, transposed: dense, or sparse where factors make it mostly zero."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from penreg.arrays import Array
+from penreg.design.frame import Frame
+from penreg.design.recipe import Part, Recipe, suffixes
+from penreg.design.values import Value, entries
+from penreg.errors import PenregError
+
+MOST_COLUMNS = 2_000_000
+MOST_VALUES = 10**9  # 8 GB
+MOST_POLYNOMIAL_LEVELS = 95  # R's limit too
+
+
+def _contrasts(recipe: Recipe, part: Part) -> Any:
+    """A factor's sparse coding matrix, with a row for each level."""
+    variable = recipe.variables[part.variable]
+    count = len(variable.levels or ())
+    if part.coding in ("indicators", "treatment"):
+        return sp.eye_array(count, format="csr")[:, int(part.coding == "treatment") :]
+    from formulaic.transforms.contrasts import PolyContrasts, SumContrasts
+
+    if part.coding == "polynomial" and count > MOST_POLYNOMIAL_LEVELS:
+        raise PenregError(
+            f"{variable.label} is ordered and has {count:,} levels, but polynomial contrasts can be computed "
+            f"for {MOST_POLYNOMIAL_LEVELS}. Write factor({variable.label}, ordered = FALSE)."
+        )
+    kind = SumContrasts() if part.coding == "sum" else PolyContrasts()
+    return sp.csr_array(kind.get_coding_matrix(list(range(count)), sparse=True))
+
+
+def _dense_part(recipe: Recipe, part: Part, value: Value) -> Array:
+    if part.coding == "numbers":
+        return np.atleast_2d(entries(value))
+    if part.coding in ("indicators", "treatment"):
+        count = len(recipe.variables[part.variable].levels or ())
+        return np.arange(int(part.coding == "treatment"), count)[:, None] == entries(value)
+    return _contrasts(recipe, part).T.toarray()[:, entries(value)]
+
+
+def _sparse_part(recipe: Recipe, part: Part, value: Value) -> Any:
+    if part.coding == "numbers":
+        return sp.csr_array(np.atleast_2d(entries(value)).T)
+    return _contrasts(recipe, part)[entries(value)]
+
+
+def _row_products(fast: Any, slow: Any) -> Any:
+    """Every product of a column of `fast` and one of `slow`, with `fast` changing fastest."""
+    owner = np.repeat(np.arange(slow.shape[0]), np.diff(slow.indptr))
+    repeated = fast[owner]
+    counts = np.diff(repeated.indptr)
+    columns = repeated.indices + np.repeat(slow.indices.astype(np.int64) * fast.shape[1], counts)
+    parts = (repeated.data * np.repeat(slow.data, counts), columns, repeated.indptr[slow.indptr])
+    return sp.csr_array(parts, (fast.shape[0], fast.shape[1] * slow.shape[1]))
+
+
+def _filled(recipe: Recipe, part: Part) -> int:
+    """About how many of a part's columns are not zero in a row."""
+    sparse = {"indicators": 1, "treatment": 1, "sum": 2}
+    width = len(suffixes(recipe.variables[part.variable], part.coding))
+    return min(width, sparse.get(part.coding, width))
+
+
+def design_matrix(recipe: Recipe, frame: Frame, allow_sparse: bool = True) -> Any:
+    n, widths = len(frame.rows), recipe.widths
+    sizes, sparse = widths, False
+    if allow_sparse and sum(widths) >= max(50, 2 * len(widths)) and n * sum(widths) > 10**5:
+        filled = [math.prod(_filled(recipe, part) for part in term) for term in recipe.terms]
+        if sparse := sum(filled) <= 0.15 * sum(widths):
+            sizes = filled
+    for amounts, each, limit, what in ((widths, 1, MOST_COLUMNS, "columns"), (sizes, n, MOST_VALUES, "values")):
+        if sum(amounts) * each > limit:
+            largest = amounts.index(max(amounts))
+            terms = f"{len(widths):,} terms of {recipe.formula[:80]!r}"
+            raise PenregError(
+                f"The design would hold {sum(amounts) * each:,} {what}, and the limit is {limit:,}. The largest "
+                f"of the {terms} is {recipe.term_labels[largest]}, with {widths[largest]:,} columns. "
+                "Drop terms or merge levels, or for many rows pass a Dask table."
+            )
+    if sparse:
+        blocks = []
+        for term in recipe.terms:
+            block, *others = (_sparse_part(recipe, part, frame.variables[part.variable]) for part in term)
+            for other in others:
+                block = _row_products(block, other)
+            blocks.append(block.T.tocsr())
+        return sp.vstack(blocks, format="csr")
+    out, first = np.empty((sum(widths), n)), 0
+    for term, width in zip(recipe.terms, widths):
+        block = _dense_part(recipe, term[0], frame.variables[term[0].variable])
+        for part in term[1:]:
+            other = _dense_part(recipe, part, frame.variables[part.variable])
+            block = (other[:, None, :] * block).reshape(len(other) * len(block), n)
+        out[first : first + width] = block
+        first += width
+    return out

@@ -1,0 +1,241 @@
+"""What an expression evaluates to, and how a column of a table becomes such a value.
+
+A value is an array of floats (NaN where missing), or one of the three classes here.
+"""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from penreg.arrays import Array
+from penreg.design.syntax import r_number
+from penreg.errors import PenregError, listing
+
+MOST_LEVELS = 100_000
+
+
+@dataclass(frozen=True)
+class Logical:
+    values: Array  # 0, 1 or NaN
+
+
+@dataclass(frozen=True)
+class Factor:
+    codes: Array  # -1 where missing
+    levels: tuple[Any, ...]
+    ordered: bool = False
+    text: str | None = None  # plain text that nobody declared a factor: where it came from
+
+    @property
+    def labels(self) -> list[str]:
+        return [label(level) for level in self.levels]
+
+    def recoded(self, levels: Sequence[Any]) -> Factor:
+        """The same entries among other levels, matched by label. Those not among them become missing."""
+        places = {label(level): at for at, level in enumerate(levels)}
+        lookup = np.array([*(places.get(each, -1) for each in self.labels), -1])
+        return replace(self, codes=lookup[self.codes], levels=tuple(levels))
+
+    def used(self) -> Factor:
+        present = np.flatnonzero(np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:])
+        return self if len(present) == len(self.levels) else self.recoded([self.levels[i] for i in present])
+
+
+@dataclass(frozen=True)
+class Columns:
+    values: Array  # (columns, rows)
+    names: tuple[str, ...]
+    survival: bool = False
+
+    @classmethod
+    def numbered(cls, values: Array) -> Columns:
+        return cls(values, tuple(str(at + 1) for at in range(len(values))))
+
+
+Value = Array | Logical | Factor | Columns
+
+
+def label(level: Any) -> str:
+    if isinstance(level, bool):
+        return "TRUE" if level else "FALSE"
+    return r_number(level) if isinstance(level, float) else str(level)
+
+
+_PUNCTUATION = {mark: chr(at + 1) for at, mark in enumerate("\t\n _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$")}
+_COLLATION = str.maketrans(_PUNCTUATION | {"œ": "oe", "æ": "ae", "ø": "o", "ł": "l"})
+
+
+def _english_order(text: str) -> tuple[str, str, str]:
+    """Letters first, then accents, then case with lower before upper. Punctuation precedes digits."""
+    spelled = unicodedata.normalize("NFD", text.casefold())
+    bare = spelled if spelled.isascii() else "".join(c for c in spelled if not unicodedata.combining(c))
+    return bare.translate(_COLLATION), spelled.replace("\u0300", "\u0302").replace("\u0301", "\u0300"), text.swapcase()
+
+
+def from_text(entries: Any, name: str) -> Factor:
+    codes, found = pd.factorize(entries)
+    check_level_count(name, len(found))
+    factor = Factor(codes, tuple(map(str, found)), text=name)
+    return factor.recoded(sorted(set(factor.levels), key=_english_order))
+
+
+def check_level_count(name: str, count: int) -> None:
+    if count > MOST_LEVELS:
+        raise PenregError(
+            f"{name!r} has {count:,} levels, and the limit is {MOST_LEVELS:,}. If it is an identifier, "
+            f"leave it out, as in y ~ . - {name}."
+        )
+
+
+def plain(level: Any) -> Any:
+    """A level as a JSON value: text, a number or a logical."""
+    level = level.item() if isinstance(level, np.generic) else level
+    return level if isinstance(level, str | int | float) else str(level)
+
+
+def from_column(column: pd.Series, name: str) -> Value:
+    dtype = column.dtype
+    if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type"):
+        column = column.array.__arrow_array__().to_pandas()  # a dictionary column is a factor
+        dtype = column.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        check_level_count(name, len(dtype.categories))
+        return Factor(column.cat.codes.to_numpy(int), tuple(map(plain, dtype.categories)), bool(dtype.ordered))
+    if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
+        return column.to_numpy(float)
+    kind = dtype.kind
+    if kind in "OU":
+        held = pd.api.types.infer_dtype(column, skipna=True)
+        kinds = {"boolean": "b", "date": "M", "datetime": "M", "timedelta": "m", "complex": "c", "empty": "f"}
+        kind = (kinds | dict.fromkeys(["integer", "floating", "mixed-integer-float", "decimal"], "f")).get(held, "O")
+    if kind in "iufb":
+        numbers = column.to_numpy(float, na_value=np.nan)
+        return Logical(numbers) if kind == "b" else numbers
+    if kind in "Mm":  # days, as R counts a Date
+        span = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC") if kind == "M" else pd.to_timedelta(column)
+        return (span / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
+    if kind == "c" or not all(pd.api.types.is_scalar(entry) for entry in column.iloc[:20]):
+        raise PenregError(f"{name!r} holds neither real numbers, logicals, dates nor text. Convert it to one.")
+    return from_text(column, name)
+
+
+def from_python(thing: Any, name: str) -> Value:
+    """A number, text, sequence or matrix from the caller's scope, or from one of their functions."""
+    if np.ndim(thing) == 2:
+        numbers = np.asarray(thing, float).T
+        names = getattr(thing, "columns", None)
+        return Columns.numbered(numbers) if names is None else Columns(numbers, tuple(map(str, names)))
+    return from_column(pd.Series([thing] if np.ndim(thing) == 0 else thing), name)
+
+
+def to_python(value: Value | None) -> Any:
+    """A value as a list, for storing."""
+    if isinstance(value, Factor):
+        return [value.levels[code] if code >= 0 else None for code in value.codes]
+    if isinstance(value, Logical):
+        return [None if np.isnan(entry) else bool(entry) for entry in value.values]
+    return value.values.T.tolist() if isinstance(value, Columns) else None if value is None else value.tolist()
+
+
+def entries(value: Value) -> Array:
+    return value.codes if isinstance(value, Factor) else value if isinstance(value, np.ndarray) else value.values
+
+
+def length(value: Value) -> int:
+    return entries(value).shape[-1]
+
+
+def take(value: Value, rows: Array | None) -> Value:
+    if rows is None:
+        return value
+    if isinstance(value, Factor):
+        return replace(value, codes=value.codes[rows])
+    return value[rows] if isinstance(value, np.ndarray) else replace(value, values=value.values[..., rows])
+
+
+def missing(value: Value) -> Array:
+    if isinstance(value, Factor):
+        return value.codes < 0
+    gaps = np.isnan(entries(value))
+    return gaps.any(axis=0) if gaps.ndim == 2 else gaps
+
+
+def numeric(value: Value | None) -> Array:
+    if isinstance(value, Factor):
+        check_not_numbers(value)
+        raise PenregError(f"{listing(value.labels, 3)} is text or a factor, but numbers are needed")
+    if value is None:
+        raise PenregError("an argument is NULL, but numbers are needed")
+    found = entries(value)
+    return found[0] if found.ndim == 2 and len(found) == 1 else found
+
+
+def as_factor(value: Value) -> Factor:
+    if isinstance(value, Factor):
+        return value
+    if isinstance(value, Logical):
+        return Factor(np.nan_to_num(value.values, nan=-1).astype(int), (False, True))
+    codes, found = pd.factorize(numeric(value), sort=True)
+    check_level_count("factor()", len(found))
+    levels = [int(level) if level.is_integer() and abs(level) < 1e15 else level for level in found.tolist()]
+    distinct = {label(level): level for level in levels}  # as in R, 0.1 + 0.2 and 0.3 are one level
+    return Factor(codes, tuple(levels)).recoded(list(distinct.values()))
+
+
+_NUMBER_LIKE = re.compile(r"[\s'(<>=]*[-+−]?[$€£]?\s*[-+]?[.,]?\d[\d\s.,'’_]*([eE][-+]?\d+)?\s*([%$€£)-]|\s[^\W\d][\w/]{0,7})?\s*")
+_DATE_LIKE = re.compile(r"\s*\d{1,4}([-/.])(\d{1,2}|[^\W\d]{3,9})\1\d{1,4}([ T][\d:.+Z]+)?\s*")
+_DECIMAL_COMMA = re.compile(r"\s*[-+]?\d*,\d+\s*")
+
+
+def _mostly(pattern: re.Pattern[str], factor: Factor) -> list[str]:
+    """The levels that match, if they make up most of the rows or most of the levels."""
+    matches = np.array([bool(pattern.fullmatch(level)) for level in factor.labels] + [False])
+    common = matches[factor.codes].sum() > (factor.codes >= 0).sum() / 2 or matches.sum() > max(len(matches) / 2, 2)
+    return [level for level, found in zip(factor.labels, matches) if found] if common else []
+
+
+def check_not_numbers(factor: Factor) -> None:
+    """Refuse text that is really numbers or dates, which would silently become a factor."""
+    name = factor.text
+    if name is None:
+        return
+    as_levels = f"If its values are categories, write factor({name})."
+    if dates := _mostly(_DATE_LIKE, factor):
+        raise PenregError(
+            f"{name!r} holds text such as {dates[0]!r}, which looks like a date. Convert it with "
+            f"pandas.to_datetime, giving its format. {as_levels}"
+        )
+    if not (numbers := _mostly(_NUMBER_LIKE, factor)):
+        return
+    known = set(numbers)
+    if others := [level for level in factor.labels if level not in known]:
+        raise PenregError(
+            f"{name!r} holds mostly numbers, but also {listing(others, 3)}, which makes it text. Correct "
+            f"those, or read them as missing with penreg.read_data(path, na_values={others[:3]!r}). {as_levels}"
+        )
+    if comma := next(filter(_DECIMAL_COMMA.fullmatch, numbers), None):
+        raise PenregError(
+            f"{name!r} holds text such as {comma!r}, which looks like a number with a decimal comma. "
+            f'Read the file with penreg.read_data(), or pass decimal="," to pandas. {as_levels}'
+        )
+    raise PenregError(
+        f"{name!r} holds text such as {max(numbers, key=len)!r}, which looks like a number. Remove any units "
+        f"or symbols, and convert it with pandas.to_numeric. {as_levels}"
+    )
+
+
+def look_alikes(labels: Iterable[str]) -> list[str]:
+    """Two labels that differ only in case or spacing, if there are any."""
+    seen: dict[str, str] = {}
+    for each in labels:
+        first = seen.setdefault(" ".join(each.casefold().split()), each)
+        if first != each:
+            return [first, each]
+    return []
