@@ -1,0 +1,62 @@
+"""What the plots share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from penreg.arrays import Array
+
+BLUE, ORANGE, GREY = "#2a6fb0", "#d9722b", "#8a8f98"
+PALETTE = [BLUE, ORANGE, "#2f9160", "#c8404f", "#7d5bb5", "#8c6239", "#c957a8", "#1f99a8", "#8a8a1f", "#555b66"]
+
+
+def prepared(ax: Any, xlabel: str, ylabel: str, height: float = 4.4) -> Any:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=(7, height), layout="constrained")[1]
+    ax.set_xlabel(xlabel, parse_math=False)
+    ax.set_ylabel(ylabel, parse_math=False)
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def clipped(name: str, most: int = 40) -> str:
+    return name if len(name) <= most else name[: most // 2] + "…" + name[1 - most // 2 :]
+
+
+def lambda_axis(ax: Any, lambdas: Array) -> None:
+    """Lambda falls to the right, so that every plot reads from the simplest model to the fullest."""
+    if lambdas.min() > 0:
+        ax.set_xscale("log")
+    ax.xaxis.set_inverted(True)
+
+
+def shares(ax: Any, x: Array) -> Array:
+    """Positions along the x axis, from 0 at its left end to 1 at its right."""
+    forward = ax.xaxis.get_transform().transform
+    left, right = forward(np.array(ax.get_xlim()))
+    return (forward(np.asarray(x, float)) - left) / (right - left)
+
+
+def counts_on_top(ax: Any, x: Array, counts: Array) -> None:
+    places, shown = shares(ax, x), [0]
+    gap = 36 / (ax.bbox.width * 72 / ax.figure.dpi)
+    for at in range(1, len(x)):
+        if abs(places[at] - places[shown[-1]]) >= gap:
+            shown.append(at)
+    top = ax.secondary_xaxis("top")
+    top.set_xticks(x[shown], [str(count) for count in counts[shown]])
+    top.minorticks_off()
+    top.set_xlabel("Non-zero coefficients")
+
+
+def mark(ax: Any, positions: Mapping[str, float]) -> None:
+    """A vertical line for each chosen model, with its name beside it."""
+    for turn, (name, position) in enumerate(positions.items()):
+        ax.axvline(position, color=GREY, linestyle=["--", ":"][turn % 2], linewidth=1.2, label=name, zorder=1)
+        ax.annotate(
+            name, (position, 0.98), xycoords=("data", "axes fraction"), xytext=(3 - 5 * turn, 0), fontsize=8,
+            textcoords="offset points", rotation=90, va="top", ha="right" if turn else "left", color=GREY,
+        )  # fmt: skip

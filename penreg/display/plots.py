@@ -1,0 +1,118 @@
+"""The other plots. Each takes an Axes, or None for a new figure, and returns it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.display.axes import BLUE, GREY, ORANGE, PALETTE, clipped, counts_on_top, lambda_axis, mark, prepared
+
+
+def _legend(ax: Any, handles: Sequence[Any], labels: Sequence[str], **settings: Any) -> None:
+    for text in ax.legend(handles, labels, frameon=False, fontsize=9, **settings).get_texts():
+        text.set_parse_math(False)
+
+
+def draw_validation(
+    ax: Any, x: Array, xlabel: str, cvm: Array, cvsd: Array, ylabel: str, counts: Array, marks: Mapping[str, float]
+) -> Any:
+    ax = prepared(ax, xlabel, ylabel)
+    shown = np.isfinite(cvm + cvsd)
+    ax.errorbar(x[shown], cvm[shown], cvsd[shown], fmt="o", markersize=3, color=ORANGE, ecolor="#b9bdc4", elinewidth=0.8)
+    if xlabel == "lambda":
+        lambda_axis(ax, x)
+        counts_on_top(ax, x, counts)
+    mark(ax, marks)
+    return ax
+
+
+def draw_curves(
+    ax: Any, curves: Mapping[str, tuple[Array, Array]], xlabel: str, ylabel: str,
+    marks: Mapping[str, float] | None = None, dot_at: Sequence[int] = (),
+) -> Any:  # fmt: skip
+    """Named lines. `dot_at` gives a point on each to single out."""
+    ax = prepared(ax, xlabel, ylabel)
+    lines = []
+    for turn, (x, y) in enumerate(curves.values()):
+        single = {"marker": "o", "markevery": [dot_at[turn] if dot_at else 0]} if dot_at or len(x) == 1 else {}
+        lines += ax.plot(x, y, color=PALETTE[turn % len(PALETTE)], **single)
+    if xlabel == "lambda":
+        lambda_axis(ax, np.concatenate([x for x, _ in curves.values()]))
+    if len(lines) > 1:
+        _legend(ax, lines, list(curves))
+    mark(ax, marks or {})
+    return ax
+
+
+def draw_roc(ax: Any, curves: Mapping[str, tuple[Array, Array]]) -> Any:
+    ax = draw_curves(ax, curves, "False positive rate", "True positive rate")
+    _legend(ax, ax.lines[-len(curves) :], list(curves), loc="lower right")
+    ax.axline((0, 0), slope=1, color=GREY, linestyle=":", linewidth=1)
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
+    return ax
+
+
+def _named_rows(ax: Any, names: Sequence[str], xlabel: str, each: float) -> Any:
+    ax = prepared(ax, xlabel, "", height=max(2.6, 1.1 + each * len(names)))
+    ax.set_yticks(range(len(names)), [clipped(name) for name in names], parse_math=False)
+    ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
+    return ax
+
+
+def draw_boxes(ax: Any, names: Sequence[str], samples: Mapping[str, Array], xlabel: str) -> Any:
+    """For each name, one box from each sample, side by side. A sample has a column for each name."""
+    ax = _named_rows(ax, names, xlabel, 0.18 + 0.16 * len(samples))
+    step, handles = 0.8 / len(samples), []
+    for turn, sample in enumerate(samples.values()):
+        colour = PALETTE[turn % len(PALETTE)]
+        drawn = ax.boxplot(
+            [column[~np.isnan(column)] for column in sample.T], orientation="horizontal", manage_ticks=False,
+            positions=np.arange(len(names)) - 0.4 + step * (turn + 0.5), widths=0.8 * step, patch_artist=True,
+            boxprops={"facecolor": colour + "66", "edgecolor": colour}, medianprops={"color": colour, "linewidth": 2},
+            whiskerprops={"color": colour}, capprops={"color": colour},
+            flierprops={"marker": ".", "markersize": 2, "markeredgecolor": colour},
+        )  # fmt: skip
+        handles += drawn["boxes"][:1]
+    ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
+    _legend(ax, handles, list(samples), loc="lower left", bbox_to_anchor=(0, 1), ncols=min(len(samples), 3))
+    return ax
+
+
+def draw_frequencies(ax: Any, names: Sequence[str], shares: Array, xlabel: str, cutoff: float | None = None) -> Any:
+    ax = _named_rows(ax, names, xlabel, 0.24)
+    ax.barh(range(len(names)), shares, 0.7, color=[BLUE if share >= (cutoff or 0) else GREY for share in shares])
+    ax.set_xlim(0, 1)
+    if cutoff is not None:
+        ax.axvline(cutoff, color=ORANGE, linestyle="--", linewidth=1.2)
+    return ax
+
+
+def draw_residuals(ax: Any, fitted: Array, residuals: Array, xlabel: str, ylabel: str) -> Any:
+    ax = prepared(ax, xlabel, ylabel)
+    shown = slice(None, None, len(fitted) // 20_000 + 1)
+    ax.scatter(fitted[shown], residuals[shown], s=14, color=BLUE, alpha=0.7 if len(fitted) < 500 else 0.25, linewidths=0)
+    ax.axhline(0, color=GREY, linewidth=0.8)
+    return ax
+
+
+def draw_quantiles(ax: Any, residuals: Array) -> Any:
+    from scipy.special import ndtri
+
+    ax = prepared(ax, "Normal quantile", "Residual")
+    shares = (np.arange(min(len(residuals), 2000)) + 0.5) / min(len(residuals), 2000)
+    ax.scatter(ndtri(shares), np.quantile(residuals, shares, method="hazen"), s=14, color=BLUE, linewidths=0)
+    ax.axline(*zip(ndtri([0.25, 0.75]), np.quantile(residuals, [0.25, 0.75])), color=GREY, linewidth=0.8)
+    return ax
+
+
+def draw_intervals(ax: Any, series: Mapping[str, tuple[Array, Array, Array]], xlabel: str, ylabel: str) -> Any:
+    """Lines of estimates with error bars, around a line at zero."""
+    ax = prepared(ax, xlabel, ylabel)
+    bars = [
+        ax.errorbar(x, y, error, marker="o", markersize=4, capsize=2, color=PALETTE[turn % len(PALETTE)])
+        for turn, (x, y, error) in enumerate(series.values())
+    ]
+    ax.axhline(0, color=GREY, linewidth=0.8)
+    _legend(ax, bars, list(series))
+    return ax
