@@ -1,0 +1,139 @@
+"""The result of `Fit.agghoo`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from penreg.arrays import Array
+from penreg.display import plots
+from penreg.display.document import Block, Table, coefficient, figure
+from penreg.errors import PenregError, flag, number, one_of, whole
+from penreg.keywords import checked
+from penreg.results import coefficients, predict
+from penreg.results.choice import Choice
+from penreg.results.model import Model, say_trouble
+from penreg.results.summary import Shown, Summary, data_lines, title
+from penreg.selection.resampling import hold_out_families
+from penreg.selection.splits import generator, training_mask
+from penreg.solvers.path import Sizes, join
+
+MOST_BARS = 25
+
+
+def _given_splits(model: Model, splits: Any) -> list[Array]:
+    rows, trains = model.trained("").rows, []
+    for split in map(np.asarray, splits if np.iterable(splits) else [splits]):
+        positions = np.flatnonzero(split) if split.dtype == bool and split.shape == (rows.given,) else split
+        if positions.ndim != 1 or positions.dtype.kind not in "iu" or ((positions < 0) | (positions >= rows.given)).any():
+            raise PenregError(f"Each of splits must list training rows by position, from 0 to {rows.given - 1:,}.")
+        trains.append(np.flatnonzero(np.isin(rows.used, positions)))
+    if not trains or not all(2 <= len(train) < len(rows.used) for train in trains):
+        raise PenregError("Each of splits must have at least two training rows, and leave at least one out.")
+    return trains
+
+
+class Agghoo(Shown):
+    """The average of the models that hold-out validation chose on several splits.
+
+    Attributes
+    ----------
+    members : DataFrame
+        For each split: the `size` and `lambda_` chosen, and the `loss` on the rows held out.
+
+    Examples
+    --------
+    >>> from penreg import load_data, penlm
+    >>> len(penlm("progression ~ .", load_data("diabetes")).agghoo(5).members)
+    5
+    """
+
+    def __init__(
+        self, model: Model, n_splits: int, train_fraction: float, by: str, splits: Any, seed: int | None,
+        n_jobs: int | None,
+    ) -> None:  # fmt: skip
+        problem, method = model.problem("agghoo()"), model.trained("").method
+        by_size = one_of("by", by, ("size", "lambda")) == "size"
+        if by_size and model.path.sizes is None and (model.facts.alpha == 0 or not model.facts.has_lambda):
+            raise PenregError('With this penalty every model has every column, so size picks nothing. Use by="lambda".')
+        if splits is None:
+            random, strata = generator(seed), problem.loss.strata()
+            size = problem.n - round((1 - number("train_fraction", train_fraction, 0, 1, strict=True)) * problem.n)
+            masks = (training_mask(problem.n, size, strata, random) for _ in range(whole("n_splits", n_splits, 1)))
+            trains = list(map(np.flatnonzero, masks))
+        else:
+            trains = _given_splits(model, splits)
+        families = hold_out_families(problem, method, Sizes(None, model.floor) if by_size else model.at, trains, n_jobs)
+        say_trouble((path for path, _ in families), method, " in some splits")
+        chosen = join([path.take([losses.argmin()]) for path, losses in families])
+        self.members = pd.DataFrame({"size": chosen.df, "lambda_": chosen.lambdas, "loss": [each.min() for _, each in families]})
+        self.members.index = pd.RangeIndex(1, len(chosen) + 1, name="split")
+        means = {name: getattr(chosen, name).mean(axis=0, keepdims=True) for name in ("intercepts", "slopes")}
+        self._choice = Choice(replace(chosen, lambdas=np.full(1, np.nan), aliased=(), **means), ["Estimate"], True)
+        self._model, self._chosen = model, chosen.slopes.any(axis=1).mean(axis=0)
+        sizes = sorted({len(train) for train in trains})
+        self._how = f"{len(trains)} splits with {' to '.join(map(str, sizes[:1] + sizes[1:][-1:]))} training rows, by {by}."
+
+    @checked
+    def coef(self, *, standardized: bool = False) -> Any:
+        """The mean of the members' coefficients.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> list(penlm("CONSO ~ POIDS", load_data("cars")).agghoo(3).coef().index)
+        ['(Intercept)', 'POIDS']
+        """
+        return coefficients.coef(self._model, self._choice, flag("standardized", standardized))
+
+    @checked
+    def predict(self, newdata: Any = None, *, type: str = "link", offset: Any = None) -> Any:
+        """Predictions from the mean of the members' linear predictors. The arguments are those of `Fit.predict`.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> penlm("CONSO ~ POIDS", load_data("cars")).agghoo(3).predict({"POIDS": [1000]}).shape
+        (1,)
+        """
+        return predict.predict(self._model, self._choice, newdata, type, offset)
+
+    def summary(self) -> Summary:
+        """The averaged coefficients, and how often each variable was chosen.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> list(penlm("CONSO ~ POIDS", load_data("cars")).agghoo(3).summary().coefficients)
+        ['Estimate', 'Chosen']
+        """
+        model, first, members = self._model, int(self._model.intercept), self.members
+        table, shares = pd.DataFrame(self.coef()), np.zeros(first + len(model.mean))
+        shares[:first], shares[first + self._choice.path.support] = 1, self._chosen
+        order = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
+        values = table.to_numpy()
+        rows = [[table.index[at], *map(coefficient, values[at]), f"{shares[at]:.0%}"] for at in order]
+        sizes = f"Members have {members['size'].min()} to {members['size'].max()} non-zero slopes"
+        blocks: list[Block] = [*data_lines(model), self._how, f"{sizes}; mean hold-out loss {figure(members['loss'].mean())}."]
+        blocks += ["", Table(["", *map(str, table.columns), "Chosen"], rows, "Averaged coefficients:")]
+        return Summary(f"{title(model)}, by aggregated hold-out", blocks, table.assign(Chosen=shares))
+
+    @checked
+    def plot(self, *, ax: Any = None) -> Any:
+        """Plot how often the commonest variables were chosen, and return the Axes.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> ax = penlm("progression ~ .", load_data("diabetes")).agghoo(3).plot()
+        """
+        top = np.argsort(-self._chosen, kind="stable")[:MOST_BARS]
+        names = [self._model.layout.names[j] for j in self._choice.path.support[top]]
+        return plots.draw_frequencies(ax, names, self._chosen[top], "Share of splits that chose it")
+
+    def _document(self) -> tuple[str, Sequence[Block]]:
+        return self.summary()._document()

@@ -1,0 +1,98 @@
+"""The result of `Fit.bootstrap`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from penreg.display import plots
+from penreg.display.document import Block, Table, figure
+from penreg.errors import PenregError, number, warn, whole
+from penreg.results.coefficients import coefficient_array, row_names
+from penreg.results.model import Model, say_trouble
+from penreg.results.summary import Shown, title
+from penreg.selection.resampling import bootstrap
+from penreg.solvers.path import Path, Sizes
+
+MOST_BOXES = 20
+
+
+class Bootstrap(Shown):
+    """Coefficients refitted on resamples of the rows.
+
+    Attributes
+    ----------
+    draws : DataFrame
+        A row for each resample, and a column for each coefficient.
+
+    Examples
+    --------
+    >>> from penreg import load_data, penlm
+    >>> fit = penlm("CONSO ~ CYLINDREE + PUISSANCE + POIDS", load_data("cars"), penalty="none")
+    >>> list(fit.bootstrap(n=50).draws)
+    ['(Intercept)', 'CYLINDREE', 'PUISSANCE', 'POIDS']
+    """
+
+    def __init__(self, model: Model, path: Path, n: int, seed: int | None, n_jobs: int | None) -> None:
+        problem, method = model.problem("bootstrap()"), model.trained("").method
+        at = path.lambdas if path.sizes is None else Sizes(path.sizes, model.floor)
+        paths = bootstrap(problem, method, at, whole("n", n, 2, 10**6), seed, n_jobs)
+        say_trouble(paths, method, " in some resamples")
+        if extra := sum(each.aliased != path.aliased for each in paths):
+            warn(f"In {extra:,} of the {n:,} resamples a further column was aliased. Its draws there are NaN.")
+        labels, names = model.loss.labels, row_names(model)
+        columns = pd.MultiIndex.from_product([labels, names]) if labels else pd.Index(names)
+        self.draws = pd.DataFrame(np.array([coefficient_array(model, each).ravel() for each in paths]), columns=columns)
+        self._estimate = coefficient_array(model, path).ravel()
+        self._sd = pd.Series(np.tile(np.append([np.nan] * model.intercept, model.sd), len(labels) or 1), columns)
+        self._label = title(model) + f", lambda = {figure(path.lambdas[0])}" * model.facts.has_lambda
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """The estimate, and the draws' mean, standard deviation, percentile interval and share of non-zeros.
+
+        A penalty biases the estimate, so the interval shows its variability: it is no confidence interval.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> list(penlm("CONSO ~ POIDS", load_data("cars")).bootstrap(s=0.1, n=50).summary())
+        ['estimate', 'mean', 'sd', 'lower', 'upper', 'nonzero']
+        """
+        tail, draws = (1 - number("level", level, 0, 1, strict=True)) / 2, self.draws
+        columns = {"estimate": self._estimate, "mean": draws.mean(), "sd": draws.std()}
+        columns |= {"lower": draws.quantile(tail), "upper": draws.quantile(1 - tail)}
+        return pd.DataFrame(columns | {"nonzero": (draws.abs() > 0).mean()})
+
+    def plot(self, *others: Bootstrap, ax: Any = None) -> Any:
+        """Box plots of the standardised slopes, beside those of any `others`. Returns the Axes.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> ols = penlm("CONSO ~ CYLINDREE + PUISSANCE + POIDS", load_data("cars"), penalty="none")
+        >>> ax = ols.bootstrap(n=50).plot(ols.update(penalty="ridge").bootstrap(s=0.3, n=50))
+        """
+        if not all(isinstance(other, Bootstrap) for other in others):
+            raise PenregError("plot() takes other results of bootstrap(). Give an Axes as ax=.")
+        everyone = (self, *others)
+        tables = [(each.draws * each._sd).loc[:, each._sd.notna()] for each in everyone]
+        sizes = pd.concat([table.abs().mean() for table in tables], axis=1).max(axis=1)
+        shown = sizes.index[sizes.rank(ascending=False, method="first") <= MOST_BOXES]
+        labels = [each._label for each in everyone]
+        labels = labels if len(set(labels)) == len(labels) else [f"{at + 1}: {text}" for at, text in enumerate(labels)]
+        samples = {label: table.reindex(columns=shown).to_numpy() for label, table in zip(labels, tables)}
+        return plots.draw_boxes(ax, list(map(_name, shown)), samples, "Standardised coefficient")
+
+    def _document(self) -> tuple[str, Sequence[Block]]:
+        table = self.summary()
+        table = table[(table["nonzero"] > 0) | (len(table) <= MOST_BOXES)]
+        rows = [[_name(name), *map(figure, values)] for name, values in zip(table.index, table.to_numpy())]
+        headers = ["", "Estimate", "Mean", "SD", "2.5 %", "97.5 %", "Non-zero"]
+        return f"Bootstrap of {len(self.draws):,} resamples", [self._label, "", Table(headers, rows)]
+
+
+def _name(key: Any) -> str:
+    return ": ".join(map(str, key)) if isinstance(key, tuple) else key
