@@ -52,13 +52,17 @@ class ConvergenceWarning(PenregWarning):
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
 
-def warn(message: str, category: type[Warning] = PenregWarning) -> None:
-    """Warn, pointing at the first line outside this package."""
-    frame: FrameType | None = sys._getframe()
+def outside_frame() -> tuple[FrameType | None, int]:
+    """The nearest frame outside this package, and its level counted from the caller's."""
+    frame: FrameType | None = sys._getframe(1)
     level = 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    return frame, level
+
+
+def warn(message: str, category: type[Warning] = PenregWarning) -> None:
+    warnings.warn(message, category, stacklevel=outside_frame()[1])
 
 
 def listing(names: Iterable[Any], most: int = 8) -> str:

@@ -43,11 +43,12 @@ class Measure:
 class Curvature:
     """The Hessian in coefficients: Z' diag(diagonal) Z within each response, less A A'.
 
-    `coupling(block, response)` gives A from some columns (as rows) and the response of each.
+    `coupling(block, response, rows)` gives A from some columns (as the rows of `block`) and the response of
+    each. A separable loss may be asked for a slice of the observations at a time.
     """
 
     diagonal: Array
-    coupling: Callable[[Array, Array], Array] | None = None
+    coupling: Callable[[Array, Array, slice], Array] | None = None
 
 
 @dataclass(frozen=True)
@@ -130,6 +131,10 @@ class Loss:
     def rows(self, index: Array | slice) -> Self:
         extra = None if self.extra is None else self.extra[index]
         return self.bind(np.ascontiguousarray(self.y[:, index]), self.weights[index], extra)
+
+    def unbound(self) -> Self:
+        """The same loss without its rows."""
+        return self.rows(np.empty(0, int))
 
     def settings(self) -> dict[str, Any]:
         """Constructor arguments, as plain JSON, that give this loss again without its rows."""

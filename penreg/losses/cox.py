@@ -74,6 +74,8 @@ class Cox(Loss):
     def bind(self, y: Array, weights: Array, extra: Array | None = None) -> Self:
         bound = super().bind(y, weights, extra)
         order, ties, _ = bound.layout = _ties(y[0], bound.extra)
+        if not len(order):
+            return bound
         counts = np.add.reduceat(y[1, order], ties[:-1])
         tied_weight = np.add.reduceat((weights * y[1])[order], ties[:-1])[counts > 0]
         bound.saturated = -float(tied_weight @ np.log(tied_weight))
@@ -122,7 +124,7 @@ class Cox(Loss):
         _, table, risk, expected = self._sums(eta)
         table[:, RISK_TERM:] /= np.sqrt(self.total)
 
-        def coupling(block: Array, _: Array) -> Array:
+        def coupling(block: Array, response: Array, rows: slice) -> Array:
             out = np.empty((np.count_nonzero(table[:, [RISK_TERM, EVENT_TERM]]), len(block)))
             risk_means(block, self.weights, self.y[1], *self.layout, table, risk, out)
             return out.T

@@ -62,7 +62,7 @@ class Multinomial(Classifier):
     def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
         mean = self.mean(eta)
         rooted = mean * np.sqrt(self.share)
-        return Curvature(self.share * mean, lambda block, response: block * rooted[response])
+        return Curvature(self.share * mean, lambda block, response, rows: block * rooted[response, rows])
 
     def curvature_bound(self) -> float:
         return 0.5

@@ -1,0 +1,278 @@
+"""The ways in: a formula and a table, or a matrix and a response."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from penreg.design.evaluate import Context, Evaluator, caller_scope
+from penreg.design.frame import Specification, check_rows
+from penreg.design.matrix import design_matrix
+from penreg.design.syntax import parse_formula
+from penreg.design.tables import as_table
+from penreg.errors import PenregError, one_of, warn
+from penreg.fitting.solve import run
+from penreg.keywords import checked
+from penreg.results import saving
+from penreg.results.coefficients import INTERCEPT
+from penreg.results.fit import CV, Fit
+from penreg.results.model import Call
+
+F = TypeVar("F")
+
+_SHARED = """\
+penalty : {"auto", "ridge", "lasso", "elasticnet", "group", "none"}
+    "auto" is what `alpha` implies, or else the lasso. "group" selects whole terms.
+alpha : float, optional
+    The L1 share of the penalty, as in glmnet: 0 is ridge and 1 the lasso.
+lambda_ : float or array, optional
+    By default, glmnet's grid. Given values are sorted, and solved in full.
+nlambda, lambda_min_ratio, dfmax : optional
+    The grid's length, its last lambda as a share of its first, and the most non-zero slopes allowed.
+lambda_scale : {"glmnet", "mean", "sum"}
+    Whose lambda: glmnet's; scikit-learn's ElasticNet's; or that of MASS::lm.ridge and the textbooks.
+lambda1, lambda2 : float, optional
+    Instead of `lambda_` and `alpha`: minimise ``RSS + lambda1 * L1 + lambda2 * L2sq``.
+weights, offset : array or str, optional
+    A value for each row, or the name of a column.
+standardize : bool
+    Penalise columns scaled to unit variance. Coefficients come back on the data's scale.
+penalty_factor : array or dict
+    By column, or by the name of a term or column. 0 never penalises, and inf excludes.
+lower_limits, upper_limits : float, array or dict, optional
+    Bounds on the coefficients.
+contrasts : {"treatment", "sum", "onehot"}
+    How factors are coded. "onehot" keeps a column for every level, and the intercept.
+na_action : {"omit", "fail"}
+    What to do with rows that have missing values.
+solver : {"auto", "cd", "svd", "lars", "lar", "stagewise", "forward", "gd", "sgd"}
+control : dict, optional
+    A solver's own settings: "eps" for stagewise; "backward" for forward; "rate" and "epochs" for gd; and
+    for sgd also "decay", "batch_size", "shuffle", "seed" and "variance_reduction".
+tol : float
+    The largest violation of the optimality conditions allowed, as a share of lambda."""
+
+
+def _with_shared_parameters(function: F) -> F:
+    before, marker, after = (function.__doc__ or "").partition("{shared}")
+    indent = before[before.rfind("\n") + 1 :]
+    function.__doc__ = before + textwrap.indent(_SHARED, indent).lstrip() * bool(marker) + after
+    return function
+
+
+def _fit_formula(name: str, arguments: dict[str, Any]) -> Fit:
+    formula, data = arguments.pop("formula"), arguments.pop("data")
+    parse_formula(formula)
+    return Fit(run(Call(run, name, formula, data, arguments, caller_scope())))
+
+
+@checked
+@_with_shared_parameters
+def penlm(
+    formula: str, data: Any, penalty: str = "auto", *, loss: str = "squared", huber_c: float | None = None,
+    alpha: float | None = None, lambda_: Any = None, nlambda: int | None = None, lambda_min_ratio: float | None = None,
+    dfmax: int | None = None, lambda_scale: str = "glmnet", lambda1: float | None = None, lambda2: float | None = None,
+    weights: Any = None, offset: Any = None, standardize: bool = True, penalty_factor: Any = 1, lower_limits: Any = None,
+    upper_limits: Any = None, contrasts: str = "treatment", na_action: str = "omit", solver: str = "auto",
+    control: Mapping[str, Any] | None = None, tol: float = 1e-6,
+) -> Fit:
+    """Fit a penalised linear model along a path of lambdas.
+
+    Parameters
+    ----------
+    formula : str
+        An R formula, such as "y ~ log(x) + group * z" or "y ~ .".
+    data : table
+        A pandas, Polars, Arrow or Dask table, or a dict of columns.
+    loss : {"squared", "huber"}
+        Huber's loss resists outliers in the response.
+    huber_c : float, optional
+        Where Huber's loss turns linear, in the response's units. By default, 1.345 times the MAD of
+        held-out residuals.
+    {shared}
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    >>> from penreg import load_data, penlm
+    >>> fit = penlm("CONSO ~ CYLINDREE + PUISSANCE + POIDS", load_data("cars"), penalty="ridge")
+    >>> list(fit.coef(s="lambda.1se").index)
+    ['(Intercept)', 'CYLINDREE', 'PUISSANCE', 'POIDS']
+    """
+    return _fit_formula("penlm", dict(locals()))
+
+
+@checked
+@_with_shared_parameters
+def penglm(
+    formula: str, data: Any, family: Any = "gaussian", penalty: str = "auto", *, cox_ties: str = "efron",
+    alpha: float | None = None, lambda_: Any = None, nlambda: int | None = None, lambda_min_ratio: float | None = None,
+    dfmax: int | None = None, lambda_scale: str = "glmnet", lambda1: float | None = None, lambda2: float | None = None,
+    weights: Any = None, offset: Any = None, standardize: bool = True, penalty_factor: Any = 1, lower_limits: Any = None,
+    upper_limits: Any = None, contrasts: str = "treatment", na_action: str = "omit", solver: str = "auto",
+    control: Mapping[str, Any] | None = None, tol: float = 1e-6,
+) -> Fit:
+    """Fit a penalised generalised linear model, Cox model or linear classifier along a path of lambdas.
+
+    Parameters
+    ----------
+    formula : str
+        An R formula. The response may be ``cbind(successes, failures)``, ``cbind(y1, y2)`` or
+        ``Surv(time, status)``, and the right side may hold ``offset()`` and ``strata()``.
+    data : table
+        A pandas, Polars, Arrow or Dask table, or a dict of columns.
+    family : str or statsmodels family
+        "gaussian", "binomial", "poisson", "multinomial", "mgaussian", "cox", "hinge" or "perceptron".
+    cox_ties : {"efron", "breslow"}
+    {shared}
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    >>> from penreg import load_data, penglm
+    >>> cancer = load_data("breast_cancer")
+    >>> penglm("class ~ .", cancer, "binomial").predict(cancer.head(2), s=0.01, type="class").tolist()
+    ['benign', 'malignant']
+    """
+    return _fit_formula("penglm", dict(locals()))
+
+
+@checked
+@_with_shared_parameters
+def fit_matrix(
+    x: Any, y: Any, family: Any = "gaussian", penalty: str = "auto", *, intercept: bool = True, terms: Any = None,
+    loss: str = "squared", huber_c: float | None = None, cox_ties: str = "efron",
+    alpha: float | None = None, lambda_: Any = None, nlambda: int | None = None, lambda_min_ratio: float | None = None,
+    dfmax: int | None = None, lambda_scale: str = "glmnet", lambda1: float | None = None, lambda2: float | None = None,
+    weights: Any = None, offset: Any = None, standardize: bool = True, penalty_factor: Any = 1, lower_limits: Any = None,
+    upper_limits: Any = None, contrasts: str = "treatment", na_action: str = "omit", solver: str = "auto",
+    control: Mapping[str, Any] | None = None, tol: float = 1e-6,
+) -> Fit:
+    """Fit a penalised model to a matrix, as glmnet does.
+
+    Parameters
+    ----------
+    x : array, table or SciPy sparse matrix
+        Unnamed columns are V1, V2, and so on.
+    y : array or str
+        For Cox, two columns: time and status. For grouped binomial data, proportions, with the trials as
+        `weights`. A column of `x` that is named here, or as `weights` or `offset`, is not a predictor.
+    family, cox_ties
+        As in `penglm`.
+    intercept : bool
+    terms : list, optional
+        A label for each column. Columns that share one form a term.
+    loss, huber_c
+        As in `penlm`.
+    {shared}
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from penreg import fit_matrix
+    >>> x = np.random.default_rng(0).standard_normal((50, 200))
+    >>> fit_matrix(x, x[:, 0] - x[:, 4]).selected(s=0.1)
+    ['V1', 'V5']
+    """
+    arguments = dict(locals())
+    return Fit(run(Call(run, "fit_matrix", None, arguments.pop("x"), arguments)))
+
+
+@checked
+def model_matrix(formula: str, data: Any, contrasts: str = "treatment") -> pd.DataFrame:
+    """R's model.matrix: the design of a formula, with R's column names in R's order.
+
+    Rows with missing values are dropped, with a warning. As in R, an unused category keeps its column here,
+    whereas a fit drops it.
+
+    Parameters
+    ----------
+    formula : str
+        The response may be left out, as in "~ a * b".
+    data : table
+    contrasts : {"treatment", "sum", "onehot"}
+
+    Examples
+    --------
+    >>> from penreg import load_data, model_matrix
+    >>> list(model_matrix("bwt ~ race + I(age^2)", load_data("birthwt")))
+    ['(Intercept)', 'raceother', 'racewhite', 'I(age^2)']
+    """
+    table, context = as_table(data), Context()
+    specification = Specification(formula, list(table.columns), one_of("contrasts", contrasts, ("treatment", "sum", "onehot")))
+    frame = specification.frame(Evaluator(table, context, "learn", caller_scope()), {})
+    check_rows(len(frame.rows), frame.gaps, "omit")
+    if frame.gaps:
+        warn(f"{len(table) - len(frame.rows):,} of the {len(table):,} rows are dropped for missing values.")
+    recipe = specification.recipe(frame, context, drop_levels=False)
+    transposed = design_matrix(recipe, frame, allow_sparse=False)
+    values = np.vstack([np.ones((int(recipe.intercept), len(frame.rows))), transposed]).T
+    return pd.DataFrame(values, table.index[frame.rows], [INTERCEPT] * recipe.intercept + recipe.names, copy=False)
+
+
+def scale(data: Any) -> Any:
+    """R's scale() on the numeric columns: subtract each one's mean, and divide by its standard deviation.
+
+    Parameters
+    ----------
+    data : table, Series or array
+        Text, categorical and logical columns stay as they are. Missing values are skipped.
+
+    Examples
+    --------
+    >>> from penreg import load_data, scale
+    >>> float(scale(load_data("cars"))["POIDS"].std().round(9))
+    1.0
+    """
+    if isinstance(data, pd.Series):
+        return scale(data.to_frame()).iloc[:, 0].rename(data.name)
+    if isinstance(data, np.ndarray):
+        return scale(pd.DataFrame(data)).to_numpy().reshape(data.shape)
+    table = data if isinstance(data, pd.DataFrame) else as_table(data)
+    places = [at for at, dtype in enumerate(table.dtypes) if dtype.kind in "iuf"]
+    numbers = table.iloc[:, places].astype(float)
+    if len(constant := numbers.columns[numbers.min() == numbers.max()]):
+        raise PenregError(f"{constant[0]!r} is constant, so it cannot be scaled. Drop it first.")
+    result = table.copy(deep=False)
+    result.isetitem(places, (numbers - numbers.mean()) / numbers.std())
+    return result
+
+
+@checked
+def load(path: Any, functions: Mapping[str, Any] | None = None) -> Any:
+    """The `Fit` or `CV` that `save` wrote. Loading runs no code from the file.
+
+    Parameters
+    ----------
+    path : str or path
+    functions : dict, optional
+        By name, those of your own functions that the formula calls.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from penreg import load, load_data, penlm
+    >>> fit = penlm("CONSO ~ POIDS", load_data("cars"))
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fit.save(f"{folder}/cars.penreg")
+    ...     load(f"{folder}/cars.penreg").lambda_min == fit.lambda_min
+    True
+    """
+    if not isinstance(functions, Mapping | None):
+        raise PenregError('functions must be a dict by name, such as {"f": f}.')
+    model, validation = saving.load(path, functions or {})
+    return Fit(model) if validation is None else CV(Fit(model), validation)

@@ -1,0 +1,36 @@
+"""The bundled data sets."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from penreg.errors import one_of
+
+NAMES = ("birthwt", "breast_cancer", "cars", "diabetes", "insurance", "iris", "lung", "stackloss")
+
+
+def load_data(name: str) -> pd.DataFrame:
+    """A bundled data set.
+
+    Parameters
+    ----------
+    name : str
+        - "cars": fuel consumption of 27 cars, from Ricco Rakotomalala's course, Université Lyon 2.
+        - "breast_cancer": 699 biopsies, collected and labelled by William H. Wolberg, University of Wisconsin.
+        - "diabetes": 442 patients; Efron, Hastie, Johnstone and Tibshirani (2004).
+        - "birthwt": 189 births at Baystate Medical Center; Hosmer and Lemeshow (1989).
+        - "insurance": claims in 64 groups of policies; Baxter, Coutts and Ross (1980).
+        - "lung": survival of 228 patients; North Central Cancer Treatment Group, Loprinzi and others (1994).
+        - "iris": 150 flowers; Anderson (1935), Fisher (1936).
+        - "stackloss": 21 days of a chemical plant; Brownlee (1960).
+
+    Examples
+    --------
+    >>> from penreg import load_data
+    >>> load_data("cars").shape
+    (27, 5)
+    """
+    package = Path(__file__).parents[1]
+    # A wheel holds the data inside the package; a checkout, beside it.
+    folder = package / "data" if (package / "data").is_dir() else package.parent / "data"
+    return pd.read_csv(folder / f"{one_of('name', name, NAMES)}.csv")
