@@ -1,0 +1,31 @@
+"""Settings for the tests and for the docstrings' examples."""
+
+import sys
+
+import matplotlib
+import pytest
+from hypothesis import settings
+from threadpoolctl import threadpool_limits
+
+import penreg
+
+matplotlib.use("Agg")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+threadpool_limits(1)  # the tests themselves run in parallel
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    if "matplotlib.pyplot" in sys.modules:
+        sys.modules["matplotlib.pyplot"].close("all")
+
+
+def _data_fixture(name):
+    return pytest.fixture(lambda: penreg.load_data(name), name=name)
+
+
+cars, birthwt, diabetes, breast_cancer, insurance, iris, lung, stackloss = map(
+    _data_fixture, ["cars", "birthwt", "diabetes", "breast_cancer", "insurance", "iris", "lung", "stackloss"]
+)

@@ -1,0 +1,108 @@
+"""R's reference values, and optimality conditions written out independently of the solvers."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from scipy.special import expit, softmax
+
+import penreg
+
+REFERENCE = Path(__file__).parent / "reference"
+CARS = "CONSO ~ CYLINDREE + PUISSANCE + POIDS"
+FAMILY_OBJECTS = {
+    "Gamma(log)": sm.families.Gamma(sm.families.links.Log()),
+    "Binomial(probit)": sm.families.Binomial(sm.families.links.Probit()),
+}
+
+
+def cases(*names, having="data"):
+    found = [case for name in names for case in json.loads((REFERENCE / f"{name}.json").read_text("utf-8"))]
+    found = [case for case in found if having in case]
+    return pytest.mark.parametrize("case", found, ids=[c.get("name") or c["formula"] for c in found])
+
+
+def data_set(name):
+    return pd.read_csv(REFERENCE / "wide.csv") if name == "wide" else penreg.load_data(name)
+
+
+def fit_case(case, **changes):
+    arguments = case["args"] | changes
+    if "family" not in arguments:
+        return penreg.penlm(case["formula"], data_set(case["data"]), **arguments)
+    arguments["family"] = FAMILY_OBJECTS.get(arguments["family"], arguments["family"])
+    return penreg.penglm(case["formula"], data_set(case["data"]), **arguments)
+
+
+def close(actual, expected, rtol=1e-7, atol=0.0):
+    np.testing.assert_allclose(np.asarray(actual, float), np.asarray(expected, float), rtol, atol, equal_nan=False)
+
+
+def refuses(pattern):
+    return pytest.raises(penreg.PenregError, match=pattern)
+
+
+def warns(pattern):
+    return pytest.warns(penreg.PenregWarning, match=pattern)
+
+
+def simulate(n, p, family="gaussian", seed=0, rho=0.5):
+    random = np.random.default_rng(seed)
+    x = np.sqrt(1 - rho) * random.standard_normal((n, p)) + np.sqrt(rho) * random.standard_normal((n, 1))
+    eta = x[:, :4] @ np.array([1.0, -1.0, 0.5, -0.5])[:p]
+    y = {
+        "gaussian": eta + random.standard_normal(n),
+        "huber": eta + 0.3 * random.standard_cauchy(n),
+        "binomial": np.append([0, 1], (random.random(n) < expit(eta))[2:]),
+        "poisson": np.append(1, random.poisson(np.exp(eta / 2))[1:]),
+        "multinomial": np.append([0, 1, 2], np.digitize(eta + random.standard_normal(n), [-0.7, 0.7])[3:]),
+        "mgaussian": np.column_stack([eta, x[:, 0]]) + random.standard_normal((n, 2)),
+        "cox": np.column_stack([random.exponential(np.exp(-eta)), np.append(1, random.random(n - 1) < 0.7)]),
+    }[family]
+    return x * random.uniform(0.5, 3, p) + random.uniform(-2, 2, p), y
+
+
+def model_arguments(family, c=1.0):
+    return {"loss": "huber", "huber_c": c} if family == "huber" else {"family": family}
+
+
+def score(family, y, eta, w, c):
+    """Minus each row's derivative of the loss, as a matrix with a column for each response."""
+    if family == "cox":  # without ties
+        risk = w * np.exp(eta[:, 0] - eta.max())
+        at_risk = y[:, :1] <= y[:, 0]
+        return (y[:, 1] - risk / w * ((w * y[:, 1] / (at_risk @ risk)) @ at_risk))[:, None]
+    if family == "multinomial":
+        return np.eye(eta.shape[1])[y] - softmax(eta, axis=1)
+    mean = {"binomial": expit, "poisson": np.exp}.get(family, lambda each: each)(eta)
+    residual = y.reshape(len(y), -1) - mean
+    return np.clip(residual, -c, c) if family == "huber" else residual
+
+
+def violation(fit, x, y, family="gaussian", weights=None, factors=1.0, lower=-np.inf, upper=np.inf, c=1.0):
+    """The worst distance to the subdifferential along a path on the mean scale, as a share of lambda."""
+    w = np.ones(len(x)) if weights is None else weights
+    w = w / w.sum()
+    centred = x - w @ x
+    sd = np.sqrt(w @ centred**2)[:, None]
+    factors = (np.ones(x.shape[1]) * factors)[:, None]
+    factors, worst = factors / factors.mean(), 0.0
+    for lambda_ in fit.lambdas:
+        table = fit.coef(lambda_).to_numpy().reshape(x.shape[1] + (family != "cox"), -1)
+        intercept, b = (0, table) if family == "cox" else (table[0], table[1:])
+        residual = w[:, None] * score(family, y, intercept + x @ b, w, c)
+        pull = centred.T @ residual / sd - lambda_ * (1 - fit.alpha) * factors * b * sd
+        threshold = lambda_ * fit.alpha * factors
+        if family == "mgaussian":
+            norms = np.linalg.norm(b, axis=1, keepdims=True)
+            distance = np.linalg.norm(pull - threshold * b / np.maximum(norms, 1e-300), axis=1, keepdims=True)
+            distance -= threshold * (norms == 0)
+        else:
+            up = (pull - np.where(b >= 0, threshold, -threshold)) * (b < upper - 1e-12)
+            down = (np.where(b > 0, threshold, -threshold) - pull) * (b > lower + 1e-12)
+            distance = np.maximum(up, down)
+        worst = max(worst, distance.max() / lambda_, np.abs(residual.sum(axis=0)).max() / lambda_)
+    return worst
