@@ -22,8 +22,19 @@ from penreg.io.read import read_data
 from penreg.results.fit import CV, Fit
 
 __all__ = [
-    "CV", "ConvergenceWarning", "Fit", "PenregError", "PenregWarning", "fit_matrix", "load", "load_data",
-    "model_matrix", "penglm", "penlm", "read_data", "scale",
+    "CV",
+    "ConvergenceWarning",
+    "Fit",
+    "PenregError",
+    "PenregWarning",
+    "fit_matrix",
+    "load",
+    "load_data",
+    "model_matrix",
+    "penglm",
+    "penlm",
+    "read_data",
+    "scale",
 ]
 _ON_DEMAND = ("simulate", "sklearn")
 

@@ -73,12 +73,31 @@ def _fit_formula(name: str, arguments: dict[str, Any]) -> Fit:
 @checked
 @_with_shared_parameters
 def penlm(
-    formula: str, data: Any, penalty: str = "auto", *, loss: str = "squared", huber_c: float | None = None,
-    alpha: float | None = None, lambda_: Any = None, nlambda: int | None = None, lambda_min_ratio: float | None = None,
-    dfmax: int | None = None, lambda_scale: str = "glmnet", lambda1: float | None = None, lambda2: float | None = None,
-    weights: Any = None, offset: Any = None, standardize: bool = True, penalty_factor: Any = 1, lower_limits: Any = None,
-    upper_limits: Any = None, contrasts: str = "treatment", na_action: str = "omit", solver: str = "auto",
-    control: Mapping[str, Any] | None = None, tol: float = 1e-6,
+    formula: str,
+    data: Any,
+    penalty: str = "auto",
+    *,
+    loss: str = "squared",
+    huber_c: float | None = None,
+    alpha: float | None = None,
+    lambda_: Any = None,
+    nlambda: int | None = None,
+    lambda_min_ratio: float | None = None,
+    dfmax: int | None = None,
+    lambda_scale: str = "glmnet",
+    lambda1: float | None = None,
+    lambda2: float | None = None,
+    weights: Any = None,
+    offset: Any = None,
+    standardize: bool = True,
+    penalty_factor: Any = 1,
+    lower_limits: Any = None,
+    upper_limits: Any = None,
+    contrasts: str = "treatment",
+    na_action: str = "omit",
+    solver: str = "auto",
+    control: Mapping[str, Any] | None = None,
+    tol: float = 1e-6,
 ) -> Fit:
     """Fit a penalised linear model along a path of lambdas.
 
@@ -112,12 +131,31 @@ def penlm(
 @checked
 @_with_shared_parameters
 def penglm(
-    formula: str, data: Any, family: Any = "gaussian", penalty: str = "auto", *, cox_ties: str = "efron",
-    alpha: float | None = None, lambda_: Any = None, nlambda: int | None = None, lambda_min_ratio: float | None = None,
-    dfmax: int | None = None, lambda_scale: str = "glmnet", lambda1: float | None = None, lambda2: float | None = None,
-    weights: Any = None, offset: Any = None, standardize: bool = True, penalty_factor: Any = 1, lower_limits: Any = None,
-    upper_limits: Any = None, contrasts: str = "treatment", na_action: str = "omit", solver: str = "auto",
-    control: Mapping[str, Any] | None = None, tol: float = 1e-6,
+    formula: str,
+    data: Any,
+    family: Any = "gaussian",
+    penalty: str = "auto",
+    *,
+    cox_ties: str = "efron",
+    alpha: float | None = None,
+    lambda_: Any = None,
+    nlambda: int | None = None,
+    lambda_min_ratio: float | None = None,
+    dfmax: int | None = None,
+    lambda_scale: str = "glmnet",
+    lambda1: float | None = None,
+    lambda2: float | None = None,
+    weights: Any = None,
+    offset: Any = None,
+    standardize: bool = True,
+    penalty_factor: Any = 1,
+    lower_limits: Any = None,
+    upper_limits: Any = None,
+    contrasts: str = "treatment",
+    na_action: str = "omit",
+    solver: str = "auto",
+    control: Mapping[str, Any] | None = None,
+    tol: float = 1e-6,
 ) -> Fit:
     """Fit a penalised generalised linear model, Cox model or linear classifier along a path of lambdas.
 
@@ -150,13 +188,35 @@ def penglm(
 @checked
 @_with_shared_parameters
 def fit_matrix(
-    x: Any, y: Any, family: Any = "gaussian", penalty: str = "auto", *, intercept: bool = True, terms: Any = None,
-    loss: str = "squared", huber_c: float | None = None, cox_ties: str = "efron",
-    alpha: float | None = None, lambda_: Any = None, nlambda: int | None = None, lambda_min_ratio: float | None = None,
-    dfmax: int | None = None, lambda_scale: str = "glmnet", lambda1: float | None = None, lambda2: float | None = None,
-    weights: Any = None, offset: Any = None, standardize: bool = True, penalty_factor: Any = 1, lower_limits: Any = None,
-    upper_limits: Any = None, contrasts: str = "treatment", na_action: str = "omit", solver: str = "auto",
-    control: Mapping[str, Any] | None = None, tol: float = 1e-6,
+    x: Any,
+    y: Any,
+    family: Any = "gaussian",
+    penalty: str = "auto",
+    *,
+    intercept: bool = True,
+    terms: Any = None,
+    loss: str = "squared",
+    huber_c: float | None = None,
+    cox_ties: str = "efron",
+    alpha: float | None = None,
+    lambda_: Any = None,
+    nlambda: int | None = None,
+    lambda_min_ratio: float | None = None,
+    dfmax: int | None = None,
+    lambda_scale: str = "glmnet",
+    lambda1: float | None = None,
+    lambda2: float | None = None,
+    weights: Any = None,
+    offset: Any = None,
+    standardize: bool = True,
+    penalty_factor: Any = 1,
+    lower_limits: Any = None,
+    upper_limits: Any = None,
+    contrasts: str = "treatment",
+    na_action: str = "omit",
+    solver: str = "auto",
+    control: Mapping[str, Any] | None = None,
+    tol: float = 1e-6,
 ) -> Fit:
     """Fit a penalised model to a matrix, as glmnet does.
 
@@ -213,7 +273,9 @@ def model_matrix(formula: str, data: Any, contrasts: str = "treatment") -> pd.Da
     ['(Intercept)', 'raceother', 'racewhite', 'I(age^2)']
     """
     table, context = as_table(data), Context()
-    specification = Specification(formula, list(table.columns), one_of("contrasts", contrasts, ("treatment", "sum", "onehot")))
+    specification = Specification(
+        formula, list(table.columns), one_of("contrasts", contrasts, ("treatment", "sum", "onehot"))
+    )
     frame = specification.frame(Evaluator(table, context, "learn", caller_scope()), {})
     check_rows(len(frame.rows), frame.gaps, "omit")
     if frame.gaps:
@@ -221,7 +283,9 @@ def model_matrix(formula: str, data: Any, contrasts: str = "treatment") -> pd.Da
     recipe = specification.recipe(frame, context, drop_levels=False)
     transposed = design_matrix(recipe, frame, allow_sparse=False)
     values = np.vstack([np.ones((int(recipe.intercept), len(frame.rows))), transposed]).T
-    return pd.DataFrame(values, table.index[frame.rows], [INTERCEPT] * recipe.intercept + recipe.names, copy=False)
+    return pd.DataFrame(
+        values, table.index[frame.rows], [INTERCEPT] * recipe.intercept + recipe.names, copy=False
+    )
 
 
 def scale(data: Any) -> Any:

@@ -39,9 +39,13 @@ class _Estimator(BaseEstimator):
 
     def _fit(self, x: Any, y: Array, sample_weight: Any, **model: Any) -> tuple[Array, Array]:
         weights = _check_sample_weight(sample_weight, x, dtype=np.float64, ensure_non_negative=True)
-        shared = {name: getattr(self, name) for name in ("penalty", "alpha", "lambda_scale", "standardize", "tol")}
+        shared = {
+            name: getattr(self, name) for name in ("penalty", "alpha", "lambda_scale", "standardize", "tol")
+        }
         given = None if self.lambda_ is None else number("lambda_", self.lambda_)
-        fit = fit_matrix(x, y, intercept=self.fit_intercept, lambda_=given, weights=weights, **shared, **model)
+        fit = fit_matrix(
+            x, y, intercept=self.fit_intercept, lambda_=given, weights=weights, **shared, **model
+        )
         if len(fit.lambdas) > 1:
             # Identical rows stay in one fold, so that a weight of 2 means the same as a repeated row.
             groups = _distinct_rows(x, y, weights)
@@ -88,16 +92,29 @@ class PenregRegressor(RegressorMixin, _Estimator):
     """
 
     def __init__(
-        self, penalty: str = "auto", *, alpha: float | None = None, lambda_: float | None = None,
-        loss: str = "squared", huber_c: float | None = None, lambda_scale: str = "glmnet", standardize: bool = True,
-        fit_intercept: bool = True, s: str = "lambda.1se", nfolds: int = 10, type_measure: str | None = None,
-        seed: int | None = 0, tol: float = 1e-6,
+        self,
+        penalty: str = "auto",
+        *,
+        alpha: float | None = None,
+        lambda_: float | None = None,
+        loss: str = "squared",
+        huber_c: float | None = None,
+        lambda_scale: str = "glmnet",
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        s: str = "lambda.1se",
+        nfolds: int = 10,
+        type_measure: str | None = None,
+        seed: int | None = 0,
+        tol: float = 1e-6,
     ) -> None:
         self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to the rows of `X`, and return the estimator."""
-        X, y = validate_data(self, X, y, accept_sparse=["csr", "csc"], dtype=np.float64, y_numeric=True, ensure_min_samples=2)
+        X, y = validate_data(
+            self, X, y, accept_sparse=["csr", "csc"], dtype=np.float64, y_numeric=True, ensure_min_samples=2
+        )
         slopes, intercepts = self._fit(X, y, sample_weight, loss=self.loss, huber_c=self.huber_c)
         self.coef_, self.intercept_ = slopes[0], float(intercepts[0])
         return self
@@ -122,9 +139,19 @@ class PenregClassifier(ClassifierMixin, _Estimator):
     """
 
     def __init__(
-        self, penalty: str = "auto", *, alpha: float | None = None, lambda_: float | None = None,
-        lambda_scale: str = "glmnet", standardize: bool = True, fit_intercept: bool = True, s: str = "lambda.1se",
-        nfolds: int = 10, type_measure: str | None = None, seed: int | None = 0, tol: float = 1e-6,
+        self,
+        penalty: str = "auto",
+        *,
+        alpha: float | None = None,
+        lambda_: float | None = None,
+        lambda_scale: str = "glmnet",
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        s: str = "lambda.1se",
+        nfolds: int = 10,
+        type_measure: str | None = None,
+        seed: int | None = 0,
+        tol: float = 1e-6,
     ) -> None:
         self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 

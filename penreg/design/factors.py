@@ -9,7 +9,15 @@ import pandas as pd
 from penreg.design.bases import is_true
 from penreg.design.memory import Call
 from penreg.design.values import (
-    Factor, Logical, Value, as_factor, from_text, label, missing, numeric, to_python,
+    Factor,
+    Logical,
+    Value,
+    as_factor,
+    from_text,
+    label,
+    missing,
+    numeric,
+    to_python,
 )  # fmt: skip
 from penreg.errors import PenregError, listing, whole
 
@@ -42,7 +50,9 @@ def _among(call: Call, x: Factor, levels: list[Any], strict: bool) -> Factor:
     result = x.recoded(levels)
     lost = np.unique(x.codes[missing(result) & ~missing(x)])
     if strict and len(lost):
-        raise PenregError(f"the level {listing(x.labels[code] for code in lost)} was not in the training rows")
+        raise PenregError(
+            f"the level {listing(x.labels[code] for code in lost)} was not in the training rows"
+        )
     return result
 
 

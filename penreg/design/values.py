@@ -76,7 +76,11 @@ def _english_order(text: str) -> tuple[str, str, str]:
     """Letters first, then accents, then case with lower before upper. Punctuation precedes digits."""
     spelled = unicodedata.normalize("NFD", text.casefold())
     bare = spelled if spelled.isascii() else "".join(c for c in spelled if not unicodedata.combining(c))
-    return bare.translate(_COLLATION), spelled.replace("\u0300", "\u0302").replace("\u0301", "\u0300"), text.swapcase()
+    return (
+        bare.translate(_COLLATION),
+        spelled.replace("\u0300", "\u0302").replace("\u0301", "\u0300"),
+        text.swapcase(),
+    )
 
 
 def from_text(entries: Any, name: str) -> Factor:
@@ -107,22 +111,32 @@ def from_column(column: pd.Series, name: str) -> Value:
         dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         check_level_count(name, len(dtype.categories))
-        return Factor(column.cat.codes.to_numpy(int), tuple(map(plain, dtype.categories)), bool(dtype.ordered))
+        return Factor(
+            column.cat.codes.to_numpy(int), tuple(map(plain, dtype.categories)), bool(dtype.ordered)
+        )
     if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
         return column.to_numpy(float)
     kind = dtype.kind
     if kind in "OU":
         held = pd.api.types.infer_dtype(column, skipna=True)
         kinds = {"boolean": "b", "date": "M", "datetime": "M", "timedelta": "m", "complex": "c", "empty": "f"}
-        kind = (kinds | dict.fromkeys(["integer", "floating", "mixed-integer-float", "decimal"], "f")).get(held, "O")
+        kind = (kinds | dict.fromkeys(["integer", "floating", "mixed-integer-float", "decimal"], "f")).get(
+            held, "O"
+        )
     if kind in "iufb":
         numbers = column.to_numpy(float, na_value=np.nan)
         return Logical(numbers) if kind == "b" else numbers
     if kind in "Mm":  # days, as R counts a Date
-        span = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC") if kind == "M" else pd.to_timedelta(column)
+        span = (
+            pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
+            if kind == "M"
+            else pd.to_timedelta(column)
+        )
         return (span / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
     if kind == "c" or not all(pd.api.types.is_scalar(entry) for entry in column.iloc[:20]):
-        raise PenregError(f"{name!r} holds neither real numbers, logicals, dates nor text. Convert it to one.")
+        raise PenregError(
+            f"{name!r} holds neither real numbers, logicals, dates nor text. Convert it to one."
+        )
     return from_text(column, name)
 
 
@@ -141,11 +155,15 @@ def to_python(value: Value | None) -> Any:
         return [value.levels[code] if code >= 0 else None for code in value.codes]
     if isinstance(value, Logical):
         return [None if np.isnan(entry) else bool(entry) for entry in value.values]
-    return value.values.T.tolist() if isinstance(value, Columns) else None if value is None else value.tolist()
+    return (
+        value.values.T.tolist() if isinstance(value, Columns) else None if value is None else value.tolist()
+    )
 
 
 def entries(value: Value) -> Array:
-    return value.codes if isinstance(value, Factor) else value if isinstance(value, np.ndarray) else value.values
+    return (
+        value.codes if isinstance(value, Factor) else value if isinstance(value, np.ndarray) else value.values
+    )
 
 
 def length(value: Value) -> int:
@@ -189,7 +207,9 @@ def as_factor(value: Value) -> Factor:
     return Factor(codes, tuple(levels)).recoded(list(distinct.values()))
 
 
-_NUMBER_LIKE = re.compile(r"[\s'(<>=]*[-+−]?[$€£]?\s*[-+]?[.,]?\d[\d\s.,'’_]*([eE][-+]?\d+)?\s*([%$€£)-]|\s[^\W\d][\w/]{0,7})?\s*")
+_NUMBER_LIKE = re.compile(
+    r"[\s'(<>=]*[-+−]?[$€£]?\s*[-+]?[.,]?\d[\d\s.,'’_]*([eE][-+]?\d+)?\s*([%$€£)-]|\s[^\W\d][\w/]{0,7})?\s*"
+)
 _DATE_LIKE = re.compile(r"\s*\d{1,4}([-/.])(\d{1,2}|[^\W\d]{3,9})\1\d{1,4}([ T][\d:.+Z]+)?\s*")
 _DECIMAL_COMMA = re.compile(r"\s*[-+]?\d*,\d+\s*")
 
@@ -197,7 +217,9 @@ _DECIMAL_COMMA = re.compile(r"\s*[-+]?\d*,\d+\s*")
 def _mostly(pattern: re.Pattern[str], factor: Factor) -> list[str]:
     """The levels that match, if they make up most of the rows or most of the levels."""
     matches = np.array([bool(pattern.fullmatch(level)) for level in factor.labels] + [False])
-    common = matches[factor.codes].sum() > (factor.codes >= 0).sum() / 2 or matches.sum() > max(len(matches) / 2, 2)
+    common = matches[factor.codes].sum() > (factor.codes >= 0).sum() / 2 or matches.sum() > max(
+        len(matches) / 2, 2
+    )
     return [level for level, found in zip(factor.labels, matches) if found] if common else []
 
 

@@ -35,7 +35,9 @@ def picture(description: str, *panels: Callable[[Any], Any]) -> str:
 
 def page(title: str, sections: Sequence[tuple[str, str]]) -> str:
     """`sections` are headings with their HTML."""
-    body = "\n".join(f"<section><h2>{html.escape(heading)}</h2>\n{content}</section>" for heading, content in sections)
+    body = "\n".join(
+        f"<section><h2>{html.escape(heading)}</h2>\n{content}</section>" for heading, content in sections
+    )
     return (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'

@@ -43,12 +43,20 @@ class _Reader:
         table = as_table(partition)
         given, positive = row_arguments(self.arguments, table, table.index, len(table))
         chosen = table if positive is None else table.iloc[positive]
-        return chosen, {name: take(value, positive) for name, value in given.items()}, len(table) - len(chosen)
+        return (
+            chosen,
+            {name: take(value, positive) for name, value in given.items()},
+            len(table) - len(chosen),
+        )
 
     def learn(self, partition: pd.DataFrame) -> tuple[Frame, pd.DataFrame, int]:
         table, given, weightless = self._table(partition)
         evaluator = Evaluator(table, self.context, "partition", self.scope)
-        return self.specification.frame(evaluator, given), table[list(evaluator.columns.keys() & set(table))], weightless
+        return (
+            self.specification.frame(evaluator, given),
+            table[list(evaluator.columns.keys() & set(table))],
+            weightless,
+        )
 
     def survey(self, partition: pd.DataFrame) -> tuple[pd.DataFrame, int, int, int, dict[str, int]]:
         """One complete row for each level of each factor, which is all that fixing the levels needs; and counts."""
@@ -57,8 +65,14 @@ class _Reader:
         for value in [*frame.variables, frame.response]:
             if isinstance(value, Factor | Logical):
                 witnesses.append(np.unique(as_factor(value).codes, return_index=True)[1])
-            elif value is frame.response and isinstance(value, np.ndarray) and isinstance(self.loss, Classifier):
-                witnesses.append(np.unique(value, return_index=True)[1][np.r_[: _MANY_CLASSES, -1][: len(np.unique(value))]])
+            elif (
+                value is frame.response
+                and isinstance(value, np.ndarray)
+                and isinstance(self.loss, Classifier)
+            ):
+                witnesses.append(
+                    np.unique(value, return_index=True)[1][np.r_[:_MANY_CLASSES, -1][: len(np.unique(value))]]
+                )
         sample = table.iloc[frame.rows[np.unique(np.concatenate(witnesses))]]
         return sample, len(partition), len(frame.rows), weightless, frame.gaps
 
@@ -68,7 +82,11 @@ class _Reader:
         frame = replay(self.recipe, table, given, ("response",))
         if not len(frame.rows) or frame.response is None:
             return table, frame, None
-        return table, frame, bound_loss(self.loss, frame.response, self.specification.response_label, given, frame.rows)
+        return (
+            table,
+            frame,
+            bound_loss(self.loss, frame.response, self.specification.response_label, given, frame.rows),
+        )
 
     def problem(self, partition: pd.DataFrame) -> Problem | None:
         _, frame, loss = self._read(partition)
@@ -106,13 +124,22 @@ def from_partitions(call: Call, loss: Loss) -> Source:
 
     arguments, table = call.arguments, call.data
     if not loss.streams:
-        raise PenregError(f"A Dask table can be fitted for the gaussian, binomial and poisson families, not for {loss.title}.")
+        raise PenregError(
+            f"A Dask table can be fitted for the gaussian, binomial and poisson families, not for {loss.title}."
+        )
     if not all(isinstance(arguments[name], str | None) for name in ("weights", "offset")):
         raise PenregError("With a Dask table, give weights and offset as the names of columns.")
     if arguments["penalty"] == "group" and (not loss.quadratic or arguments["solver"] == "sgd"):
         raise PenregError('With a Dask table, penalty="group" needs the squared loss and the default solver.')
-    specification, context = specify(call, map(str, table.columns), loss), Context(functions=dict(call.functions))
-    mentioned = {node.value.split(".")[0] for node in walk(parse(specification.formula)) if node.kind in ("name", "call")}
+    specification, context = (
+        specify(call, map(str, table.columns), loss),
+        Context(functions=dict(call.functions)),
+    )
+    mentioned = {
+        node.value.split(".")[0]
+        for node in walk(parse(specification.formula))
+        if node.kind in ("name", "call")
+    }
     wanted = [name for name in (mentioned - set(table.columns)) | {"__name__"} if name in call.scope]
     row_names = {name: arguments[name] for name in ("weights", "offset")}
     reader = _Reader(specification, context, row_names, loss, {name: call.scope[name] for name in wanted})
@@ -135,4 +162,12 @@ def from_partitions(call: Call, loss: Loss) -> Source:
     data = Partitioned(parts, loss, recipe.intercept, with_moments=loss.quadratic and not streaming)
     rows = Rows(sum(given), np.empty(0, int), column=_Column(reader, partitions))
     call = replace(call, scope=context.constants, functions=context.functions)
-    return Source(recipe, data, rows, call, specification.response_label, missing, sum(weightless) + sum(complete) - data.n)
+    return Source(
+        recipe,
+        data,
+        rows,
+        call,
+        specification.response_label,
+        missing,
+        sum(weightless) + sum(complete) - data.n,
+    )

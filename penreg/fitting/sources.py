@@ -36,10 +36,14 @@ class Source:
     weightless: int
 
 
-def row_arguments(arguments: Mapping[str, Any], table: Any, index: pd.Index | None, n: int) -> tuple[dict[str, Value], Array | None]:
+def row_arguments(
+    arguments: Mapping[str, Any], table: Any, index: pd.Index | None, n: int
+) -> tuple[dict[str, Value], Array | None]:
     """Weights and offset at full length, and the rows whose weight is not zero (None for all)."""
     names = (name for name in ("weights", "offset") if arguments[name] is not None)
-    given: dict[str, Value] = {name: inputs.row_numbers(name, arguments[name], table, index, n) for name in names}
+    given: dict[str, Value] = {
+        name: inputs.row_numbers(name, arguments[name], table, index, n) for name in names
+    }
     weights = given.get("weights")
     return given, None if weights is None or numeric(weights).all() else np.flatnonzero(numeric(weights))
 
@@ -50,7 +54,12 @@ def _check_weights(positive: Array | None) -> None:
 
 
 def bound_loss(
-    loss: Loss, response: Value, name: str, given: Mapping[str, Value], rows: Array, strata: Factor | None = None
+    loss: Loss,
+    response: Value,
+    name: str,
+    given: Mapping[str, Value],
+    rows: Array,
+    strata: Factor | None = None,
 ) -> Loss:
     weights = numeric(given["weights"])[rows] if "weights" in given else np.ones(len(rows))
     return loss.read(inputs.as_response(response, name, loss, strata), weights)
@@ -85,16 +94,28 @@ def from_table(call: Call, loss: Loss) -> Source:
         frame = specification.frame(evaluator, {name: take(value, positive) for name, value in given.items()})
         check_rows(len(frame.rows), frame.gaps, call.arguments["na_action"])
         assert frame.response is not None
-        bound = bound_loss(loss, frame.response, specification.response_label, given, frame.rows, frame.strata)
+        bound = bound_loss(
+            loss, frame.response, specification.response_label, given, frame.rows, frame.strata
+        )
         if bound.weights.all():
             break
         # Rows without a trial have no weight either.
-        positive = np.setdiff1d(np.arange(len(table)) if positive is None else positive, frame.rows[bound.weights == 0])
+        positive = np.setdiff1d(
+            np.arange(len(table)) if positive is None else positive, frame.rows[bound.weights == 0]
+        )
         _check_weights(positive)
     recipe = specification.recipe(frame, context)
     kept = replace(call, data=table, scope=context.constants | frame.vectors, functions=context.functions)
     rows = Rows(len(table), frame.rows, table.index, table)
-    return Source(recipe, frame_problem(recipe, frame, bound), rows, kept, specification.response_label, frame.gaps, len(table) - evaluator.n)
+    return Source(
+        recipe,
+        frame_problem(recipe, frame, bound),
+        rows,
+        kept,
+        specification.response_label,
+        frame.gaps,
+        len(table) - evaluator.n,
+    )
 
 
 @dataclass(frozen=True)
@@ -113,7 +134,11 @@ class _Original:
         if self.others is not None:
             everything = np.arange(len(self.used) + self.others.shape[0])
             order = np.argsort(np.concatenate([self.used, np.delete(everything, self.used)]))
-            matrix = (sp.vstack([matrix, self.others], "csr") if sp.issparse(matrix) else np.vstack([matrix, self.others]))[order]
+            matrix = (
+                sp.vstack([matrix, self.others], "csr")
+                if sp.issparse(matrix)
+                else np.vstack([matrix, self.others])
+            )[order]
         if self.beside is None:
             return matrix
         return pd.DataFrame(matrix, self.index, self.layout.names).assign(**self.beside)
@@ -124,17 +149,28 @@ def _matrix_layout(call: Call, matrix: Any, names: list[str] | None) -> MatrixLa
     if terms is not None and (np.ndim(terms) != 1 or len(terms) != p):
         raise PenregError(f"terms must have a label for each of the {p:,} columns.")
     if names is not None and len(set(names)) < p:
-        raise PenregError(f"x has several columns named {listing({n for n in names if names.count(n) > 1})}. Rename them.")
+        raise PenregError(
+            f"x has several columns named {listing({n for n in names if names.count(n) > 1})}. Rename them."
+        )
     if call.arguments["contrasts"] != "treatment":
         raise PenregError("contrasts applies to the factors of a formula, and fit_matrix has none.")
-    return MatrixLayout(p, names, None if terms is None else list(map(str, terms)), flag("intercept", call.arguments["intercept"]))
+    return MatrixLayout(
+        p,
+        names,
+        None if terms is None else list(map(str, terms)),
+        flag("intercept", call.arguments["intercept"]),
+    )
 
 
 def from_matrix(call: Call, loss: Loss) -> Source:
     arguments, names, index, beside = call.arguments, None, None, None
     matrix, table = inputs.as_matrix(call.data, "x")
     if table is not None:
-        named = [each for each in map(arguments.get, ("y", "weights", "offset")) if isinstance(each, str) and each in table]
+        named = [
+            each
+            for each in map(arguments.get, ("y", "weights", "offset"))
+            if isinstance(each, str) and each in table
+        ]
         predictors, index, beside = table.drop(columns=named), table.index, table[named]
         matrix, names = inputs.table_numbers(predictors), list(predictors.columns)
     n, layout, y = matrix.shape[0], _matrix_layout(call, matrix, names), arguments["y"]

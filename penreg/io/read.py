@@ -24,8 +24,14 @@ _SEPARATORS = ("\t", ";", ",", "|", " ")
 
 @checked
 def read_data(
-    path: Any, *, sheet: str | int | None = None, name: str | None = None, sep: str | None = None,
-    decimal: str | None = None, encoding: str | None = None, skip: int | None = None,
+    path: Any,
+    *,
+    sheet: str | int | None = None,
+    name: str | None = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    skip: int | None = None,
     na_values: Sequence[str] | str = (),
 ) -> pd.DataFrame:
     """Read a CSV, TSV or whitespace table, an Excel sheet, a Parquet file, or an .rds or .RData file.
@@ -71,7 +77,9 @@ def read_data(
         if kind in (".rds", ".rdata", ".rda"):
             return _read_r(file, name)
         if file.stat().st_size > LARGEST_TEXT:
-            raise PenregError(f"{source} is larger than the limit of 500 MB. Read it with pandas or Dask, or use Parquet.")
+            raise PenregError(
+                f"{source} is larger than the limit of 500 MB. Read it with pandas or Dask, or use Parquet."
+            )
         if kind in (".xlsx", ".xlsm", ".xls", ".ods"):
             grid, likely = _sheet_cells(file, sheet, decimal or "."), None
         else:
@@ -79,7 +87,9 @@ def read_data(
     except (PenregError, ImportError):
         raise
     except Exception as error:  # each reader has errors of its own
-        raise PenregError(f"{source} cannot be read as {kind or 'text'}: {error}. Check its format.") from error
+        raise PenregError(
+            f"{source} cannot be read as {kind or 'text'}: {error}. Check its format."
+        ) from error
     return table_from_cells(grid, source, skip, decimal, likely, missing)
 
 
@@ -99,22 +109,40 @@ def _regularity(text: str, sep: str, skip: int) -> float:
     counts = Counter(widths)
     width = max(counts, key=lambda each: (counts[each], each), default=0)
     # Decimal commas split a one-column file into two regular fields, but not its header.
-    if width < 2 or (sep == "," and width == 2 and all(cell.strip().lstrip("-").isdigit() for cell in next(row for row in itertools.islice(_rows(text, sep), skip, None) if len(row) == 2))):
+    if width < 2 or (
+        sep == ","
+        and width == 2
+        and all(
+            cell.strip().lstrip("-").isdigit()
+            for cell in next(row for row in itertools.islice(_rows(text, sep), skip, None) if len(row) == 2)
+        )
+    ):
         return 0
     return (counts[width] + (width > 2) * min(counts[width - 1], 1) / 2) / len(widths)
 
 
-def _text_cells(file: Path, sep: str | None, encoding: str | None, skip: int) -> tuple[list[list[str]], str | None]:
+def _text_cells(
+    file: Path, sep: str | None, encoding: str | None, skip: int
+) -> tuple[list[list[str]], str | None]:
     from charset_normalizer import from_bytes
 
     raw = file.read_bytes()
-    decoded = raw.decode(encoding) if encoding else from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    decoded = (
+        raw.decode(encoding)
+        if encoding
+        else from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    )
     if decoded is None or "\0" in (text := str(decoded).removeprefix("\ufeff")):
-        raise PenregError(f"{file.name!r} is not text in UTF-8, UTF-16 or Windows-1252. Pass encoding=, or check its extension.")
+        raise PenregError(
+            f"{file.name!r} is not text in UTF-8, UTF-16 or Windows-1252. Pass encoding=, or check its extension."
+        )
     if sep is None:
         scores = {each: _regularity(text[: 2**21], each, skip) for each in _SEPARATORS}
         # A rarer separator that fits wins, since commas and spaces also occur inside cells.
-        sep = next((each for each, score in scores.items() if score > 0.4 and score >= 0.7 * max(scores.values())), "\t")
+        sep = next(
+            (each for each, score in scores.items() if score > 0.4 and score >= 0.7 * max(scores.values())),
+            "\t",
+        )
     grid = [[cell.strip() for cell in row] for row in _rows(text, sep)]
     return grid, {",": ".", ";": ","}.get(sep)
 
@@ -131,7 +159,11 @@ def _sheet_cells(file: Path, sheet: str | int | None, decimal: str) -> list[list
     with calamine.CalamineWorkbook.from_path(file) as book:
         names = book.sheet_names
         if sheet is None:
-            shown = [each.name for each in book.sheets_metadata if each.visible == calamine.SheetVisibleEnum.Visible]
+            shown = [
+                each.name
+                for each in book.sheets_metadata
+                if each.visible == calamine.SheetVisibleEnum.Visible
+            ]
             sheets = {name: book.get_sheet_by_name(name) for name in shown}
             tables = [name for name in shown if sheets[name].height > 1] or names[:1]
             if len(tables) > 1:
@@ -140,14 +172,24 @@ def _sheet_cells(file: Path, sheet: str | int | None, decimal: str) -> list[list
         chosen = sheet if isinstance(sheet, str) else names[whole("sheet", sheet, 0, len(names) - 1)]
         if chosen not in names:
             raise PenregError(f"{file.name!r} has no sheet {chosen!r}. {suggest(chosen, names)}")
-        return [[_cell_text(cell, decimal) for cell in row] for row in book.get_sheet_by_name(chosen).to_python(skip_empty_area=False)]
+        return [
+            [_cell_text(cell, decimal) for cell in row]
+            for row in book.get_sheet_by_name(chosen).to_python(skip_empty_area=False)
+        ]
 
 
 def _read_r(file: Path, name: str | None) -> pd.DataFrame:
     rdata = require("rdata", "io")
     times = {"Date": "D", "POSIXct": "s"}
-    classes = {kind: lambda values, _, unit=unit: pd.to_datetime(pd.array(values, "Float64").to_numpy(float, na_value=float("nan")), unit=unit) for kind, unit in times.items()}
-    with warnings.catch_warnings(action="ignore"):  # it warns of each R class that it passes over, such as tibbles
+    classes = {
+        kind: lambda values, _, unit=unit: pd.to_datetime(
+            pd.array(values, "Float64").to_numpy(float, na_value=float("nan")), unit=unit
+        )
+        for kind, unit in times.items()
+    }
+    with warnings.catch_warnings(
+        action="ignore"
+    ):  # it warns of each R class that it passes over, such as tibbles
         reader = rdata.read_rds if file.suffix.lower() == ".rds" else rdata.read_rda
         content = reader(file, constructor_dict={**rdata.conversion.DEFAULT_CLASS_MAP, **classes})
     objects = content if isinstance(content, dict) else {file.stem: content}

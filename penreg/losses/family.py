@@ -20,7 +20,9 @@ _LINKS = (
 )
 
 
-def _described(thing: Any, known: tuple[str, ...], parameters: dict[str, str]) -> tuple[str, dict[str, float]]:
+def _described(
+    thing: Any, known: tuple[str, ...], parameters: dict[str, str]
+) -> tuple[str, dict[str, float]]:
     kind = type(thing)
     name = {name.lower(): name for name in known}.get(kind.__name__.lower().replace("_", ""))
     if name is None or not kind.__module__.startswith("statsmodels."):

@@ -33,7 +33,9 @@ def coefficient_array(model: Model, path: Path, standardized: bool = False) -> A
 
 
 def coef(model: Model, choice: Choice, standardized: bool = False) -> Any:
-    return choice.frame(coefficient_array(model, choice.path, standardized), pd.Index(row_names(model)), model.loss.labels)
+    return choice.frame(
+        coefficient_array(model, choice.path, standardized), pd.Index(row_names(model)), model.loss.labels
+    )
 
 
 def selected(model: Model, choice: Choice) -> Any:
@@ -50,7 +52,9 @@ def tidy(model: Model) -> pd.DataFrame:
     names = np.array([INTERCEPT] * first + [model.layout.names[j] for j in path.support], object)
     columns = {"term": names[place], "step": step + 1, "estimate": values[step, response, place]}
     columns |= {"lambda_": path.lambdas[step], "dev_ratio": path.dev_ratio[step]}
-    return pd.DataFrame(columns | ({"response": np.array(model.loss.labels, object)[response]} if model.loss.labels else {}))
+    return pd.DataFrame(
+        columns | ({"response": np.array(model.loss.labels, object)[response]} if model.loss.labels else {})
+    )
 
 
 def inference(model: Model) -> dict[str, Any] | None:
@@ -62,7 +66,11 @@ def inference(model: Model) -> dict[str, Any] | None:
 
     def compute() -> dict[str, Any] | None:
         problem = model.problem("Inference")
-        return None if model.trained("").method.options.limited else infer(problem, model.path, facts.as_glm, facts.weightless)
+        return (
+            None
+            if model.trained("").method.options.limited
+            else infer(problem, model.path, facts.as_glm, facts.weightless)
+        )
 
     try:
         return model.remembered("inference", compute)
@@ -98,10 +106,18 @@ def to_statsmodels(model: Model, choice: Choice) -> Any:
     problem, labels = model.problem("to_statsmodels()"), model.trained("").rows.labels
     columns = choice.path.support[choice.path.slopes[0].any(axis=0)]
     if not 0 < len(columns) + model.intercept < problem.n:
-        raise PenregError(f"This model has {len(columns):,} columns for {problem.n:,} rows, so it cannot be refitted. Choose another s.")
+        raise PenregError(
+            f"This model has {len(columns):,} columns for {problem.n:,} rows, so it cannot be refitted. Choose another s."
+        )
     names = [INTERCEPT] * model.intercept + [model.layout.names[j] for j in columns]
-    exog = pd.DataFrame(dense_columns(problem, columns, np.zeros(problem.p), np.ones(problem.p)), labels, names)
-    results = problem.loss.unpenalised_model(pd.Series(problem.loss.y[0], labels, name=model.facts.response), exog, problem.offset)
+    exog = pd.DataFrame(
+        dense_columns(problem, columns, np.zeros(problem.p), np.ones(problem.p)), labels, names
+    )
+    results = problem.loss.unpenalised_model(
+        pd.Series(problem.loss.y[0], labels, name=model.facts.response), exog, problem.offset
+    )
     if model.facts.penalty != "none" or model.path.sizes is not None:
-        warn("These p-values and intervals ignore the selection of the columns, so they overstate the evidence.")
+        warn(
+            "These p-values and intervals ignore the selection of the columns, so they overstate the evidence."
+        )
     return results

@@ -21,7 +21,13 @@ from penreg.results.model import Model, model_key
 from penreg.solvers.path import Path
 
 LIST_ZEROS = 30  # with more coefficients than this, those that are zero throughout are only counted
-_PENALTIES = {"ridge": "Ridge", "lasso": "Lasso", "elasticnet": "Elastic-net", "group": "Group-lasso", "none": "Unpenalised"}
+_PENALTIES = {
+    "ridge": "Ridge",
+    "lasso": "Lasso",
+    "elasticnet": "Elastic-net",
+    "group": "Group-lasso",
+    "none": "Unpenalised",
+}
 _RULES = {
     "gcv": "minimises generalised cross-validation",
     "loo": "minimises the exact leave-one-out error",
@@ -117,7 +123,9 @@ def method_lines(model: Model) -> list[str]:
     if facts.has_lambda and facts.penalty != "none":
         columns = "each term orthonormalised" if facts.penalty == "group" else "columns standardised"
         columns = columns if facts.standardize or facts.penalty == "group" else "columns not standardised"
-        lines.append(f"Penalty: {facts.penalty} (alpha = {facts.alpha:.4g}), {columns}, lambda on the {facts.lambda_scale} scale.")
+        lines.append(
+            f"Penalty: {facts.penalty} (alpha = {facts.alpha:.4g}), {columns}, lambda on the {facts.lambda_scale} scale."
+        )
     if facts.has_lambda or path.sizes is not None:
         reached = "" if np.isnan(path.kkt).all() else f"; worst KKT violation {np.nanmax(path.kkt):.1e}"
         lines.append(f"Solver: {facts.solver}{reached}.")
@@ -138,7 +146,9 @@ def validation_line(model: Model, validation: Validation) -> str:
     last = validation.curve.best == len(validation.path) - 1 and len(validation.path) > 1
     if last and model.path.cut_short:
         return f"{line} lambda.min is at the end of a grid that was cut short: lower lambda_min_ratio."
-    return line + " lambda.min is at the end of the path: little or no penalty is best." * (last and model.facts.automatic)
+    return line + " lambda.min is at the end of the path: little or no penalty is best." * (
+        last and model.facts.automatic
+    )
 
 
 def effective_df(model: Model, path: Path) -> Array:
@@ -158,8 +168,14 @@ def down_weighted(model: Model, path: Path) -> list[str]:
         influence = problem.loss.row_influence(problem.predict(path.take([0]))[0])
         assert influence is not None
         count, labels = int((influence < 1).sum()), model.trained("").rows.labels
-        worst = ", ".join(f"{labels[i]} ({influence[0, i]:.2g})" for i in np.argsort(influence[0])[: min(count, 5)])
-        return [f"{counted(count, 'row')} down-weighted" + f"; the most, with their weights: {worst}" * bool(count) + "."]
+        worst = ", ".join(
+            f"{labels[i]} ({influence[0, i]:.2g})" for i in np.argsort(influence[0])[: min(count, 5)]
+        )
+        return [
+            f"{counted(count, 'row')} down-weighted"
+            + f"; the most, with their weights: {worst}" * bool(count)
+            + "."
+        ]
 
     with contextlib.suppress(PenregError):
         return model.remembered(f"outliers {model_key(path, 0)}", compute) if model.loss.kinked else []
@@ -167,14 +183,22 @@ def down_weighted(model: Model, path: Path) -> list[str]:
 
 
 def _heading(label: Any) -> str:
-    return " ".join(map(_heading, label)) if isinstance(label, tuple) else figure(label) if isinstance(label, float) else str(label)
+    return (
+        " ".join(map(_heading, label))
+        if isinstance(label, tuple)
+        else figure(label)
+        if isinstance(label, float)
+        else str(label)
+    )
 
 
 def coefficient_blocks(table: pd.DataFrame) -> list[Block]:
     values = table.to_numpy()
     shown = np.flatnonzero((values != 0).any(axis=1) | (len(table) <= LIST_ZEROS))
     rows = [[table.index[at], *map(coefficient, values[at])] for at in shown]
-    hidden = [f"{counted(len(table) - len(shown), 'other coefficient')} equal to zero."] * (len(shown) < len(table))
+    hidden = [f"{counted(len(table) - len(shown), 'other coefficient')} equal to zero."] * (
+        len(shown) < len(table)
+    )
     return [Table(["", *map(_heading, table.columns)], rows, "Coefficients:"), *hidden]
 
 
@@ -195,7 +219,9 @@ def measures_table(model: Model, choice: Choice, validation: Validation | None) 
     return Table(["", *map(_heading, choice.labels)], cells)
 
 
-def result_blocks(model: Model, own: Validation | None, s: Any) -> tuple[list[str], list[Block], pd.DataFrame]:
+def result_blocks(
+    model: Model, own: Validation | None, s: Any
+) -> tuple[list[str], list[Block], pd.DataFrame]:
     """How the models were chosen, their tables, and their coefficients."""
     if s is None and own is None and (facts := coefficients.inference(model)) is not None:
         table = coefficients.with_aliased(model, facts, facts["table"], facts["columns"])
@@ -206,8 +232,21 @@ def result_blocks(model: Model, own: Validation | None, s: Any) -> tuple[list[st
     lines = [] if validation is None else [validation_line(model, validation)]
     lines += [f"{rule} {_RULES[rule]}." for rule in dict.fromkeys(rules) if rule in _RULES]
     table = coefficients.coef(model, Choice(choice.path, choice.labels, False))
-    outliers = [line if choice.single else f"At {_heading(choice.labels[0])}: {line}" for line in down_weighted(model, choice.path)]
-    return lines, [*coefficient_blocks(table), "", measures_table(model, choice, validation), *[""] * len(outliers), *outliers], table
+    outliers = [
+        line if choice.single else f"At {_heading(choice.labels[0])}: {line}"
+        for line in down_weighted(model, choice.path)
+    ]
+    return (
+        lines,
+        [
+            *coefficient_blocks(table),
+            "",
+            measures_table(model, choice, validation),
+            *[""] * len(outliers),
+            *outliers,
+        ],
+        table,
+    )
 
 
 def summarise(model: Model, own: Validation | None, s: Any) -> Summary:
@@ -224,9 +263,13 @@ def overview(model: Model) -> list[Block]:
         return [*blocks, *model.facts.notes, *where, "", *coefficient_blocks(table)]
     df, explained = path.df, path.dev_ratio
     steps = np.unique(np.linspace(0, len(path) - 1, 8).round().astype(int))
-    rows = [[str(at + 1), str(df[at]), f"{100 * explained[at]:.2f}", figure(path.lambdas[at])] for at in steps]
+    rows = [
+        [str(at + 1), str(df[at]), f"{100 * explained[at]:.2f}", figure(path.lambdas[at])] for at in steps
+    ]
     width = 3 + model.facts.has_lambda
-    table = Table(["", "Df", "%Dev", "Lambda"][:width], [row[:width] for row in rows], f"A path of {len(path)} models:")
+    table = Table(
+        ["", "Df", "%Dev", "Lambda"][:width], [row[:width] for row in rows], f"A path of {len(path)} models:"
+    )
     return [*blocks, *model.facts.notes, "", table, "", "See summary(), plot_path() and cv()."]
 
 

@@ -20,15 +20,23 @@ from penreg.solvers.problem import Problem
 
 def _draw(problem: Problem, method: Method, at: At, strata: list[Array], seed: int) -> Path:
     random = np.random.default_rng(seed)
-    return refit(problem, method, at, np.concatenate([s[random.integers(len(s), size=len(s))] for s in strata]))
+    return refit(
+        problem, method, at, np.concatenate([s[random.integers(len(s), size=len(s))] for s in strata])
+    )
 
 
-def bootstrap(problem: Problem, method: Method, at: At, count: int, seed: int, n_jobs: int | None) -> list[Path]:
+def bootstrap(
+    problem: Problem, method: Method, at: At, count: int, seed: int, n_jobs: int | None
+) -> list[Path]:
     """Refits on rows drawn with replacement, within classes where the loss has them."""
     codes = problem.loss.strata()
-    strata = [np.arange(problem.n)] if codes is None else [np.flatnonzero(codes == c) for c in np.unique(codes)]
+    strata = (
+        [np.arange(problem.n)] if codes is None else [np.flatnonzero(codes == c) for c in np.unique(codes)]
+    )
     seeds = generator(seed).integers(2**62, size=count).tolist()
-    return run_all(partial(_draw, problem, method, at, strata), seeds, count, "resamples", n_jobs, is_heavy(problem))
+    return run_all(
+        partial(_draw, problem, method, at, strata), seeds, count, "resamples", n_jobs, is_heavy(problem)
+    )
 
 
 def _hold_out(problem: Problem, method: Method, at: At, measure: Measure, train: Array) -> tuple[Path, Array]:
@@ -45,7 +53,9 @@ def hold_out_families(
     return run_all(work, trains, len(trains), "splits", n_jobs, is_heavy(problem) and problem.n > 500)
 
 
-def _first_terms(problem: Problem, method: Method, term_of: Array, eligible: Array, size: int, rows: Array) -> tuple[Array, Path]:
+def _first_terms(
+    problem: Problem, method: Method, term_of: Array, eligible: Array, size: int, rows: Array
+) -> tuple[Array, Path]:
     """The first `size` terms to enter the path on some rows. Those that enter together go by coefficient."""
     part = problem.rows(rows)
     part.loss.check_resample()
@@ -59,7 +69,9 @@ def _first_terms(problem: Problem, method: Method, term_of: Array, eligible: Arr
         if len(entered) >= size or room >= part.p:
             break
     step = (squares[entered] > 0).argmax(axis=1)
-    return entered[np.lexsort((-squares[entered, step], step))[:size]], path.take([np.nan_to_num(path.kkt).argmax()])
+    return entered[np.lexsort((-squares[entered, step], step))[:size]], path.take(
+        [np.nan_to_num(path.kkt).argmax()]
+    )
 
 
 def stability(

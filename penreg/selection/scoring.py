@@ -48,7 +48,9 @@ def model_chunks(path: Path, n: int) -> Iterator[Path]:
     return (path.take(np.arange(part.start, part.stop)) for part in pieces(len(path), step))
 
 
-def score_rows(problem: Problem, path: Path, measure: Measure, rows: Array, with_variance: bool = False) -> Score:
+def score_rows(
+    problem: Problem, path: Path, measure: Measure, rows: Array, with_variance: bool = False
+) -> Score:
     if not measure.by_row:
         loss = problem.loss.rows(rows)
         values = [measure.score(loss, problem.predict(part, rows)) for part in model_chunks(path, len(rows))]

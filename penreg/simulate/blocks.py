@@ -33,13 +33,18 @@ def _check_blocks(d: int, r: int, s: int) -> None:
 
 def _draw(n: int, d: int, r: int, s: int, random: np.random.Generator) -> tuple[Array, Array, Array]:
     x, beta = random.standard_normal((n, d)), np.zeros(d)
-    x[:, : r * s] = np.sqrt(SHARED) * random.standard_normal((n, r)).repeat(s, axis=1) + np.sqrt(1 - SHARED) * x[:, : r * s]
+    x[:, : r * s] = (
+        np.sqrt(SHARED) * random.standard_normal((n, r)).repeat(s, axis=1)
+        + np.sqrt(1 - SHARED) * x[:, : r * s]
+    )
     beta[: r * s : s] = SIGNAL / np.sqrt(r)
     return x, x @ beta + NOISE * random.standard_cauchy(n), beta
 
 
 @checked
-def confounded_blocks(n: int = 100, d: int = 1000, r: int = 10, s: int = 5, seed: int | None = 0) -> tuple[pd.DataFrame, pd.Series]:
+def confounded_blocks(
+    n: int = 100, d: int = 1000, r: int = 10, s: int = 5, seed: int | None = 0
+) -> tuple[pd.DataFrame, pd.Series]:
     """Data in which each predictive variable has decoys correlated 0.8 with it, under Cauchy noise of scale 0.3.
 
     Parameters
@@ -78,14 +83,18 @@ def _excess_at(shift: Array) -> Array:
         u = np.asarray(u) / NOISE
         return NOISE**2 / np.pi * ((u * u - 1) * np.arctan(u) + u - u * np.log1p(u * u)) / 2
 
-    return twice_integrated(shift + HUBER_C) - twice_integrated(shift - HUBER_C) - 2 * twice_integrated(HUBER_C)
+    return (
+        twice_integrated(shift + HUBER_C) - twice_integrated(shift - HUBER_C) - 2 * twice_integrated(HUBER_C)
+    )
 
 
 def excess_risk(intercepts: Array, slopes: Array, beta: Array, r: int, s: int) -> Array:
     """A predictor's error on a new row is normal, so one Gauss-Hermite quadrature gives its excess Huber risk."""
     error = slopes - beta
     blocks = error[:, : r * s].reshape(len(error), r, s)
-    variance = (error**2).sum(axis=1) + SHARED * ((blocks.sum(axis=2) ** 2).sum(axis=1) - (blocks**2).sum(axis=(1, 2)))
+    variance = (error**2).sum(axis=1) + SHARED * (
+        (blocks.sum(axis=2) ** 2).sum(axis=1) - (blocks**2).sum(axis=(1, 2))
+    )
     nodes, weights = _quadrature()
     return _excess_at(intercepts[:, None] + np.sqrt(variance)[:, None] * nodes) @ weights
 
@@ -96,7 +105,9 @@ def _quadrature() -> tuple[Array, Array]:
     return nodes, weights / weights.sum()
 
 
-def _repetition(n: int, d: int, n_splits: int, size: int, task: tuple[int, int, int]) -> tuple[float, float, float]:
+def _repetition(
+    n: int, d: int, n_splits: int, size: int, task: tuple[int, int, int]
+) -> tuple[float, float, float]:
     """The excess risks of Agghoo, of cross-validation on the same splits, and of the best size in hindsight."""
     r, s, seed = task
     random = np.random.default_rng(seed)
@@ -104,10 +115,14 @@ def _repetition(n: int, d: int, n_splits: int, size: int, task: tuple[int, int, 
     model = fit_matrix(x, y, loss="huber", huber_c=HUBER_C)._model
     full, columns = size_path(model), np.arange(d)
     trains = [np.flatnonzero(training_mask(n, size, None, random)) for _ in range(n_splits)]
-    families = hold_out_families(model.problem(""), model.trained("").method, Sizes(full.sizes, model.floor), trains, 1)
+    families = hold_out_families(
+        model.problem(""), model.trained("").method, Sizes(full.sizes, model.floor), trains, 1
+    )
     members = [path.take([losses.argmin()]) for path, losses in families]
     intercept = np.mean([member.intercepts[:, 0] for member in members], axis=0)
-    agghoo = excess_risk(intercept, np.mean([member.slopes_on(columns)[:, 0] for member in members], axis=0), beta, r, s)
+    agghoo = excess_risk(
+        intercept, np.mean([member.slopes_on(columns)[:, 0] for member in members], axis=0), beta, r, s
+    )
     by_size = excess_risk(full.intercepts[:, 0], full.slopes_on(columns)[:, 0], beta, r, s)
     return agghoo[0], by_size[np.mean([losses for _, losses in families], axis=0).argmin()], by_size.min()
 
@@ -139,22 +154,44 @@ class AgghooStudy(Shown):
         >>> import penreg
         >>> ax = penreg.simulate.agghoo_study(r=[2], s=[2], n=30, d=10, repetitions=2, n_splits=2, n_jobs=1).plot()
         """
-        series = {f"s = {s}": (each["r"], each["difference"], 2 * each["difference_se"]) for s, each in self.table.groupby("s")}
-        return plots.draw_intervals(ax, series, "r, the number of blocks", "Agghoo less CV, relative excess risk")
+        series = {
+            f"s = {s}": (each["r"], each["difference"], 2 * each["difference_se"])
+            for s, each in self.table.groupby("s")
+        }
+        return plots.draw_intervals(
+            ax, series, "r, the number of blocks", "Agghoo less CV, relative excess risk"
+        )
 
     def _document(self) -> tuple[str, Sequence[Block]]:
         rows = [
-            [f"{row.r}", f"{row.s}", *(f"{value:.3f}" for value in (row.agghoo, row.cv, row.difference, row.difference_se)), figure(row.oracle, 3)]
+            [
+                f"{row.r}",
+                f"{row.s}",
+                *(f"{value:.3f}" for value in (row.agghoo, row.cv, row.difference, row.difference_se)),
+                figure(row.oracle, 3),
+            ]
             for row in self.table.itertuples()
         ]
         text = f"Excess Huber risk over that of the best size in hindsight, from {self._repetitions:,} repetitions."
-        return "Agghoo against cross-validation", [text, "", Table(["r", "s", "Agghoo", "CV", "Difference", "SE", "Oracle risk"], rows)]
+        return "Agghoo against cross-validation", [
+            text,
+            "",
+            Table(["r", "s", "Agghoo", "CV", "Difference", "SE", "Oracle risk"], rows),
+        ]
 
 
 @checked
 def agghoo_study(
-    r: Any = (3, 10, 30, 60), s: Any = (2, 5, 15), *, n: int = 100, d: int = 1000, n_splits: int = 10,
-    train_fraction: float = 0.8, repetitions: int = 20, seed: int | None = 0, n_jobs: int | None = None,
+    r: Any = (3, 10, 30, 60),
+    s: Any = (2, 5, 15),
+    *,
+    n: int = 100,
+    d: int = 1000,
+    n_splits: int = 10,
+    train_fraction: float = 0.8,
+    repetitions: int = 20,
+    seed: int | None = 0,
+    n_jobs: int | None = None,
 ) -> AgghooStudy:
     """Compare Agghoo with cross-validation by size, for the Huber lasso (c = 2) on `confounded_blocks`.
 
@@ -191,11 +228,15 @@ def agghoo_study(
     seeds = generator(seed).integers(2**62, size=whole("repetitions", repetitions, 2)).tolist()
     tasks = [(*design, each) for design in designs for each in seeds]
     work = functools.partial(_repetition, n, d, whole("n_splits", n_splits, 1), size)
-    risks = np.array(run_all(work, tasks, len(tasks), "data sets", n_jobs, len(tasks) * n_splits * n > 30_000, "processes"))
+    risks = np.array(
+        run_all(work, tasks, len(tasks), "data sets", n_jobs, len(tasks) * n_splits * n > 30_000, "processes")
+    )
     agghoo, cv, oracle = risks.reshape(len(designs), repetitions, 3).transpose(2, 0, 1)
     table = pd.DataFrame(designs, columns=["r", "s"])
     for name, risk in (("agghoo", agghoo), ("cv", cv), ("difference", agghoo - cv)):
         ratio = risk.mean(axis=1) / oracle.mean(axis=1)
-        error = (risk - ratio[:, None] * oracle).std(axis=1, ddof=1) / np.sqrt(repetitions) / oracle.mean(axis=1)
+        error = (
+            (risk - ratio[:, None] * oracle).std(axis=1, ddof=1) / np.sqrt(repetitions) / oracle.mean(axis=1)
+        )
         table[name], table[f"{name}_se"] = ratio, error
     return AgghooStudy(table.assign(oracle=oracle.mean(axis=1)), repetitions)

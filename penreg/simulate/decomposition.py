@@ -64,8 +64,15 @@ def _slopes(x: Any, mean: Array, sigma: float, arguments: dict[str, Any], seed: 
 
 
 def bias_variance(
-    x: Any, beta: Any, sigma: float = 1.0, *, penalty: str = "ridge", n: int = 200, seed: int | None = 0,
-    n_jobs: int | None = None, **arguments: Any,
+    x: Any,
+    beta: Any,
+    sigma: float = 1.0,
+    *,
+    penalty: str = "ridge",
+    n: int = 200,
+    seed: int | None = 0,
+    n_jobs: int | None = None,
+    **arguments: Any,
 ) -> BiasVariance:
     """Squared bias, variance and noise along lambda, for the model ``y = x @ beta + sigma * noise``.
 
@@ -103,16 +110,22 @@ def bias_variance(
         beta = beta.reindex(x.columns)
     x, beta = np.asarray(x, float), np.asarray(beta, float)
     if x.ndim != 2 or beta.shape != x.shape[1:] or not np.isfinite(x @ beta).all():
-        raise PenregError("x must be a matrix without missing values, and beta must have a slope for each column.")
+        raise PenregError(
+            "x must be a matrix without missing values, and beta must have a slope for each column."
+        )
     mean, sigma, random = x @ beta, number("sigma", sigma, strict=True), generator(seed)
     first = fit_matrix(x, mean + sigma * random.standard_normal(len(x)), penalty=penalty, **arguments)
     arguments |= {"penalty": penalty, "lambda_": first.lambdas, "dfmax": None}
     seeds = random.integers(2**62, size=whole("n", n, 2)).tolist()
-    draws = np.array(run_all(partial(_slopes, x, mean, sigma, arguments), seeds, n, "responses", n_jobs, x.size > 10**5))
+    draws = np.array(
+        run_all(partial(_slopes, x, mean, sigma, arguments), seeds, n, "responses", n_jobs, x.size > 10**5)
+    )
     design = np.column_stack([np.ones(len(x)), x])[:, x.shape[1] + 1 - draws.shape[1] :]
     centre = draws.mean(axis=0)
     variance = sum(((design @ (draw - centre)) ** 2).mean(axis=0) for draw in draws) / (n - 1)
     # The mean of n draws has a variance of its own, which is not bias.
     bias2 = np.maximum(((design @ centre - mean[:, None]) ** 2).mean(axis=0) - variance / n, 0)
     parts = {"bias2": bias2, "variance": variance, "noise": sigma**2}
-    return BiasVariance(pd.DataFrame({"lambda_": first.lambdas, **parts, "total": bias2 + variance + sigma**2}))
+    return BiasVariance(
+        pd.DataFrame({"lambda_": first.lambdas, **parts, "total": bias2 + variance + sigma**2})
+    )

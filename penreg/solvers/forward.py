@@ -62,7 +62,9 @@ class _Search:
 
     def refit(self, columns: Array, start: Array) -> Run:
         zero = np.zeros(1)
-        run = Newton(self.objective, self.space.penalty, self.space.tolerance).solve(columns, start, zero, zero)
+        run = Newton(self.objective, self.space.penalty, self.space.tolerance).solve(
+            columns, start, zero, zero
+        )
         run.kkt[:] = np.nan
         return run
 
@@ -70,7 +72,9 @@ class _Search:
         start = np.zeros((1, len(self.everything)))
         start[:, current.columns] = current.coefs[0]
         count = 1 if self.space.loss.quadratic else TRY_ALL if self.z.p <= TRY_ALL else SHORTLIST
-        return min((self.refit(columns, start) for columns in candidates[:count]), key=lambda run: run.values[0])
+        return min(
+            (self.refit(columns, start) for columns in candidates[:count]), key=lambda run: run.values[0]
+        )
 
     def _unexplained(self, columns: Array) -> Array:
         """Every column's mean square after regression on `columns`, updated by Gram-Schmidt."""
@@ -97,6 +101,8 @@ class _Search:
 
     def drop(self, current: Run) -> Run:
         columns = current.columns
-        cost = current.coefs[0, 0] ** 2 / np.linalg.pinv(self.objective.gram(columns), hermitian=True).diagonal()
+        cost = (
+            current.coefs[0, 0] ** 2 / np.linalg.pinv(self.objective.gram(columns), hermitian=True).diagonal()
+        )
         ranked = [at for at in np.argsort(cost) if columns[at] not in self.fixed]
         return self._best(current, [np.delete(columns, at) for at in ranked])

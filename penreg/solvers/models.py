@@ -109,7 +109,13 @@ class Blocks(Model):
     def minimise(self, point: Point, l1: float, l2: float, slack: Array) -> Array:
         penalty, firsts, slack = self.penalty, self.penalty.edges[:-1], slack[self.places]
         coef, score = point.coef.take(self.places, axis=1), point.score.take(self.places, axis=1)
-        problem = (penalty.edges, self.bound, l1 * penalty.l1[firsts], l2 * penalty.l2[firsts], slack[firsts] / 2)
+        problem = (
+            penalty.edges,
+            self.bound,
+            l1 * penalty.l1[firsts],
+            l2 * penalty.l2[firsts],
+            slack[firsts] / 2,
+        )
         sweeps = int(np.clip(2e8 / (coef.size * len(self.hessian)), 2, 40))
         for _ in range(100):
             if kernels("blocks").sweep(self.hessian, *problem, sweeps, coef, score) <= 1:
@@ -126,7 +132,9 @@ class Blocks(Model):
         penalty, rows, b = self.penalty.take(active), self.hessian[active], coef[:, active]
         hessian, pull = rows[:, active], score[:, active] - penalty.gradient(b, l1, l2)
         if b.size <= 1200:
-            matrix = penalty.hessian(b, l1, l2) + (np.kron(np.eye(len(b)), hessian) if len(b) > 1 else hessian)
+            matrix = penalty.hessian(b, l1, l2) + (
+                np.kron(np.eye(len(b)), hessian) if len(b) > 1 else hessian
+            )
             matrix.flat[:: b.size + 1] *= 1 + 1e-12
             step = np.linalg.solve(matrix, pull.ravel()).reshape(b.shape)
         else:
@@ -158,7 +166,10 @@ class MatrixFree(Model):
         super().__init__(objective, penalty, point, np.ones_like(chosen), damping)
         self.objective, self.penalty, self.origin, self.z = objective, penalty, point, objective.z
         curvature = objective.loss.curvature(point.eta, damping)
-        self.curvature, self.coupled = np.ascontiguousarray(curvature.diagonal), curvature.coupling is not None
+        self.curvature, self.coupled = (
+            np.ascontiguousarray(curvature.diagonal),
+            curvature.coupling is not None,
+        )
         self.uniform = self.curvature.min() == self.curvature.max()
         self.sums = np.empty((len(chosen), 2, len(point.columns)))
         for curve, sums in zip(self.curvature, self.sums):

@@ -138,7 +138,9 @@ class RowObjective(Objective):
         else:
             flat = coefs.reshape(len(coefs) * coefs.shape[1], -1)
             etas = self.z.combine_many(columns, flat).reshape(*coefs.shape[:2], -1)
-            residuals = np.array([self.residual(eta) for eta in (etas if self.offset is None else etas + self.offset)])
+            residuals = np.array(
+                [self.residual(eta) for eta in (etas if self.offset is None else etas + self.offset)]
+            )
         return self.z.correlate_all(residuals.reshape(-1, self.z.n)).reshape(*residuals.shape[:2], -1)
 
     def hessian(self, point: Point, columns: Array, response: Array, damping: float = 0.0) -> Array:
@@ -174,7 +176,9 @@ class RowObjective(Objective):
         m = len(columns)
         if not (self.z.dense or self.loss.separable) and m * self.z.n > 2**26:
             return False
-        return m <= (1000 if self.z.dense else 100) or (m <= LARGEST_GRAM and m * m <= 8 * self.z.entries(columns))
+        return m <= (1000 if self.z.dense else 100) or (
+            m <= LARGEST_GRAM and m * m <= 8 * self.z.entries(columns)
+        )
 
     def slope(self, start: Point, end: Point) -> Callable[[float], float]:
         step = self.z.combine(start.columns, end.coef - start.coef)

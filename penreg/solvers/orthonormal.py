@@ -9,8 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from penreg.arrays import Array
-from penreg.solvers.objective import LARGEST_GRAM, GramObjective, Objective, Point
 from penreg.errors import PenregError
+from penreg.solvers.objective import LARGEST_GRAM, GramObjective, Objective, Point
 
 RANK_TOLERANCE = 1e-10
 
@@ -40,7 +40,9 @@ def orthonormal_basis(objective: Objective, term: Array, usable: Array) -> tuple
 def rotate(objective: Objective, basis: Any) -> Objective:
     if isinstance(objective, GramObjective):
         matrix = np.ascontiguousarray(basis.T @ (basis.T @ objective.matrix).T)
-        return GramObjective(objective.loss, matrix, objective.linear @ basis, objective.squares, objective.level)
+        return GramObjective(
+            objective.loss, matrix, objective.linear @ basis, objective.squares, objective.level
+        )
     return Rotated(objective, basis)
 
 

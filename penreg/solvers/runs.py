@@ -36,13 +36,17 @@ class Run:
     diverging: bool = False
 
     def first(self, count: int) -> Run:
-        return Run(self.columns, self.coefs[:count], self.values[:count], self.kkt[:count], [], self.diverging)
+        return Run(
+            self.columns, self.coefs[:count], self.values[:count], self.kkt[:count], [], self.diverging
+        )
 
 
 class LeastSquares:
     """Squared loss on the working set's Gram matrix: the whole run is one compiled loop."""
 
-    def __init__(self, objective: Objective, penalty: Penalty, tolerance: Tolerance, linear: Array, squares: float):
+    def __init__(
+        self, objective: Objective, penalty: Penalty, tolerance: Tolerance, linear: Array, squares: float
+    ):
         self.objective, self.penalty, self.tolerance = objective, penalty, tolerance
         self.linear, self.squares = linear, squares
         self.columns, self.gram, self.factor = np.empty(0, np.int64), np.empty((0, 0)), Factor(0)
@@ -115,7 +119,9 @@ class Newton:
                 points.append(point)
                 kkts.append(kkt)
         values = np.array([self.objective.value(point) for point in points])
-        return Run(columns, np.array([point.coef for point in points]), values, np.array(kkts), points, diverging)
+        return Run(
+            columns, np.array([point.coef for point in points]), values, np.array(kkts), points, diverging
+        )
 
     def _guess(self, coef: Array, level: float) -> Array:
         """A start extrapolated from the last solutions."""
@@ -149,7 +155,9 @@ class Newton:
             if model is None or stale or violation[~model.chosen].max(initial=0) > max(tol, 0.01 * kkt):
                 model = self.model = self._model(point, l1)
                 yardstick = self.tolerance.yardstick(self.columns, l1 + l2, self.magnitude)
-            goal = 0.1 * tol if model.exact else 0.7 * tol if self.loss.quadratic else max(0.3 * tol, 0.01 * kkt)
+            goal = (
+                0.1 * tol if model.exact else 0.7 * tol if self.loss.quadratic else max(0.3 * tol, 0.01 * kkt)
+            )
             new = objective.at(self.columns, model.minimise(point, l1, l2, goal * yardstick))
             violation, reached = measure(new)
             length = 1.0
@@ -176,7 +184,9 @@ class Newton:
             kind = MatrixFree
         model = kind(self.objective, penalty, point, chosen, self.damping)
         terms = model.diagonal * point.coef / self.tolerance.size[self.columns]
-        self.magnitude = (self.objective.spread(point) ** 2 + float(np.vdot(terms, terms)) / len(terms)) ** 0.5
+        self.magnitude = (
+            self.objective.spread(point) ** 2 + float(np.vdot(terms, terms)) / len(terms)
+        ) ** 0.5
         return model
 
     def _line_search(self, start: Point, end: Point, l1: float, l2: float) -> float:

@@ -173,7 +173,9 @@ class Space:
         kkt = np.concatenate([run.kkt for run in runs])
         diverging = self.diverging or any(run.diverging for run in runs)
         null = per_value * self.null_value
-        return Path(lambdas, intercepts, columns, slopes, scale, deviance, null, kkt, diverging=diverging, **extras)
+        return Path(
+            lambdas, intercepts, columns, slopes, scale, deviance, null, kkt, diverging=diverging, **extras
+        )
 
     def _identified(self, coefs: Array, columns: Array) -> Array:
         """Among equally good multinomial solutions, the one that glmnet gives."""

@@ -33,7 +33,9 @@ def _sum_each(left: Sequence[Any], right: Sequence[Any]) -> list[Any]:
     return [a + b for a, b in zip(left, right)]
 
 
-def lazily(work: Callable[..., Any], parts: Sequence[Any], *shared: Any, each: Sequence[Any] = ()) -> list[Any]:
+def lazily(
+    work: Callable[..., Any], parts: Sequence[Any], *shared: Any, each: Sequence[Any] = ()
+) -> list[Any]:
     """A delayed call of `work` on every partition that has rows, with its own entry of `each` last."""
     from dask import delayed
 
@@ -93,8 +95,14 @@ class Partitioned(Data):
 def local_objective(problem: Problem, frame: tuple[Array, Array, float]) -> RowObjective:
     """One partition's objective, standardised as the whole table is."""
     centre, scale, level = frame
-    offset = problem.offset if level == 0 else np.full((1, problem.n), level) + (0 if problem.offset is None else problem.offset)
-    return RowObjective(problem.x.standardised(centre - problem.x.shift, scale), problem.loss, offset, np.zeros(1))
+    offset = (
+        problem.offset
+        if level == 0
+        else np.full((1, problem.n), level) + (0 if problem.offset is None else problem.offset)
+    )
+    return RowObjective(
+        problem.x.standardised(centre - problem.x.shift, scale), problem.loss, offset, np.zeros(1)
+    )
 
 
 def _evaluate(problem: Problem, frame: Any, coefs: Array, with_hessian: Array) -> list[Array]:
@@ -117,7 +125,9 @@ def _gram(problem: Problem, frame: Any, columns: Array, others: Array | None) ->
 class Streamed(Objective):
     def __init__(self, data: Partitioned, scale: Array) -> None:
         self.data, self.loss = data, data.loss
-        self.level = np.array([(data.response_mean - data.offset_mean) * (data.loss.quadratic and data.intercept)])
+        self.level = np.array(
+            [(data.response_mean - data.offset_mean) * (data.loss.quadratic and data.intercept)]
+        )
         self.frame = (data.mean * data.centring, scale, float(self.level[0]))
 
     def start(self) -> Array:
@@ -130,7 +140,9 @@ class Streamed(Objective):
         full[:, columns] = coefs[:, 0]
         sums = merged(lazily(_evaluate, self.data.parts, self.frame, full, with_hessian), _sum_each).compute()
         facts, hessians = (each / self.data.total for each in sums)
-        return [Point(columns, coef, row[None, 2 + columns], memo=row) for coef, row in zip(coefs, facts)], hessians
+        return [
+            Point(columns, coef, row[None, 2 + columns], memo=row) for coef, row in zip(coefs, facts)
+        ], hessians
 
     def at(self, columns: Array, coef: Array) -> Point:
         return self.sweep(columns, coef[None], np.zeros(1, bool))[0][0]
@@ -175,14 +187,19 @@ def newton_runs(space: Space, grid: Grid) -> Iterator[Run]:
         # Neighbouring lambdas share a Hessian. At first they all share the start itself.
         most = int(np.clip(HESSIAN_VALUES // len(columns) ** 2, 1, 25))
         lead = np.arange(len(working)) % -(-len(working) // most) == 0
-        points, hessians = objective.sweep(columns, trial[working if turn else [0]], lead[: None if turn else 1])
+        points, hessians = objective.sweep(
+            columns, trial[working if turn else [0]], lead[: None if turn else 1]
+        )
         for place, at in enumerate(working):
             point, hessian = points[place * bool(turn)], hessians[lead[1 : place + 1].sum() * bool(turn)]
             total = objective.value(point) + penalty.value(point.coef, l1s[at], l2s[at])
             if not total <= totals[at] + 1e-12 * space.null_value:
                 trial[at] = (trial[at] + run.coefs[at]) / 2
                 continue
-            magnitude = np.hypot(objective.spread(point), np.linalg.norm(hessian.diagonal()[columns] * point.coef / tolerance.size[columns]))
+            magnitude = np.hypot(
+                objective.spread(point),
+                np.linalg.norm(hessian.diagonal()[columns] * point.coef / tolerance.size[columns]),
+            )
             yardstick = tolerance.yardstick(columns, l1s[at] + l2s[at], magnitude)
             run.kkt[at] = (penalty.violation(point.coef, point.score, l1s[at], l2s[at]) / yardstick).max()
             totals[at], run.values[at], run.coefs[at] = total, objective.value(point), point.coef

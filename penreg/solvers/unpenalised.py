@@ -71,7 +71,9 @@ class Unpenalised(Exact):
             point = space.objective.at(columns[kept], coef)
             size = space.tolerance.size[point.columns]
             magnitude = np.hypot(space.objective.spread(point), np.linalg.norm(coef * size))
-            kkt = (np.abs(point.score) / space.tolerance.yardstick(point.columns, 0.0, magnitude)).max(initial=0)
+            kkt = (np.abs(point.score) / space.tolerance.yardstick(point.columns, 0.0, magnitude)).max(
+                initial=0
+            )
             run = Run(point.columns, coef[None], np.array([space.objective.value(point)]), np.array([kkt]))
             path = space.to_path(zero, [run])
         else:

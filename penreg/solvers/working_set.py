@@ -30,13 +30,20 @@ class Setting:
 
 def follow(setting: Setting, l1s: Array, l2s: Array) -> Iterator[Run]:
     """Yield checked runs, in order, until every pair of strengths is solved."""
-    objective, penalty, usable, tolerance = setting.objective, setting.penalty, setting.usable, setting.tolerance
+    objective, penalty, usable, tolerance = (
+        setting.objective,
+        setting.penalty,
+        setting.usable,
+        setting.tolerance,
+    )
     coef, everything = setting.start.copy(), np.flatnonzero(usable)
     newton, least_squares = Newton(objective, penalty, tolerance), None
     if objective.loss.quadratic and not penalty.grouped and len(coef) == 1:
         least_squares = _least_squares(setting)
     screened = l1s[0] > 0 and len(everything) > 30
-    screened &= not (least_squares and (isinstance(objective, GramObjective) or len(everything) <= CANDIDATES))
+    screened &= not (
+        least_squares and (isinstance(objective, GramObjective) or len(everything) <= CANDIDATES)
+    )
     if screened:
         free = usable & (penalty.l1 == 0)
         per_threshold = np.divide(usable, penalty.l1, out=np.zeros(len(usable)), where=penalty.l1 > 0)
@@ -76,7 +83,9 @@ def _least_squares(setting: Setting) -> LeastSquares:
     else:
         origin = objective.at(nothing, np.empty((1, 0)))
         moved = setting.start.any()
-        linear = (objective.scores(nothing, origin.coef[None], [origin])[0] if moved else setting.start_score)[0]
+        linear = (
+            objective.scores(nothing, origin.coef[None], [origin])[0] if moved else setting.start_score
+        )[0]
         squares = 2 * objective.value(origin)
     return LeastSquares(objective, setting.penalty, setting.tolerance, linear, squares)
 

@@ -49,7 +49,10 @@ def test_other_solvers_cross_validate(cars, solver):
     assert len(fit.plot_path().lines) == 3
 
 
-@pytest.mark.parametrize(("family", "alpha", "c"), [("gaussian", 1, 1), ("huber", 1, 1), ("huber", 1, 0.02), ("binomial", 1, 1), ("gaussian", 0.6, 1)])
+@pytest.mark.parametrize(
+    ("family", "alpha", "c"),
+    [("gaussian", 1, 1), ("huber", 1, 1), ("huber", 1, 0.02), ("binomial", 1, 1), ("gaussian", 0.6, 1)],
+)
 def test_each_size_is_the_last_point_of_the_path_that_has_it(family, alpha, c):
     x, y = simulate(30, 60, family, seed=3)
     fit = fit_matrix(x, y, alpha=alpha, lambda_scale="mean", **model_arguments(family, c))
@@ -58,7 +61,11 @@ def test_each_size_is_the_last_point_of_the_path_that_has_it(family, alpha, c):
         one = fit.at(size=size)
         assert one.df[0] == size
         assert violation(one, x, y, family, c=c) < 2e-6
-        assert fit.lambdas[-1] * (1 - 1e-9) <= one.lambdas[0] <= fine.lambdas[fine.df == size].min(initial=np.inf) * (1 + 1e-4)
+        assert (
+            fit.lambdas[-1] * (1 - 1e-9)
+            <= one.lambdas[0]
+            <= fine.lambdas[fine.df == size].min(initial=np.inf) * (1 + 1e-4)
+        )
 
 
 def _loss(x, y, columns, family):
@@ -88,13 +95,20 @@ def test_backward_steps_drop_a_proxy():
     y = x[:, 0] + x[:, 1] + 0.05 * random.standard_normal(80)
     assert min(itertools.combinations(range(5), 2), key=lambda pair: _loss(x, y, pair, "gaussian")) == (0, 1)
     assert "V3" in fit_matrix(x, y, solver="forward").at(size=2).selected()
-    assert fit_matrix(x, y, solver="forward", control={"backward": True}).at(size=2).selected() == ["V1", "V2"]
+    assert fit_matrix(x, y, solver="forward", control={"backward": True}).at(size=2).selected() == [
+        "V1",
+        "V2",
+    ]
 
 
-@pytest.mark.parametrize("family", ["gaussian", "huber", "binomial", "poisson", "multinomial", "mgaussian", "cox"])
+@pytest.mark.parametrize(
+    "family", ["gaussian", "huber", "binomial", "poisson", "multinomial", "mgaussian", "cox"]
+)
 def test_gradient_descent_reaches_the_solution(family):
     x, y = simulate(60, 6, family)
-    fit = fit_matrix(x, y, alpha=0.8, lambda_=[0.1, 0.01], solver="gd", lambda_scale="mean", **model_arguments(family))
+    fit = fit_matrix(
+        x, y, alpha=0.8, lambda_=[0.1, 0.01], solver="gd", lambda_scale="mean", **model_arguments(family)
+    )
     assert violation(fit, x, y, family) <= 1.05e-6
     assert (np.diff(fit.trace(0.1)) <= 1e-12).all()
 
@@ -121,7 +135,9 @@ def test_sgd_closes_the_gap_and_finds_the_zeros(name, share):
     null = path.assess(s=path.lambdas[0])["deviance"].iloc[0] / 2
 
     def objective(fit):
-        return null * (1 - fit.dev_ratio[0]) + lambda_ * fit.coef(standardized=True).iloc[1:].abs().sum(axis=None)
+        return null * (1 - fit.dev_ratio[0]) + lambda_ * fit.coef(standardized=True).iloc[1:].abs().sum(
+            axis=None
+        )
 
     assert objective(sgd) - objective(exact) <= 0.01 * (null - objective(exact))
     assert sgd.selected() == exact.selected()
@@ -130,7 +146,9 @@ def test_sgd_closes_the_gap_and_finds_the_zeros(name, share):
 
 def test_sgd_settings(diabetes):
     def coef(**control):
-        return penlm("progression ~ .", diabetes, lambda_=2, solver="sgd", control=control).coef(standardized=True)
+        return penlm("progression ~ .", diabetes, lambda_=2, solver="sgd", control=control).coef(
+            standardized=True
+        )
 
     assert coef(epochs=2, seed=1).equals(coef(epochs=2, seed=1))
     assert not coef(epochs=2, seed=1).equals(coef(epochs=2, seed=2))
@@ -143,7 +161,11 @@ def test_sgd_settings(diabetes):
 def test_sgd_on_sparse_rows_and_groups():
     x, y = simulate(200, 9)
     arguments = {"penalty": "group", "terms": np.arange(9) // 3, "lambda_": 0.05}
-    close(fit_matrix(sp.csr_array(x), y, solver="sgd", **arguments).coef(), fit_matrix(x, y, **arguments).coef(), atol=2e-3)
+    close(
+        fit_matrix(sp.csr_array(x), y, solver="sgd", **arguments).coef(),
+        fit_matrix(x, y, **arguments).coef(),
+        atol=2e-3,
+    )
 
 
 @pytest.mark.parametrize("solver", ["gd", "sgd"])
@@ -156,10 +178,16 @@ def test_hinge_is_close_to_its_linear_programme(breast_cancer):
     data = breast_cancer.dropna()
     x, sign = data.iloc[:, :-1].to_numpy(float), np.where(data["class"] == "malignant", 1, -1)
     z, (n, p) = (x - x.mean(axis=0)) / x.std(axis=0) * sign[:, None], x.shape
-    cost, margins = np.r_[0, np.full(2 * p, 0.02), np.full(n, 1 / n)], np.column_stack([sign, z, -z, np.eye(n)])
+    cost, margins = (
+        np.r_[0, np.full(2 * p, 0.02), np.full(n, 1 / n)],
+        np.column_stack([sign, z, -z, np.eye(n)]),
+    )
     best = linprog(cost, -margins, -np.ones(n), bounds=[(None, None)] + [(0, None)] * (2 * p + n)).fun
     fit = penglm("class ~ .", data, "hinge", lambda_=0.02)
-    reached = np.maximum(1 - sign * fit.predict(), 0).mean() + 0.02 * fit.coef(standardized=True).iloc[1:].abs().sum()
+    reached = (
+        np.maximum(1 - sign * fit.predict(), 0).mean()
+        + 0.02 * fit.coef(standardized=True).iloc[1:].abs().sum()
+    )
     assert best <= reached <= 1.01 * best
     a = np.where(sign > 0, 1, (sign > 0).sum() / (sign < 0).sum())
     path = penglm("class ~ .", data, "hinge", nlambda=5)

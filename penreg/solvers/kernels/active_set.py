@@ -264,7 +264,9 @@ def solve_run(
         for j in range(m):
             l1[j], l2[j] = l1s[at] * factors[0, j], l2s[at] * factors[1, j]
             slack[j] = 0.1 * tol * max(min(level, size[j] * spread), 1e-7 * size[j] * spread)
-        cost = minimise(gram, linear, l1, l2, lower, upper, slack, coef, score, factor, active, shift, state, work)
+        cost = minimise(
+            gram, linear, l1, l2, lower, upper, slack, coef, score, factor, active, shift, state, work
+        )
         if cost < 0:
             return at
         residual, magnitude, worst = squares, 0.0, 0.0
