@@ -56,7 +56,7 @@ class StopRule:
     """glmnet ends a path once `lag` steps gain less deviance than `gain`, or at `ceiling`."""
 
     gain: float = 1e-5
-    relative: bool = True
+    share_of: str = "explained"  # `gain` is a share of the "explained", "residual" or "null" deviance
     lag: int = 1
     ceiling: float = 0.999
 
@@ -72,7 +72,7 @@ class Loss:
     name: ClassVar[str]
     title: str
     measures: ClassVar[dict[str, Measure]] = {"deviance": DEVIANCE, "mse": MSE, "mae": MAE}
-    stop_rule = StopRule(relative=False)
+    stop_rule = StopRule(share_of="null")
     smooth = True  # has a continuous gradient
     kinked = False  # its curvature jumps
     separable = True  # a sum over rows

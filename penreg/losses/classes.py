@@ -61,7 +61,8 @@ class Classifier(Loss):
         return self.y
 
     def classify(self, eta: Array) -> Array:
-        return eta.argmax(axis=-2)
+        """The likeliest class. A tie goes to the first, and is not left to rounding."""
+        return (eta >= eta.max(axis=-2, keepdims=True) - 1e-12).argmax(axis=-2)
 
     def misclassified(self, eta: Array) -> Array:
         return 1 - self.membership()[self.classify(eta), np.arange(eta.shape[-1])]

@@ -77,6 +77,7 @@ class MultiGaussian(Squared):
     name = "mgaussian"
     title = "multi-response linear regression"
     joint = True
+    stop_rule = StopRule(share_of="residual")
 
     def __init__(self, labels: tuple[str, ...] = ()) -> None:
         self.labels = tuple(labels)

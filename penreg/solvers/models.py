@@ -76,6 +76,12 @@ class ActiveSet(Model):
         self.hessian = objective.hessian(point, point.columns[self.places], response, damping)
         self.diagonal[chosen] = self.hessian.diagonal()
         self.penalty = penalty.take(self.places)
+        if objective.loss.symmetric:
+            # An unpenalised column can move in every class at no cost. Curvature that way holds it still.
+            free = (self.penalty.l1 == 0) & np.isinf(self.penalty.lower) & np.isinf(self.penalty.upper)
+            for place in np.unique(self.places[free]):
+                own = np.ix_(*[np.flatnonzero(self.places == place)] * 2)
+                self.hessian[own] += self.hessian[own].diagonal().mean()
         self.kernels, self.factor = kernels("active_set"), Factor(len(self.flat))
         self.work = np.empty((self.kernels.WORK_ROWS, len(self.flat)))
 

@@ -159,7 +159,6 @@ class Space:
         if len(columns) and columns[-1] == self.data.p:
             intercepts, columns, coefs = coefs[..., -1], columns[:-1], coefs[..., :-1]
         if self.loss.symmetric:
-            intercepts = intercepts - intercepts.mean(axis=1, keepdims=True)
             coefs = self._identified(coefs, columns)
         scale = self.scale[columns]
         slopes = np.divide(coefs, scale, out=coefs)
@@ -168,6 +167,8 @@ class Space:
                 keep(slopes, limits[columns], out=slopes)
         if self.data.intercept:
             intercepts = intercepts + self.objective.level - slopes @ self.data.mean[columns]
+        if self.loss.symmetric:
+            intercepts = intercepts - intercepts.mean(axis=1, keepdims=True)
         per_value = 2 * self.data.total
         deviance = per_value * np.concatenate([run.values for run in runs])
         kkt = np.concatenate([run.kkt for run in runs])
