@@ -19,7 +19,7 @@ from penreg.arrays import Array
 Vector = Annotated[Array, types.Array(types.float64, 1, "C", readonly=True)]
 Matrix = Annotated[Array, types.Array(types.float64, 2, "C", readonly=True)]
 Index = Annotated[Array, types.Array(types.int64, 1, "C", readonly=True)]
-RowIndex = Annotated[Array, types.Array(types.int32, 1, "C", readonly=True)]
+RowIndex = Annotated[Array, types.Array(types.uint32, 1, "C", readonly=True)]
 OutVector = Annotated[Array, types.float64[::1]]
 OutMatrix = Annotated[Array, types.float64[:, ::1]]
 OutIndex = Annotated[Array, types.int64[::1]]
@@ -56,15 +56,21 @@ def _compile(compiler: Any, signature: Any, function: Any, **options: Any) -> An
             return compiler(signature, **_OPTIONS, **options)(function)
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, allocates: bool = False) -> F:
+    """Without reference counts, which only new arrays need, a loop compiles sooner and slices cost nothing."""
     hints = get_type_hints(function, include_extras=True)
     kinds = {name: _SCALARS.get(hint) or hint.__metadata__[0] for name, hint in hints.items()}
-    return _compile(numba.njit, kinds.pop("return")(*kinds.values()), function, nogil=True)
+    signature = kinds.pop("return")(*kinds.values())
+    return _compile(numba.njit, signature, function, nogil=True, no_cfunc_wrapper=True, _nrt=allocates)
+
+
+def allocating_kernel(function: F) -> F:
+    return kernel(function, allocates=True)
 
 
 def helper(function: F) -> F:
     """A function that only kernels call. It is compiled into them."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **_OPTIONS)(function)
 
 
 @functools.cache

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from penreg.compiled import Index, Matrix, OutMatrix, OutVector, Vector, kernel
+from penreg.compiled import Index, Matrix, OutMatrix, OutVector, Vector, allocating_kernel, kernel
 
 PEAK, HAZARD, OWN_HAZARD, RISK_TERM, CROSS_TERM, EVENT_TERM = range(6)
 
@@ -71,7 +71,7 @@ def risk_sums(
     return value
 
 
-@kernel
+@allocating_kernel
 def risk_means(
     block: Matrix, weights: Vector, status: Vector, order: Index, ties: Index, fresh: Index,
     table: Matrix, risk: Vector, out: OutMatrix,
@@ -105,7 +105,7 @@ def risk_means(
             filled += 1
 
 
-@kernel
+@allocating_kernel
 def concordance(rank: Index, weights: Vector, status: Vector, order: Index, ties: Index) -> float:
     """Harrell's C, from a Fenwick tree of the weight still at risk by rank of the score."""
     tree = np.zeros(len(rank) + 1)

@@ -9,7 +9,8 @@ from penreg.solvers.method import Method
 from penreg.solvers.objective import RowObjective
 from penreg.solvers.path import Path
 from penreg.solvers.problem import Data
-from penreg.solvers.runs import Newton, Run
+from penreg.solvers.newton import Newton
+from penreg.solvers.runs import Run
 from penreg.solvers.sizes import pick_sizes
 from penreg.solvers.space import Space
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.solvers.objective import Objective, Point, RowObjective
-from penreg.solvers.penalty import GroupPenalty, Penalty
+from penreg.solvers.penalty import Penalty
 from penreg.solvers.storage import kernels
 
 
@@ -35,12 +35,21 @@ class Factor:
     """The Cholesky factor that the active-set kernel keeps between calls."""
 
     def __init__(self, size: int) -> None:
-        self.matrix, self.shift = np.empty((size, size)), np.zeros(size)
+        self.matrix, self.shift, self.work = np.empty((size, size)), np.zeros(size), np.empty((11, size))
         self.active, self.state = np.zeros(size, np.int64), np.zeros(1, np.int64)
 
-    @property
-    def arrays(self) -> tuple[Array, ...]:
-        return self.matrix, self.active, self.shift, self.state
+    def solve(
+        self, gram: Array, anchor: Array, linear: Array, factors: Array, l1s: Array, l2s: Array, slacks: Array,
+        coef: Array,
+    ) -> tuple[Array, Array]:  # fmt: skip
+        """The kernel's minimisers and facts. `coef` starts the search, and ends as the last minimiser."""
+        coefs, facts, done = np.empty((len(l1s), len(coef))), np.empty((len(l1s), 2)), 0
+        while done < len(l1s):
+            done += kernels("active_set").solve_run(
+                gram, anchor, linear, factors, l1s[done:], l2s[done:], slacks[done:], coef,
+                self.matrix, self.active, self.shift, self.state, self.work, coefs[done:], facts[done:],
+            )  # fmt: skip
+        return coefs, facts
 
     def moved(self, old: Array, new: Array) -> Factor:
         """The same factor, after the working set has changed from the columns `old` to `new`."""
@@ -57,17 +66,24 @@ class Model:
     """A model made at one point, on the coefficients `chosen`. It can be reused at later points."""
 
     exact = False  # its answer does not depend on the slack
+    whole = False  # it is the loss itself, so it never goes stale and its steps need no search
+    cost = 0.0  # of making it, in evaluations of the score
 
     def __init__(self, objective: Objective, penalty: Penalty, point: Point, chosen: Array, damping: float):
         self.chosen = chosen
+        self.whole |= objective.loss.quadratic
         self.diagonal = np.zeros(chosen.shape)
 
     def minimise(self, point: Point, l1: float, l2: float, slack: Array) -> Array:
         raise NotImplementedError
 
+    def calibrate(self, start: Point, end: Point) -> None:
+        """Learn from the true scores at the two ends of a step."""
+
 
 class ActiveSet(Model):
     exact = True
+    stiffness = 1.0  # a factor on the Hessian, which follows the true one as it ages
 
     def __init__(self, objective: Objective, penalty: Penalty, point: Point, chosen: Array, damping: float):
         super().__init__(objective, penalty, point, chosen, damping)
@@ -82,83 +98,72 @@ class ActiveSet(Model):
             for place in np.unique(self.places[free]):
                 own = np.ix_(*[np.flatnonzero(self.places == place)] * 2)
                 self.hessian[own] += self.hessian[own].diagonal().mean()
-        self.kernels, self.factor = kernels("active_set"), Factor(len(self.flat))
-        self.work = np.empty((self.kernels.WORK_ROWS, len(self.flat)))
+        self.factor = Factor(len(self.flat))
+        self.cost = 2 + len(self.flat) / 8
 
-    def minimise(self, point: Point, l1: float, l2: float, slack: Array) -> Array:
-        coef, score, penalty = point.coef.take(self.flat), point.score.take(self.flat), self.penalty
-        linear = score + self.hessian @ coef
-        problem = (linear, l1 * penalty.l1, l2 * penalty.l2, penalty.lower, penalty.upper, slack[self.places])
-        for _ in range(1000):
-            if self.kernels.minimise(self.hessian, *problem, coef, score, *self.factor.arrays, self.work) > 0:
-                break
-        result = point.coef.copy()
+    def minimise(self, point: Point, l1: float, l2: float, slack: Array, start: Array | None = None) -> Array:
+        ease, anchor = 1 / self.stiffness, point.coef.take(self.flat)
+        score, coef = (
+            ease * point.score.take(self.flat),
+            (point.coef if start is None else start).take(self.flat),
+        )
+        strengths = np.array((ease * l1,)), np.array((ease * l2,)), ease * slack.take(self.places)[None]
+        fall = self.factor.solve(self.hessian, anchor, score, self.penalty.factors, *strengths, coef)[1][0, 0]
+        self._bend = 2 * float((coef - anchor) @ score) - fall  # the Hessian's, along this step
+        result = np.zeros(point.coef.shape)
         result.put(self.flat, coef)
         return result
 
+    def calibrate(self, start: Point, end: Point) -> None:
+        bend = float(np.vdot(end.coef - start.coef, start.score - end.score))
+        if 0 < 0.2 * self._bend < bend < 5 * self._bend:
+            self.stiffness = bend / self._bend
 
-class Blocks(Model):
-    """Block descent finds which groups are non-zero; where it crawls, Newton steps on them finish."""
+
+class MeanShift(Model):
+    """Huber's loss exactly: least squares, with a shift for each row that pays c times its size.
+
+    It serves where too few residuals lie in the quadratic zone for a Hessian to mean much.
+    """
+
+    exact = whole = True
 
     def __init__(self, objective: Objective, penalty: Penalty, point: Point, chosen: Array, damping: float):
-        assert isinstance(penalty, GroupPenalty)
+        assert isinstance(objective, RowObjective) and objective.loss.zone
         super().__init__(objective, penalty, point, chosen, damping)
-        self.places = np.flatnonzero(chosen[0])
-        self.penalty = penalty.take(self.places)
-        self.hessian = objective.hessian(point, point.columns[self.places], 0 * self.places, damping)
-        self.diagonal[:, self.places] = self.hessian.diagonal()
-        # Gershgorin's bound on each block's eigenvalues, which is tight under squared loss.
-        group = self.penalty.group
-        within = np.einsum("ij,ij->i", np.abs(self.hessian), group[:, None] == group)
-        self.bound = np.maximum(np.maximum.reduceat(within, self.penalty.edges[:-1]), 1e-290)
+        self.places, self.y, self.c = np.flatnonzero(chosen), objective.loss.y[0], objective.loss.zone
+        self.root, self.penalty, m = (
+            np.sqrt(objective.loss.share),
+            penalty.take(self.places),
+            len(self.places),
+        )
+        block = objective.z.block(point.columns[self.places], self.root)
+        self.gram = np.eye(m + len(self.root))
+        self.gram[:m, :m], self.gram[:m, m:], self.gram[m:, :m] = block @ block.T, block, block.T
+        shifts = np.broadcast_arrays(self.c * self.root, 0.0, -np.inf, np.inf)
+        self.factors, self.factor = np.hstack([self.penalty.factors, shifts]), Factor(len(self.gram))
+        self.diagonal[chosen] = block**2 @ (np.abs(self.y - point.eta[0]) <= self.c)
 
     def minimise(self, point: Point, l1: float, l2: float, slack: Array) -> Array:
-        penalty, firsts, slack = self.penalty, self.penalty.edges[:-1], slack[self.places]
-        coef, score = point.coef.take(self.places, axis=1), point.score.take(self.places, axis=1)
-        problem = (
-            penalty.edges,
-            self.bound,
-            l1 * penalty.l1[firsts],
-            l2 * penalty.l2[firsts],
-            slack[firsts] / 2,
+        m, residual = len(self.places), self.y - point.eta[0]
+        inside = np.clip(residual, -self.c, self.c)
+        shifts = np.clip(
+            residual - inside, -1e6 * self.c, 1e6 * self.c
+        )  # larger ones would only add rounding
+        anchor = np.concatenate([point.coef[0, self.places], self.root * shifts])
+        score = np.concatenate([point.score[0, self.places], self.root * inside])
+        slacks = np.concatenate(
+            [
+                slack[self.places],
+                self.root * (slack[self.places] ** 2 / self.gram.diagonal()[:m]).min() ** 0.5,
+            ]
         )
-        sweeps = int(np.clip(2e8 / (coef.size * len(self.hessian)), 2, 40))
-        for _ in range(100):
-            if kernels("blocks").sweep(self.hessian, *problem, sweeps, coef, score) <= 1:
-                break
-            self._newton_step(coef, score, l1, l2, slack)
-        result = point.coef.copy()
-        result[:, self.places] = coef
+        self.factors[0, :m], coef, result = l1 * self.penalty.l1, anchor.copy(), np.zeros(point.coef.shape)
+        self.factor.solve(
+            self.gram, anchor, score, self.factors, np.ones(1), np.full(1, l2), slacks[None], coef
+        )
+        result[0, self.places] = coef[:m]
         return result
-
-    def _newton_step(self, coef: Array, score: Array, l1: float, l2: float, slack: Array) -> None:
-        active = np.flatnonzero(self.penalty.magnitude(coef)[0])
-        if not len(active):
-            return
-        penalty, rows, b = self.penalty.take(active), self.hessian[active], coef[:, active]
-        hessian, pull = rows[:, active], score[:, active] - penalty.gradient(b, l1, l2)
-        if b.size <= 1200:
-            matrix = penalty.hessian(b, l1, l2) + (
-                np.kron(np.eye(len(b)), hessian) if len(b) > 1 else hessian
-            )
-            matrix.flat[:: b.size + 1] *= 1 + 1e-12
-            step = np.linalg.solve(matrix, pull.ravel()).reshape(b.shape)
-        else:
-            norms = penalty.magnitude(b)
-            unit, across = b / norms, l1 * penalty.l1 / norms
-            ridge = across + l2 * penalty.l2
-
-            def times(v: Array) -> Array:
-                return v @ hessian + ridge * v - across * unit * penalty.total(unit * v)
-
-            step = conjugate_gradients(times, pull, hessian.diagonal() + ridge, slack[active] / 8)
-        for length in 0.5 ** np.arange(20):
-            move = (penalty.confine(b + length * step, b) if l1 else b + length * step) - b
-            image = move @ rows
-            if np.vdot(move, score[:, active] - image[:, active] / 2) > penalty.change(b, move, l1, l2):
-                coef[:, active] += move
-                score -= image
-                return
 
 
 class MatrixFree(Model):
@@ -177,10 +182,14 @@ class MatrixFree(Model):
             curvature.coupling is not None,
         )
         self.uniform = self.curvature.min() == self.curvature.max()
+        self.arrays = self.z.packed(point.columns)
         self.sums = np.empty((len(chosen), 2, len(point.columns)))
         for curve, sums in zip(self.curvature, self.sums):
-            kernels("descent").column_sums(*self.z.arrays, point.columns, curve, sums)
-        self.diagonal = self.sums[:, 1]
+            kernels("descent").column_sums(*self.arrays, curve, sums)
+        self.diagonal, self.table = (
+            self.sums[:, 1],
+            np.empty((len(point.columns) + 1, kernels("descent").FACTS)),
+        )
         self.sweeps = 2 if self.coupled else int(np.clip(3e8 / (self.z.entries(point.columns) + 1), 2, 40))
 
     def _bend(self, move: Array) -> Array:
@@ -192,12 +201,22 @@ class MatrixFree(Model):
 
     def minimise(self, point: Point, l1: float, l2: float, slack: Array) -> Array:
         coef, residual, columns = point.coef.copy(), point.residual.copy(), point.columns
-        relaxation = 1.0 + 0.3 * min(np.count_nonzero(coef) / (0.3 * self.z.n), 1.0)
-        settings = (self.penalty.factors, l1, l2, slack, relaxation, self.sweeps)
-        for _ in range(30):
+        relaxation = 1.0 + min(np.count_nonzero(coef) / self.z.n, 0.3)
+        settings = (
+            self.penalty.factors,
+            l1,
+            l2,
+            slack,
+            self.penalty.limited,
+            relaxation,
+            self.sweeps,
+            self.table,
+        )
+        for turn in range(30):
+            score = self.z.correlate(columns, residual) if turn else point.score
             worst = max(
-                kernels("descent").sweep(*self.z.arrays, columns, curve, self.uniform, sums, *settings, b, r)
-                for curve, sums, b, r in zip(self.curvature, self.sums, coef, residual)
+                kernels("descent").sweep(*self.arrays, curve, self.uniform, sums, *settings, *state)
+                for curve, sums, *state in zip(self.curvature, self.sums, score, coef, residual)
             )
             if worst <= 1:
                 break

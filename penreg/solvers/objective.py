@@ -17,6 +17,7 @@ from penreg.losses.base import Loss
 from penreg.solvers.storage import CHUNK, Standardised
 
 LARGEST_GRAM = 5000
+AXES = 4
 
 
 @dataclass(slots=True)
@@ -50,6 +51,22 @@ class Objective:
     def scores(self, columns: Array, coefs: Array, points: Sequence[Point] = ()) -> Array:
         """The score of every column for each of several solutions, whose `points` may be at hand."""
         raise NotImplementedError
+
+    def large_scores(
+        self,
+        columns: Array,
+        coefs: Array,
+        points: Sequence[Point],
+        levels: Array,
+        factors: Array,
+        size: Array,
+    ) -> tuple[Array, Array, Array]:
+        """Columns that include all whose score passes a solution's level times their factor, and their scores.
+
+        The third result is every column's score at the last solution, perhaps roughly.
+        """
+        scores = self.scores(columns, coefs, points)
+        return np.arange(scores.shape[-1]), scores, scores[-1].copy()
 
     def hessian(self, point: Point, columns: Array, response: Array, damping: float = 0.0) -> Array:
         """The Hessian in the pairs of column and response given, which are sorted by response."""
@@ -132,16 +149,40 @@ class RowObjective(Objective):
     def spread(self, point: Point) -> float:
         return float(np.vdot(point.residual, point.residual / self.loss.share) / len(point.eta)) ** 0.5
 
-    def scores(self, columns: Array, coefs: Array, points: Sequence[Point] = ()) -> Array:
+    def _residuals(self, columns: Array, coefs: Array, points: Sequence[Point]) -> Array:
         if points:
-            residuals = np.array([point.residual for point in points])
-        else:
-            flat = coefs.reshape(len(coefs) * coefs.shape[1], -1)
-            etas = self.z.combine_many(columns, flat).reshape(*coefs.shape[:2], -1)
-            residuals = np.array(
-                [self.residual(eta) for eta in (etas if self.offset is None else etas + self.offset)]
-            )
+            return np.array([point.residual for point in points])
+        flat = np.ascontiguousarray(coefs.reshape(len(coefs) * coefs.shape[1], -1))
+        etas = self.z.combine(columns, flat).reshape(*coefs.shape[:2], -1)
+        return np.array([self.residual(eta) for eta in (etas if self.offset is None else etas + self.offset)])
+
+    def scores(self, columns: Array, coefs: Array, points: Sequence[Point] = ()) -> Array:
+        residuals = self._residuals(columns, coefs, points)
         return self.z.correlate_all(residuals.reshape(-1, self.z.n)).reshape(*residuals.shape[:2], -1)
+
+    def large_scores(
+        self,
+        columns: Array,
+        coefs: Array,
+        points: Sequence[Point],
+        levels: Array,
+        factors: Array,
+        size: Array,
+    ) -> tuple[Array, Array, Array]:
+        """Neighbouring residuals nearly share a small subspace, so a few products bound all the others."""
+        wide = self.z.dense and self.z.p > 5 * len(columns)
+        if not (wide and coefs.shape[1] == 1 and len(coefs) > AXES and levels[-1] > 0):
+            return super().large_scores(columns, coefs, points, levels, factors, size)
+        residuals, root = self._residuals(columns, coefs, points)[:, 0], np.sqrt(self.loss.share)
+        relative = residuals / root / levels[:, None]
+        basis = np.linalg.svd(np.vstack([relative, 100 * relative[-1]]), full_matrices=False)[2][:AXES]
+        parts = relative @ basis.T
+        margin = np.linalg.norm(relative - parts @ basis, axis=1).max()
+        rough = parts @ self.z.correlate_all(basis * root)
+        last = levels[-1] * rough[-1:]
+        unsure = np.flatnonzero(np.abs(rough, out=rough).max(axis=0) + margin * size >= factors)
+        exact = [residuals @ self.z.block(unsure[part]).T for part in pieces(len(unsure), CHUNK // self.z.n)]
+        return unsure, np.hstack([residuals[:, :0], *exact])[:, None], last
 
     def hessian(self, point: Point, columns: Array, response: Array, damping: float = 0.0) -> Array:
         curvature = self.loss.curvature(point.eta, damping)

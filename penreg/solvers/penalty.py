@@ -7,10 +7,12 @@ A score is minus the gradient of the smooth part.
 from __future__ import annotations
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from penreg.arrays import Array
+from penreg.solvers.storage import kernels
 
 
 class Penalty:
@@ -56,15 +58,25 @@ class Penalty:
             return np.maximum(score * (self.upper > 0), -score * (self.lower < 0))
         return self.magnitude(score)
 
-    def violation(self, coef: Array, score: Array, l1: float, l2: float) -> Array:
+    def violation(self, coef: Array, score: Array, l1: Any, l2: Any) -> Array:
         """Each coefficient's distance to the subdifferential."""
         threshold = l1 * self.l1
-        smooth = score - l2 * self.l2 * coef if l2 else score
+        smooth = score - l2 * self.l2 * coef
         if not self.limited:
             return np.maximum(np.abs(smooth - threshold * np.sign(coef)) - threshold * (coef == 0), 0)
         up = (smooth - np.where(coef >= 0, threshold, -threshold)) * (coef < self.upper)
         down = (np.where(coef > 0, threshold, -threshold) - smooth) * (coef > self.lower)
         return np.maximum(np.maximum(up, down), 0)
+
+    def relative_violation(
+        self, coef: Array, score: Array, l1: float, l2: float, yardstick: Array
+    ) -> tuple[Array, float]:
+        """The same in units of `yardstick`, and the worst of them."""
+        if self.grouped:
+            out = self.violation(coef, score, l1, l2) / yardstick
+            return out, float(out.max(initial=0))
+        out = np.empty(coef.shape)
+        return out, kernels("active_set").violations(coef, score, self.factors, l1, l2, yardstick, out)
 
     def prox(self, coef: Array, l1: float, l2: float) -> Array:
         threshold = l1 * self.l1

@@ -102,7 +102,8 @@ class Spectrum:
         if self.wide:
             products = _row_products(objective, self.columns, self.roots)
             products -= span @ (span.T @ products)
-            self.squares, self.left = _eigen(products - products @ span @ span.T)
+            self.products = products - products @ span @ span.T
+            self.squares, self.left = _eigen(self.products)
         else:
             block = objective.z.block(self.columns, root).T / self.roots
             left, singular, right = np.linalg.svd(block - span @ (span.T @ block), full_matrices=False)
@@ -152,8 +153,23 @@ class Spectrum:
         run = Run(
             columns, slopes.reshape(*shrunk.shape[:2], -1), self.mean_square(l2s) / 2, np.zeros(len(l2s))
         )
-        _measure(space, run, l2s)
+        if not (self.wide and not len(free) and self._bound_violation(run, flat @ self.left.T, l2s)):
+            _measure(space, run, l2s)
         return run
+
+    def _bound_violation(self, run: Run, dual: Array, l2s: Array) -> bool:
+        """Set `kkt` to a bound that needs no pass over the matrix, and say whether that meets `tol`.
+
+        A column's violation is its product with what the dual solution leaves unexplained. The bound is
+        Cauchy and Schwarz's, with an allowance for the rounding of `products`.
+        """
+        tolerance, dual = self.space.tolerance, dual.reshape(len(l2s), len(self.target), -1)
+        left_over = np.linalg.norm(self.target - dual @ self.products - l2s[:, None, None] * dual, axis=2)
+        left_over += 4 * np.finfo(float).eps * self.squares[-1] * np.linalg.norm(dual, axis=2)
+        widest = self.columns[[tolerance.size[self.columns].argmax()]]
+        per_size = tolerance.yardstick(widest, l2s[:, None], tolerance.spread) / tolerance.size[widest]
+        run.kkt[:] = (left_over / per_size).max(axis=1)
+        return bool(run.kkt.max() <= tolerance.tol)
 
 
 def _measure(space: Space, run: Run, l2s: Array) -> None:

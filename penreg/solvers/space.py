@@ -15,7 +15,8 @@ from penreg.solvers.orthonormal import orthonormal_basis, rotate
 from penreg.solvers.path import Path
 from penreg.solvers.penalty import GroupPenalty, Penalty
 from penreg.solvers.problem import Data
-from penreg.solvers.runs import Newton, Run, Tolerance
+from penreg.solvers.newton import Newton
+from penreg.solvers.runs import Run, Tolerance
 from penreg.solvers.working_set import Setting
 
 

@@ -97,6 +97,7 @@ class Stochastic(Stepper):
         settles = self.remember and loss.smooth
         self.decay = control.get("decay", 0.0 if settles or not loss.has_minimiser else 1.0)
         self.stops_early = settles and "epochs" not in control
+        self.boost, self.adapts = 1.0, settles and not loss.quadratic and "rate" not in control
         most = (
             np.clip(2e7 / n, 50, 5000) if settles else np.clip(2e5 / n, 10, 300) if loss.has_minimiser else 20
         )
@@ -121,13 +122,15 @@ class Stochastic(Stepper):
         for epoch in range(self.epochs):
             if self.stops_early and self._settled(trace, l1, l2, goal):
                 return trace
-            new = self.at(self.epoch(self.rate / (1 + self.decay * epoch), l1, l2))
+            new = self.at(self.epoch(self.boost * self.rate / (1 + self.decay * epoch), l1, l2))
             value = self.total(new, l1, l2)
+            if self.adapts:  # the safe rate assumes the worst curvature, which a good fit seldom meets
+                self.boost = min(1.03 * self.boost, 100) if value < trace[-1] else max(self.boost / 2, 1)
             ceiling = (100 if "rate" in self.control else 2) * (trace[0] + self.space.null_value)
             if not value <= (ceiling if loss.smooth else 1e300):
                 if "rate" in self.control:
                     raise self.diverged()
-                self.rate, new, value = self.rate / 2, best, lowest
+                self.rate, self.boost, new, value = self.rate / 2, 1.0, best, lowest
                 self.point = best
                 self.reset()
             self.point = new

@@ -16,11 +16,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from penreg.arrays import Array, pieces
-from penreg.solvers.threads import in_parallel
+from penreg.solvers.threads import blas_threads, in_parallel
 
 _ALL_ROWS = np.empty(0, np.int64)
-_EVERY_ROW = np.empty(0, np.int32)
+_EVERY_ROW = np.empty(0, np.uint32)
 CHUNK = 2**18  # numbers in a temporary that should stay in cache
+SMALL_PRODUCT = 240_000  # multiplications in a product that stays in cache, which is quicker on one thread
 
 
 @functools.cache
@@ -40,7 +41,7 @@ class Storage:
     def product(self, columns: Array, coef: Array, rows: Array | slice = slice(None)) -> Array:
         """coef @ X[rows, columns]' on the data's own scale."""
         if len(columns) == len(self.shift):
-            block = self.values[:, rows]
+            block = self.values[:, rows] if isinstance(rows, slice) else self.values.take(rows, axis=1)
         elif isinstance(rows, slice):
             block = self.values[columns, rows]
         else:
@@ -71,7 +72,7 @@ class Dense(Storage):
         ready = transposed.dtype == np.float64 and transposed.flags.c_contiguous
         out = transposed if own and ready else np.empty((p, n))
         stats = np.empty((3, p))
-        copy_columns = kernels("columns").copy_columns
+        copy_columns = kernels("copying").copy_columns
 
         def copy(part: slice) -> None:
             if not ready:
@@ -134,7 +135,7 @@ class Sparse(Storage):
         values = self.values
         starts = np.append(values.indptr, values.nnz).astype(np.int64)
         rows = values.indices.astype(np.int32, copy=False) if values.nnz else np.zeros(1, np.int32)
-        return SparseStandardised(values, values.data, starts, rows, centre, scale)
+        return SparseStandardised(values, values.data, starts, rows.view(np.uint32), centre, scale)
 
 
 class Standardised:
@@ -150,46 +151,61 @@ class Standardised:
         self.p, self.n = values.shape
         self.centre, self.scale = np.concatenate((centre, [-1.0])), np.concatenate((scale, [1.0]))
         self.arrays = (data, starts, rows, self.centre, self.scale)
-        self._kernels = kernels("columns")
 
     def entries(self, columns: Array) -> int:
         return self.n * len(columns)
 
+    def packed(self, columns: Array) -> tuple[Array, ...]:
+        """A kernel's first arguments, for many passes over these columns."""
+        return (*self.arrays, columns)
+
+    @cached_property
+    def _threads(self) -> int:
+        return blas_threads()
+
+    def _whole(self, columns: Array, count: int) -> bool:
+        """Whether BLAS on every column beats `count` compiled passes over these ones."""
+        if not self.dense or self.n * self.p * count < 2**18:
+            return False
+        return len(columns) * min(count * self._threads, 4) > self.p
+
     def combine(self, columns: Array, coef: Array) -> Array:
         """A row of linear predictors for each row of `coef`."""
-        out = np.empty((len(coef), self.n))
-        for k in range(len(coef)):
-            self._kernels.combine(*self.arrays, columns, coef[k], out[k])
-        return out
-
-    def combine_many(self, columns: Array, coef: Array) -> Array:
-        """The same, as one matrix product where most columns take part."""
-        if 2 * len(columns) < self.p:
-            return self.combine(columns, np.ascontiguousarray(coef))
-        if len(columns) == self.p and columns[-1] < self.p:
-            slopes, constant = coef / self.scale[:-1], 0.0
-        else:
+        if self._whole(columns, len(coef)):
             full = np.zeros((len(coef), self.p + 1))
             full[:, columns] = coef / self.scale[columns]
-            slopes, constant = full[:, :-1], full[:, -1]
-        return slopes @ self.values + (constant - slopes @ self.centre[:-1])[:, None]
+            out = full[:, :-1] @ self.values
+            out -= (full @ self.centre)[:, None]
+            return out
+        out = np.empty((len(coef), self.n))
+        for k in range(len(coef)):
+            kernels("columns").combine(*self.arrays, columns, coef[k], out[k])
+        return out
 
     def correlate(self, columns: Array, residual: Array) -> Array:
+        if self._whole(columns, len(residual)):
+            return self.correlate_all(residual).take(columns, axis=1)
         out = np.empty((len(residual), len(columns)))
         for k in range(len(residual)):
-            self._kernels.correlate(*self.arrays, columns, residual[k], out[k])
+            kernels("columns").correlate(*self.arrays, columns, residual[k], out[k])
         return out
 
     def correlate_all(self, residual: Array) -> Array:
-        """Every column against many residuals, in one matrix product."""
+        """Every column against many residuals, in one pass over the matrix."""
         out = np.empty((len(residual), self.p + 1))
-        out[:, :-1], out[:, -1] = self._times(residual), 0
-        out -= residual.sum(axis=1)[:, None] * self.centre
-        out /= self.scale
+        out[:, -1] = 0
+        self._multiply(residual, out[:, :-1])
+        for row, total in zip(out, residual.sum(axis=1)):
+            row -= total * self.centre
+            row /= self.scale
         return out
 
-    def _times(self, residual: Array) -> Array:
-        return (self.values @ residual.T).T
+    def _multiply(self, residual: Array, out: Array) -> None:
+        width = SMALL_PRODUCT // residual.size
+        if not 32 <= width < self.p or not 1 < len(residual) <= 32 or self._threads > 1:
+            width = self.p
+        for part in pieces(self.p, width):
+            np.matmul(residual, self.values[part].T, out=out[:, part])
 
     def block(self, columns: Array, factor: Array | None = None, rows: slice = slice(None)) -> Array:
         """Some columns as the rows of a new dense array, each entry times its row's factor."""
@@ -197,7 +213,7 @@ class Standardised:
         out = np.empty((len(columns), last - first))
         data, starts, _, centre, scale = self.arrays
         factor = np.ones(last - first) if factor is None else factor[rows]
-        self._kernels.gather(data, starts, centre, scale, columns, first, factor, out)
+        kernels("columns").gather(data, starts, centre, scale, columns, first, factor, out)
         return out
 
     def gram(self, columns: Array, weights: Array, others: Array | None = None) -> Array:
@@ -235,6 +251,13 @@ class SparseStandardised(Standardised):
         starts = np.append(values.indptr, values.indptr[-1:])
         return sp.csr_array((values.data, values.indices, starts), (self.p + 1, self.n))
 
+    def packed(self, columns: Array) -> tuple[Array, ...]:
+        part = self._padded[columns]  # side by side, they stay in cache
+        if not part.nnz:
+            return super().packed(columns)
+        stored = part.data, part.indptr.astype(np.int64), part.indices.astype(np.uint32)
+        return (*stored, self.centre[columns], self.scale[columns], np.arange(len(columns)))
+
     @cached_property
     def _by_row(self) -> Any:
         return self.values.T.tocsr()
@@ -256,6 +279,9 @@ class SparseStandardised(Standardised):
         total /= self.scale[columns, None]
         total /= self.scale[others]
         return total
+
+    def _multiply(self, residual: Array, out: Array) -> None:
+        out[:] = (self.values @ residual.T).T
 
     def _observations(self, index: Array) -> Array:
         return self._by_row[index].toarray()

@@ -19,11 +19,15 @@ def blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def blas_threads() -> int:
+    return min((library.num_threads for library in blas().lib_controllers), default=1)
+
+
 def in_parallel(work: Callable[[slice], None], count: int, cost_each: int) -> None:
     """Call `work` on slices that cover range(count). It should release the GIL."""
     if count * cost_each < 2 * WORTH_A_THREAD:
         return work(slice(0, count)) if count else None
-    threads = min((library.num_threads for library in blas().lib_controllers), default=1)
+    threads = blas_threads()
     parts = pieces(count, min(-(-count // min(threads, 8)), LONGEST_PIECE // cost_each))
     if threads == 1:
         for part in parts:

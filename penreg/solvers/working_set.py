@@ -8,11 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.solvers.objective import GramObjective, Objective
+from penreg.solvers.objective import GramObjective, Objective, RowObjective
 from penreg.solvers.penalty import Penalty
-from penreg.solvers.runs import LeastSquares, Newton, Run, Tolerance
+from penreg.solvers.newton import Newton
+from penreg.solvers.runs import LeastSquares, Run, Tolerance
 
-RUN = 12  # lambdas solved between checks, so that one matrix product checks them all
+RUN = 16  # lambdas solved between checks, so that one matrix product checks them all
 CANDIDATES = 250
 
 
@@ -40,29 +41,33 @@ def follow(setting: Setting, l1s: Array, l2s: Array) -> Iterator[Run]:
     newton, least_squares = Newton(objective, penalty, tolerance), None
     if objective.loss.quadratic and not penalty.grouped and len(coef) == 1:
         least_squares = _least_squares(setting)
-    screened = l1s[0] > 0 and len(everything) > 30
-    screened &= not (
-        least_squares and (isinstance(objective, GramObjective) or len(everything) <= CANDIDATES)
-    )
+    screened = l1s[0] > 0 and len(everything) > CANDIDATES
+    screened &= not (least_squares and isinstance(objective, GramObjective))
     if screened:
         free = usable & (penalty.l1 == 0)
         per_threshold = np.divide(usable, penalty.l1, out=np.zeros(len(usable)), where=penalty.l1 > 0)
         entry, forced = _entry(penalty, setting.start_score, per_threshold), free
+    cheap = isinstance(objective, RowObjective) and not objective.z.dense
     # An unscreened run of a small problem costs less than the Python around it.
     length = 250 if least_squares and len(everything) <= 50 else RUN if least_squares or screened else 4
+    length //= 2 if cheap and screened else 1
     done, columns = 0, everything
     while done < len(l1s):
         part = slice(done, done + length)
         if screened:
             held = forced | coef.any(axis=0)
-            columns = _choose(penalty.whole(held | _likely(entry, held, l1s[part][-1])), columns)
+            columns = _choose(penalty.whole(held | _likely(entry, held, l1s[part][-1], cheap)), columns)
         solver = least_squares if least_squares and objective.prefers_gram(columns) else newton
         run = solver.solve(columns, coef, l1s[part], l2s[part])
         passed = len(run.kkt)
         if len(columns) < len(everything):
-            entries = _entry(penalty, objective.scores(columns, run.coefs, run.points), per_threshold)
-            passed, suspects = _check(setting, run, entries, l1s[part], l2s[part])
-            entry, forced = entries[-1], free.copy()
+            solved = (columns, run.coefs, run.points)
+            near, scores, last = objective.large_scores(*solved, l1s[part], penalty.l1, tolerance.size)
+            entries = _entry(
+                penalty.take(near) if len(near) < len(usable) else penalty, scores, per_threshold[near]
+            )
+            passed, suspects = _check(setting, run, near, entries, l1s[part], l2s[part])
+            entry, forced = _entry(penalty, last, per_threshold), free.copy()
             if passed < len(run.kkt):
                 forced[suspects] = True
                 # Without progress the set may only grow, so the loop must end.
@@ -98,10 +103,10 @@ def _entry(penalty: Penalty, scores: Array, per_threshold: Array) -> Array:
     return pull
 
 
-def _likely(entry: Array, held: Array, lowest: float) -> Array:
-    """The columns nearest to entering, among those not already held."""
+def _likely(entry: Array, held: Array, lowest: float, cheap: bool) -> Array:
+    """The columns nearest to entering, among those not already held. `cheap` ones need no rationing."""
     candidates = np.flatnonzero((entry > 0.5 * lowest) & ~held)
-    room = max(CANDIDATES, int(np.count_nonzero(held)))
+    room = max(CANDIDATES, np.count_nonzero(entry[candidates] > 0.8 * lowest if cheap else held))
     if len(candidates) > room:
         candidates = candidates[np.argpartition(entry[candidates], -room)[-room:]]
     mask = np.zeros(len(entry), bool)
@@ -115,14 +120,16 @@ def _choose(mask: Array, previous: Array) -> Array:
     return previous if np.array_equal(columns, previous) else columns
 
 
-def _check(setting: Setting, run: Run, entries: Array, l1s: Array, l2s: Array) -> tuple[int, Array]:
+def _check(
+    setting: Setting, run: Run, near: Array, entries: Array, l1s: Array, l2s: Array
+) -> tuple[int, Array]:
     """How many of the run's solutions hold on all columns, and the columns that spoil the rest."""
-    outside = (entries > l1s[:, None]).any(axis=0)
-    outside[run.columns] = False
-    suspects, tolerance = np.flatnonzero(outside), setting.tolerance
+    outside = np.flatnonzero((entries > l1s[:, None]).any(axis=0))
+    outside = outside[~np.isin(near[outside], run.columns)]
+    suspects, tolerance = near[outside], setting.tolerance
     if not len(suspects):
         return len(l1s), suspects
-    excess = (entries[:, suspects] - l1s[:, None]) * setting.penalty.l1[suspects]
+    excess = (entries[:, outside] - l1s[:, None]) * setting.penalty.l1[suspects]
     violation = excess / tolerance.yardstick(suspects, (l1s + l2s)[:, None], tolerance.spread)
     worst = violation.max(axis=1)
     np.maximum(run.kkt, worst, out=run.kkt)

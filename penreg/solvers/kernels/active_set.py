@@ -6,15 +6,12 @@ a row when a coordinate enters, is repaired by Givens rotations when one leaves,
 
 import math
 
-import numpy as np
-
 from penreg.compiled import Matrix, OutIndex, OutMatrix, OutVector, Vector, helper, kernel
 
 BUDGET = 1e9  # multiplications before control returns to Python, for Ctrl-C
 DEPENDENT = 1e-10  # a pivot this small beside its diagonal marks a column in the active ones' span
 PIVOT_FLOOR = 1e-14
 REFACTOR_BELOW = 64  # with fewer active, a new factor costs less than correcting a stale one
-WORK_ROWS = 8
 
 
 @helper
@@ -133,33 +130,27 @@ def _violation(b: float, pull: float, l1: float, lower: float, upper: float) -> 
 
 
 @helper
-def _refresh(gram: Matrix, linear: Vector, coef: Vector, score: OutVector) -> None:
+def _refresh(gram: Matrix, anchor: Vector, linear: Vector, coef: Vector, score: OutVector) -> None:
     for i in range(len(coef)):
         score[i] = linear[i]
-    waiting = -1
+    held, waiting = 0.0, 0  # two rows at a time halve the traffic to `score`
     for j in range(len(coef)):
-        if coef[j] != 0 and waiting < 0:
-            waiting = j
-        elif coef[j] != 0:
-            a, b = coef[waiting], coef[j]
+        move = coef[j] - anchor[j]
+        if held == 0 and j + 1 < len(coef):
+            held, waiting = move, j
+        elif move != 0 or j + 1 == len(coef):
             for i in range(len(coef)):
-                score[i] -= a * gram[waiting, i] + b * gram[j, i]
-            waiting = -1
-    if waiting >= 0:
-        for i in range(len(coef)):
-            score[i] -= coef[waiting] * gram[waiting, i]
+                score[i] -= held * gram[waiting, i] + move * gram[j, i]
+            held = 0.0
 
 
-@kernel
-def minimise(
-    gram: Matrix, linear: Vector, l1: Vector, l2: Vector, lower: Vector, upper: Vector, slack: Vector,
-    coef: OutVector, score: OutVector, factor: OutMatrix, active: OutIndex, shift: OutVector,
+@helper
+def _minimise(
+    gram: Matrix, anchor: Vector, linear: Vector, l1: Vector, l2: Vector, lower: Vector, upper: Vector,
+    slack: Vector, coef: OutVector, score: OutVector, factor: OutMatrix, active: OutIndex, shift: OutVector,
     state: OutIndex, work: OutMatrix,
 ) -> float:  # fmt: skip
-    """Move `coef` until no violation exceeds `slack`, keeping score = c - Gb.
-
-    Returns the work done, negated if the budget ran out first.
-    """
+    """Move `coef` until no violation exceeds `slack`. Returns the work done, negated if over the budget."""
     m, count, spent = len(coef), state[0], 1.0
     side, pull, step, wish = work[0], work[1], work[2], work[3]  # side: 0 off the factor, else +1 or -1
     for a in range(count):
@@ -223,7 +214,7 @@ def minimise(
                 j = active[a]
                 kink = l1[j] > 0 and step[a] * side[j] < 0
                 bound[a] = 0.0 if kink else (upper[j] if step[a] > 0 else lower[j])
-                reach[a] = max((bound[a] - coef[j]) / step[a], 0.0) if step[a] != 0 else np.inf
+                reach[a] = max((bound[a] - coef[j]) / step[a], 0.0) if step[a] != 0 else math.inf
                 length = min(length, reach[a])
             for a in range(count - 1, -1, -1):
                 j = active[a]
@@ -237,49 +228,57 @@ def minimise(
                         idle = 0
         if count > before:
             idle = 0
-        _refresh(gram, linear, coef, score)
+        _refresh(gram, anchor, linear, coef, score)
         spent += count * m
     state[0] = count
     return spent
 
 
 @kernel
-def solve_run(
-    gram: Matrix, linear: Vector, squares: float, factors: Matrix, size: Vector, l1s: Vector, l2s: Vector,
-    tol: float, coef: OutVector, factor: OutMatrix, active: OutIndex, shift: OutVector, state: OutIndex,
-    coefs: OutMatrix, values: OutVector, kkt: OutVector,
-) -> int:  # fmt: skip
-    """Least squares at each pair of strengths in turn. Returns how many the budget allowed.
+def violations(
+    coef: Matrix, score: Matrix, factors: Matrix, l1: float, l2: float, yardstick: Vector, out: OutMatrix
+) -> float:
+    """Each coefficient's violation in units of `yardstick`. Returns the worst: infinite if a score is NaN."""
+    worst = 0.0
+    for k in range(len(coef)):
+        for j in range(len(yardstick)):
+            pull = score[k, j] - l2 * factors[1, j] * coef[k, j]
+            violation = _violation(coef[k, j], pull, l1 * factors[0, j], factors[2, j], factors[3, j])
+            out[k, j] = abs(violation) / yardstick[j] if pull == pull else math.inf
+            worst = max(worst, out[k, j])
+    return worst
 
-    `factors` holds the L1 and L2 factors and the limits; `squares` is the response's mean square.
+
+@kernel
+def solve_run(
+    gram: Matrix, anchor: Vector, linear: Vector, factors: Matrix, l1s: Vector, l2s: Vector, slacks: Matrix,
+    coef: OutVector, factor: OutMatrix, active: OutIndex, shift: OutVector, state: OutIndex, work: OutMatrix,
+    coefs: OutMatrix, facts: OutMatrix,
+) -> int:  # fmt: skip
+    """Minimise at each pair of strengths in turn, from `coef`. Returns how many the budget allowed.
+
+    `linear` is the score at `anchor`, and `factors` holds the L1 and L2 factors and the limits. A row of
+    `facts` gets twice the fall in the smooth part, and the worst violation in units of its slack.
     """
-    m = len(coef)
-    work = np.empty((WORK_ROWS + 4, m))
-    l1, l2, slack, score = work[WORK_ROWS], work[WORK_ROWS + 1], work[WORK_ROWS + 2], work[WORK_ROWS + 3]
-    lower, upper = factors[2], factors[3]
-    _refresh(gram, linear, coef, score)
-    spread, spent = math.sqrt(squares), 0.0
+    l1, l2, score = work[8], work[9], work[10]
+    _refresh(gram, anchor, linear, coef, score)
+    spent = 0.0
     for at in range(len(l1s)):
-        level = l1s[at] + l2s[at]
-        for j in range(m):
+        for j in range(len(coef)):
             l1[j], l2[j] = l1s[at] * factors[0, j], l2s[at] * factors[1, j]
-            slack[j] = 0.1 * tol * max(min(level, size[j] * spread), 1e-7 * size[j] * spread)
-        cost = minimise(
-            gram, linear, l1, l2, lower, upper, slack, coef, score, factor, active, shift, state, work
-        )
+        cost = _minimise(
+            gram, anchor, linear, l1, l2, factors[2], factors[3], slacks[at], coef, score,
+            factor, active, shift, state, work,
+        )  # fmt: skip
         if cost < 0:
             return at
-        residual, magnitude, worst = squares, 0.0, 0.0
-        for j in range(m):
+        fall = worst = 0.0
+        for j in range(len(coef)):
             coefs[at, j] = coef[j]
-            residual -= coef[j] * (linear[j] + score[j])
-            magnitude += (size[j] * coef[j]) * (size[j] * coef[j])
-        residual = max(residual, 0.0)
-        floor = 1e-7 * math.sqrt(residual + magnitude)
-        for j in range(m):
-            violation = abs(_violation(coef[j], score[j] - l2[j] * coef[j], l1[j], lower[j], upper[j]))
-            worst = max(worst, violation / max(min(level, size[j] * spread), size[j] * floor, 1e-300))
-        values[at], kkt[at] = residual / 2, worst
+            fall += (coef[j] - anchor[j]) * (linear[j] + score[j])
+            violation = _violation(coef[j], score[j] - l2[j] * coef[j], l1[j], factors[2, j], factors[3, j])
+            worst = max(worst, abs(violation) / slacks[at, j])
+        facts[at, 0], facts[at, 1] = fall, worst
         spent += cost
         if spent > BUDGET:
             return at + 1

@@ -2,42 +2,48 @@
 
 import math
 
-import numpy as np
-
 from penreg.compiled import Index, Matrix, OutMatrix, Vector, kernel
 
 
 @kernel
 def sweep(
-    gram: Matrix, edges: Index, bound: Vector, l1: Vector, l2: Vector, slack: Vector, sweeps: int,
-    coef: OutMatrix, score: OutMatrix,
+    gram: Matrix, edges: Index, bound: Vector, l1: Vector, l2: Vector, slack: Vector, relaxation: float,
+    sweeps: int, coef: OutMatrix, score: OutMatrix, change: OutMatrix,
 ) -> float:  # fmt: skip
     """Up to `sweeps` passes, keeping score = c - Gb. Returns the last one's worst violation over `slack`.
 
     Group g is the columns `edges[g]` to `edges[g + 1]` of every response, and `bound[g]` is at least the
-    largest eigenvalue of its block of G.
+    largest eigenvalue of its block of G. Steps that change a group little are lengthened by `relaxation`.
     """
-    target = np.empty(coef.shape)
     worst = 0.0
     for _ in range(sweeps):
         worst = 0.0
         for g in range(len(bound)):
+            first, last = edges[g], edges[g + 1]
             norm = moved = 0.0
             for k in range(len(coef)):
-                for j in range(edges[g], edges[g + 1]):
-                    target[k, j] = score[k, j] + bound[g] * coef[k, j]
-                    norm += target[k, j] * target[k, j]
+                for j in range(first, last):
+                    change[k, j] = score[k, j] + bound[g] * coef[k, j]
+                    norm += change[k, j] * change[k, j]
             norm = math.sqrt(norm)
             shrink = (1 - l1[g] / norm) / (bound[g] + l2[g]) if norm > l1[g] * (1 + 1e-12) else 0.0
             for k in range(len(coef)):
-                for j in range(edges[g], edges[g + 1]):
-                    change = shrink * target[k, j] - coef[k, j]
-                    if change != 0:
-                        coef[k, j] = shrink * target[k, j]
-                        moved += change * change
-                        for i in range(len(gram)):
-                            score[k, i] -= change * gram[j, i]
-            worst = max(worst, math.sqrt(moved) * (bound[g] + l2[g]) / slack[g])
+                for j in range(first, last):
+                    change[k, j] = shrink * change[k, j] - coef[k, j]
+                    moved += change[k, j] * change[k, j]
+            moved = math.sqrt(moved)
+            if moved == 0:
+                continue
+            worst = max(worst, moved * (bound[g] + l2[g]) / slack[g])
+            length = relaxation if moved < 0.1 * shrink * norm else 1.0
+            for k in range(len(coef)):
+                for j in range(first, last, 2):  # two rows at a time halve the traffic to `score`
+                    other = min(j + 1, last - 1)
+                    a, b = length * change[k, j], length * change[k, other] * (other > j)
+                    coef[k, j] += a
+                    coef[k, other] += b
+                    for i in range(len(gram)):
+                        score[k, i] -= a * gram[j, i] + b * gram[other, i]
         if worst <= 1:
             break
     return worst

@@ -3,52 +3,7 @@
 Column j is `data[starts[j]:starts[j + 1]]`, on the rows `rows[...]`, or on every row if `rows` is empty.
 """
 
-from penreg.compiled import Index, Matrix, OutMatrix, OutVector, RowIndex, Vector, helper, kernel
-
-
-@helper
-def _offset_of(column: Vector) -> float:
-    """A typical value if it dwarfs the spread, else 0. Taking it away keeps cross-products accurate.
-
-    It is the median of five values, so one outlier cannot move it, and a constant column becomes exactly 0.
-    """
-    n = len(column)
-    a, b, c, d, e = column[0], column[n // 4], column[n // 2], column[3 * n // 4], column[n - 1]
-    low, high = max(min(a, b), min(c, d)), min(max(a, b), max(c, d))
-    middle = max(min(low, high), min(max(low, high), e))
-    return middle if abs(middle) > 4 * abs(high - low) else 0.0
-
-
-@kernel
-def copy_columns(
-    source: Matrix, take: Index, share: Vector, out: OutMatrix,
-    shift: OutVector, mean: OutVector, variance: OutVector,
-) -> None:  # fmt: skip
-    """Copy the rows `take` (all, if empty) of each column less its shift, with weighted moments."""
-    n = out.shape[1]
-    for j in range(len(out)):
-        column = out[j]
-        if len(take):
-            for i in range(n):
-                column[i] = source[j, take[i]]
-        else:
-            for i in range(n):
-                column[i] = source[j, i]
-        offset = _offset_of(column)
-        if offset != 0:
-            for i in range(n):
-                column[i] -= offset
-        first = second = 0.0
-        for i in range(n):
-            weighted = share[i] * column[i]
-            first += weighted
-            second += weighted * column[i]
-        second -= first * first
-        if second < first * first:
-            second = 0.0
-            for i in range(n):
-                second += share[i] * (column[i] - first) * (column[i] - first)
-        shift[j], mean[j], variance[j] = offset, first, second
+from penreg.compiled import Index, OutMatrix, OutVector, RowIndex, Vector, kernel
 
 
 @kernel
@@ -62,24 +17,33 @@ def combine(
         constant -= coef[a] * centre[columns[a]] / scale[columns[a]]
     for i in range(len(out)):
         out[i] = constant
-    waiting, waiting_factor = data[:0], 0.0
-    for a in range(len(columns)):
-        j = columns[a]
-        if coef[a] == 0:
+    n, a = len(out), 0
+    while not len(rows) and a + 4 <= len(columns) and starts[columns[a + 3]] < len(data):
+        # Four dense columns at a time quarter the traffic to `out`.
+        j, k, m, q = columns[a], columns[a + 1], columns[a + 2], columns[a + 3]
+        f, g, h, e = (
+            coef[a] / scale[j],
+            coef[a + 1] / scale[k],
+            coef[a + 2] / scale[m],
+            coef[a + 3] / scale[q],
+        )
+        a += 4
+        if f != 0 or g != 0 or h != 0 or e != 0:
+            w, x, y, z = data[j * n :], data[k * n :], data[m * n :], data[q * n :]
+            for i in range(n):
+                out[i] += f * w[i] + g * x[i] + h * y[i] + e * z[i]
+    for rest in range(a, len(columns)):
+        j = columns[rest]
+        factor = coef[rest] / scale[j]
+        if factor == 0:
             continue
-        values, factor = data[starts[j] : starts[j + 1]], coef[a] / scale[j]
+        values, where = data[starts[j] : starts[j + 1]], rows[starts[j] : starts[j + 1]]
         if len(rows):
-            where = rows[starts[j] : starts[j + 1]]
             for i in range(len(values)):
-                out[where[i] & 0x7FFFFFFF] += factor * values[i]
-        elif len(waiting) and len(values):  # two at a time halves the traffic to `out`
+                out[where[i]] += factor * values[i]
+        else:
             for i in range(len(values)):
-                out[i] += factor * values[i] + waiting_factor * waiting[i]
-            waiting = data[:0]
-        elif len(values):
-            waiting, waiting_factor = values, factor
-    for i in range(len(waiting)):
-        out[i] += waiting_factor * waiting[i]
+                out[i] += factor * values[i]
 
 
 @kernel
@@ -87,21 +51,34 @@ def correlate(
     data: Vector, starts: Index, rows: RowIndex, centre: Vector, scale: Vector,
     columns: Index, residual: Vector, out: OutVector,
 ) -> None:  # fmt: skip
-    """out = Z[:, columns]' residual."""
-    total = 0.0
-    for i in range(len(residual)):
+    """out = Z[:, columns]' residual. It runs backwards, since `combine` has left the last columns in cache."""
+    n, total, a = len(residual), 0.0, len(columns)
+    for i in range(n):
         total += residual[i]
-    for a in range(len(columns) - 1, -1, -1):  # backwards: `combine` has just left the last ones in cache
-        j = columns[a]
-        values, product = data[starts[j] : starts[j + 1]], 0.0
+    while a > 0:
+        j = columns[a - 1]
+        values, where = data[starts[j] : starts[j + 1]], rows[starts[j] : starts[j + 1]]
+        s0 = s1 = s2 = s3 = 0.0
         if len(rows):
-            where = rows[starts[j] : starts[j + 1]]
             for i in range(len(values)):
-                product += values[i] * residual[where[i] & 0x7FFFFFFF]
+                s0 += values[i] * residual[where[i]]
+        elif a >= 4 and len(values):
+            x, y, z = data[columns[a - 2] * n :], data[columns[a - 3] * n :], data[columns[a - 4] * n :]
+            for i in range(n):
+                s0 += values[i] * residual[i]
+                s1 += x[i] * residual[i]
+                s2 += y[i] * residual[i]
+                s3 += z[i] * residual[i]
+            out[a - 1], out[a - 2], out[a - 3], out[a - 4] = s0, s1, s2, s3
+            a -= 4
+            continue
         else:
             for i in range(len(values)):
-                product += values[i] * residual[i]
-        out[a] = (product - centre[j] * total) / scale[j]
+                s0 += values[i] * residual[i]
+        out[a - 1] = s0
+        a -= 1
+    for a in range(len(columns)):
+        out[a] = (out[a] - centre[columns[a]] * total) / scale[columns[a]]
 
 
 @kernel

@@ -4,9 +4,10 @@ Columns are stored as in `columns.py`. Centring is implicit: the true residual i
 `drift` times the curvature.
 """
 
-import numpy as np
-
 from penreg.compiled import Index, Matrix, OutMatrix, OutVector, RowIndex, Vector, kernel
+
+FACTS = 12
+FIRST, LAST, PLACE, COEF, SUM, DIAGONAL, CENTRE, INVERSE, THRESHOLD, STEP, PER_SLACK, IMBALANCE = range(FACTS)
 
 
 @kernel
@@ -33,60 +34,76 @@ def column_sums(
 def sweep(
     data: Vector, starts: Index, rows: RowIndex, centre: Vector, scale: Vector,
     columns: Index, curvature: Vector, uniform: bool, sums: Matrix, factors: Matrix, l1: float, l2: float,
-    slack: Vector, relaxation: float, sweeps: int, coef: OutVector, residual: OutVector,
+    slack: Vector, limited: bool, relaxation: float, sweeps: int, table: OutMatrix,
+    score: Vector, coef: OutVector, residual: OutVector,
 ) -> float:  # fmt: skip
     """Up to `sweeps` passes. Returns the last pass's worst violation, in units of `slack`.
 
-    The first pass visits every column. Later ones visit those that are non-zero or close to entering.
+    It visits the columns that are non-zero or, by their `score`, close to entering. What a visit needs
+    is laid out beforehand in one row of `table`, so that it reads memory in order and never divides.
     """
     total = weight = drift = worst = 0.0
     for i in range(len(residual)):
         total += residual[i]
         weight += curvature[i]
-    visit, count = np.arange(len(columns)), len(columns)
+    count = 0
+    for a in range(len(columns)):
+        j, row, bend = columns[a], table[count], sums[1, a] + l2 * factors[1, a]
+        if coef[a] != 0 or abs(score[a]) >= 0.85 * l1 * factors[0, a]:
+            row[FIRST], row[LAST], row[PLACE], row[COEF] = starts[j], starts[j + 1], a, coef[a]
+            row[SUM], row[DIAGONAL], row[CENTRE], row[INVERSE] = (
+                sums[0, a],
+                sums[1, a],
+                centre[j],
+                1 / scale[j],
+            )
+            row[THRESHOLD], row[STEP], row[PER_SLACK] = l1 * factors[0, a], 1 / bend, bend / slack[a]
+            row[IMBALANCE], count = sums[0, a] - centre[j] * weight, count + 1
     for _ in range(sweeps):
-        worst, kept = 0.0, 0
-        for place in range(count):
-            a = visit[place]
-            j = columns[a]
-            values, product = data[starts[j] : starts[j + 1]], drift * sums[0, a]
-            where = rows[starts[j] : starts[j + 1]]
+        worst = 0.0
+        for row in table[:count]:
+            first, last, a, old = int(row[FIRST]), int(row[LAST]), int(row[PLACE]), row[COEF]
+            values, where, product, other = data[first:last], rows[first:last], 0.0, 0.0
             if len(rows):
-                for i in range(len(values)):
-                    product += values[i] * residual[where[i] & 0x7FFFFFFF]
+                i = 0
+                while i + 1 < len(values):  # too short a loop to gain from vector instructions
+                    product += values[i] * residual[where[i]]
+                    other += values[i + 1] * residual[where[i + 1]]
+                    i += 2
+                if i < len(values):
+                    product += values[i] * residual[where[i]]
             else:
                 for i in range(len(values)):
                     product += values[i] * residual[i]
-            inverse, old, bend = 1 / scale[j], coef[a], sums[1, a] + l2 * factors[1, a]
-            target, threshold = (product - centre[j] * total) * inverse + sums[1, a] * old, l1 * factors[0, a]
-            if old == 0 and abs(target) < 0.98 * threshold:
-                continue
-            visit[kept], kept = a, kept + 1
-            new = (target - min(max(target, -threshold), threshold)) / bend
-            new = min(max(new, factors[2, a]), factors[3, a])
-            worst = max(worst, abs(new - old) * bend / slack[a])
-            beyond = old + relaxation * (new - old)
-            if beyond * new > 0 and factors[2, a] < beyond < factors[3, a]:
-                new = beyond
+            target = (product + other + drift * row[SUM] - row[CENTRE] * total) * row[INVERSE] + row[
+                DIAGONAL
+            ] * old
+            best = (target - min(max(target, -row[THRESHOLD]), row[THRESHOLD])) * row[STEP]
+            beyond = old + relaxation * (best - old)
+            new = beyond if beyond * best > 0 else best
+            if limited:
+                best = min(max(best, factors[2, a]), factors[3, a])
+                new = new if factors[2, a] < new < factors[3, a] else best
+            worst = max(worst, abs(best - old) * row[PER_SLACK])
             if new == old:
                 continue
-            coef[a], move = new, (new - old) * inverse
+            row[COEF], move = new, (new - old) * row[INVERSE]
             if len(rows) == 0:
                 for i in range(len(values)):
                     residual[i] -= move * curvature[i] * values[i]
             elif uniform:
                 factor = move * curvature[0]
                 for i in range(len(values)):
-                    residual[where[i] & 0x7FFFFFFF] -= factor * values[i]
+                    residual[where[i]] -= factor * values[i]
             else:
                 for i in range(len(values)):
-                    row = where[i] & 0x7FFFFFFF
-                    residual[row] -= move * curvature[row] * values[i]
-            drift += move * centre[j]
-            total -= move * (sums[0, a] - centre[j] * weight)
-        count = kept
+                    residual[where[i]] -= move * curvature[where[i]] * values[i]
+            drift += move * row[CENTRE]
+            total -= move * row[IMBALANCE]
         if worst <= 1:
             break
+    for row in table[:count]:
+        coef[int(row[PLACE])] = row[COEF]
     for i in range(len(residual)):
         residual[i] += drift * curvature[i]
     return worst

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from penreg.compiled import Index, Matrix, OutVector, RowScore, Vector, kernel
+from penreg.compiled import Index, Matrix, OutVector, RowScore, Vector, allocating_kernel
 
 
-@kernel
+@allocating_kernel
 def steps(
     score_of: RowScore, zone: float, z: Matrix, facts: Matrix, order: Index, batch: int, rate: float,
     l1: Vector, l2: Vector, lower: Vector, upper: Vector, remember: bool,
