@@ -19,11 +19,7 @@ ABSENT, UNSUITED = 3, 4  # exit codes
 def standardised(x):
     mean, sd = column_mean(x), column_sd(x)
     sd[sd == 0] = 1
-    return (
-        sp.csc_matrix(x.multiply(1 / sd)) if sp.issparse(x) else np.asfortranarray((x - mean) / sd),
-        mean,
-        sd,
-    )
+    return (sp.csc_matrix(x.multiply(1 / sd)) if sp.issparse(x) else np.asfortranarray((x - mean) / sd), mean, sd)
 
 
 def penreg(case, x, y, lambdas, folds):
@@ -89,11 +85,7 @@ def sklearn(case, x, y, lambdas, folds):
     def path(x, y):
         z, mean, sd = standardised(x)
         if case.family != "gaussian":
-            model, coefs, intercepts = (
-                lm.LogisticRegression(l1_ratio=1, solver="saga", warm_start=True),
-                [],
-                [],
-            )
+            model, coefs, intercepts = (lm.LogisticRegression(l1_ratio=1, solver="saga", warm_start=True), [], [])
             for each in lambdas:
                 model.set_params(C=1 / (len(y) * each)).fit(z, y)
                 coefs.append(model.coef_.T / sd[:, None])
@@ -120,16 +112,11 @@ def sklearn(case, x, y, lambdas, folds):
 def main(folder, solver, task):
     warnings.simplefilter("ignore")
     case = Case(**json.loads((folder / "case.json").read_text()))
-    x, y = (
-        sp.load_npz(folder / "x.npz") if case.density < 1 else np.load(folder / "x.npy"),
-        np.load(folder / "y.npy"),
-    )
+    x, y = (sp.load_npz(folder / "x.npz") if case.density < 1 else np.load(folder / "x.npy"), np.load(folder / "y.npy"))
     lambdas = None if solver == "penreg" else np.fromfile(folder / "lambdas.bin")
     folds = np.arange(len(y)) % 10 if task == "cv" else None
     try:
-        job, read = {"penreg": penreg, "adelie": adelie, "sklearn": sklearn}[solver](
-            case, x, y, lambdas, folds
-        )
+        job, read = {"penreg": penreg, "adelie": adelie, "sklearn": sklearn}[solver](case, x, y, lambdas, folds)
     except ImportError:
         sys.exit(ABSENT)
     seconds, result = best_time(job)

@@ -25,15 +25,7 @@ ENVIRONMENT = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETY
 
 def sweep():
     """Shapes from very wide to very tall, at two correlations, to show up any cliff."""
-    shapes = [
-        (100, 10_000),
-        (300, 3_000),
-        (700, 1_400),
-        (950, 1_000),
-        (1_050, 1_000),
-        (3_000, 300),
-        (20_000, 50),
-    ]
+    shapes = [(100, 10_000), (300, 3_000), (700, 1_400), (950, 1_000), (1_050, 1_000), (3_000, 300), (20_000, 50)]
     return {
         f"{family[:5]} {n}x{p} {rho}": Case(n, p, rho, family=family)
         for family in ("gaussian", "binomial")

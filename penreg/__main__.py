@@ -13,14 +13,10 @@ from penreg.losses import FAMILIES
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
-        "penreg", description="Fit a penalised regression and print its summary."
-    )
+    parser = argparse.ArgumentParser("penreg", description="Fit a penalised regression and print its summary.")
     parser.add_argument("formula", help='an R formula, such as "y ~ x1 + x2"')
     parser.add_argument("data", help=f"a file, or one of {', '.join(NAMES)}")
-    parser.add_argument(
-        "--penalty", default="auto", help="lasso (the default), ridge, elasticnet, group or none"
-    )
+    parser.add_argument("--penalty", default="auto", help="lasso (the default), ridge, elasticnet, group or none")
     parser.add_argument("--family", help=", ".join(FAMILIES))
     parser.add_argument("--report", metavar="OUT.html", help="also write a report")
     given = parser.parse_args(argv)

@@ -283,9 +283,7 @@ def model_matrix(formula: str, data: Any, contrasts: str = "treatment") -> pd.Da
     recipe = specification.recipe(frame, context, drop_levels=False)
     transposed = design_matrix(recipe, frame, allow_sparse=False)
     values = np.vstack([np.ones((int(recipe.intercept), len(frame.rows))), transposed]).T
-    return pd.DataFrame(
-        values, table.index[frame.rows], [INTERCEPT] * recipe.intercept + recipe.names, copy=False
-    )
+    return pd.DataFrame(values, table.index[frame.rows], [INTERCEPT] * recipe.intercept + recipe.names, copy=False)
 
 
 def scale(data: Any) -> Any:

@@ -8,7 +8,7 @@ does not notice an edit to another.
 import functools
 import sys
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar, get_type_hints
+from typing import Annotated, Any, TypeVar, cast, get_type_hints
 
 import numba
 from numba import types
@@ -29,7 +29,7 @@ RowScore = Annotated[Callable[[float, float, float], float], types.FunctionType(
 
 _SCALARS = {float: types.float64, int: types.int64, bool: types.boolean, type(None): types.void}
 # Sums may be reordered, so that they vectorise. Infinity and NaN keep their meaning.
-_OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -70,7 +70,8 @@ def allocating_kernel(function: F) -> F:
 
 def helper(function: F) -> F:
     """A function that only kernels call. It is compiled into them."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **_OPTIONS)(function)
+    options = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(F, numba.njit(**options)(function))
 
 
 @functools.cache

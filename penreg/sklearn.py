@@ -39,13 +39,9 @@ class _Estimator(BaseEstimator):
 
     def _fit(self, x: Any, y: Array, sample_weight: Any, **model: Any) -> tuple[Array, Array]:
         weights = _check_sample_weight(sample_weight, x, dtype=np.float64, ensure_non_negative=True)
-        shared = {
-            name: getattr(self, name) for name in ("penalty", "alpha", "lambda_scale", "standardize", "tol")
-        }
+        shared = {name: getattr(self, name) for name in ("penalty", "alpha", "lambda_scale", "standardize", "tol")}
         given = None if self.lambda_ is None else number("lambda_", self.lambda_)
-        fit = fit_matrix(
-            x, y, intercept=self.fit_intercept, lambda_=given, weights=weights, **shared, **model
-        )
+        fit = fit_matrix(x, y, intercept=self.fit_intercept, lambda_=given, weights=weights, **shared, **model)
         if len(fit.lambdas) > 1:
             # Identical rows stay in one fold, so that a weight of 2 means the same as a repeated row.
             groups = _distinct_rows(x, y, weights)

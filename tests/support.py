@@ -38,9 +38,7 @@ def fit_case(case, **changes):
 
 
 def close(actual, expected, rtol=1e-7, atol=0.0):
-    np.testing.assert_allclose(
-        np.asarray(actual, float), np.asarray(expected, float), rtol, atol, equal_nan=False
-    )
+    np.testing.assert_allclose(np.asarray(actual, float), np.asarray(expected, float), rtol, atol, equal_nan=False)
 
 
 def refuses(pattern):

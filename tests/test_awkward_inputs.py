@@ -51,17 +51,11 @@ def test_constant_column(cars, penalty, standardize):
 @pytest.mark.parametrize("measure", ["mse", "mae"])
 @pytest.mark.parametrize("row", [0, 6])
 def test_a_fold_is_fitted_as_if_alone(cars, penalty, measure, row):
-    data = cars.assign(
-        k=np.where(FOLDS == 1, 7.0, 0.1), POIDS=np.where(cars.index == row, 1e9, cars["POIDS"])
-    )
+    data = cars.assign(k=np.where(FOLDS == 1, 7.0, 0.1), POIDS=np.where(cars.index == row, 1e9, cars["POIDS"]))
     fit = penlm(CARS + " + k", data, penalty, lambda_=[0.5, 0.01])
     held_out = fit.cv(foldid=FOLDS, type_measure=measure).predict_held_out(0.01)
     for fold in range(5):
-        close(
-            held_out[fold == FOLDS],
-            fit.update(data=data[fold != FOLDS]).predict(data[fold == FOLDS], 0.01),
-            1e-6,
-        )
+        close(held_out[fold == FOLDS], fit.update(data=data[fold != FOLDS]).predict(data[fold == FOLDS], 0.01), 1e-6)
 
 
 @pytest.mark.parametrize("penalty", PENALTIES)
@@ -70,11 +64,7 @@ def test_constant_response(cars, penalty, measure):
     with refuses("'CONSO' is constant"):
         penlm(CARS, cars.assign(CONSO=0.1), penalty)
     cv = penlm(
-        CARS,
-        cars.assign(CONSO=np.where(FOLDS == 0, cars["CONSO"], 0.1)),
-        penalty,
-        nlambda=100,
-        lambda_min_ratio=1e-9,
+        CARS, cars.assign(CONSO=np.where(FOLDS == 0, cars["CONSO"], 0.1)), penalty, nlambda=100, lambda_min_ratio=1e-9
     ).cv(foldid=FOLDS, type_measure=measure)
     close(cv.predict_held_out("min")[FOLDS == 0], np.full(6, 0.1))
 
@@ -97,8 +87,7 @@ def test_exactly_linear_response(cars, penalty):
 @pytest.mark.parametrize("penalty", PENALTIES)
 @pytest.mark.parametrize("loss", [{}, {"loss": "huber", "huber_c": 0.5}])
 @pytest.mark.parametrize(
-    ("column", "times", "plus"),
-    [("POIDS", 1e12, 0), ("POIDS", 1e-12, 0), ("POIDS", 1, 1e9), ("CONSO", 1, 1e9)],
+    ("column", "times", "plus"), [("POIDS", 1e12, 0), ("POIDS", 1e-12, 0), ("POIDS", 1, 1e9), ("CONSO", 1, 1e9)]
 )
 def test_units_do_not_matter(cars, penalty, loss, column, times, plus):
     changed = cars.assign(**{column: cars[column] * times + plus})
@@ -114,21 +103,13 @@ def test_extreme_scales_give_no_false_warning(cars):
     centred = x - x.mean(axis=0)
     for lambda_ in (1e-12, 1e-3):
         fit = fit_matrix(x, y, penalty="ridge", standardize=False, lambda_=lambda_, lambda_scale="sum")
-        close(
-            fit.coef().iloc[1:],
-            np.linalg.solve(centred.T @ centred + lambda_ * np.eye(2), centred.T @ y),
-            1e-6,
-        )
+        close(fit.coef().iloc[1:], np.linalg.solve(centred.T @ centred + lambda_ * np.eye(2), centred.T @ y), 1e-6)
     assert fit_matrix(x, y, standardize=False, lambda_=1e-9).df[0] == 2
 
 
 def test_column_types(cars):
     typed = cars.astype(
-        {
-            "CYLINDREE": "int16",
-            "PUISSANCE": "Int8" if cars["PUISSANCE"].max() < 128 else "UInt8",
-            "POIDS": "float32",
-        }
+        {"CYLINDREE": "int16", "PUISSANCE": "Int8" if cars["PUISSANCE"].max() < 128 else "UInt8", "POIDS": "float32"}
     )
     formula = "CONSO ~ CYLINDREE:PUISSANCE + I(CYLINDREE^2) + POIDS + heavy"
     heavy = cars["POIDS"] > 1200
@@ -228,10 +209,7 @@ def test_formulas_that_deserve_a_warning(cars, birthwt):
 
 
 def test_missing_values_take_the_same_rows_from_everything(cars):
-    data, w = (
-        cars.assign(unused=np.nan, POIDS=cars["POIDS"].mask(cars.index.isin([2, 9]))),
-        np.arange(27.0) + 1,
-    )
+    data, w = (cars.assign(unused=np.nan, POIDS=cars["POIDS"].mask(cars.index.isin([2, 9]))), np.arange(27.0) + 1)
     kept = data["POIDS"].notna().to_numpy()
     clean = penlm(CARS, data[kept], weights=w[kept], offset=w[kept] / 50)
     for fit in (
@@ -335,6 +313,4 @@ def test_awkward_counts(insurance):
     with refuses("no column 'Holders'"):
         fit.predict(insurance.drop(columns="Holders"), 0.1)
     with refuses("Pass offset="):
-        penglm("Claims ~ Age", insurance, "poisson", offset=np.log(insurance["Holders"])).predict(
-            insurance, 0.1
-        )
+        penglm("Claims ~ Age", insurance, "poisson", offset=np.log(insurance["Holders"])).predict(insurance, 0.1)

@@ -60,9 +60,7 @@ def test_unpenalised_summary_is_rs(case):
     expected, summary = pd.DataFrame(case["coefficients"]), fit.summary()
     pd.testing.assert_frame_equal(summary.coefficients.dropna(), expected, rtol=1e-6, atol=0)
     printed = str(summary).splitlines()
-    assert [
-        line for line in map(str.rstrip, case["printed"]) if line not in printed and "Fisher" not in line
-    ] == []
+    assert [line for line in map(str.rstrip, case["printed"]) if line not in printed and "Fisher" not in line] == []
     as_glm = penreg.penglm(case["formula"], data, family, **arguments)
     assert f"AIC: {case['aic']:.5g}" in str(as_glm.summary())
 
@@ -79,9 +77,7 @@ def test_model_matrix_is_rs(case):
 @cases("classical")
 def test_ridge_toolbox_is_rs(case):
     expected = case["ridge"]
-    fit = penreg.penlm(
-        case["formula"], data_set(case["data"]), "ridge", lambda_=expected["lambda"], lambda_scale="sum"
-    )
+    fit = penreg.penlm(case["formula"], data_set(case["data"]), "ridge", lambda_=expected["lambda"], lambda_scale="sum")
     pd.testing.assert_series_equal(fit.vif(), pd.Series(case["vif"], name="vif"), rtol=1e-8)
     assert_coefficients(fit.coef(expected["lambda"]), expected["coef"], 1e-8, 0)
     close([fit["hkb"], fit["lw"]], [expected["hkb"], expected["lw"]], 1e-8)

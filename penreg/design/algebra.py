@@ -40,15 +40,11 @@ def expand(left: Node | None, right: Node, columns: Sequence[str]) -> Terms:
     response = expansion.place(left) if left else None
     found = [term for term in expansion.terms(right, True) if term != (response,)]
     nodes = list(expansion.places)
-    special = {
-        at for at, node in enumerate(nodes) if node.kind == "call" and node.value in ("offset", "strata")
-    }
+    special = {at for at, node in enumerate(nodes) if node.kind == "call" and node.value in ("offset", "strata")}
     for term in found if special else ():
         if len(term) > 1 and special.intersection(term):
             label = ":".join(deparse(nodes[v]) for v in term)
-            raise PenregError(
-                f"{label} puts an offset or strata in an interaction. Add it as a term of its own."
-            )
+            raise PenregError(f"{label} puts an offset or strata in an interaction. Add it as a term of its own.")
     apart = [nodes[term[0]] for term in found if term[0] in special]
     terms = sorted((term for term in found if term[0] not in special), key=len)
     used = {v: at for at, v in enumerate(sorted({v for term in terms for v in term}))}
@@ -112,9 +108,7 @@ class _Expansion:
         if symbol == "^":
             exponent = node.parts[1]
             if exponent.kind != "number" or exponent.value < 1 or not exponent.value.is_integer():
-                raise PenregError(
-                    f"The power in {deparse(node)} must be a whole number. For arithmetic, use I()."
-                )
+                raise PenregError(f"The power in {deparse(node)} must be a whole number. For arithmetic, use I().")
             power = min(int(exponent.value), len(left))
             self._check_count(node, sum(math.comb(len(left), k) for k in range(1, min(power, 20) + 1)), left)
             result = left

@@ -65,13 +65,7 @@ def _splines(call: Call, x: Value, count: int, knots: Any, boundary: Any, degree
         low, high = call.learned("range", lambda: np.quantile(_known(x), [0, 1]))
     else:
         low, high = np.sort(numeric(boundary))
-    inner = (
-        np.sort(numeric(knots))
-        if knots is not None
-        else call.learned("knots", quantiles)
-        if count > 0
-        else []
-    )
+    inner = np.sort(numeric(knots)) if knots is not None else call.learned("knots", quantiles) if count > 0 else []
     if not (low < high and all(low <= knot <= high for knot in inner)):
         raise PenregError(f"its knots must lie within a range of values, here {low:g} to {high:g}")
     every = np.concatenate([[low] * (degree + 1), inner, [high] * (degree + 1)])
@@ -89,18 +83,11 @@ def bs(
 
 
 def ns(
-    call: Call,
-    x: Value,
-    df: Any = None,
-    knots: Any = None,
-    intercept: Any = False,
-    Boundary_knots: Any = None,
+    call: Call, x: Value, df: Any = None, knots: Any = None, intercept: Any = False, Boundary_knots: Any = None
 ) -> Columns:
     """Cubic splines with no curvature at the boundary, and linear beyond it."""
     first, values = 1 - is_true(intercept), numeric(x)
-    splines, edges = _splines(
-        call, x, 0 if df is None else _count("df", df) - 2 + first, knots, Boundary_knots, 3
-    )
+    splines, edges = _splines(call, x, 0 if df is None else _count("df", df) - 2 + first, knots, Boundary_knots, 3)
     nearest = np.clip(values, *edges)
     basis = splines(nearest) + (values - nearest)[:, None] * splines(nearest, nu=1)
     rotation = np.linalg.qr(splines(edges, nu=2)[:, first:].T, mode="complete")[0]

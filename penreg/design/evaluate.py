@@ -22,10 +22,10 @@ from penreg.errors import PenregError, outside_frame, suggest
 _ABSENT = object()
 
 
-def caller_scope() -> Mapping[str, Any]:
+def caller_scope() -> ChainMap[str, Any]:
     """The variables of the code that called into this package."""
     frame = outside_frame()[0]
-    return {} if frame is None else ChainMap(frame.f_locals, frame.f_globals)
+    return ChainMap() if frame is None else ChainMap(frame.f_locals, frame.f_globals)
 
 
 @dataclass
@@ -64,9 +64,7 @@ class Evaluator:
         plain = np.array([isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in self.table.dtypes])
         places = places[(places >= 0) & plain[places]]
         block = self.table.take(places, axis=1).to_numpy(float).T
-        self.columns.update(
-            zip(self.table.columns[places], block if self.rows is None else block[:, self.rows])
-        )
+        self.columns.update(zip(self.table.columns[places], block if self.rows is None else block[:, self.rows]))
 
     def variable(self, node: Node) -> Value:
         """An expression that must give a value for each row."""
@@ -114,9 +112,7 @@ class Evaluator:
             return self._call(table[value], call, values, tags or ("",) * len(values))
         except (ValueError, TypeError, IndexError, ZeroDivisionError, OverflowError) as error:
             reason = str(error).rstrip(".").rpartition("<locals>.")[2]
-            raise _Located(f"In {call.label}: {reason}.") from (
-                None if isinstance(error, PenregError) else error
-            )
+            raise _Located(f"In {call.label}: {reason}.") from (None if isinstance(error, PenregError) else error)
 
     def _call(self, function: Any, call: Call, values: list[Any], keywords: tuple[str, ...]) -> Value:
         parameters, named = _parameters(function), {}
@@ -172,9 +168,7 @@ class Evaluator:
             functions[name] = found
         if name not in functions and name not in FUNCTIONS:
             close = suggest(name, FUNCTIONS)
-            hint = (
-                close if close.startswith("Did") else "Define it before fitting, or compute the column first."
-            )
+            hint = close if close.startswith("Did") else "Define it before fitting, or compute the column first."
             raise _Located(f"The formula calls {name}(), which is not a known function. {hint}")
         return functions.get(name)
 
@@ -185,12 +179,10 @@ class Evaluator:
             for value, label in zip(values, call.arguments)
         ]
         positional = [value for keyword, value in zip(keywords, given) if not keyword]
-        result = function(
-            *positional, **{keyword: value for keyword, value in zip(keywords, given) if keyword}
-        )
-        if isinstance(result, pd.Series | pd.DataFrame) and not result.index.equals(index):
-            if not result.index.equals(pd.RangeIndex(len(index))):
-                raise PenregError("the function returned rows in another order")
+        result = function(*positional, **{keyword: value for keyword, value in zip(keywords, given) if keyword})
+        labelled = isinstance(result, pd.Series | pd.DataFrame)
+        if labelled and not (result.index.equals(index) or result.index.equals(pd.RangeIndex(len(index)))):
+            raise PenregError("the function returned rows in another order")
         return from_python(result, call.label)
 
     def _for_python(self, value: Value | None, index: pd.Index, constant: bool) -> Any:
@@ -198,7 +190,5 @@ class Evaluator:
             return value and value.values.T
         if length(value) == self.n and not (self.n == 1 and constant):
             return pd.Series(value if isinstance(value, np.ndarray) else to_python(value), index)
-        items = [
-            int(item) if isinstance(item, float) and item.is_integer() else item for item in to_python(value)
-        ]
+        items = [int(item) if isinstance(item, float) and item.is_integer() else item for item in to_python(value)]
         return items[0] if len(items) == 1 else items

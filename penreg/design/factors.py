@@ -1,6 +1,7 @@
 """R's functions that make or rearrange factors."""
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,17 +9,7 @@ import pandas as pd
 
 from penreg.design.bases import is_true
 from penreg.design.memory import Call
-from penreg.design.values import (
-    Factor,
-    Logical,
-    Value,
-    as_factor,
-    from_text,
-    label,
-    missing,
-    numeric,
-    to_python,
-)  # fmt: skip
+from penreg.design.values import Factor, Logical, Value, as_factor, from_text, label, missing, numeric, to_python
 from penreg.errors import PenregError, listing, whole
 
 
@@ -50,9 +41,7 @@ def _among(call: Call, x: Factor, levels: list[Any], strict: bool) -> Factor:
     result = x.recoded(levels)
     lost = np.unique(x.codes[missing(result) & ~missing(x)])
     if strict and len(lost):
-        raise PenregError(
-            f"the level {listing(x.labels[code] for code in lost)} was not in the training rows"
-        )
+        raise PenregError(f"the level {listing(x.labels[code] for code in lost)} was not in the training rows")
     return result
 
 
@@ -113,7 +102,7 @@ def cut(
         ends = [f"{edge + 0.0:.{digits}g}".replace("-inf", "-Inf").replace("inf", " Inf") for edge in edges]
         if len(set(ends)) == len(ends):
             break
-    names = [f"({a},{b}]" if right else f"[{a},{b})" for a, b in zip(ends, ends[1:])]
+    names = [f"({a},{b}]" if right else f"[{a},{b})" for a, b in pairwise(ends)]
     codes = np.searchsorted(edges, values, side="left" if right else "right") - 1
     if is_true(include_lowest):
         at = 0 if right else len(names) - 1

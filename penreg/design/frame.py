@@ -26,7 +26,7 @@ from penreg.design.values import (
     missing,
     numeric,
     take,
-)  # fmt: skip
+)
 from penreg.errors import PenregError, listing, warn
 
 
@@ -78,13 +78,9 @@ def evaluate_frame(
     evaluator.preload([node.value for node in variables if node.kind == "name"])
     nodes = [*variables, *offsets, *(node for node in (response, strata) if node)]
     values = {node: evaluator.variable(node) for node in nodes}
-    labelled = (
-        (node.value if node.kind == "name" else deparse(node), value) for node, value in values.items()
-    )
+    labelled = ((node.value if node.kind == "name" else deparse(node), value) for node, value in values.items())
     kept, gaps = complete_rows([*labelled, *given.items()], evaluator.n)
-    shifts = [numeric(values[node]) for node in offsets] + (
-        [numeric(given["offset"])] if "offset" in given else []
-    )
+    shifts = [numeric(values[node]) for node in offsets] + ([numeric(given["offset"])] if "offset" in given else [])
     rows = np.arange(evaluator.n) if evaluator.rows is None else evaluator.rows
     return Frame(
         [take(values[node], kept) for node in variables],
@@ -114,9 +110,7 @@ class Specification:
         terms = self.terms
         return evaluate_frame(evaluator, terms.variables, self.response, terms.offsets, self.strata, given)
 
-    def recipe(
-        self, frame: Frame, context: Context, drop_levels: bool = True, n: int | None = None
-    ) -> Recipe:
+    def recipe(self, frame: Frame, context: Context, drop_levels: bool = True, n: int | None = None) -> Recipe:
         """Fix levels and codings from a frame, whose factors are recoded to match."""
         variables = []
         for at, node in enumerate(self.terms.variables):
@@ -149,9 +143,7 @@ def _describe(label: str, value: Value, drop_levels: bool) -> tuple[Variable, Va
         factor = factor.used()
     check_not_numbers(factor)
     if len(factor.levels) < 2:
-        raise PenregError(
-            f"{label} has only the level {listing(factor.labels)} in the rows used. Leave it out."
-        )
+        raise PenregError(f"{label} has only the level {listing(factor.labels)} in the rows used. Leave it out.")
     if factor.text and (pair := look_alikes(factor.labels)):
         warn(
             f"{label} has the levels {pair[0]!r} and {pair[1]!r}, which differ only in case or spacing. "
@@ -181,9 +173,7 @@ def _coded(terms: list[Term], variables: list[Variable], intercept: bool, contra
     return coded
 
 
-def replay(
-    recipe: Recipe, table: pd.DataFrame, given: Mapping[str, Value], parts: Sequence[str] = ()
-) -> Frame:
+def replay(recipe: Recipe, table: pd.DataFrame, given: Mapping[str, Value], parts: Sequence[str] = ()) -> Frame:
     """The frame of new rows, with the training levels. `parts` may ask for "response" and "strata" too."""
     strata = recipe.strata if "strata" in parts else None
     frame = evaluate_frame(
@@ -208,9 +198,7 @@ def _conformed(variable: Variable, value: Value) -> Value:
             raise PenregError(f"{label} held numbers in the training rows, but here it holds categories.")
         numbers = np.atleast_2d(entries(value))
         if len(numbers) != len(variable.suffixes):
-            raise PenregError(
-                f"{label} had {len(variable.suffixes)} columns in training, not {len(numbers)}."
-            )
+            raise PenregError(f"{label} had {len(variable.suffixes)} columns in training, not {len(numbers)}.")
         return Columns(numbers, tuple(variable.suffixes))
     if not (isinstance(value, Factor | Logical) or empty):
         raise PenregError(

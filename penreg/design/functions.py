@@ -25,7 +25,7 @@ from penreg.design.values import (
     missing,
     numeric,
     to_python,
-)  # fmt: skip
+)
 from penreg.errors import PenregError, warn
 
 
@@ -97,9 +97,7 @@ def _ifelse(call: Call, test: Value, yes: Value, no: Value) -> Value:
     truth = numeric(test)
     if isinstance(yes, Factor) or isinstance(no, Factor):
         a, b = (np.array([*side.labels, None], object)[side.codes] for side in map(as_factor, (yes, no)))
-        return replace(
-            from_text(np.where(np.isnan(truth), np.array(None), np.where(truth != 0, a, b)), ""), text=None
-        )
+        return replace(from_text(np.where(np.isnan(truth), np.array(None), np.where(truth != 0, a, b)), ""), text=None)
     chosen = np.where(np.isnan(truth), np.nan, np.where(truth != 0, numeric(yes), numeric(no)))
     return Logical(chosen) if isinstance(yes, Logical) and isinstance(no, Logical) else chosen
 
@@ -121,11 +119,7 @@ def _scale(call: Call, x: Value, center: Any = True, scale: Any = True) -> Value
     spread = amount(scale, "scale", lambda: np.sqrt(np.nansum(values**2, axis=0) / (count - 1)), 1)
     if not np.all(spread > 0):
         raise PenregError("a constant cannot be scaled. Leave it out")
-    return (
-        replace(x, values=(values / spread).T)
-        if values.ndim == 2 and isinstance(x, Columns)
-        else values / spread
-    )
+    return replace(x, values=(values / spread).T) if values.ndim == 2 and isinstance(x, Columns) else values / spread
 
 
 def _summary(function: Callable[..., Any]) -> Callable[..., Array]:
@@ -148,9 +142,7 @@ def _quantile(call: Call, x: Value, probs: Any = None, na_rm: Any = False) -> Ar
 
 
 def _extreme(strict: Any, lenient: Any) -> Callable[..., Array]:
-    return lambda *parts, na_rm=False: reduce(
-        lenient if bases.is_true(na_rm) else strict, map(numeric, parts)
-    )
+    return lambda *parts, na_rm=False: reduce(lenient if bases.is_true(na_rm) else strict, map(numeric, parts))
 
 
 def _cbind(call: Call, *parts: Value, **named: Value) -> Columns:
@@ -203,9 +195,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "c": _combine,
     "seq": _sequence,
     "log": _log,
-    "round": lambda x, digits=None: np.round(
-        numeric(x), 0 if digits is None else int(numeric(digits).item())
-    ),
+    "round": lambda x, digits=None: np.round(numeric(x), 0 if digits is None else int(numeric(digits).item())),
     "ifelse": _ifelse,
     "is.na": lambda x: Logical(missing(x) * 1.0),
     "pmin": _extreme(np.minimum, np.fmin),
@@ -232,19 +222,12 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
 _NUMPY = {name: name for name in (*_SAME_IN_NUMPY, "log", "round", "mean", "median", "min", "max")}
 _NUMPY |= {numpy_name: name for name, numpy_name in _RENAMED.items()}
 _NUMPY |= {"where": "ifelse", "minimum": "pmin", "maximum": "pmax"}
-FUNCTIONS |= {
-    f"{module}.{name}": FUNCTIONS[ours] for module in ("np", "numpy") for name, ours in _NUMPY.items()
-}
+FUNCTIONS |= {f"{module}.{name}": FUNCTIONS[ours] for module in ("np", "numpy") for name, ours in _NUMPY.items()}
 FUNCTIONS |= {"np.std": _summary(np.std), "np.power": BINARY["^"], "np.square": _one(np.square)}
 
 _YES, _NO = Logical(np.ones(1)), Logical(np.zeros(1))
-LITERALS: dict[str, Value | None] = {
-    "TRUE": _YES,
-    "FALSE": _NO,
-    "NULL": None,
-    "NA": Logical(np.full(1, np.nan)),
-}
+LITERALS: dict[str, Value | None] = {"TRUE": _YES, "FALSE": _NO, "NULL": None, "NA": Logical(np.full(1, np.nan))}
 LITERALS |= {"Inf": np.full(1, np.inf), "NaN": np.full(1, np.nan)}
 # These yield to a column or a variable of the same name.
-CONSTANTS = {"T": _YES, "F": _NO, "True": _YES, "False": _NO, "None": None, "pi": np.full(1, np.pi)}
-CONSTANTS |= {"np.pi": CONSTANTS["pi"], "np.inf": LITERALS["Inf"], "np.nan": LITERALS["NaN"]}
+CONSTANTS: dict[str, Value | None] = {"T": _YES, "F": _NO, "True": _YES, "False": _NO, "None": None}
+CONSTANTS |= {"pi": np.full(1, np.pi), "np.pi": np.full(1, np.pi), "np.inf": LITERALS["Inf"], "np.nan": LITERALS["NaN"]}

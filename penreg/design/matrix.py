@@ -75,10 +75,7 @@ def design_matrix(recipe: Recipe, frame: Frame, allow_sparse: bool = True) -> An
         filled = [math.prod(_filled(recipe, part) for part in term) for term in recipe.terms]
         if sparse := sum(filled) <= 0.15 * sum(widths):
             sizes = filled
-    for amounts, each, limit, what in (
-        (widths, 1, MOST_COLUMNS, "columns"),
-        (sizes, n, MOST_VALUES, "values"),
-    ):
+    for amounts, each, limit, what in ((widths, 1, MOST_COLUMNS, "columns"), (sizes, n, MOST_VALUES, "values")):
         if sum(amounts) * each > limit:
             largest = amounts.index(max(amounts))
             terms = f"{len(widths):,} terms of {recipe.formula[:80]!r}"

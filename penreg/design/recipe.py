@@ -69,9 +69,7 @@ class Recipe(Layout):
 
     @cached_property
     def widths(self) -> list[int]:
-        return [
-            math.prod(len(suffixes(self.variables[v], coding)) for v, coding in term) for term in self.terms
-        ]
+        return [math.prod(len(suffixes(self.variables[v], coding)) for v, coding in term) for term in self.terms]
 
     @cached_property
     def term_of(self) -> Array:  # type: ignore[override]
@@ -81,9 +79,7 @@ class Recipe(Layout):
     def names(self) -> list[str]:  # type: ignore[override]
         names: list[str] = []
         for term in self.terms:
-            each = [
-                [self.variables[v].label + end for end in suffixes(self.variables[v], how)] for v, how in term
-            ]
+            each = [[self.variables[v].label + end for end in suffixes(self.variables[v], how)] for v, how in term]
             # The first variable changes fastest.
             names += (":".join(reversed(combination)) for combination in itertools.product(*reversed(each)))
         return names
@@ -95,22 +91,13 @@ class Recipe(Layout):
     def to_json(self) -> dict[str, Any]:
         plain = {name: getattr(self, name) for name in self.__dataclass_fields__ if name != "context"}
         context = self.context
-        return plain | {
-            "state": context.state,
-            "constants": context.constants,
-            "functions": list(context.functions),
-        }
+        return plain | {"state": context.state, "constants": context.constants, "functions": list(context.functions)}
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any], functions: Mapping[str, Any]) -> Recipe:
         variables = [Variable(*variable) for variable in saved["variables"]]
         strata = saved["strata"] and Variable(*saved["strata"])
-        sources = [
-            saved["formula"],
-            saved["response"],
-            *saved["offsets"],
-            *(each.label for each in variables),
-        ]
+        sources = [saved["formula"], saved["response"], *saved["offsets"], *(each.label for each in variables)]
         trees = (parse(source) for source in [*sources, strata and strata.label] if source and "(" in source)
         called = {node.value for tree in trees for node in walk(tree) if node.kind == "call"}
         own = sorted(name for name in called if name in saved["functions"] or name not in FUNCTIONS)
@@ -136,9 +123,7 @@ class MatrixLayout(Layout):
 
     @cached_property
     def names(self) -> list[str]:  # type: ignore[override]
-        return (
-            [f"V{j + 1}" for j in range(self.width)] if self.given_names is None else list(self.given_names)
-        )
+        return [f"V{j + 1}" for j in range(self.width)] if self.given_names is None else list(self.given_names)
 
     @cached_property
     def term_labels(self) -> list[str]:  # type: ignore[override]

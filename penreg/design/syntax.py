@@ -93,9 +93,7 @@ class _Parser:
 
     def _operand(self, depth: int) -> Node:
         if depth > DEEPEST:
-            raise PenregError(
-                f"The formula is nested more than {DEEPEST} deep. Compute part of it as a column."
-            )
+            raise PenregError(f"The formula is nested more than {DEEPEST} deep. Compute part of it as a column.")
         kind, text, symbol = self.kind, self.text, self.symbol
         if kind in ("end", "other") or (symbol and symbol not in ("-", "+", "!", "~", "(", "[")):
             raise self.fail("a name or a value")
@@ -176,9 +174,7 @@ def deparse(node: Node) -> str:
     """R's label for an expression. Parsing it gives the same tree."""
     kind, value, parts, tags = node
     if kind == "name":
-        return (
-            value if _PLAIN_NAME.match(value) and value not in _RESERVED and not tags else _quoted(value, "`")
-        )
+        return value if _PLAIN_NAME.match(value) and value not in _RESERVED and not tags else _quoted(value, "`")
     if kind == "number":
         return f"{value:.0f}L" if tags else r_number(value)
     if kind == "text":

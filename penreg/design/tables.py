@@ -14,9 +14,7 @@ def is_dask(data: Any) -> bool:
 
 
 def is_table(data: Any) -> bool:
-    return isinstance(data, pd.DataFrame | Mapping) or (
-        hasattr(data, "to_pandas") and hasattr(data, "schema")
-    )
+    return isinstance(data, pd.DataFrame | Mapping) or (hasattr(data, "to_pandas") and hasattr(data, "schema"))
 
 
 def as_table(data: Any, argument: str = "data") -> pd.DataFrame:
@@ -49,13 +47,9 @@ def per_row(argument: str, given: Any, table: pd.DataFrame | None, index: pd.Ind
     """One value for each row: a column's name, an array by position, or a Series with the data's index."""
     if isinstance(given, str):
         if table is None:
-            raise PenregError(
-                f"{argument}={given!r} names a column, but the data has no names. Give an array."
-            )
+            raise PenregError(f"{argument}={given!r} names a column, but the data has no names. Give an array.")
         if given not in table.columns:
-            raise PenregError(
-                f"{argument}={given!r} is not a column of the data. {suggest(given, table.columns)}"
-            )
+            raise PenregError(f"{argument}={given!r} is not a column of the data. {suggest(given, table.columns)}")
         return table[given]
     if isinstance(given, pd.Series | pd.DataFrame):
         if index is not None and len(given) == n and not given.index.equals(index):

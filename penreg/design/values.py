@@ -111,32 +111,22 @@ def from_column(column: pd.Series, name: str) -> Value:
         dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         check_level_count(name, len(dtype.categories))
-        return Factor(
-            column.cat.codes.to_numpy(int), tuple(map(plain, dtype.categories)), bool(dtype.ordered)
-        )
+        return Factor(column.cat.codes.to_numpy(int), tuple(map(plain, dtype.categories)), bool(dtype.ordered))
     if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
         return column.to_numpy(float)
     kind = dtype.kind
     if kind in "OU":
         held = pd.api.types.infer_dtype(column, skipna=True)
         kinds = {"boolean": "b", "date": "M", "datetime": "M", "timedelta": "m", "complex": "c", "empty": "f"}
-        kind = (kinds | dict.fromkeys(["integer", "floating", "mixed-integer-float", "decimal"], "f")).get(
-            held, "O"
-        )
+        kind = (kinds | dict.fromkeys(["integer", "floating", "mixed-integer-float", "decimal"], "f")).get(held, "O")
     if kind in "iufb":
         numbers = column.to_numpy(float, na_value=np.nan)
         return Logical(numbers) if kind == "b" else numbers
     if kind in "Mm":  # days, as R counts a Date
-        span = (
-            pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
-            if kind == "M"
-            else pd.to_timedelta(column)
-        )
+        span = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC") if kind == "M" else pd.to_timedelta(column)
         return (span / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
     if kind == "c" or not all(pd.api.types.is_scalar(entry) for entry in column.iloc[:20]):
-        raise PenregError(
-            f"{name!r} holds neither real numbers, logicals, dates nor text. Convert it to one."
-        )
+        raise PenregError(f"{name!r} holds neither real numbers, logicals, dates nor text. Convert it to one.")
     return from_text(column, name)
 
 
@@ -155,15 +145,11 @@ def to_python(value: Value | None) -> Any:
         return [value.levels[code] if code >= 0 else None for code in value.codes]
     if isinstance(value, Logical):
         return [None if np.isnan(entry) else bool(entry) for entry in value.values]
-    return (
-        value.values.T.tolist() if isinstance(value, Columns) else None if value is None else value.tolist()
-    )
+    return value.values.T.tolist() if isinstance(value, Columns) else None if value is None else value.tolist()
 
 
 def entries(value: Value) -> Array:
-    return (
-        value.codes if isinstance(value, Factor) else value if isinstance(value, np.ndarray) else value.values
-    )
+    return value.codes if isinstance(value, Factor) else value if isinstance(value, np.ndarray) else value.values
 
 
 def length(value: Value) -> int:
@@ -181,8 +167,7 @@ def take(value: Value, rows: Array | None) -> Value:
 def missing(value: Value) -> Array:
     if isinstance(value, Factor):
         return value.codes < 0
-    gaps = np.isnan(entries(value))
-    return gaps.any(axis=0) if gaps.ndim == 2 else gaps
+    return np.atleast_2d(np.isnan(entries(value))).any(axis=0).reshape(-1)
 
 
 def numeric(value: Value | None) -> Array:
@@ -217,9 +202,7 @@ _DECIMAL_COMMA = re.compile(r"\s*[-+]?\d*,\d+\s*")
 def _mostly(pattern: re.Pattern[str], factor: Factor) -> list[str]:
     """The levels that match, if they make up most of the rows or most of the levels."""
     matches = np.array([bool(pattern.fullmatch(level)) for level in factor.labels] + [False])
-    common = matches[factor.codes].sum() > (factor.codes >= 0).sum() / 2 or matches.sum() > max(
-        len(matches) / 2, 2
-    )
+    common = matches[factor.codes].sum() > (factor.codes >= 0).sum() / 2 or matches.sum() > max(len(matches) / 2, 2)
     return [level for level, found in zip(factor.labels, matches) if found] if common else []
 
 

@@ -60,9 +60,7 @@ def as_text(title: str, blocks: Sequence[Block], fit_screen: bool = False) -> st
             lines += textwrap.wrap(_one_line(block), WIDTH, subsequent_indent="  ", expand_tabs=False,
                                    replace_whitespace=False, break_on_hyphens=False) or [""]  # fmt: skip
     if fit_screen and len(lines) > SCREEN:
-        longest = max(
-            (block for block in blocks if isinstance(block, Table)), key=lambda table: len(table.rows)
-        )
+        longest = max((block for block in blocks if isinstance(block, Table)), key=lambda table: len(table.rows))
         most = max(len(longest.rows) - (len(lines) + 1 - SCREEN), 8)
         shown = [block.shortened(most) if isinstance(block, Table) else block for block in blocks]
         if shown != list(blocks):
@@ -76,18 +74,10 @@ def _html(text: str) -> str:
 
 def _html_table(table: Table) -> str:
     def row(cells: Sequence[str], tag: str, rule: str) -> str:
-        styles = (
-            f"padding:2px 10px;text-align:{'right' if at else 'left'};{rule}" for at in range(len(cells))
-        )
-        return (
-            "<tr>"
-            + "".join(f'<{tag} style="{s}">{_html(c)}</{tag}>' for s, c in zip(styles, cells))
-            + "</tr>"
-        )
+        styles = (f"padding:2px 10px;text-align:{'right' if at else 'left'};{rule}" for at in range(len(cells)))
+        return "<tr>" + "".join(f'<{tag} style="{s}">{_html(c)}</{tag}>' for s, c in zip(styles, cells)) + "</tr>"
 
-    caption = (
-        f'<p style="margin:10px 0 2px"><b>{_html(table.caption.rstrip(":"))}</b></p>' if table.caption else ""
-    )
+    caption = f'<p style="margin:10px 0 2px"><b>{_html(table.caption.rstrip(":"))}</b></p>' if table.caption else ""
     return (
         f'{caption}<div class="penreg-table" style="max-height:26em;overflow:auto;margin:4px 0 10px">'
         '<table style="border-collapse:collapse;margin:0;color:inherit;font-variant-numeric:tabular-nums">'
@@ -147,11 +137,7 @@ def as_latex(title: str, blocks: Sequence[Block]) -> str:
 
 def figure(value: float, digits: int = 4) -> str:
     return (
-        "NA"
-        if value != value
-        else f"{value:,.0f}"
-        if 10**digits <= abs(value) < 1e9
-        else f"{value + 0.0:.{digits}g}"
+        "NA" if value != value else f"{value:,.0f}" if 10**digits <= abs(value) < 1e9 else f"{value + 0.0:.{digits}g}"
     )
 
 

@@ -16,7 +16,11 @@ tbody tr:nth-child(even) { background: #f4f6f8 }
 tr { break-inside: avoid }
 td, th { overflow-wrap: normal }
 .penreg-table { max-height: none !important }
-@media print { body { margin: 0; font-size: 10.5pt } img { max-width: 15cm } .penreg-table { overflow: visible !important } }
+@media print {
+  body { margin: 0; font-size: 10.5pt }
+  img { max-width: 15cm }
+  .penreg-table { overflow: visible !important }
+}
 """
 
 
@@ -30,14 +34,13 @@ def picture(description: str, *panels: Callable[[Any], Any]) -> str:
         for draw, ax in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0]):
             draw(ax)
         figure.savefig(image := io.BytesIO(), format="png", dpi=160, metadata={"Software": None})
-    return f'<img alt="{html.escape(description)}" src="data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}">'
+    encoded = base64.b64encode(image.getvalue()).decode()
+    return f'<img alt="{html.escape(description)}" src="data:image/png;base64,{encoded}">'
 
 
 def page(title: str, sections: Sequence[tuple[str, str]]) -> str:
     """`sections` are headings with their HTML."""
-    body = "\n".join(
-        f"<section><h2>{html.escape(heading)}</h2>\n{content}</section>" for heading, content in sections
-    )
+    body = "\n".join(f"<section><h2>{html.escape(heading)}</h2>\n{content}</section>" for heading, content in sections)
     return (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'

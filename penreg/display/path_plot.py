@@ -18,9 +18,7 @@ def spread(wanted: Array, gap: float) -> Array:
 
     order, steps = np.argsort(wanted), gap * np.arange(len(wanted))
     placed = np.empty(len(wanted))
-    placed[order] = (
-        np.clip(isotonic_regression(wanted[order] - steps).x, gap / 2, 1 - gap / 2 - steps[-1]) + steps
-    )
+    placed[order] = np.clip(isotonic_regression(wanted[order] - steps).x, gap / 2, 1 - gap / 2 - steps[-1]) + steps
     return placed
 
 
@@ -40,12 +38,7 @@ def draw_path(
     style = {"marker": "o"} if len(x) == 1 else {}
     lines = [
         ax.plot(
-            x,
-            curves[j],
-            color=PALETTE[turn % len(PALETTE)],
-            linewidth=1.5,
-            label=names[j].replace("$", r"\$"),
-            **style,
+            x, curves[j], color=PALETTE[turn % len(PALETTE)], linewidth=1.5, label=names[j].replace("$", r"\$"), **style
         )[0]
         for turn, j in enumerate(named)
     ]
@@ -61,23 +54,11 @@ def draw_path(
         scale = ax.xaxis.get_transform()
         left, right = scale.transform(np.array(ax.get_xlim()))
         margin = min((max(map(len, texts)) * 0.68 * FONT + 14) / width, 0.5)
-        ax.set_xlim(
-            scale.inverted().transform(np.array([left, right + (right - left) * margin / (1 - margin)]))
-        )
+        ax.set_xlim(scale.inverted().transform(np.array([left, right + (right - left) * margin / (1 - margin)])))
         bottom, top = ax.get_ylim()
-        for text, line, j, at in zip(
-            texts, lines, named, spread((curves[named, -1] - bottom) / (top - bottom), gap)
-        ):
+        for text, line, j, at in zip(texts, lines, named, spread((curves[named, -1] - bottom) / (top - bottom), gap)):
             where, colour = (1 - margin + 6 / width, at), line.get_color()
-            ax.text(
-                *where,
-                text,
-                transform=ax.transAxes,
-                color=colour,
-                fontsize=FONT,
-                va="center",
-                parse_math=False,
-            )
+            ax.text(*where, text, transform=ax.transAxes, color=colour, fontsize=FONT, va="center", parse_math=False)
             leader = {"arrowstyle": "-", "color": colour, "linewidth": 0.5, "linestyle": ":"}
             ax.annotate("", (x[-1], curves[j, -1]), where, textcoords="axes fraction", arrowprops=leader)
         if len(x) > 1 and x.min() < x.max():  # the margin is for names, and holds no models

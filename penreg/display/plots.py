@@ -6,17 +6,7 @@ from typing import Any
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.display.axes import (
-    BLUE,
-    GREY,
-    ORANGE,
-    PALETTE,
-    clipped,
-    counts_on_top,
-    lambda_axis,
-    mark,
-    prepared,
-)
+from penreg.display.axes import BLUE, GREY, ORANGE, PALETTE, clipped, counts_on_top, lambda_axis, mark, prepared
 
 
 def _legend(ax: Any, handles: Sequence[Any], labels: Sequence[str], **settings: Any) -> None:
@@ -25,26 +15,12 @@ def _legend(ax: Any, handles: Sequence[Any], labels: Sequence[str], **settings: 
 
 
 def draw_validation(
-    ax: Any,
-    x: Array,
-    xlabel: str,
-    cvm: Array,
-    cvsd: Array,
-    ylabel: str,
-    counts: Array,
-    marks: Mapping[str, float],
+    ax: Any, x: Array, xlabel: str, cvm: Array, cvsd: Array, ylabel: str, counts: Array, marks: Mapping[str, float]
 ) -> Any:
     ax = prepared(ax, xlabel, ylabel)
     shown = np.isfinite(cvm + cvsd)
     ax.errorbar(
-        x[shown],
-        cvm[shown],
-        cvsd[shown],
-        fmt="o",
-        markersize=3,
-        color=ORANGE,
-        ecolor="#b9bdc4",
-        elinewidth=0.8,
+        x[shown], cvm[shown], cvsd[shown], fmt="o", markersize=3, color=ORANGE, ecolor="#b9bdc4", elinewidth=0.8
     )
     if xlabel == "lambda":
         lambda_axis(ax, x)
@@ -61,9 +37,7 @@ def draw_curves(
     ax = prepared(ax, xlabel, ylabel)
     lines = []
     for turn, (x, y) in enumerate(curves.values()):
-        single = (
-            {"marker": "o", "markevery": [dot_at[turn] if dot_at else 0]} if dot_at or len(x) == 1 else {}
-        )
+        single = {"marker": "o", "markevery": [dot_at[turn] if dot_at else 0]} if dot_at or len(x) == 1 else {}
         lines += ax.plot(x, y, color=PALETTE[turn % len(PALETTE)], **single)
     if xlabel == "lambda":
         lambda_axis(ax, np.concatenate([x for x, _ in curves.values()]))
@@ -107,13 +81,9 @@ def draw_boxes(ax: Any, names: Sequence[str], samples: Mapping[str, Array], xlab
     return ax
 
 
-def draw_frequencies(
-    ax: Any, names: Sequence[str], shares: Array, xlabel: str, cutoff: float | None = None
-) -> Any:
+def draw_frequencies(ax: Any, names: Sequence[str], shares: Array, xlabel: str, cutoff: float | None = None) -> Any:
     ax = _named_rows(ax, names, xlabel, 0.24)
-    ax.barh(
-        range(len(names)), shares, 0.7, color=[BLUE if share >= (cutoff or 0) else GREY for share in shares]
-    )
+    ax.barh(range(len(names)), shares, 0.7, color=[BLUE if share >= (cutoff or 0) else GREY for share in shares])
     ax.set_xlim(0, 1)
     if cutoff is not None:
         ax.axvline(cutoff, color=ORANGE, linestyle="--", linewidth=1.2)
@@ -124,12 +94,7 @@ def draw_residuals(ax: Any, fitted: Array, residuals: Array, xlabel: str, ylabel
     ax = prepared(ax, xlabel, ylabel)
     shown = slice(None, None, len(fitted) // 20_000 + 1)
     ax.scatter(
-        fitted[shown],
-        residuals[shown],
-        s=14,
-        color=BLUE,
-        alpha=0.7 if len(fitted) < 500 else 0.25,
-        linewidths=0,
+        fitted[shown], residuals[shown], s=14, color=BLUE, alpha=0.7 if len(fitted) < 500 else 0.25, linewidths=0
     )
     ax.axhline(0, color=GREY, linewidth=0.8)
     return ax
@@ -145,9 +110,7 @@ def draw_quantiles(ax: Any, residuals: Array) -> Any:
     return ax
 
 
-def draw_intervals(
-    ax: Any, series: Mapping[str, tuple[Array, Array, Array]], xlabel: str, ylabel: str
-) -> Any:
+def draw_intervals(ax: Any, series: Mapping[str, tuple[Array, Array, Array]], xlabel: str, ylabel: str) -> Any:
     """Lines of estimates with error bars, around a line at zero."""
     ax = prepared(ax, xlabel, ylabel)
     bars = [

@@ -23,12 +23,8 @@ def r_format(values: Sequence[float] | Array, digits: int) -> list[str]:
         needed = len(mantissa.partition(".")[2].rstrip("0"))
         decimals, places = max(decimals, needed - int(exponent)), max(places, needed)
     layouts = (f".{decimals}f", f".{places}e")
-    layout = min(
-        layouts, key=lambda each: max((len(format(value + 0.0, each)) for value in finite), default=0)
-    )
-    return [
-        format(v + 0.0, layout) if math.isfinite(v) else "NaN" if v != v else f"{v:F}".title() for v in values
-    ]
+    layout = min(layouts, key=lambda each: max((len(format(value + 0.0, each)) for value in finite), default=0))
+    return [format(v + 0.0, layout) if math.isfinite(v) else "NaN" if v != v else f"{v:F}".title() for v in values]
 
 
 def _p_values(values: Array, digits: int) -> list[str]:
@@ -44,18 +40,13 @@ def _coefficient_table(names: Sequence[str], table: Array, headers: Sequence[str
     known = np.flatnonzero(~np.isnan(table[:, 0]))
     sizes = np.abs(table[known, :2])
     smallest = sizes[sizes > 0].min(initial=1e300)
-    pairs = r_format(
-        np.round(table[known, :2], min(max(1, 3 - math.floor(math.log10(smallest))), 300)).ravel(), 4
-    )
+    pairs = r_format(np.round(table[known, :2], min(max(1, 3 - math.floor(math.log10(smallest))), 300)).ravel(), 4)
     p_values = table[known, 3]
     stars = [
-        "***" if p < 0.001 else "**" if p < 0.01 else "*" if p < 0.05 else "." if p < 0.1 else ""
-        for p in p_values
+        "***" if p < 0.001 else "**" if p < 0.01 else "*" if p < 0.05 else "." if p < 0.1 else "" for p in p_values
     ]
     width = max(map(len, stars))
-    cells = zip(
-        pairs[::2], pairs[1::2], r_format(np.round(table[known, 2], 3), 4), _p_values(p_values, 3), stars
-    )
+    cells = zip(pairs[::2], pairs[1::2], r_format(np.round(table[known, 2], 3), 4), _p_values(p_values, 3), stars)
     rows = [[name, "NA", "NA", "NA", "NA", ""] for name in names]
     for at, (*numbers, marks) in zip(known, cells):
         rows[at][1:] = [*numbers, marks.ljust(width)]
@@ -109,7 +100,5 @@ def unpenalised_blocks(names: Sequence[str], table: Array, facts: dict[str, Any]
         fit = fit_statistics(facts)
         p_value = _p_values(np.array([fit["p"]]), 4)[0]
         blocks.append(f"Multiple R-squared:  {fit['r2']:.4g},\tAdjusted R-squared:  {fit['adjusted']:.4g}")
-        blocks.append(
-            f"F-statistic: {fit['f']:5.4g} on {facts['null_df'] - df} and {df} DF,  p-value: {p_value}"
-        )
+        blocks.append(f"F-statistic: {fit['f']:5.4g} on {facts['null_df'] - df} and {df} DF,  p-value: {p_value}")
     return blocks

@@ -64,12 +64,8 @@ def read_pair(arguments: Mapping[str, Any]) -> tuple[float, float] | None:
     if first is None and second is None:
         return None
     if arguments["lambda_"] is not None or arguments["alpha"] is not None:
-        raise PenregError(
-            "lambda1 and lambda2 stand instead of lambda_ and alpha. Give one pair or the other."
-        )
-    return number("lambda1", 0 if first is None else first) / 2, number(
-        "lambda2", 0 if second is None else second
-    )
+        raise PenregError("lambda1 and lambda2 stand instead of lambda_ and alpha. Give one pair or the other.")
+    return number("lambda1", 0 if first is None else first) / 2, number("lambda2", 0 if second is None else second)
 
 
 def read_lambdas(given: Any) -> Array | None:
@@ -78,13 +74,9 @@ def read_lambdas(given: Any) -> Array | None:
     try:
         values = np.asarray(given, float).ravel()
     except (TypeError, ValueError):
-        raise PenregError(
-            f"lambda_ must be numbers, not {given!r}. A rule goes to s=, after fitting."
-        ) from None
+        raise PenregError(f"lambda_ must be numbers, not {given!r}. A rule goes to s=, after fitting.") from None
     if not 0 < len(values) <= MOST_LAMBDAS or not (np.isfinite(values) & (values >= 0)).all():
-        raise PenregError(
-            f"lambda_ must hold 1 to {MOST_LAMBDAS:,} finite numbers, none of them negative or NaN."
-        )
+        raise PenregError(f"lambda_ must hold 1 to {MOST_LAMBDAS:,} finite numbers, none of them negative or NaN.")
     return np.unique(values)[::-1].copy()
 
 
@@ -99,17 +91,12 @@ def _by_column(argument: str, given: Any, layout: Layout, default: float, by_ter
                 return values[layout.term_of]
             if values.ndim and values.shape != (p,):
                 wanted = (
-                    f"{len(layout.term_labels):,} terms"
-                    if by_term
-                    else f"{p:,} columns (the intercept is not one)"
+                    f"{len(layout.term_labels):,} terms" if by_term else f"{p:,} columns (the intercept is not one)"
                 )
-                raise PenregError(
-                    f"{argument} has {values.size:,} values for {wanted}. A dict by name also works."
-                )
+                raise PenregError(f"{argument} has {values.size:,} values for {wanted}. A dict by name also works.")
             return np.full(p, values)
         terms, columns = (
-            {name.replace("`", ""): at for at, name in enumerate(each)}
-            for each in (layout.term_labels, layout.names)
+            {name.replace("`", ""): at for at, name in enumerate(each)} for each in (layout.term_labels, layout.names)
         )
         values = np.full(p, default)
         # A column's own entry overrides its term's.
@@ -122,9 +109,7 @@ def _by_column(argument: str, given: Any, layout: Layout, default: float, by_ter
             values[columns[bare] if bare in columns else layout.term_of == terms[bare]] = given[key]
         return values
     except (TypeError, ValueError) as error:
-        raise (
-            error if isinstance(error, PenregError) else PenregError(f"{argument} must hold numbers.")
-        ) from None
+        raise (error if isinstance(error, PenregError) else PenregError(f"{argument} must hold numbers.")) from None
 
 
 def _factors(given: Any, layout: Layout, grouped: bool) -> Array | None:
@@ -132,17 +117,13 @@ def _factors(given: Any, layout: Layout, grouped: bool) -> Array | None:
         return None
     factors = _by_column("penalty_factor", given, layout, 1.0, grouped)
     if not (factors >= 0).all():
-        raise PenregError(
-            "penalty_factor must not be negative or NaN. Use 0 for no penalty, and inf to exclude."
-        )
+        raise PenregError("penalty_factor must not be negative or NaN. Use 0 for no penalty, and inf to exclude.")
     counted = factors
     if grouped:
         counted = factors[np.unique(layout.term_of, return_index=True)[1]]
         if (differs := counted[layout.term_of] != factors).any():
             term = layout.term_labels[layout.term_of[differs.argmax()]]
-            raise PenregError(
-                f'With penalty="group", penalty_factor is by term, but it varies within {term}.'
-            )
+            raise PenregError(f'With penalty="group", penalty_factor is by term, but it varies within {term}.')
     total = np.where(np.isinf(counted), 1, counted).sum()  # glmnet counts an excluded column as 1
     return factors * (len(counted) / total) if total else factors
 
@@ -152,15 +133,11 @@ def _limits(argument: str, given: Any, layout: Layout, sign: int) -> Array | Non
         return None
     limits = _by_column(argument, given, layout, sign * np.inf)
     if not (sign * limits >= 0).all():
-        raise PenregError(
-            f"{argument} must be 0 or {'more' if sign > 0 else 'less'}, since every path starts at 0."
-        )
+        raise PenregError(f"{argument} must be 0 or {'more' if sign > 0 else 'less'}, since every path starts at 0.")
     return limits if np.isfinite(limits).any() else None
 
 
-def read_options(
-    arguments: Mapping[str, Any], layout: Layout, loss: Loss, penalty: str, alpha: float
-) -> Options:
+def read_options(arguments: Mapping[str, Any], layout: Layout, loss: Loss, penalty: str, alpha: float) -> Options:
     def optional(name: str, check: Any, *bounds: Any) -> Any:
         return None if arguments[name] is None else check(name, arguments[name], *bounds)
 
@@ -179,13 +156,9 @@ def read_options(
         optional("dfmax", whole),
     )
     if options.limited and (grouped or loss.joint):
-        raise PenregError(
-            "Limits cannot be combined with a penalty on whole groups of coefficients. Leave them out."
-        )
+        raise PenregError("Limits cannot be combined with a penalty on whole groups of coefficients. Leave them out.")
     if grouped and (loss.n_responses > 1 or not loss.smooth):
-        raise PenregError(
-            f'penalty="group" needs a smooth loss with one response, not {loss.title}. Use the lasso.'
-        )
+        raise PenregError(f'penalty="group" needs a smooth loss with one response, not {loss.title}. Use the lasso.')
     if grouped and (widths := np.bincount(layout.term_of)).max(initial=0) > WIDEST_GROUP:
         raise PenregError(
             f'{layout.term_labels[widths.argmax()]} has {widths.max():,} columns, and penalty="group" takes up to '

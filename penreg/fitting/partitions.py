@@ -43,11 +43,7 @@ class _Reader:
         table = as_table(partition)
         given, positive = row_arguments(self.arguments, table, table.index, len(table))
         chosen = table if positive is None else table.iloc[positive]
-        return (
-            chosen,
-            {name: take(value, positive) for name, value in given.items()},
-            len(table) - len(chosen),
-        )
+        return (chosen, {name: take(value, positive) for name, value in given.items()}, len(table) - len(chosen))
 
     def learn(self, partition: pd.DataFrame) -> tuple[Frame, pd.DataFrame, int]:
         table, given, weightless = self._table(partition)
@@ -65,11 +61,7 @@ class _Reader:
         for value in [*frame.variables, frame.response]:
             if isinstance(value, Factor | Logical):
                 witnesses.append(np.unique(as_factor(value).codes, return_index=True)[1])
-            elif (
-                value is frame.response
-                and isinstance(value, np.ndarray)
-                and isinstance(self.loss, Classifier)
-            ):
+            elif value is frame.response and isinstance(value, np.ndarray) and isinstance(self.loss, Classifier):
                 witnesses.append(
                     np.unique(value, return_index=True)[1][np.r_[:_MANY_CLASSES, -1][: len(np.unique(value))]]
                 )
@@ -131,14 +123,9 @@ def from_partitions(call: Call, loss: Loss) -> Source:
         raise PenregError("With a Dask table, give weights and offset as the names of columns.")
     if arguments["penalty"] == "group" and (not loss.quadratic or arguments["solver"] == "sgd"):
         raise PenregError('With a Dask table, penalty="group" needs the squared loss and the default solver.')
-    specification, context = (
-        specify(call, map(str, table.columns), loss),
-        Context(functions=dict(call.functions)),
-    )
+    specification, context = (specify(call, map(str, table.columns), loss), Context(functions=dict(call.functions)))
     mentioned = {
-        node.value.split(".")[0]
-        for node in walk(parse(specification.formula))
-        if node.kind in ("name", "call")
+        node.value.split(".")[0] for node in walk(parse(specification.formula)) if node.kind in ("name", "call")
     }
     wanted = [name for name in (mentioned - set(table.columns)) | {"__name__"} if name in call.scope]
     row_names = {name: arguments[name] for name in ("weights", "offset")}
@@ -147,7 +134,7 @@ def from_partitions(call: Call, loss: Loss) -> Source:
     partitions = table.to_delayed()
     surveys = dask.compute(*(dask.delayed(reader.survey)(partition) for partition in partitions))
     samples, given, complete, weightless, gaps = zip(*surveys)
-    missing = dict(sum(map(Counter, gaps), Counter()))
+    missing: dict[str, int] = dict(sum(map(Counter, gaps), Counter()))
     check_rows(sum(complete), missing, arguments["na_action"])
     frame = specification.frame(Evaluator(_union(list(samples)), context, "learn", reader.scope), {})
     recipe = specification.recipe(frame, context, n=sum(complete))
@@ -163,11 +150,5 @@ def from_partitions(call: Call, loss: Loss) -> Source:
     rows = Rows(sum(given), np.empty(0, int), column=_Column(reader, partitions))
     call = replace(call, scope=context.constants, functions=context.functions)
     return Source(
-        recipe,
-        data,
-        rows,
-        call,
-        specification.response_label,
-        missing,
-        sum(weightless) + sum(complete) - data.n,
+        recipe, data, rows, call, specification.response_label, missing, sum(weightless) + sum(complete) - data.n
     )

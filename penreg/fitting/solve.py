@@ -30,9 +30,7 @@ def _check_data(source: Source) -> None:
         raise PenregError(f"{name} holds values so large that their squares overflow. Rescale it.")
     (data.extremes if isinstance(data, Partitioned) else data.loss).check(source.response)
     if data.loss.n_responses > 1 and getattr(data, "offset", None) is not None:
-        raise PenregError(
-            f"One offset cannot serve the several responses of {data.loss.title}. Leave it out."
-        )
+        raise PenregError(f"One offset cannot serve the several responses of {data.loss.title}. Leave it out.")
 
 
 def _advise_on_coding(recipe: Recipe, penalty: str, contrasts: str) -> None:
@@ -55,9 +53,7 @@ def _advise_on_coding(recipe: Recipe, penalty: str, contrasts: str) -> None:
 def _from_pair(pair: tuple[float, float], data: Data, options: Options) -> tuple[Options, Array]:
     """lambda1 and lambda2 as an alpha and a lambda on the fit's scale."""
     space = Space(data, Options(0.5, options.lambda_scale), by_moments=isinstance(data, Partitioned))
-    l1, l2 = (
-        strength / data.total / (2 * unit) for strength, unit in zip(pair, (space.l1_unit, space.l2_unit))
-    )
+    l1, l2 = (strength / data.total / (2 * unit) for strength, unit in zip(pair, (space.l1_unit, space.l2_unit)))
     return replace(options, alpha=l1 / (l1 + l2) if l1 + l2 else options.alpha), np.array([l1 + l2])
 
 
@@ -120,6 +116,4 @@ def run(call: Call) -> Model:
         has_lambda=method.has_lambda,
     )
     mean, sd = data.mean * data.intercept, np.sqrt(np.where(data.variance > 0, data.variance, 1))
-    return Model(
-        layout, data.loss.unbound(), path, facts, mean, sd, Training(data, method, source.rows, source.call)
-    )
+    return Model(layout, data.loss.unbound(), path, facts, mean, sd, Training(data, method, source.rows, source.call))

@@ -41,9 +41,7 @@ def row_arguments(
 ) -> tuple[dict[str, Value], Array | None]:
     """Weights and offset at full length, and the rows whose weight is not zero (None for all)."""
     names = (name for name in ("weights", "offset") if arguments[name] is not None)
-    given: dict[str, Value] = {
-        name: inputs.row_numbers(name, arguments[name], table, index, n) for name in names
-    }
+    given: dict[str, Value] = {name: inputs.row_numbers(name, arguments[name], table, index, n) for name in names}
     weights = given.get("weights")
     return given, None if weights is None or numeric(weights).all() else np.flatnonzero(numeric(weights))
 
@@ -54,12 +52,7 @@ def _check_weights(positive: Array | None) -> None:
 
 
 def bound_loss(
-    loss: Loss,
-    response: Value,
-    name: str,
-    given: Mapping[str, Value],
-    rows: Array,
-    strata: Factor | None = None,
+    loss: Loss, response: Value, name: str, given: Mapping[str, Value], rows: Array, strata: Factor | None = None
 ) -> Loss:
     weights = numeric(given["weights"])[rows] if "weights" in given else np.ones(len(rows))
     return loss.read(inputs.as_response(response, name, loss, strata), weights)
@@ -94,15 +87,11 @@ def from_table(call: Call, loss: Loss) -> Source:
         frame = specification.frame(evaluator, {name: take(value, positive) for name, value in given.items()})
         check_rows(len(frame.rows), frame.gaps, call.arguments["na_action"])
         assert frame.response is not None
-        bound = bound_loss(
-            loss, frame.response, specification.response_label, given, frame.rows, frame.strata
-        )
+        bound = bound_loss(loss, frame.response, specification.response_label, given, frame.rows, frame.strata)
         if bound.weights.all():
             break
         # Rows without a trial have no weight either.
-        positive = np.setdiff1d(
-            np.arange(len(table)) if positive is None else positive, frame.rows[bound.weights == 0]
-        )
+        positive = np.setdiff1d(np.arange(len(table)) if positive is None else positive, frame.rows[bound.weights == 0])
         _check_weights(positive)
     recipe = specification.recipe(frame, context)
     kept = replace(call, data=table, scope=context.constants | frame.vectors, functions=context.functions)
@@ -135,9 +124,7 @@ class _Original:
             everything = np.arange(len(self.used) + self.others.shape[0])
             order = np.argsort(np.concatenate([self.used, np.delete(everything, self.used)]))
             matrix = (
-                sp.vstack([matrix, self.others], "csr")
-                if sp.issparse(matrix)
-                else np.vstack([matrix, self.others])
+                sp.vstack([matrix, self.others], "csr") if sp.issparse(matrix) else np.vstack([matrix, self.others])
             )[order]
         if self.beside is None:
             return matrix
@@ -155,10 +142,7 @@ def _matrix_layout(call: Call, matrix: Any, names: list[str] | None) -> MatrixLa
     if call.arguments["contrasts"] != "treatment":
         raise PenregError("contrasts applies to the factors of a formula, and fit_matrix has none.")
     return MatrixLayout(
-        p,
-        names,
-        None if terms is None else list(map(str, terms)),
-        flag("intercept", call.arguments["intercept"]),
+        p, names, None if terms is None else list(map(str, terms)), flag("intercept", call.arguments["intercept"])
     )
 
 
@@ -167,9 +151,7 @@ def from_matrix(call: Call, loss: Loss) -> Source:
     matrix, table = inputs.as_matrix(call.data, "x")
     if table is not None:
         named = [
-            each
-            for each in map(arguments.get, ("y", "weights", "offset"))
-            if isinstance(each, str) and each in table
+            each for each in map(arguments.get, ("y", "weights", "offset")) if isinstance(each, str) and each in table
         ]
         predictors, index, beside = table.drop(columns=named), table.index, table[named]
         matrix, names = inputs.table_numbers(predictors), list(predictors.columns)
@@ -182,18 +164,21 @@ def from_matrix(call: Call, loss: Loss) -> Source:
     used = np.arange(n) if positive is None else positive
     kept, gaps = complete_rows([(label, take(value, positive)) for label, value in given.items()], len(used))
     weightless, used = n - len(used), used if kept is None else used[kept]
-    for _ in range(2):  # looking for missing values costs a pass, so do it only once the moments show some
-        check_rows(len(used), gaps, arguments["na_action"])
-        bound = bound_loss(loss, take(given["y"], None if len(used) == n else used), name, given, used)
-        chosen = inputs.matrix_rows(matrix, used)
+
+    def stored(rows: Array) -> tuple[Loss, Storage] | None:
+        check_rows(len(rows), gaps, arguments["na_action"])
+        bound = bound_loss(loss, take(given["y"], None if len(rows) == n else rows), name, given, rows)
+        chosen = inputs.matrix_rows(matrix, rows)
         storage = store(chosen.T, bound.share, own=chosen is not matrix)
-        if np.isfinite(storage.variance).all():
-            break
-        del storage
+        return (bound, storage) if np.isfinite(storage.variance).all() else None
+
+    # Looking for missing values costs a pass, so do it only once the moments show some.
+    if (found := stored(used)) is None:
         absent, more = inputs.incomplete(inputs.matrix_rows(matrix, used), lambda: layout.names)
         used, gaps = used[~absent], gaps | more
-    else:
-        raise PenregError("x holds values so large that their squares overflow. Rescale its columns.")
+        if (found := stored(used)) is None:
+            raise PenregError("x holds values so large that their squares overflow. Rescale its columns.")
+    bound, storage = found
     offset = numeric(given["offset"])[None, used] if "offset" in given else None
     others = None if len(used) == n else inputs.matrix_rows(matrix, np.delete(np.arange(n), used))
     call = replace(call, data=_Original(storage, used, others, layout, index, beside))

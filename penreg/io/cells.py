@@ -46,11 +46,7 @@ def _header_position(rows: Sequence[Sequence[str]]) -> int:
     wide = (at for at, row in enumerate(rows) if _filled(row) >= max(width - 1, min(width, 2)))
     at = next(wide)
     # A title of several cells still leaves gaps where the header has names.
-    while (
-        at + 2 < len(rows)
-        and _filled(rows[at]) < _filled(rows[at + 1])
-        and len(rows[at]) >= len(rows[at + 1]) - 1
-    ):
+    while at + 2 < len(rows) and _filled(rows[at]) < _filled(rows[at + 1]) and len(rows[at]) >= len(rows[at + 1]) - 1:
         is_text = not any(is_number(cell) or cell in ("NA", "TRUE", "FALSE") for cell in rows[at + 1])
         if not (is_text and any(map(is_number, rows[at + 2]))):
             break
@@ -72,11 +68,7 @@ def table_from_cells(
     if len(numbered) < 2:
         raise PenregError(f"{source} holds no rows of data below a header.")
     (line, header), body = numbered[0], numbered[1:]
-    if (
-        skip is None
-        and 2 * sum(map(is_number, header)) > _filled(header)
-        and not all(c.isdigit() for c in header[1:])
-    ):
+    if skip is None and 2 * sum(map(is_number, header)) > _filled(header) and not all(c.isdigit() for c in header[1:]):
         raise PenregError(
             f"Row {line} of {source} holds numbers where the column names should be. Add a header row, "
             f"or pass skip={line - 1} if those are the names."
@@ -99,17 +91,13 @@ def table_from_cells(
     names = [" ".join(header[at].split()) or f"V{at + 1}" for at in columns]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise PenregError(f"{source} has several columns named {listing(repeated)}. Rename them.")
-    table = pd.DataFrame(
-        _typed(dict(zip(names, columns.values())), decimal, likely_decimal, {*MISSING, *na_values})
-    )
+    table = pd.DataFrame(_typed(dict(zip(names, columns.values())), decimal, likely_decimal, {*MISSING, *na_values}))
     if index is not None and index not in ([str(at + start) for at in range(len(index))] for start in (0, 1)):
         table.index = pd.Index(list(map(int, index)) if all(map(str.isdecimal, index)) else index)
     return table
 
 
-def _without_footer(
-    body: list[tuple[int, list[str]]], header: list[str], source: str
-) -> list[tuple[int, list[str]]]:
+def _without_footer(body: list[tuple[int, list[str]]], header: list[str], source: str) -> list[tuple[int, list[str]]]:
     """Drop notes and totals below the data, and say so."""
     while len(body) > 1:
         line, row = body[-1]
@@ -122,9 +110,7 @@ def _without_footer(
     return body
 
 
-def _typed(
-    columns: dict[str, list[str]], decimal: str | None, likely: str | None, missing: set[str]
-) -> dict[str, Any]:
+def _typed(columns: dict[str, list[str]], decimal: str | None, likely: str | None, missing: set[str]) -> dict[str, Any]:
     coded, readings = {}, {}
     for name, cells in columns.items():
         codes, found = coded[name] = pd.factorize(np.array(cells, object))
@@ -135,9 +121,7 @@ def _typed(
     typed: dict[str, Any] = {}
     for name, (codes, found) in coded.items():
         marks = readings[name]
-        if len(marks) == 2 and (
-            doubtful := next((c for c in found if is_number(c) and {".", ","} & set(c)), None)
-        ):
+        if len(marks) == 2 and (doubtful := next((c for c in found if is_number(c) and {".", ","} & set(c)), None)):
             marks = (
                 list(evidence)
                 if evidence
@@ -157,8 +141,7 @@ def _typed(
 def _numbers(found: Any, decimal: str, missing: set[str]) -> Any:
     plain = str.maketrans({**dict.fromkeys(_GAPS + ".,"), decimal: ".", "−": "-"})
     texts = [
-        "nan" if cell in missing or cell.casefold() in _MISSING_NUMBERS else cell.translate(plain)
-        for cell in found
+        "nan" if cell in missing or cell.casefold() in _MISSING_NUMBERS else cell.translate(plain) for cell in found
     ]
     whole = all(len(text) < 19 and text.lstrip("+-").isdecimal() for text in texts)
     return np.array(list(map(int if whole else float, texts)))

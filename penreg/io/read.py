@@ -87,9 +87,7 @@ def read_data(
     except (PenregError, ImportError):
         raise
     except Exception as error:  # each reader has errors of its own
-        raise PenregError(
-            f"{source} cannot be read as {kind or 'text'}: {error}. Check its format."
-        ) from error
+        raise PenregError(f"{source} cannot be read as {kind or 'text'}: {error}. Check its format.") from error
     return table_from_cells(grid, source, skip, decimal, likely, missing)
 
 
@@ -121,9 +119,7 @@ def _regularity(text: str, sep: str, skip: int) -> float:
     return (counts[width] + (width > 2) * min(counts[width - 1], 1) / 2) / len(widths)
 
 
-def _text_cells(
-    file: Path, sep: str | None, encoding: str | None, skip: int
-) -> tuple[list[list[str]], str | None]:
+def _text_cells(file: Path, sep: str | None, encoding: str | None, skip: int) -> tuple[list[list[str]], str | None]:
     from charset_normalizer import from_bytes
 
     raw = file.read_bytes()
@@ -140,8 +136,7 @@ def _text_cells(
         scores = {each: _regularity(text[: 2**21], each, skip) for each in _SEPARATORS}
         # A rarer separator that fits wins, since commas and spaces also occur inside cells.
         sep = next(
-            (each for each, score in scores.items() if score > 0.4 and score >= 0.7 * max(scores.values())),
-            "\t",
+            (each for each, score in scores.items() if score > 0.4 and score >= 0.7 * max(scores.values())), "\t"
         )
     grid = [[cell.strip() for cell in row] for row in _rows(text, sep)]
     return grid, {",": ".", ";": ","}.get(sep)
@@ -159,11 +154,7 @@ def _sheet_cells(file: Path, sheet: str | int | None, decimal: str) -> list[list
     with calamine.CalamineWorkbook.from_path(file) as book:
         names = book.sheet_names
         if sheet is None:
-            shown = [
-                each.name
-                for each in book.sheets_metadata
-                if each.visible == calamine.SheetVisibleEnum.Visible
-            ]
+            shown = [each.name for each in book.sheets_metadata if each.visible == calamine.SheetVisibleEnum.Visible]
             sheets = {name: book.get_sheet_by_name(name) for name in shown}
             tables = [name for name in shown if sheets[name].height > 1] or names[:1]
             if len(tables) > 1:
@@ -187,9 +178,7 @@ def _read_r(file: Path, name: str | None) -> pd.DataFrame:
         )
         for kind, unit in times.items()
     }
-    with warnings.catch_warnings(
-        action="ignore"
-    ):  # it warns of each R class that it passes over, such as tibbles
+    with warnings.catch_warnings(action="ignore"):  # it warns of each R class that it passes over, such as tibbles
         reader = rdata.read_rds if file.suffix.lower() == ".rds" else rdata.read_rda
         content = reader(file, constructor_dict={**rdata.conversion.DEFAULT_CLASS_MAP, **classes})
     objects = content if isinstance(content, dict) else {file.stem: content}

@@ -109,8 +109,7 @@ class Loss:
             if all(isinstance(level, bool) for level in response.levels):
                 return np.array(response.levels, float)[response.values]
             raise PenregError(
-                f"The response {response.name!r} holds categories, not numbers. "
-                f'Use penglm(..., family="{family}").'
+                f'The response {response.name!r} holds categories, not numbers. Use penglm(..., family="{family}").'
             )
         if len(response.values) > 1:
             family = "cox" if response.survival else "mgaussian"

@@ -78,7 +78,7 @@ class Binomial(Binary):
         odds = np.exp(-np.abs(eta))
         return Curvature(self.share * odds / (1 + odds) ** 2)
 
-    def curvature_bound(self) -> float:
+    def curvature_bound(self) -> float | Array:
         return 0.25
 
     def variance(self, mean: Array) -> Array:

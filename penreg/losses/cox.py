@@ -107,9 +107,7 @@ class Cox(Loss):
         risk, expected = np.empty((2, eta.shape[-1]))
         efron = self.ties == "efron"
         scores = np.ascontiguousarray(eta[0])
-        value = risk_sums(
-            scores, self.weights, self.y[1], *self.layout, efron, want_value, table, risk, expected
-        )
+        value = risk_sums(scores, self.weights, self.y[1], *self.layout, efron, want_value, table, risk, expected)
         return value, table, risk, expected
 
     def value(self, eta: Array) -> float:

@@ -20,9 +20,7 @@ _LINKS = (
 )
 
 
-def _described(
-    thing: Any, known: tuple[str, ...], parameters: dict[str, str]
-) -> tuple[str, dict[str, float]]:
+def _described(thing: Any, known: tuple[str, ...], parameters: dict[str, str]) -> tuple[str, dict[str, float]]:
     kind = type(thing)
     name = {name.lower(): name for name in known}.get(kind.__name__.lower().replace("_", ""))
     if name is None or not kind.__module__.startswith("statsmodels."):
@@ -175,7 +173,5 @@ def from_statsmodels(family: Any) -> Family:
     if isinstance(family, type) and issubclass(family, families.Family):
         family = family()
     if not isinstance(family, families.Family):
-        raise PenregError(
-            f'family must be a name such as "binomial", or a statsmodels family object, not {family!r}.'
-        )
+        raise PenregError(f'family must be a name such as "binomial", or a statsmodels family object, not {family!r}.')
     return BinomialFamily(family) if isinstance(family, families.Binomial) else Family(family)

@@ -34,9 +34,7 @@ def _given_splits(model: Model, splits: Any) -> list[Array]:
             or positions.dtype.kind not in "iu"
             or ((positions < 0) | (positions >= rows.given)).any()
         ):
-            raise PenregError(
-                f"Each of splits must list training rows by position, from 0 to {rows.given - 1:,}."
-            )
+            raise PenregError(f"Each of splits must list training rows by position, from 0 to {rows.given - 1:,}.")
         trains.append(np.flatnonzero(np.isin(rows.used, positions)))
     if not trains or not all(2 <= len(train) < len(rows.used) for train in trains):
         raise PenregError("Each of splits must have at least two training rows, and leave at least one out.")
@@ -65,23 +63,15 @@ class Agghoo(Shown):
         problem, method = model.problem("agghoo()"), model.trained("").method
         by_size = one_of("by", by, ("size", "lambda")) == "size"
         if by_size and model.path.sizes is None and (model.facts.alpha == 0 or not model.facts.has_lambda):
-            raise PenregError(
-                'With this penalty every model has every column, so size picks nothing. Use by="lambda".'
-            )
+            raise PenregError('With this penalty every model has every column, so size picks nothing. Use by="lambda".')
         if splits is None:
             random, strata = generator(seed), problem.loss.strata()
-            size = problem.n - round(
-                (1 - number("train_fraction", train_fraction, 0, 1, strict=True)) * problem.n
-            )
-            masks = (
-                training_mask(problem.n, size, strata, random) for _ in range(whole("n_splits", n_splits, 1))
-            )
+            size = problem.n - round((1 - number("train_fraction", train_fraction, 0, 1, strict=True)) * problem.n)
+            masks = (training_mask(problem.n, size, strata, random) for _ in range(whole("n_splits", n_splits, 1)))
             trains = list(map(np.flatnonzero, masks))
         else:
             trains = _given_splits(model, splits)
-        families = hold_out_families(
-            problem, method, Sizes(None, model.floor) if by_size else model.at, trains, n_jobs
-        )
+        families = hold_out_families(problem, method, Sizes(None, model.floor) if by_size else model.at, trains, n_jobs)
         say_trouble((path for path, _ in families), method, " in some splits")
         chosen = join([path.take([losses.argmin()]) for path, losses in families])
         self.members = pd.DataFrame(
@@ -89,12 +79,12 @@ class Agghoo(Shown):
         )
         self.members.index = pd.RangeIndex(1, len(chosen) + 1, name="split")
         means = {name: getattr(chosen, name).mean(axis=0, keepdims=True) for name in ("intercepts", "slopes")}
-        self._choice = Choice(
-            replace(chosen, lambdas=np.full(1, np.nan), aliased=(), **means), ["Estimate"], True
-        )
+        self._choice = Choice(replace(chosen, lambdas=np.full(1, np.nan), aliased=(), **means), ["Estimate"], True)
         self._model, self._chosen = model, chosen.slopes.any(axis=1).mean(axis=0)
         sizes = sorted({len(train) for train in trains})
-        self._how = f"{len(trains)} splits with {' to '.join(map(str, sizes[:1] + sizes[1:][-1:]))} training rows, by {by}."
+        self._how = (
+            f"{len(trains)} splits with {' to '.join(map(str, sizes[:1] + sizes[1:][-1:]))} training rows, by {by}."
+        )
 
     @checked
     def coef(self, *, standardized: bool = False) -> Any:

@@ -40,9 +40,7 @@ class AlphaSearch(Shown):
             for cv, at in zip(each, self._places)
         ]
         self.table = pd.DataFrame(rows, columns=["alpha", "lambda_min", "lambda_1se", "cvm", "cvsd", "nzero"])
-        self.best = each[
-            int((np.argmax if each[0]._own.curve.larger_is_better else np.argmin)(self.table["cvm"]))
-        ]
+        self.best = each[int((np.argmax if each[0]._own.curve.larger_is_better else np.argmin)(self.table["cvm"]))]
 
     @checked
     def plot(self, *, ax: Any = None) -> Any:
@@ -61,10 +59,4 @@ class AlphaSearch(Shown):
         best = self.best
         table = Table(["", *self.table], [["", *map(figure, row)] for row in self.table.to_numpy()])
         verdict = f"Best: alpha = {best.fit.alpha:g}, lambda.min = {figure(best.lambda_min)}."
-        return "Search over alpha and lambda", [
-            validation_line(best._model, best._own),
-            "",
-            table,
-            "",
-            verdict,
-        ]
+        return "Search over alpha and lambda", [validation_line(best._model, best._own), "", table, "", verdict]

@@ -42,18 +42,12 @@ class Bootstrap(Shown):
         paths = bootstrap(problem, method, at, whole("n", n, 2, 10**6), seed, n_jobs)
         say_trouble(paths, method, " in some resamples")
         if extra := sum(each.aliased != path.aliased for each in paths):
-            warn(
-                f"In {extra:,} of the {n:,} resamples a further column was aliased. Its draws there are NaN."
-            )
+            warn(f"In {extra:,} of the {n:,} resamples a further column was aliased. Its draws there are NaN.")
         labels, names = model.loss.labels, row_names(model)
         columns = pd.MultiIndex.from_product([labels, names]) if labels else pd.Index(names)
-        self.draws = pd.DataFrame(
-            np.array([coefficient_array(model, each).ravel() for each in paths]), columns=columns
-        )
+        self.draws = pd.DataFrame(np.array([coefficient_array(model, each).ravel() for each in paths]), columns=columns)
         self._estimate = coefficient_array(model, path).ravel()
-        self._sd = pd.Series(
-            np.tile(np.append([np.nan] * model.intercept, model.sd), len(labels) or 1), columns
-        )
+        self._sd = pd.Series(np.tile(np.append([np.nan] * model.intercept, model.sd), len(labels) or 1), columns)
         self._label = title(model) + f", lambda = {figure(path.lambdas[0])}" * model.facts.has_lambda
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
@@ -88,11 +82,7 @@ class Bootstrap(Shown):
         sizes = pd.concat([table.abs().mean() for table in tables], axis=1).max(axis=1)
         shown = sizes.index[sizes.rank(ascending=False, method="first") <= MOST_BOXES]
         labels = [each._label for each in everyone]
-        labels = (
-            labels
-            if len(set(labels)) == len(labels)
-            else [f"{at + 1}: {text}" for at, text in enumerate(labels)]
-        )
+        labels = labels if len(set(labels)) == len(labels) else [f"{at + 1}: {text}" for at, text in enumerate(labels)]
         samples = {label: table.reindex(columns=shown).to_numpy() for label, table in zip(labels, tables)}
         return plots.draw_boxes(ax, list(map(_name, shown)), samples, "Standardised coefficient")
 

@@ -35,9 +35,7 @@ class Choice:
             return pd.Series(values[0, 0], index, name=self.labels[0])
         columns = pd.Index(responses if self.single else self.labels, tupleize_cols=False)
         if responses and not self.single:
-            columns = pd.MultiIndex.from_tuples(
-                [(label, each) for label in self.labels for each in responses]
-            )
+            columns = pd.MultiIndex.from_tuples([(label, each) for label in self.labels for each in responses])
         return pd.DataFrame(values.reshape(len(columns), -1).T, index, columns)
 
 
@@ -97,17 +95,11 @@ def choose(model: Model, own: Validation | None, s: Any, whole_path: bool = Fals
             f'"lambda.min", "lambda.1se", "gcv", "loo", "hkb", "lw", "aic", "bic", or {other}.'
         )
     single = isinstance(s, str) or not np.iterable(s)
-    labels = [
-        each.item() if isinstance(each, np.generic | np.ndarray) else each for each in ([s] if single else s)
-    ]
+    labels = [each.item() if isinstance(each, np.generic | np.ndarray) else each for each in ([s] if single else s)]
     if not labels or not all(isinstance(each, str | numbers.Real) for each in labels):
-        raise PenregError(
-            f's must be a lambda, a rule such as "lambda.min", or a list of them, not {s!r:.60}.'
-        )
+        raise PenregError(f's must be a lambda, a rule such as "lambda.min", or a list of them, not {s!r:.60}.')
     paths = {
-        each: by_rule(model, own, rule_name(each))
-        if isinstance(each, str)
-        else _known(model, own, number("s", each))
+        each: by_rule(model, own, rule_name(each)) if isinstance(each, str) else _known(model, own, number("s", each))
         for each in labels
     }
     if unsolved := sorted((each for each, path in paths.items() if path is None), reverse=True):
@@ -133,9 +125,7 @@ def by_size(model: Model, size: Any) -> Path:
         )
     found = path.take([count - path.sizes[0]])
     if found.df[0] != count:
-        warn(
-            f"The path skips size {count}, as columns enter together. This is its last model of size {found.df[0]}."
-        )
+        warn(f"The path skips size {count}, as columns enter together. This is its last model of size {found.df[0]}.")
     return found
 
 

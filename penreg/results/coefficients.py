@@ -107,17 +107,13 @@ def to_statsmodels(model: Model, choice: Choice) -> Any:
     columns = choice.path.support[choice.path.slopes[0].any(axis=0)]
     if not 0 < len(columns) + model.intercept < problem.n:
         raise PenregError(
-            f"This model has {len(columns):,} columns for {problem.n:,} rows, so it cannot be refitted. Choose another s."
+            f"With {len(columns):,} columns for {problem.n:,} rows, this model cannot be refitted. Choose another s."
         )
     names = [INTERCEPT] * model.intercept + [model.layout.names[j] for j in columns]
-    exog = pd.DataFrame(
-        dense_columns(problem, columns, np.zeros(problem.p), np.ones(problem.p)), labels, names
-    )
+    exog = pd.DataFrame(dense_columns(problem, columns, np.zeros(problem.p), np.ones(problem.p)), labels, names)
     results = problem.loss.unpenalised_model(
         pd.Series(problem.loss.y[0], labels, name=model.facts.response), exog, problem.offset
     )
     if model.facts.penalty != "none" or model.path.sizes is not None:
-        warn(
-            "These p-values and intervals ignore the selection of the columns, so they overstate the evidence."
-        )
+        warn("These p-values and intervals ignore the selection of the columns, so they overstate the evidence.")
     return results

@@ -85,9 +85,7 @@ def plot_criterion(model: Model, name: str, ax: Any) -> Any:
     if name in CURVES:
         marks[name] = _position(by_rule(model, None, name), xvar)[0]
     if name not in table:
-        raise PenregError(
-            f"{name!r} does not apply to {model.loss.title}. The choices are {list(table)[1:]}."
-        )
+        raise PenregError(f"{name!r} does not apply to {model.loss.title}. The choices are {list(table)[1:]}.")
     curve = _position(model.path, xvar), table[name].to_numpy()
     return plots.draw_curves(ax, {name: curve}, _XLABELS[xvar], _CRITERIA[name], marks)
 
@@ -96,17 +94,10 @@ def trace(choice: Choice) -> Any:
     if not choice.path.traces:
         raise PenregError('Only solver="gd" and solver="sgd" keep a trace.')
     each = [pd.Series(values).rename_axis("epoch") for values in choice.path.traces]
-    return (
-        each[0].rename("objective")
-        if choice.single
-        else pd.concat(each, axis=1).set_axis(choice.labels, axis=1)
-    )
+    return each[0].rename("objective") if choice.single else pd.concat(each, axis=1).set_axis(choice.labels, axis=1)
 
 
 def plot_trace(choice: Choice, ax: Any) -> Any:
     trace(choice)
-    curves = {
-        str(label): (np.arange(len(values)), values)
-        for label, values in zip(choice.labels, choice.path.traces)
-    }
+    curves = {str(label): (np.arange(len(values)), values) for label, values in zip(choice.labels, choice.path.traces)}
     return plots.draw_curves(ax, curves, "Epoch", "Objective")

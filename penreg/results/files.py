@@ -21,9 +21,7 @@ def written(path: Any) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
-        raise PenregError(
-            f"Cannot write {str(path)!r}: {error.strerror}. Check the folder and the name."
-        ) from error
+        raise PenregError(f"Cannot write {str(path)!r}: {error.strerror}. Check the folder and the name.") from error
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()

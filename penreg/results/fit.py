@@ -76,9 +76,7 @@ class _Models(Shown):
         >>> penlm("progression ~ .", load_data("diabetes")).at(size=2).selected()
         ['bmi', 'ltg']
         """
-        return Fit(
-            refitting.one_model(self._model, self._own, {"s": s, "size": size, "edf": edf, "bound": bound})
-        )
+        return Fit(refitting.one_model(self._model, self._own, {"s": s, "size": size, "edf": edf, "bound": bound}))
 
     @checked
     def coef(self, s: Any = None, *, standardized: bool = False) -> Any:
@@ -102,11 +100,9 @@ class _Models(Shown):
         --------
         >>> from penreg import load_data, penlm
         >>> penlm("CONSO ~ POIDS", load_data("cars")).coef(s=0.5).round(4).to_dict()
-        {'(Intercept)': 3.1044, 'POIDS': 0.005}
+        {'(Intercept)': 2.9702, 'POIDS': 0.0052}
         """
-        return coefficients.coef(
-            self._model, self._choose(s, whole_path=True), flag("standardized", standardized)
-        )
+        return coefficients.coef(self._model, self._choose(s, whole_path=True), flag("standardized", standardized))
 
     @checked
     def selected(self, s: Any = None) -> Any:
@@ -140,7 +136,7 @@ class _Models(Shown):
         >>> from penreg import load_data, penlm
         >>> fit = penlm("CONSO ~ POIDS", load_data("cars"))
         >>> fit.predict({"POIDS": [1000, 1500]}, s=0.1).round(1).tolist()
-        [7.9, 11.0]
+        [7.9, 11.1]
         """
         return predict.predict(self._model, self._choose(s), newdata, type, offset)
 
@@ -201,9 +197,7 @@ class _Models(Shown):
         return predict.assess(self._model, self._choose(s, whole_path=True), newdata, y, weights, offset)
 
     @checked
-    def confusion(
-        self, newdata: Any = None, s: Any = None, *, y: Any = None, offset: Any = None
-    ) -> pd.DataFrame:
+    def confusion(self, newdata: Any = None, s: Any = None, *, y: Any = None, offset: Any = None) -> pd.DataFrame:
         """Counts by predicted class (rows) and true class (columns). The arguments are those of `assess`.
 
         Examples
@@ -213,14 +207,10 @@ class _Models(Shown):
         >>> int(fit.confusion(s=0.01).to_numpy().sum())
         683
         """
-        return predict.confusion(
-            self._model, choose_one(self._model, self._own, s, "confusion()"), newdata, y, offset
-        )
+        return predict.confusion(self._model, choose_one(self._model, self._own, s, "confusion()"), newdata, y, offset)
 
     @checked
-    def plot_roc(
-        self, newdata: Any = None, s: Any = None, *, y: Any = None, offset: Any = None, ax: Any = None
-    ) -> Any:
+    def plot_roc(self, newdata: Any = None, s: Any = None, *, y: Any = None, offset: Any = None, ax: Any = None) -> Any:
         """Plot the ROC curve, with its area, and return the Axes. The arguments are those of `assess`.
 
         Examples
@@ -228,9 +218,7 @@ class _Models(Shown):
         >>> from penreg import load_data, penglm
         >>> ax = penglm("class ~ .", load_data("breast_cancer"), "binomial").plot_roc(s=0.01)
         """
-        return figures.plots.draw_roc(
-            ax, predict.roc_curves(self._model, self._choose(s), newdata, y, offset)
-        )
+        return figures.plots.draw_roc(ax, predict.roc_curves(self._model, self._choose(s), newdata, y, offset))
 
     @checked
     def survival(self, newdata: Any, s: Any = None, *, times: Any = None, offset: Any = None) -> pd.DataFrame:
@@ -320,9 +308,7 @@ class _Models(Shown):
         return figures.plot_trace(self._choose(s), ax)
 
     @checked
-    def bootstrap(
-        self, s: Any = None, *, n: int = 1000, seed: int | None = 0, n_jobs: int | None = None
-    ) -> Bootstrap:
+    def bootstrap(self, s: Any = None, *, n: int = 1000, seed: int | None = 0, n_jobs: int | None = None) -> Bootstrap:
         """Refit at one lambda on `n` resamples of the rows.
 
         Returns
@@ -336,9 +322,7 @@ class _Models(Shown):
         >>> penlm("CONSO ~ POIDS", load_data("cars"), "ridge").bootstrap(s=0.1, n=50).draws.shape
         (50, 2)
         """
-        return Bootstrap(
-            self._model, choose_one(self._model, self._own, s, "bootstrap()").path, n, seed, n_jobs
-        )
+        return Bootstrap(self._model, choose_one(self._model, self._own, s, "bootstrap()").path, n, seed, n_jobs)
 
     @checked
     def to_statsmodels(self, s: Any = None) -> Any:
@@ -353,9 +337,7 @@ class _Models(Shown):
         >>> round(float(fit.to_statsmodels().rsquared), 3)
         0.893
         """
-        return coefficients.to_statsmodels(
-            self._model, choose_one(self._model, self._own, s, "to_statsmodels()")
-        )
+        return coefficients.to_statsmodels(self._model, choose_one(self._model, self._own, s, "to_statsmodels()"))
 
     @checked
     def report(self, path: Any) -> None:
@@ -500,10 +482,7 @@ class Fit(_Models):
         plain = all(each is None for each in (foldid, groups, type_measure, holdout, n_jobs))
         if plain and nfolds is TEN_FOLDS and (repeats, by, seed) == (1, "lambda", 0):
             return CV(self, default_validation(self._model))
-        return CV(
-            self,
-            validate(self._model, nfolds, foldid, groups, type_measure, repeats, holdout, by, seed, n_jobs),
-        )
+        return CV(self, validate(self._model, nfolds, foldid, groups, type_measure, repeats, holdout, by, seed, n_jobs))
 
     def cv_alpha(self, alphas: Iterable[float], **cv_arguments: Any) -> AlphaSearch:
         """Cross-validate over alpha and lambda, on the same folds for every alpha.
@@ -527,9 +506,7 @@ class Fit(_Models):
         """
         if cv_arguments.get("seed", 0) is None:
             cv_arguments["seed"] = int(np.random.default_rng().integers(2**31))
-        return AlphaSearch(
-            [Fit(model).cv(**cv_arguments) for model in refitting.with_alphas(self._model, alphas)]
-        )
+        return AlphaSearch([Fit(model).cv(**cv_arguments) for model in refitting.with_alphas(self._model, alphas)])
 
     def criteria(self) -> pd.DataFrame:
         """Effective degrees of freedom, RSS, GCV, leave-one-out error, AIC and BIC, where they apply.
@@ -770,9 +747,7 @@ class CV(_Models):
         >>> list(penlm("CONSO ~ POIDS", load_data("cars")).cv().tidy())
         ['lambda_', 'cvm', 'cvsd', 'nzero']
         """
-        return pd.DataFrame(
-            {"lambda_": self.lambdas, "cvm": self.cvm, "cvsd": self.cvsd, "nzero": self.nzero}
-        )
+        return pd.DataFrame({"lambda_": self.lambdas, "cvm": self.cvm, "cvsd": self.cvsd, "nzero": self.nzero})
 
     @checked
     def predict_held_out(self, s: Any = None, *, type: str = "link") -> Any:
@@ -787,7 +762,5 @@ class CV(_Models):
         (27,)
         """
         if self._own.foldid is None:
-            raise PenregError(
-                "predict_held_out() needs the training rows in memory, and this model lacks them."
-            )
+            raise PenregError("predict_held_out() needs the training rows in memory, and this model lacks them.")
         return refitting.held_out(self._model, self._own, self._choose(s), type)

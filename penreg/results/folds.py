@@ -64,9 +64,7 @@ def _codes(model: Model, argument: str, given: Any) -> tuple[Array, Array]:
     rows = model.trained("cv()").rows
     fits_used = not isinstance(given, str) and np.ndim(given) and len(given) == len(rows.used)
     if fits_used:
-        values = np.asarray(
-            per_row(argument, given, None, None if rows.index is None else rows.labels, len(given))
-        )
+        values = np.asarray(per_row(argument, given, None, None if rows.index is None else rows.labels, len(given)))
     else:
         values = np.asarray(per_row(argument, given, rows.table, rows.index, rows.given))[rows.used]
     codes, labels = pd.factorize(values.T.ravel(), sort=True)
@@ -74,9 +72,7 @@ def _codes(model: Model, argument: str, given: Any) -> tuple[Array, Array]:
         raise PenregError(f"{argument} has missing values. Give every row one.")
     codes = codes.reshape(-1, len(values))
     if len(labels) < 2 or any(len(np.unique(each)) < len(labels) for each in codes):
-        raise PenregError(
-            f"{argument} must have at least two distinct values, and the same ones in each column."
-        )
+        raise PenregError(f"{argument} must have at least two distinct values, and the same ones in each column.")
     return codes, labels
 
 
@@ -87,9 +83,7 @@ def _fold_count(nfolds: int, units: int, noun: str) -> int:
     return count
 
 
-def _draw_folds(
-    model: Model, nfolds: int, groups: Any, repeats: int, holdout: Any, seed: Any
-) -> tuple[Array, str]:
+def _draw_folds(model: Model, nfolds: int, groups: Any, repeats: int, holdout: Any, seed: Any) -> tuple[Array, str]:
     problem, random = model.problem("cv()"), splits.generator(seed)
     n, strata = problem.n, problem.loss.strata()
     group = None if groups is None else _codes(model, "groups", groups)[0][0]
@@ -97,25 +91,15 @@ def _draw_folds(
     kind = "" if group is None else "grouped "
     if holdout is not None:
         size = units - round(number("holdout", holdout, 0, 1, strict=True) * units)
-        masks = [
-            splits.training_mask(units, size, strata if group is None else None, random)
-            for _ in range(repeats)
-        ]
-        return -np.array(masks, int)[
-            :, slice(None) if group is None else group
-        ], f"{kind}hold-out of {holdout:.0%}"
+        masks = [splits.training_mask(units, size, strata if group is None else None, random) for _ in range(repeats)]
+        return -np.array(masks, int)[:, slice(None) if group is None else group], f"{kind}hold-out of {holdout:.0%}"
     count = _fold_count(nfolds, units, noun)
     if group is not None:
         folds = [splits.grouped_folds(group, count, strata, random) for _ in range(repeats)]
     else:
-        folds = [
-            np.arange(n) if count == n else splits.random_folds(n, count, strata, random)
-            for _ in range(repeats)
-        ]
+        folds = [np.arange(n) if count == n else splits.random_folds(n, count, strata, random) for _ in range(repeats)]
         kind = "" if strata is None else "stratified "
-    return np.array(
-        folds
-    ), "leave-one-out cross-validation" if count == n else f"{kind}{count}-fold cross-validation"
+    return np.array(folds), "leave-one-out cross-validation" if count == n else f"{kind}{count}-fold cross-validation"
 
 
 def validate(
@@ -134,16 +118,10 @@ def validate(
         at = Sizes(path.sizes, model.floor)
     if isinstance(data, Partitioned):
         if groups is not None or holdout is not None or not isinstance(foldid, str | None):
-            raise PenregError(
-                "With a Dask table, cv() takes random folds, or foldid as the name of a column."
-            )
+            raise PenregError("With a Dask table, cv() takes random folds, or foldid as the name of a column.")
         assert training.rows.column is not None
         count, random = _fold_count(nfolds, data.n, "rows"), splits.generator(seed)
-        each = (
-            [training.rows.column(foldid)]
-            if foldid
-            else [dealt_folds(data, count, random) for _ in range(repeats)]
-        )
+        each = [training.rows.column(foldid)] if foldid else [dealt_folds(data, count, random) for _ in range(repeats)]
         curve, text = (
             cross_validate_partitions(data, method, path.lambdas, each, measures[name]),
             f"{count}-fold cross-validation",

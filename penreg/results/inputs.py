@@ -20,7 +20,7 @@ from penreg.design.values import (
     from_column,
     from_python,
     numeric,
-)  # fmt: skip
+)
 from penreg.errors import PenregError
 from penreg.losses.base import Loss, Response
 from penreg.losses.classes import Binary, Classifier
@@ -83,9 +83,7 @@ def as_matrix(x: Any, argument: str) -> tuple[Any, pd.DataFrame | None]:
     except (TypeError, ValueError):
         array = np.empty(())
     if array.ndim not in (1, 2) or array.dtype.kind == "c":
-        raise PenregError(
-            f"{argument} must be a matrix of numbers, a table or a sparse matrix. For text, use penlm."
-        )
+        raise PenregError(f"{argument} must be a matrix of numbers, a table or a sparse matrix. For text, use penlm.")
     return (array if array.ndim == 2 else array[:, None]), None
 
 
@@ -111,15 +109,11 @@ def incomplete(matrix: Any, names: Any) -> tuple[Array, dict[str, int]]:
         rows, columns = np.nonzero(~np.isfinite(matrix))
         values = matrix[rows, columns]
     if np.isinf(values).any():
-        raise PenregError(
-            f"The column {names()[columns[np.isinf(values)][0]]} holds infinite values. Drop those rows."
-        )
+        raise PenregError(f"The column {names()[columns[np.isinf(values)][0]]} holds infinite values. Drop those rows.")
     mask = np.zeros(matrix.shape[0], bool)
     mask[rows] = True
     return mask, {names()[j]: int(count) for j, count in zip(*np.unique(columns, return_counts=True))}
 
 
 def matrix_rows(matrix: Any, rows: Array) -> Any:
-    return (
-        matrix if len(rows) == matrix.shape[0] else (matrix.tocsr() if sp.issparse(matrix) else matrix)[rows]
-    )
+    return matrix if len(rows) == matrix.shape[0] else (matrix.tocsr() if sp.issparse(matrix) else matrix)[rows]

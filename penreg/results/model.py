@@ -71,13 +71,7 @@ class Call:
         return f"{self.name}({', '.join(parts)})"
 
 
-_DEFAULTS = {
-    "penalty": "auto",
-    "family": "gaussian",
-    "loss": "squared",
-    "cox_ties": "efron",
-    "intercept": True,
-}
+_DEFAULTS = {"penalty": "auto", "family": "gaussian", "loss": "squared", "cox_ties": "efron", "intercept": True}
 _DEFAULTS |= {"lambda_scale": "glmnet", "standardize": True, "penalty_factor": 1, "contrasts": "treatment"}
 _DEFAULTS |= {"na_action": "omit", "solver": "auto", "tol": 1e-6}
 
@@ -89,9 +83,7 @@ def _brief(value: Any) -> str:
         return str(value)
     if hasattr(value, "link"):
         return (
-            f"{type(value).__name__}({type(value.link).__name__}())"
-            if not isinstance(value, type)
-            else value.__name__
+            f"{type(value).__name__}({type(value.link).__name__}())" if not isinstance(value, type) else value.__name__
         )
     small = isinstance(value, dict | list | tuple) and len(value) <= 6 and len(repr(value)) <= 70
     return repr(value) if small else "..."
@@ -105,9 +97,7 @@ class Rows:
     used: Array
     index: pd.Index | None = None  # of all the given rows, if they had one
     table: Any = None  # where arguments that name a column look for it
-    column: Callable[[str], list[Any]] | None = (
-        None  # a Dask table's column, for the rows used of each partition
-    )
+    column: Callable[[str], list[Any]] | None = None  # a Dask table's column, for the rows used of each partition
 
     @property
     def labels(self) -> pd.Index:
@@ -160,9 +150,7 @@ class Model:
 
     def trained(self, purpose: str) -> Training:
         if self.training is None:
-            raise NeedsRows(
-                f"{purpose} needs the training rows, which a loaded model does not hold. Fit it again."
-            )
+            raise NeedsRows(f"{purpose} needs the training rows, which a loaded model does not hold. Fit it again.")
         return self.training
 
     def problem(self, purpose: str) -> Problem:
@@ -183,9 +171,7 @@ class Model:
         training = self.training
         if training is not None:
             steps = training.call.steps + ((step,) if step else ())
-            training = replace(
-                training, method=method or training.method, call=replace(training.call, steps=steps)
-            )
+            training = replace(training, method=method or training.method, call=replace(training.call, steps=steps))
         return replace(self, path=path, training=training, facts=replace(self.facts, **facts), memo={})
 
 
@@ -210,7 +196,4 @@ def say_trouble(paths: Iterable[Path], method: Method, where: str = "") -> None:
         )
     elif any(path.unfinished for path in paths):
         remedy = "Give more epochs in control" if "epochs" in method.controls else 'Try solver="auto"'
-        warn(
-            f"The solver ({method.title}) did not converge{where} within its budget. {remedy}.",
-            ConvergenceWarning,
-        )
+        warn(f"The solver ({method.title}) did not converge{where} within its budget. {remedy}.", ConvergenceWarning)

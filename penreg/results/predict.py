@@ -40,14 +40,8 @@ class NewRows:
 
     def linear_predictors(self, path: Path) -> Array:
         models, responses, _ = path.slopes.shape
-        block = (
-            self.transposed
-            if len(path.support) == self.transposed.shape[0]
-            else self.transposed[path.support]
-        )
-        eta = path.slopes.reshape(models * responses, len(path.support)) @ block + path.intercepts.reshape(
-            -1, 1
-        )
+        block = self.transposed if len(path.support) == self.transposed.shape[0] else self.transposed[path.support]
+        eta = path.slopes.reshape(models * responses, len(path.support)) @ block + path.intercepts.reshape(-1, 1)
         return (eta if self.offset is None else eta + self.offset).reshape(models, responses, len(self.used))
 
 
@@ -56,15 +50,11 @@ def _new_matrix(layout: MatrixLayout, newdata: Any) -> tuple[Any, pd.DataFrame |
     if table is not None:
         if absent := [name for name in layout.given_names or () if name not in table.columns]:
             raise PenregError(f"newdata has no column {listing(absent)}, which the model needs. Add it.")
-        matrix = inputs.table_numbers(
-            table if layout.given_names is None else table[list(layout.given_names)]
-        )
+        matrix = inputs.table_numbers(table if layout.given_names is None else table[list(layout.given_names)])
     elif np.ndim(newdata) == 1 and layout.width > 1:
         matrix = matrix.T
     if matrix.shape[1] != layout.width:
-        raise PenregError(
-            f"newdata has {matrix.shape[1]:,} columns, but the model was fitted on {layout.width:,}."
-        )
+        raise PenregError(f"newdata has {matrix.shape[1]:,} columns, but the model was fitted on {layout.width:,}.")
     return (matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()), table
 
 
@@ -72,23 +62,17 @@ def new_rows(
     model: Model, newdata: Any, offset: Any, y: Any = None, weights: Any = None, parts: tuple[str, ...] = ()
 ) -> NewRows:
     layout, facts = model.layout, model.facts
-    matrix, table = (
-        (None, as_table(newdata, "newdata")) if isinstance(layout, Recipe) else _new_matrix(layout, newdata)
-    )
+    matrix, table = (None, as_table(newdata, "newdata")) if isinstance(layout, Recipe) else _new_matrix(layout, newdata)
     n, index = (matrix.shape[0], None) if table is None else (len(table), table.index)  # type: ignore[union-attr]
     if offset is not None and facts.offset is False:
         raise PenregError(
             "The model was not fitted with offset=, so it takes none. An offset() in the formula is read from newdata."
         )
     if offset is None and facts.offset is True:
-        raise PenregError(
-            "The model was fitted with an offset, so it needs one for the new rows. Pass offset=."
-        )
+        raise PenregError("The model was fitted with an offset, so it needs one for the new rows. Pass offset=.")
     numbers = {"offset": facts.offset or None if offset is None else offset, "weights": weights}
     given: dict[str, Value] = {
-        name: inputs.row_numbers(name, each, table, index, n)
-        for name, each in numbers.items()
-        if each is not None
+        name: inputs.row_numbers(name, each, table, index, n) for name, each in numbers.items() if each is not None
     }
     if "response" in parts and (y is not None or not isinstance(layout, Recipe)):
         if y is None and (table is None or facts.response not in table.columns):
@@ -100,23 +84,16 @@ def new_rows(
         used, shift, response, strata = frame.rows, frame.offset, frame.response, frame.strata
         transposed = design_matrix(layout, frame)
     else:
-        kept, complete = (
-            complete_rows(given.items(), n)[0],
-            ~inputs.incomplete(matrix, lambda: layout.names)[0],
-        )
+        kept, complete = (complete_rows(given.items(), n)[0], ~inputs.incomplete(matrix, lambda: layout.names)[0])
         used = np.flatnonzero(complete) if kept is None else kept[complete[kept]]
         transposed, response, strata = inputs.matrix_rows(matrix, used).T, None, None
         shift = numeric(given["offset"])[used] if "offset" in given else None
     response = take(given["y"], used) if "y" in given else response
     chosen = numeric(given["weights"])[used] if "weights" in given else None
-    return NewRows(
-        transposed, shift, used, pd.RangeIndex(n) if index is None else index, response, strata, chosen
-    )
+    return NewRows(transposed, shift, used, pd.RangeIndex(n) if index is None else index, response, strata, chosen)
 
 
-def typed(
-    model: Model, choice: Choice, eta: Array, kind: str, index: pd.Index, used: Array | None = None
-) -> Any:
+def typed(model: Model, choice: Choice, eta: Array, kind: str, index: pd.Index, used: Array | None = None) -> Any:
     """Linear predictors as the type asked for. Rows other than those `used` are missing."""
     loss, responses = model.loss, model.loss.labels
     if one_of("type", kind, ("link", "response", "class")) == "class":
@@ -126,10 +103,7 @@ def typed(
     else:
         values = eta if kind == "link" else loss.mean(eta)
     if used is not None and len(used) < len(index):
-        known, values = (
-            values,
-            np.full((*values.shape[:2], len(index)), np.nan, object if kind == "class" else float),
-        )
+        known, values = (values, np.full((*values.shape[:2], len(index)), np.nan, object if kind == "class" else float))
         values[..., used] = known
     return choice.frame(values, index, responses)
 
@@ -185,10 +159,7 @@ def _scored_rows(model: Model, newdata: Any, y: Any, weights: Any, offset: Any, 
     if not len(kept := np.flatnonzero(loss.weights)):
         raise PenregError("Every weight is zero, so there is nothing to score.")
     problem = Problem(
-        store(rows.transposed, loss.share),
-        loss,
-        None if rows.offset is None else rows.offset[None],
-        model.intercept,
+        store(rows.transposed, loss.share), loss, None if rows.offset is None else rows.offset[None], model.intercept
     )
     return problem if len(kept) == problem.n else problem.rows(kept)
 
@@ -200,9 +171,7 @@ def assess(model: Model, choice: Choice, newdata: Any, y: Any, weights: Any, off
         columns = score_partitions(data, choice.path, list(measures.values()))
     else:
         problem = _scored_rows(model, newdata, y, weights, offset, "assess()")
-        columns = [
-            score_rows(problem, choice.path, each, np.arange(problem.n)).mean for each in measures.values()
-        ]
+        columns = [score_rows(problem, choice.path, each, np.arange(problem.n)).mean for each in measures.values()]
     ruled = any(isinstance(label, str) and label != "Estimate" for label in choice.labels)
     return pd.DataFrame(
         {"lambda_": choice.path.lambdas, **dict(zip(measures, columns))}, choice.labels if ruled else None
@@ -227,9 +196,7 @@ def confusion(model: Model, choice: Choice, newdata: Any, y: Any, offset: Any) -
     return pd.DataFrame(counts, pd.Index(classes, name="Predicted"), pd.Index(classes, name="True"))
 
 
-def roc_curves(
-    model: Model, choice: Choice, newdata: Any, y: Any, offset: Any
-) -> dict[str, tuple[Array, Array]]:
+def roc_curves(model: Model, choice: Choice, newdata: Any, y: Any, offset: Any) -> dict[str, tuple[Array, Array]]:
     """By label with its area. With several classes, each is set against the rest."""
     classes = _classifier(model, "plot_roc()").classes
     problem = _scored_rows(model, newdata, y, None, offset, "plot_roc()")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -43,9 +42,7 @@ def one_model(model: Model, own: Validation | None, arguments: dict[str, Any]) -
     notes = model.facts.notes + (f"Picked by {name}={value!r}.",) * (value != "Estimate")
     path = replace(path, cut_short=False, sizes=None if model.facts.has_lambda else path.sizes)
     derived = model.derived(path, None, ("at", step), automatic=False, notes=notes)
-    derived.memo.update(
-        {key: each for key, each in model.memo.items() if key.endswith(" " + model_key(path, 0))}
-    )
+    derived.memo.update({key: each for key, each in model.memo.items() if key.endswith(" " + model_key(path, 0))})
     if len(model.path) == 1 and "inference" in model.memo:
         derived.memo["inference"] = model.memo["inference"]
     return derived
@@ -55,10 +52,7 @@ def _refitted(model: Model, method: Method, step: Any, automatic: bool, **facts:
     path = method.path(model.trained("").data, None if automatic else model.path.lambdas)
     say_trouble([path], method)
     return model.derived(
-        replace(path, cut_short=path.cut_short or (not automatic and model.path.cut_short)),
-        method,
-        step,
-        **facts,
+        replace(path, cut_short=path.cut_short or (not automatic and model.path.cut_short)), method, step, **facts
     )
 
 
@@ -82,21 +76,14 @@ def adaptive(model: Model, pilot: str, power: float) -> Model:
     inner = _first_stage(model, "adaptive()")
     if isinstance(inner, Adaptive):
         raise PenregError("This fit is adaptive already. Call adaptive() on the original one.")
-    settings: dict[str, Any] = {
-        "pilot": one_of("pilot", pilot, PILOTS),
-        "power": number("power", power, strict=True),
-    }
+    settings: dict[str, Any] = {"pilot": one_of("pilot", pilot, PILOTS), "power": number("power", power, strict=True)}
     method = Adaptive(inner.options, inner=inner, **settings)
-    return _refitted(
-        model, method, ("adaptive", settings), model.facts.automatic, notes=tuple(method.describe())
-    )
+    return _refitted(model, method, ("adaptive", settings), model.facts.automatic, notes=tuple(method.describe()))
 
 
 def with_alphas(model: Model, alphas: Iterable[float]) -> list[Model]:
     training, facts = model.trained("cv_alpha()"), model.facts
-    values = [
-        number("Each of alphas", alpha, 0, 1) for alpha in (alphas if np.iterable(alphas) else [alphas])
-    ]
+    values = [number("Each of alphas", alpha, 0, 1) for alpha in (alphas if np.iterable(alphas) else [alphas])]
     if not values or facts.penalty == "none" or not facts.has_lambda:
         raise PenregError("cv_alpha() needs a penalised fit, and at least one alpha.")
     models, innermost = [], training.method
@@ -105,16 +92,10 @@ def with_alphas(model: Model, alphas: Iterable[float]) -> list[Model]:
     for alpha in values:
         method = training.method.with_options(alpha=alpha)
         check_needs(type(innermost), training.call.arguments["solver"], training.data, method.options)
-        penalty = (
-            "group" if facts.penalty == "group" else {0.0: "ridge", 1.0: "lasso"}.get(alpha, "elasticnet")
-        )
-        call = replace(
-            training.call, arguments=training.call.arguments | {"alpha": alpha, "penalty": penalty}
-        )
+        penalty = "group" if facts.penalty == "group" else {0.0: "ridge", 1.0: "lasso"}.get(alpha, "elasticnet")
+        call = replace(training.call, arguments=training.call.arguments | {"alpha": alpha, "penalty": penalty})
         source = replace(model, training=replace(training, call=call))
-        models.append(
-            _refitted(source, method, None, facts.automatic, alpha=alpha, penalty=penalty, call=call.text())
-        )
+        models.append(_refitted(source, method, None, facts.automatic, alpha=alpha, penalty=penalty, call=call.text()))
     return models
 
 
@@ -132,11 +113,7 @@ def updated_call(model: Model, formula: str | None, changes: dict[str, Any]) -> 
     check_keywords("update", changes, [source, *call.arguments])
     if formula is not None and not isinstance(layout, Recipe):
         raise PenregError("This fit has no formula to update. Pass x= or y= instead.")
-    text = (
-        _updated_formula(layout, formula)
-        if formula is not None and isinstance(layout, Recipe)
-        else call.formula
-    )
+    text = _updated_formula(layout, formula) if formula is not None and isinstance(layout, Recipe) else call.formula
     data = changes.pop(source) if source in changes else call.data() if callable(call.data) else call.data
     # A new value displaces the old arguments that would contradict it.
     reset: dict[str, Any] = {}
@@ -146,21 +123,15 @@ def updated_call(model: Model, formula: str | None, changes: dict[str, Any]) -> 
         reset["penalty"] = "auto"
     if changes.keys() & {"lambda_", "alpha", "penalty"}:
         reset |= {"lambda1": None, "lambda2": None}
-    if changes.get("penalty") == "none" or changes.keys() & {
-        "lambda1",
-        "lambda2",
-        "nlambda",
-        "lambda_min_ratio",
-    }:
+    if changes.get("penalty") == "none" or changes.keys() & {"lambda1", "lambda2", "nlambda", "lambda_min_ratio"}:
         reset["lambda_"] = None
     if "solver" in changes:
         reset["control"] = None
     if changes.get("loss") == "squared":
         reset["huber_c"] = None
     arguments = call.arguments | reset | changes
-    return Call(
-        call.run, call.name, text, data, arguments, ChainMap(dict(call.scope), caller_scope()), call.functions
-    )  # type: ignore[arg-type]
+    scope = caller_scope().new_child(dict(call.scope))
+    return Call(call.run, call.name, text, data, arguments, scope, call.functions)
 
 
 def held_out(model: Model, own: Validation, choice: Choice, kind: str) -> Any:

@@ -29,25 +29,16 @@ def _diagnostics(model: Model, choice: Choice) -> str:
     where = "" if choice.labels == ["Estimate"] else f" at {choice.labels[0]}"
     scores = predict.assess(model, choice, None, None, None, None).iloc[0]
     rows = [[measure.label, figure(scores[name])] for name, measure in model.loss.measures.items()]
-    blocks: list[Any] = [
-        f"On the training rows{where}, so they flatter the model.",
-        Table(["Measure", "Value"], rows),
-    ]
+    blocks: list[Any] = [f"On the training rows{where}, so they flatter the model.", Table(["Measure", "Value"], rows)]
     if isinstance(model.loss, Classifier):
         counts = predict.confusion(model, choice, None, None, None)
-        cells = [
-            [f"Predicted {label}", *map(figure, row)] for label, row in zip(counts.index, counts.to_numpy())
-        ]
+        cells = [[f"Predicted {label}", *map(figure, row)] for label, row in zip(counts.index, counts.to_numpy())]
         blocks.append(Table(["", *(f"True {label}" for label in counts)], cells, "Confusion table"))
         curves = predict.roc_curves(model, choice, None, None, None)
         return as_html("", blocks) + picture("ROC curve", partial(plots.draw_roc, curves=curves))
     eta = problem.predict(choice.path)
     residuals = problem.loss.residuals(eta, "deviance").ravel()
-    labels = (
-        ("Fitted value", "Residual")
-        if model.loss.in_response_units
-        else ("Linear predictor", "Deviance residual")
-    )
+    labels = ("Fitted value", "Residual") if model.loss.in_response_units else ("Linear predictor", "Deviance residual")
     panels = [lambda ax: plots.draw_residuals(ax, eta.ravel(), residuals, *labels)]
     if np.subtract(*np.quantile(residuals, [0.75, 0.25])) > 0:
         panels.append(lambda ax: plots.draw_quantiles(ax, residuals))
@@ -58,13 +49,9 @@ def report(model: Model, own: Validation | None, path: Any) -> None:
     validation = own or (default_validation(model) if len(model.path) > 1 else None)
     sections = [("Call and data", as_html("", [*summary.data_lines(model), *summary.method_lines(model)]))]
     if len(model.path) > 1:
-        sections.append(
-            ("Path", picture("Coefficient paths", partial(figures.plot_path, model, validation, "lambda")))
-        )
+        sections.append(("Path", picture("Coefficient paths", partial(figures.plot_path, model, validation, "lambda"))))
     if validation is not None:
-        text = as_html(
-            "", [summary.validation_line(model, validation), summary.validation_table(model, validation)]
-        )
+        text = as_html("", [summary.validation_line(model, validation), summary.validation_table(model, validation)])
         sections.append(
             (
                 "Cross-validation",
@@ -74,9 +61,7 @@ def report(model: Model, own: Validation | None, path: Any) -> None:
     blocks = summary.result_blocks(model, validation, validation and list(CV_RULES))[1]
     sections.append(("Coefficients", as_html("", blocks).replace("<b>Coefficients</b>", "")))
     sections.append(("Diagnostics", _diagnostics(model, choose(model, validation, None))))
-    versions = ", ".join(
-        f"{name} {version(name)}" for name in ("numpy", "scipy", "pandas", "numba", "formulaic")
-    )
+    versions = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "pandas", "numba", "formulaic"))
     seed = (
         "No folds were drawn."
         if validation is None or validation.seed is None
@@ -85,9 +70,7 @@ def report(model: Model, own: Validation | None, path: Any) -> None:
     sections.append(
         (
             "Versions and seed",
-            as_html(
-                "", [f"penreg {__version__} on Python {platform.python_version()}, with {versions}.", seed]
-            ),
+            as_html("", [f"penreg {__version__} on Python {platform.python_version()}, with {versions}.", seed]),
         )
     )
     with written(path) as file:

@@ -79,11 +79,7 @@ def _encode(thing: Any, arrays: list[Any]) -> Any:
     if isinstance(thing, list | tuple):
         return [_encode(each, arrays) for each in thing]
     thing = thing.item() if isinstance(thing, np.generic) else thing
-    return (
-        {"$": "float", "value": repr(thing)}
-        if isinstance(thing, float) and not math.isfinite(thing)
-        else thing
-    )
+    return {"$": "float", "value": repr(thing)} if isinstance(thing, float) and not math.isfinite(thing) else thing
 
 
 def _decode(thing: Any, archive: zipfile.ZipFile) -> Any:
@@ -96,11 +92,7 @@ def _decode(thing: Any, archive: zipfile.ZipFile) -> Any:
         return np.load(io.BytesIO(archive.read(f"arrays/{value}.npy")), allow_pickle=False)
     if tag == "map":
         return {key: _decode(each, archive) for key, each in value}
-    return (
-        float(value)
-        if tag == "float"
-        else _RECORDS[tag](**{k: _decode(v, archive) for k, v in value.items()})
-    )
+    return float(value) if tag == "float" else _RECORDS[tag](**{k: _decode(v, archive) for k, v in value.items()})
 
 
 def save(model: Model, own: Validation | None, path: Any) -> None:
@@ -139,15 +131,9 @@ def load(path: Any, functions: Mapping[str, Any]) -> tuple[Model, Validation | N
                     f"({FORMAT_VERSION}). Upgrade penreg."
                 )
             parts = {name: _decode(part, archive) for name, part in content.items()}
-        layout = (
-            Recipe.from_json(parts["recipe"], functions)
-            if "recipe" in parts
-            else MatrixLayout(**parts["columns"])
-        )
+        layout = Recipe.from_json(parts["recipe"], functions) if "recipe" in parts else MatrixLayout(**parts["columns"])
         loss = SAVED[parts["family"]](**parts["family_settings"])
-        model = Model(
-            layout, loss, parts["path"], parts["facts"], parts["mean"], parts["sd"], None, parts["results"]
-        )
+        model = Model(layout, loss, parts["path"], parts["facts"], parts["mean"], parts["sd"], None, parts["results"])
         if coefficients.coefficient_array(model, model.path.take([-1])).shape[1:] != (
             loss.n_responses,
             len(coefficients.row_names(model)),

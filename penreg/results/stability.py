@@ -35,9 +35,7 @@ class Stability(Shown):
     3.0
     """
 
-    def __init__(
-        self, model: Model, n: int, size: int | None, cutoff: float, seed: int | None, n_jobs: int | None
-    ):
+    def __init__(self, model: Model, n: int, size: int | None, cutoff: float, seed: int | None, n_jobs: int | None):
         problem, method, layout = model.problem("stability()"), model.trained("").method, model.layout
         if model.facts.alpha == 0 or model.facts.penalty == "none" or not model.loss.has_minimiser:
             raise PenregError('stability() needs a penalty that selects, such as "lasso" or "group".')
@@ -46,9 +44,7 @@ class Stability(Shown):
         if number("cutoff", cutoff, 0.5, 1) == 0.5:
             raise PenregError("cutoff must be above 0.5, or there is no bound on false selections.")
         factors = np.ones(problem.p) if method.options.factors is None else method.options.factors
-        forced, penalised = (
-            np.bincount(layout.term_of, mask) > 0 for mask in (factors == 0, np.isfinite(factors))
-        )
+        forced, penalised = (np.bincount(layout.term_of, mask) > 0 for mask in (factors == 0, np.isfinite(factors)))
         eligible = penalised & ~forced
         count = int(eligible.sum())
         if count < 2 or problem.n < 6:
@@ -79,9 +75,7 @@ class Stability(Shown):
         return list(self.frequency.index[self.frequency >= self._cutoff])
 
     def _top(self) -> pd.Series:
-        return self.frequency.sort_values(ascending=False, kind="stable").head(
-            max(MOST_SHOWN, len(self.selected()))
-        )
+        return self.frequency.sort_values(ascending=False, kind="stable").head(max(MOST_SHOWN, len(self.selected())))
 
     def summary(self) -> Summary:
         """The commonest terms, and the bound on the expected number of false selections.
@@ -92,9 +86,7 @@ class Stability(Shown):
         >>> "exchangeable" in str(penlm("progression ~ .", load_data("diabetes")).stability(n=20).summary())
         True
         """
-        rows = [
-            [name, f"{share:.2f}", "yes" * (share >= self._cutoff)] for name, share in self._top().items()
-        ]
+        rows = [[name, f"{share:.2f}", "yes" * (share >= self._cutoff)] for name, share in self._top().items()]
         table = Table(["", "Frequency", "Stable"], rows)
         return Summary("Stability selection", [*self._lines, "", table], self.frequency.to_frame())
 
@@ -108,9 +100,7 @@ class Stability(Shown):
         >>> ax = penlm("progression ~ .", load_data("diabetes")).stability(n=20).plot()
         """
         top = self._top()
-        return plots.draw_frequencies(
-            ax, list(top.index), top.to_numpy(), "Selection frequency", self._cutoff
-        )
+        return plots.draw_frequencies(ax, list(top.index), top.to_numpy(), "Selection frequency", self._cutoff)
 
     def _document(self) -> tuple[str, Sequence[Block]]:
         return self.summary()._document()

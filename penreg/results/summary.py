@@ -121,11 +121,10 @@ def data_lines(model: Model) -> list[str]:
 def method_lines(model: Model) -> list[str]:
     facts, path, lines = model.facts, model.path, []
     if facts.has_lambda and facts.penalty != "none":
-        columns = "each term orthonormalised" if facts.penalty == "group" else "columns standardised"
-        columns = columns if facts.standardize or facts.penalty == "group" else "columns not standardised"
-        lines.append(
-            f"Penalty: {facts.penalty} (alpha = {facts.alpha:.4g}), {columns}, lambda on the {facts.lambda_scale} scale."
-        )
+        columns = "columns standardised" if facts.standardize else "columns not standardised"
+        columns = "each term orthonormalised" if facts.penalty == "group" else columns
+        penalty = f"{facts.penalty} (alpha = {facts.alpha:.4g})"
+        lines.append(f"Penalty: {penalty}, {columns}, lambda on the {facts.lambda_scale} scale.")
     if facts.has_lambda or path.sizes is not None:
         reached = "" if np.isnan(path.kkt).all() else f"; worst KKT violation {np.nanmax(path.kkt):.1e}"
         lines.append(f"Solver: {facts.solver}{reached}.")
@@ -168,13 +167,9 @@ def down_weighted(model: Model, path: Path) -> list[str]:
         influence = problem.loss.row_influence(problem.predict(path.take([0]))[0])
         assert influence is not None
         count, labels = int((influence < 1).sum()), model.trained("").rows.labels
-        worst = ", ".join(
-            f"{labels[i]} ({influence[0, i]:.2g})" for i in np.argsort(influence[0])[: min(count, 5)]
-        )
+        worst = ", ".join(f"{labels[i]} ({influence[0, i]:.2g})" for i in np.argsort(influence[0])[: min(count, 5)])
         return [
-            f"{counted(count, 'row')} down-weighted"
-            + f"; the most, with their weights: {worst}" * bool(count)
-            + "."
+            f"{counted(count, 'row')} down-weighted" + f"; the most, with their weights: {worst}" * bool(count) + "."
         ]
 
     with contextlib.suppress(PenregError):
@@ -196,9 +191,7 @@ def coefficient_blocks(table: pd.DataFrame) -> list[Block]:
     values = table.to_numpy()
     shown = np.flatnonzero((values != 0).any(axis=1) | (len(table) <= LIST_ZEROS))
     rows = [[table.index[at], *map(coefficient, values[at])] for at in shown]
-    hidden = [f"{counted(len(table) - len(shown), 'other coefficient')} equal to zero."] * (
-        len(shown) < len(table)
-    )
+    hidden = [f"{counted(len(table) - len(shown), 'other coefficient')} equal to zero."] * (len(shown) < len(table))
     return [Table(["", *map(_heading, table.columns)], rows, "Coefficients:"), *hidden]
 
 
@@ -219,9 +212,7 @@ def measures_table(model: Model, choice: Choice, validation: Validation | None) 
     return Table(["", *map(_heading, choice.labels)], cells)
 
 
-def result_blocks(
-    model: Model, own: Validation | None, s: Any
-) -> tuple[list[str], list[Block], pd.DataFrame]:
+def result_blocks(model: Model, own: Validation | None, s: Any) -> tuple[list[str], list[Block], pd.DataFrame]:
     """How the models were chosen, their tables, and their coefficients."""
     if s is None and own is None and (facts := coefficients.inference(model)) is not None:
         table = coefficients.with_aliased(model, facts, facts["table"], facts["columns"])
@@ -238,13 +229,7 @@ def result_blocks(
     ]
     return (
         lines,
-        [
-            *coefficient_blocks(table),
-            "",
-            measures_table(model, choice, validation),
-            *[""] * len(outliers),
-            *outliers,
-        ],
+        [*coefficient_blocks(table), "", measures_table(model, choice, validation), *[""] * len(outliers), *outliers],
         table,
     )
 
@@ -263,13 +248,9 @@ def overview(model: Model) -> list[Block]:
         return [*blocks, *model.facts.notes, *where, "", *coefficient_blocks(table)]
     df, explained = path.df, path.dev_ratio
     steps = np.unique(np.linspace(0, len(path) - 1, 8).round().astype(int))
-    rows = [
-        [str(at + 1), str(df[at]), f"{100 * explained[at]:.2f}", figure(path.lambdas[at])] for at in steps
-    ]
+    rows = [[str(at + 1), str(df[at]), f"{100 * explained[at]:.2f}", figure(path.lambdas[at])] for at in steps.tolist()]
     width = 3 + model.facts.has_lambda
-    table = Table(
-        ["", "Df", "%Dev", "Lambda"][:width], [row[:width] for row in rows], f"A path of {len(path)} models:"
-    )
+    table = Table(["", "Df", "%Dev", "Lambda"][:width], [row[:width] for row in rows], f"A path of {len(path)} models:")
     return [*blocks, *model.facts.notes, "", table, "", "See summary(), plot_path() and cv()."]
 
 

@@ -18,9 +18,7 @@ def penalty_norm(space: Space, path: Path) -> Array:
     return np.array([penalty.value(coef, alpha, 2 * (1 - alpha)) if coef.size else 0.0 for coef in coefs])
 
 
-def solve_for(
-    data: Data, method: Method, size_of: Callable[[Path], Array], target: float
-) -> tuple[Path, bool]:
+def solve_for(data: Data, method: Method, size_of: Callable[[Path], Array], target: float) -> tuple[Path, bool]:
     """The model whose size, which falls with lambda, is `target`; or, with False, the largest there is."""
     from scipy.optimize import brentq
 

@@ -56,9 +56,7 @@ class Criteria:
         if not self.is_ridge:
             return f"The rule {name!r} is for ridge with the squared loss and no limits. {_USE_CV}"
         if name == "loo":
-            holds = isinstance(data, Problem) and (
-                data.n * data.p <= 2**27 or data.x.values.size == data.n * data.p
-            )
+            holds = isinstance(data, Problem) and (data.n * data.p <= 2**27 or data.x.values.size == data.n * data.p)
             return None if holds else f"Exact leave-one-out needs a dense design in memory. {_USE_CV}"
         penalised = len(self.spectrum.columns)
         if penalised < 3 or loss.n_responses > 1:
@@ -94,9 +92,7 @@ class Criteria:
         free = (penalty.magnitude(coef) > 0) & (coef > penalty.lower) & (coef < penalty.upper) | is_intercept
         response, places = np.nonzero(free)
         if len(places) > LARGEST_GRAM:
-            raise PenregError(
-                f"Degrees of freedom are computed for up to {LARGEST_GRAM:,} coefficients. {_USE_CV}"
-            )
+            raise PenregError(f"Degrees of freedom are computed for up to {LARGEST_GRAM:,} coefficients. {_USE_CV}")
         if not (~is_intercept[places]).any():
             return 0.0
         point = space.objective.at(columns, coef)
@@ -126,9 +122,7 @@ class Criteria:
             rss = deviance * n / self.data.total
             fit = values * np.log(np.maximum(rss, 1e-30 * n * self.space.null_value + 1e-300) / values)
             if self.loss.quadratic:
-                gcv = np.divide(
-                    values * rss, (values - k) ** 2, out=np.full(len(k), np.inf), where=k < values
-                )
+                gcv = np.divide(values * rss, (values - k) ** 2, out=np.full(len(k), np.inf), where=k < values)
                 columns |= {"rss": rss, "gcv": gcv}
         if not self.objection("aic"):
             columns |= {"aic": fit + 2 * k, "bic": fit + np.log(n) * k}
@@ -140,9 +134,7 @@ class Criteria:
             raise PenregError(reason)
         if not self.is_ridge:
             if self.saturates:
-                warn(
-                    f"With {self.columns:,} columns and {self.data.n:,} rows, GCV favours a perfect fit. {_USE_CV}"
-                )
+                warn(f"With {self.columns:,} columns and {self.data.n:,} rows, GCV favours a perfect fit. {_USE_CV}")
             return int(self._from(self.edf(path), path.deviance)[name].argmin())
         strength = self._minimiser(name) if name in CURVES else self._closed_form(name)
         return strength / self.space.l2_unit

@@ -89,9 +89,7 @@ def cross_validate(
             tests = [np.flatnonzero(folds == number) for number in range(nfolds)]
             parts = run_all(partial(_moments_of, problem), tests, nfolds, "folds", n_jobs, heavy)
             pairs = zip(without_each(parts), parts)
-            results += run_all(
-                partial(fold_from_moments, method, at), pairs, nfolds, "folds", n_jobs, problem.p > 100
-            )
+            results += run_all(partial(fold_from_moments, method, at), pairs, nfolds, "folds", n_jobs, problem.p > 100)
     else:
         tasks = [(folds, number) for folds in foldid for number in range(nfolds)]
         work = partial(_fold, problem, method, at, measure, by_row)
@@ -131,9 +129,7 @@ def held_out_predictions(problem: Problem, paths: Sequence[Path], folds: Array) 
     return eta
 
 
-def _on_pooled_rows(
-    problem: Problem, paths: Sequence[Path], folds: Array, measure: Measure
-) -> tuple[Array, Array]:
+def _on_pooled_rows(problem: Problem, paths: Sequence[Path], folds: Array, measure: Measure) -> tuple[Array, Array]:
     """A measure of all held-out rows at once, with a jackknife over ten groups of them for its error."""
     test = np.flatnonzero(folds >= 0)
     eta = None if measure.marginal else held_out_predictions(problem, paths, folds)

@@ -35,16 +35,12 @@ def robust_scale(values: Array, weights: Array) -> float:
 def default_threshold(problem: Problem, options: Options, penalised: bool) -> float:
     """1.345 times the scale of held-out residuals, from two rounds of a cross-validated pilot."""
     loss, weights = problem.loss, problem.loss.weights
-    first = scale = (
-        robust_scale((loss.y - (0 if problem.offset is None else problem.offset))[0], weights) or 1.0
-    )
+    first = scale = robust_scale((loss.y - (0 if problem.offset is None else problem.offset))[0], weights) or 1.0
     if problem.n < 4:
         return EFFICIENT * scale
     folds = random_folds(problem.n, min(5, problem.n), None, generator(0))
     # The pilot only has to predict, so a coarse grid and tolerance serve.
-    pilot = Exact(
-        replace(options, nlambda=30 if options.alpha else None, lambda_min_ratio=None, dfmax=None, tol=1e-4)
-    )
+    pilot = Exact(replace(options, nlambda=30 if options.alpha else None, lambda_min_ratio=None, dfmax=None, tol=1e-4))
     for _ in range(2):
         trial = problem.with_loss(Huber(EFFICIENT * scale).bind(loss.y, weights))
         lambdas = pilot.path(trial, None).lambdas if penalised else np.zeros(1)

@@ -97,13 +97,12 @@ def profile_intervals(problem: Problem, facts: dict[str, Any], level: float) -> 
         for side, sign in enumerate((-1, 1)):
             far = (sign * goal * error * stretch for stretch in (1.1, 1.5, 3, 10, 100))
             if (beyond := next((move for move in far if excess(move) > 0), None)) is not None:
-                limits[j, side] = estimate + brentq(
-                    excess, 0, beyond, xtol=1e-9 * min(error, abs(estimate) + 1)
-                )
+                limits[j, side] = estimate + brentq(excess, 0, beyond, xtol=1e-9 * min(error, abs(estimate) + 1))
     return limits
 
 
 def _rise(others: Problem, direction: Array, facts: dict[str, Any], goal: float, move: float) -> float:
+    assert others.offset is not None
     moved = Problem(others.x, others.loss, others.offset + move * direction, others.intercept)
     try:
         deviance = Exact(Options(factors=np.zeros(others.p), tol=1e-2)).path(moved, np.zeros(1)).deviance[0]

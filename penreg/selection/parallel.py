@@ -43,9 +43,7 @@ def run_all(
             stack.enter_context(blas().limit(limits=1))
             backend = joblib.parallel.get_active_backend(prefer=prefer)[0]
             streaming = "generator" if backend.supports_return_generator else "list"
-            results = joblib.Parallel(jobs, prefer=prefer, return_as=streaming)(
-                map(joblib.delayed(work), tasks)
-            )
+            results = joblib.Parallel(jobs, prefer=prefer, return_as=streaming)(map(joblib.delayed(work), tasks))
         return list(_with_progress(results, count, label))
 
 

@@ -41,9 +41,7 @@ def _training_rows(problem: Problem, label: Any, folds: Array) -> Problem | None
     return problem.rows(rows) if len(rows) else None
 
 
-def _scores_by_fold(
-    problem: Problem, paths: dict[Any, Path], measure: Measure, folds: Array
-) -> dict[Any, Score]:
+def _scores_by_fold(problem: Problem, paths: dict[Any, Path], measure: Measure, folds: Array) -> dict[Any, Score]:
     tests = {label: np.flatnonzero(folds == label) for label in np.unique(folds)}
     return {label: score_rows(problem, paths[label], measure, rows, True) for label, rows in tests.items()}
 
@@ -53,10 +51,7 @@ def _merge_by_fold(left: dict[Any, Any], right: dict[Any, Any]) -> dict[Any, Any
     return (
         left
         | right
-        | {
-            key: merge(pair) if isinstance(pair[0], Score) else pair[0] + pair[1]
-            for key, pair in shared.items()
-        }
+        | {key: merge(pair) if isinstance(pair[0], Score) else pair[0] + pair[1] for key, pair in shared.items()}
     )
 
 
@@ -69,24 +64,19 @@ def cross_validate_partitions(
 ) -> Curve:
     """Under squared loss this takes one pass, for the folds' moments, and another to score anything but mse."""
     if not measure.by_row:
-        raise PenregError(
-            f"{measure.label} needs all held-out rows at once, which a Dask table does not allow."
-        )
+        raise PenregError(f"{measure.label} needs all held-out rows at once, which a Dask table does not allow.")
     curves, all_paths = [], []
     for folds in repeats:
         if data.suits_moments:
             moments = merged(lazily(_moments_by_fold, data.parts, each=folds), _merge_by_fold).compute()
             labels = _checked(moments)
             parts = [moments[label] for label in labels]
-            paths, scores = zip(
-                *(fold_from_moments(method, lambdas, pair) for pair in zip(without_each(parts), parts))
-            )
+            paths, scores = zip(*(fold_from_moments(method, lambdas, pair) for pair in zip(without_each(parts), parts)))
         else:
             labels = _checked(merged(lazily(_labels, data.parts, each=folds), set.union).compute())
             trainings = (lazily(_training_rows, data.parts, label, each=folds) for label in labels)
             paths = tuple(
-                method.path(Partitioned(each, data.loss, data.intercept, False), lambdas)
-                for each in trainings
+                method.path(Partitioned(each, data.loss, data.intercept, False), lambdas) for each in trainings
             )
         by_row = data.n < 3 * len(labels)
         if by_row or measure is not MSE or not data.suits_moments:
@@ -105,9 +95,7 @@ def _checked(labels: Any) -> list[Any]:
 
 
 def score_partitions(data: Partitioned, path: Path, measures: Sequence[Measure]) -> list[Array]:
-    return [
-        score.mean for score in merged(lazily(_scores, data.parts, path, measures), _merge_each).compute()
-    ]
+    return [score.mean for score in merged(lazily(_scores, data.parts, path, measures), _merge_each).compute()]
 
 
 def _scores(problem: Problem, path: Path, measures: Sequence[Measure]) -> list[Score]:

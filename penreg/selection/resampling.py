@@ -20,23 +20,15 @@ from penreg.solvers.problem import Problem
 
 def _draw(problem: Problem, method: Method, at: At, strata: list[Array], seed: int) -> Path:
     random = np.random.default_rng(seed)
-    return refit(
-        problem, method, at, np.concatenate([s[random.integers(len(s), size=len(s))] for s in strata])
-    )
+    return refit(problem, method, at, np.concatenate([s[random.integers(len(s), size=len(s))] for s in strata]))
 
 
-def bootstrap(
-    problem: Problem, method: Method, at: At, count: int, seed: int, n_jobs: int | None
-) -> list[Path]:
+def bootstrap(problem: Problem, method: Method, at: At, count: int, seed: int | None, n_jobs: int | None) -> list[Path]:
     """Refits on rows drawn with replacement, within classes where the loss has them."""
     codes = problem.loss.strata()
-    strata = (
-        [np.arange(problem.n)] if codes is None else [np.flatnonzero(codes == c) for c in np.unique(codes)]
-    )
+    strata = [np.arange(problem.n)] if codes is None else [np.flatnonzero(codes == c) for c in np.unique(codes)]
     seeds = generator(seed).integers(2**62, size=count).tolist()
-    return run_all(
-        partial(_draw, problem, method, at, strata), seeds, count, "resamples", n_jobs, is_heavy(problem)
-    )
+    return run_all(partial(_draw, problem, method, at, strata), seeds, count, "resamples", n_jobs, is_heavy(problem))
 
 
 def _hold_out(problem: Problem, method: Method, at: At, measure: Measure, train: Array) -> tuple[Path, Array]:
@@ -69,13 +61,11 @@ def _first_terms(
         if len(entered) >= size or room >= part.p:
             break
     step = (squares[entered] > 0).argmax(axis=1)
-    return entered[np.lexsort((-squares[entered, step], step))[:size]], path.take(
-        [np.nan_to_num(path.kkt).argmax()]
-    )
+    return entered[np.lexsort((-squares[entered, step], step))[:size]], path.take([np.nan_to_num(path.kkt).argmax()])
 
 
 def stability(
-    problem: Problem, method: Method, term_of: Array, eligible: Array, size: int, count: int, seed: int,
+    problem: Problem, method: Method, term_of: Array, eligible: Array, size: int, count: int, seed: int | None,
     n_jobs: int | None,
 ) -> tuple[Array, Sequence[Path]]:  # fmt: skip
     """How often each term is selected, over `count` half-samples in complementary pairs; and their worst fits."""

@@ -48,13 +48,11 @@ def model_chunks(path: Path, n: int) -> Iterator[Path]:
     return (path.take(np.arange(part.start, part.stop)) for part in pieces(len(path), step))
 
 
-def score_rows(
-    problem: Problem, path: Path, measure: Measure, rows: Array, with_variance: bool = False
-) -> Score:
+def score_rows(problem: Problem, path: Path, measure: Measure, rows: Array, with_variance: bool = False) -> Score:
     if not measure.by_row:
         loss = problem.loss.rows(rows)
-        values = [measure.score(loss, problem.predict(part, rows)) for part in model_chunks(path, len(rows))]
-        return Score(np.concatenate(values), 0.0, loss.total, len(rows))
+        chunks = [measure.score(loss, problem.predict(part, rows)) for part in model_chunks(path, len(rows))]
+        return Score(np.concatenate(chunks), 0.0, loss.total, len(rows))
     scores = []
     for part in pieces(len(rows), max(16, 2**16 // (len(path) * path.slopes.shape[1]))):
         loss = problem.loss.rows(rows[part])

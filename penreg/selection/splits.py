@@ -58,9 +58,7 @@ def training_mask(n: int, size: int, strata: Array | None, random: np.random.Gen
     if strata is not None:
         shuffled, key = strata[order], np.empty(n)
         for stratum, count in enumerate(np.bincount(strata)):
-            key[shuffled == stratum] = (
-                (np.arange(count) + random.random()) / max(count, 1) * (np.arange(count) > 0)
-            )
+            key[shuffled == stratum] = (np.arange(count) + random.random()) / max(count, 1) * (np.arange(count) > 0)
         order = order[np.argsort(key, kind="stable")]
     mask = np.zeros(n, bool)
     mask[order[:size]] = True

@@ -89,9 +89,7 @@ class Adaptive(Method):
 
     def settled(self, data: Data) -> Method:
         assert isinstance(data, Problem)
-        options = replace(
-            self.options, alpha=PILOTS[self.pilot], nlambda=None, lambda_min_ratio=None, dfmax=None
-        )
+        options = replace(self.options, alpha=PILOTS[self.pilot], nlambda=None, lambda_min_ratio=None, dfmax=None)
         if self.pilot == "none":
             if data.p + data.intercept >= data.n:
                 raise PenregError('An unpenalised pilot needs more rows than columns. Use pilot="ridge".')

@@ -34,8 +34,7 @@ def _check_blocks(d: int, r: int, s: int) -> None:
 def _draw(n: int, d: int, r: int, s: int, random: np.random.Generator) -> tuple[Array, Array, Array]:
     x, beta = random.standard_normal((n, d)), np.zeros(d)
     x[:, : r * s] = (
-        np.sqrt(SHARED) * random.standard_normal((n, r)).repeat(s, axis=1)
-        + np.sqrt(1 - SHARED) * x[:, : r * s]
+        np.sqrt(SHARED) * random.standard_normal((n, r)).repeat(s, axis=1) + np.sqrt(1 - SHARED) * x[:, : r * s]
     )
     beta[: r * s : s] = SIGNAL / np.sqrt(r)
     return x, x @ beta + NOISE * random.standard_cauchy(n), beta
@@ -83,18 +82,14 @@ def _excess_at(shift: Array) -> Array:
         u = np.asarray(u) / NOISE
         return NOISE**2 / np.pi * ((u * u - 1) * np.arctan(u) + u - u * np.log1p(u * u)) / 2
 
-    return (
-        twice_integrated(shift + HUBER_C) - twice_integrated(shift - HUBER_C) - 2 * twice_integrated(HUBER_C)
-    )
+    return twice_integrated(shift + HUBER_C) - twice_integrated(shift - HUBER_C) - 2 * twice_integrated(HUBER_C)
 
 
 def excess_risk(intercepts: Array, slopes: Array, beta: Array, r: int, s: int) -> Array:
     """A predictor's error on a new row is normal, so one Gauss-Hermite quadrature gives its excess Huber risk."""
     error = slopes - beta
     blocks = error[:, : r * s].reshape(len(error), r, s)
-    variance = (error**2).sum(axis=1) + SHARED * (
-        (blocks.sum(axis=2) ** 2).sum(axis=1) - (blocks**2).sum(axis=(1, 2))
-    )
+    variance = (error**2).sum(axis=1) + SHARED * ((blocks.sum(axis=2) ** 2).sum(axis=1) - (blocks**2).sum(axis=(1, 2)))
     nodes, weights = _quadrature()
     return _excess_at(intercepts[:, None] + np.sqrt(variance)[:, None] * nodes) @ weights
 
@@ -105,9 +100,7 @@ def _quadrature() -> tuple[Array, Array]:
     return nodes, weights / weights.sum()
 
 
-def _repetition(
-    n: int, d: int, n_splits: int, size: int, task: tuple[int, int, int]
-) -> tuple[float, float, float]:
+def _repetition(n: int, d: int, n_splits: int, size: int, task: tuple[int, int, int]) -> tuple[float, float, float]:
     """The excess risks of Agghoo, of cross-validation on the same splits, and of the best size in hindsight."""
     r, s, seed = task
     random = np.random.default_rng(seed)
@@ -115,9 +108,7 @@ def _repetition(
     model = fit_matrix(x, y, loss="huber", huber_c=HUBER_C)._model
     full, columns = size_path(model), np.arange(d)
     trains = [np.flatnonzero(training_mask(n, size, None, random)) for _ in range(n_splits)]
-    families = hold_out_families(
-        model.problem(""), model.trained("").method, Sizes(full.sizes, model.floor), trains, 1
-    )
+    families = hold_out_families(model.problem(""), model.trained("").method, Sizes(full.sizes, model.floor), trains, 1)
     members = [path.take([losses.argmin()]) for path, losses in families]
     intercept = np.mean([member.intercepts[:, 0] for member in members], axis=0)
     agghoo = excess_risk(
@@ -158,9 +149,7 @@ class AgghooStudy(Shown):
             f"s = {s}": (each["r"], each["difference"], 2 * each["difference_se"])
             for s, each in self.table.groupby("s")
         }
-        return plots.draw_intervals(
-            ax, series, "r, the number of blocks", "Agghoo less CV, relative excess risk"
-        )
+        return plots.draw_intervals(ax, series, "r, the number of blocks", "Agghoo less CV, relative excess risk")
 
     def _document(self) -> tuple[str, Sequence[Block]]:
         rows = [
@@ -235,8 +224,6 @@ def agghoo_study(
     table = pd.DataFrame(designs, columns=["r", "s"])
     for name, risk in (("agghoo", agghoo), ("cv", cv), ("difference", agghoo - cv)):
         ratio = risk.mean(axis=1) / oracle.mean(axis=1)
-        error = (
-            (risk - ratio[:, None] * oracle).std(axis=1, ddof=1) / np.sqrt(repetitions) / oracle.mean(axis=1)
-        )
+        error = (risk - ratio[:, None] * oracle).std(axis=1, ddof=1) / np.sqrt(repetitions) / oracle.mean(axis=1)
         table[name], table[f"{name}_se"] = ratio, error
     return AgghooStudy(table.assign(oracle=oracle.mean(axis=1)), repetitions)

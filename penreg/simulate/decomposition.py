@@ -110,9 +110,7 @@ def bias_variance(
         beta = beta.reindex(x.columns)
     x, beta = np.asarray(x, float), np.asarray(beta, float)
     if x.ndim != 2 or beta.shape != x.shape[1:] or not np.isfinite(x @ beta).all():
-        raise PenregError(
-            "x must be a matrix without missing values, and beta must have a slope for each column."
-        )
+        raise PenregError("x must be a matrix without missing values, and beta must have a slope for each column.")
     mean, sigma, random = x @ beta, number("sigma", sigma, strict=True), generator(seed)
     first = fit_matrix(x, mean + sigma * random.standard_normal(len(x)), penalty=penalty, **arguments)
     arguments |= {"penalty": penalty, "lambda_": first.lambdas, "dfmax": None}
@@ -126,6 +124,4 @@ def bias_variance(
     # The mean of n draws has a variance of its own, which is not bias.
     bias2 = np.maximum(((design @ centre - mean[:, None]) ** 2).mean(axis=0) - variance / n, 0)
     parts = {"bias2": bias2, "variance": variance, "noise": sigma**2}
-    return BiasVariance(
-        pd.DataFrame({"lambda_": first.lambdas, **parts, "total": bias2 + variance + sigma**2})
-    )
+    return BiasVariance(pd.DataFrame({"lambda_": first.lambdas, **parts, "total": bias2 + variance + sigma**2}))

@@ -6,10 +6,10 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.solvers.method import Method
+from penreg.solvers.newton import Newton
 from penreg.solvers.objective import RowObjective
 from penreg.solvers.path import Path
 from penreg.solvers.problem import Data
-from penreg.solvers.newton import Newton
 from penreg.solvers.runs import Run
 from penreg.solvers.sizes import pick_sizes
 from penreg.solvers.space import Space
@@ -63,9 +63,7 @@ class _Search:
 
     def refit(self, columns: Array, start: Array) -> Run:
         zero = np.zeros(1)
-        run = Newton(self.objective, self.space.penalty, self.space.tolerance).solve(
-            columns, start, zero, zero
-        )
+        run = Newton(self.objective, self.space.penalty, self.space.tolerance).solve(columns, start, zero, zero)
         run.kkt[:] = np.nan
         return run
 
@@ -73,9 +71,7 @@ class _Search:
         start = np.zeros((1, len(self.everything)))
         start[:, current.columns] = current.coefs[0]
         count = 1 if self.space.loss.quadratic else TRY_ALL if self.z.p <= TRY_ALL else SHORTLIST
-        return min(
-            (self.refit(columns, start) for columns in candidates[:count]), key=lambda run: run.values[0]
-        )
+        return min((self.refit(columns, start) for columns in candidates[:count]), key=lambda run: run.values[0])
 
     def _unexplained(self, columns: Array) -> Array:
         """Every column's mean square after regression on `columns`, updated by Gram-Schmidt."""
@@ -102,8 +98,6 @@ class _Search:
 
     def drop(self, current: Run) -> Run:
         columns = current.columns
-        cost = (
-            current.coefs[0, 0] ** 2 / np.linalg.pinv(self.objective.gram(columns), hermitian=True).diagonal()
-        )
+        cost = current.coefs[0, 0] ** 2 / np.linalg.pinv(self.objective.gram(columns), hermitian=True).diagonal()
         ranked = [at for at in np.argsort(cost) if columns[at] not in self.fixed]
         return self._best(current, [np.delete(columns, at) for at in ranked])

@@ -38,9 +38,7 @@ class Stepper:
             return np.nan
         tolerance = self.space.tolerance
         violation = self.penalty.violation(point.coef, point.score, l1, l2)
-        return float(
-            (violation / tolerance.yardstick(self.columns, l1 + l2, tolerance.spread)).max(initial=0)
-        )
+        return float((violation / tolerance.yardstick(self.columns, l1 + l2, tolerance.spread)).max(initial=0))
 
     def diverged(self) -> PenregError:
         return PenregError(
@@ -99,9 +97,7 @@ class _Batch(Stepper):
             value = self.total(new, l1, l2)
             if fixed and not value <= 2 * trace[0] + 2 * self.space.null_value:
                 raise self.diverged()
-            overshot = (
-                value > trace[-1] * (1 + 1e-14) or np.vdot(ahead.coef - new.coef, new.coef - point.coef) > 0
-            )
+            overshot = value > trace[-1] * (1 + 1e-14) or np.vdot(ahead.coef - new.coef, new.coef - point.coef) > 0
             if overshot and ahead is not point:
                 new, momentum = self._backtrack(point, l1, l2), 1.0
                 value = self.total(new, l1, l2)
@@ -126,9 +122,6 @@ class _Batch(Stepper):
             new = self._step(start, self.rate, l1, l2)
             move = new.coef - start.coef
             # The test is on scores, which stay accurate where values no longer differ.
-            if (
-                np.vdot(move, start.score - new.score) * self.rate <= np.vdot(move, move)
-                or self.rate < 1e-300
-            ):
+            if np.vdot(move, start.score - new.score) * self.rate <= np.vdot(move, move) or self.rate < 1e-300:
                 return new
             self.rate /= 2

@@ -42,7 +42,8 @@ class Grid:
         # A zero limit or a non-smooth loss can hold the fit still for a while before it moves again.
         if space.loss.smooth and not (space.options.limited and (space.penalty.factors[2:] == 0).any()):
             gains = late - explained[shortest - 1 - rule.lag : -rule.lag]
-            over |= gains < rule.gain * {"explained": late, "residual": 1 - late, "null": 1}[rule.share_of]
+            wholes = {"explained": late, "residual": 1 - late, "null": np.ones_like(late)}
+            over |= gains < rule.gain * wholes[rule.share_of]
         return shortest + int(over.argmax()) if over.any() else None
 
     def collect(self, runs: Iterable[Run]) -> tuple[Array, list[Run]]:

@@ -29,24 +29,12 @@ class Blocks(Model):
     def minimise(self, point: Point, l1: float, l2: float, slack: Array) -> Array:
         penalty, places, hessian, bound = self.penalty, self.places, self.hessian, self.bound
         coef, score = point.coef.take(places, axis=1), point.score.take(places, axis=1)
-        live = np.flatnonzero(
-            penalty.magnitude(coef)[0] + (penalty.magnitude(score)[0] >= 0.95 * l1 * penalty.l1)
-        )
+        live = np.flatnonzero(penalty.magnitude(coef)[0] + (penalty.magnitude(score)[0] >= 0.95 * l1 * penalty.l1))
         if len(places) > 300 and 0 < len(live) < 0.8 * len(places):  # sweeps cost in proportion to the matrix
             penalty, places, bound = penalty.take(live), places[live], bound[live]
-            hessian, coef, score = (
-                hessian[live].take(live, axis=1),
-                coef.take(live, axis=1),
-                score.take(live, axis=1),
-            )
+            hessian, coef, score = (hessian[live].take(live, axis=1), coef.take(live, axis=1), score.take(live, axis=1))
         firsts, slack = penalty.edges[:-1], slack[places]
-        problem = (
-            penalty.edges,
-            bound[firsts],
-            l1 * penalty.l1[firsts],
-            l2 * penalty.l2[firsts],
-            slack[firsts] / 2,
-        )
+        problem = (penalty.edges, bound[firsts], l1 * penalty.l1[firsts], l2 * penalty.l2[firsts], slack[firsts] / 2)
         sweeps = int(np.clip(coef.size / 5, 20, 3e9 / (coef.size * len(hessian)) + 2))
         for _ in range(100):
             if kernels("blocks").sweep(hessian, *problem, 1.3, sweeps, coef, score, 0 * coef) <= 1:

@@ -31,15 +31,13 @@ class Lars(Method):
         floor = space.largest_lambda * (options.lambda_min_ratio or 0) if lambdas is None else lambdas[-1]
         knots = trace_knots(space, floor * space.l1_unit, self.leaving)
         strengths = knots.strengths if lambdas is None else lambdas * space.l1_unit
-        run = measured(
-            space, knots.columns, knots.coefs if lambdas is None else knots.at(strengths), strengths
-        )
+        run = measured(space, knots.columns, knots.coefs if lambdas is None else knots.at(strengths), strengths)
         if not self.promises_tol:
             run.kkt[:] = np.nan
         lambdas, dfmax = (strengths / space.l1_unit, options.dfmax) if lambdas is None else (lambdas, None)
         path = space.to_path(lambdas, [run], actions=knots.actions, unfinished=not knots.finished)
         if dfmax is not None and (path.df > dfmax).any():
-            return replace(path.take(np.arange(max((path.df > dfmax).argmax(), 1))), cut_short=True)
+            return replace(path.take(np.arange(max(int((path.df > dfmax).argmax()), 1))), cut_short=True)
         return path
 
     def sized(self, data: Data, floor: float) -> Path:
@@ -75,14 +73,10 @@ class Stagewise(Method):
         actions = tuple(j + 1 for j in entered)
         return space.to_path(kept, runs, actions=actions, unfinished=next(steps, None) is None)
 
-    def _walk(
-        self, space: Space, grid: Grid, entered: dict[int, Array], steps: Iterator[int]
-    ) -> Iterator[Run]:
+    def _walk(self, space: Space, grid: Grid, entered: dict[int, Array], steps: Iterator[int]) -> Iterator[Run]:
         objective, everything = space.objective, np.arange(len(space.usable))
         size = space.tolerance.size
-        eps = self.control.get("eps") or 1e-3 * space.tolerance.spread / size[space.usable].max(
-            initial=1e-300
-        )
+        eps = self.control.get("eps") or 1e-3 * space.tolerance.spread / size[space.usable].max(initial=1e-300)
         coef, score = np.zeros(len(size)), space.setting.start_score[0].copy()
         per_factor = space.usable / np.where(space.penalty.l1 > 0, space.penalty.l1, 1)
         for strength in grid.lambdas * space.l1_unit:

@@ -103,10 +103,7 @@ class ActiveSet(Model):
 
     def minimise(self, point: Point, l1: float, l2: float, slack: Array, start: Array | None = None) -> Array:
         ease, anchor = 1 / self.stiffness, point.coef.take(self.flat)
-        score, coef = (
-            ease * point.score.take(self.flat),
-            (point.coef if start is None else start).take(self.flat),
-        )
+        score, coef = (ease * point.score.take(self.flat), (point.coef if start is None else start).take(self.flat))
         strengths = np.array((ease * l1,)), np.array((ease * l2,)), ease * slack.take(self.places)[None]
         fall = self.factor.solve(self.hessian, anchor, score, self.penalty.factors, *strengths, coef)[1][0, 0]
         self._bend = 2 * float((coef - anchor) @ score) - fall  # the Hessian's, along this step
@@ -132,11 +129,7 @@ class MeanShift(Model):
         assert isinstance(objective, RowObjective) and objective.loss.zone
         super().__init__(objective, penalty, point, chosen, damping)
         self.places, self.y, self.c = np.flatnonzero(chosen), objective.loss.y[0], objective.loss.zone
-        self.root, self.penalty, m = (
-            np.sqrt(objective.loss.share),
-            penalty.take(self.places),
-            len(self.places),
-        )
+        self.root, self.penalty, m = (np.sqrt(objective.loss.share), penalty.take(self.places), len(self.places))
         block = objective.z.block(point.columns[self.places], self.root)
         self.gram = np.eye(m + len(self.root))
         self.gram[:m, :m], self.gram[:m, m:], self.gram[m:, :m] = block @ block.T, block, block.T
@@ -147,21 +140,14 @@ class MeanShift(Model):
     def minimise(self, point: Point, l1: float, l2: float, slack: Array) -> Array:
         m, residual = len(self.places), self.y - point.eta[0]
         inside = np.clip(residual, -self.c, self.c)
-        shifts = np.clip(
-            residual - inside, -1e6 * self.c, 1e6 * self.c
-        )  # larger ones would only add rounding
+        shifts = np.clip(residual - inside, -1e6 * self.c, 1e6 * self.c)  # larger ones would only add rounding
         anchor = np.concatenate([point.coef[0, self.places], self.root * shifts])
         score = np.concatenate([point.score[0, self.places], self.root * inside])
         slacks = np.concatenate(
-            [
-                slack[self.places],
-                self.root * (slack[self.places] ** 2 / self.gram.diagonal()[:m]).min() ** 0.5,
-            ]
+            [slack[self.places], self.root * (slack[self.places] ** 2 / self.gram.diagonal()[:m]).min() ** 0.5]
         )
         self.factors[0, :m], coef, result = l1 * self.penalty.l1, anchor.copy(), np.zeros(point.coef.shape)
-        self.factor.solve(
-            self.gram, anchor, score, self.factors, np.ones(1), np.full(1, l2), slacks[None], coef
-        )
+        self.factor.solve(self.gram, anchor, score, self.factors, np.ones(1), np.full(1, l2), slacks[None], coef)
         result[0, self.places] = coef[:m]
         return result
 
@@ -177,19 +163,13 @@ class MatrixFree(Model):
         super().__init__(objective, penalty, point, np.ones_like(chosen), damping)
         self.objective, self.penalty, self.origin, self.z = objective, penalty, point, objective.z
         curvature = objective.loss.curvature(point.eta, damping)
-        self.curvature, self.coupled = (
-            np.ascontiguousarray(curvature.diagonal),
-            curvature.coupling is not None,
-        )
+        self.curvature, self.coupled = (np.ascontiguousarray(curvature.diagonal), curvature.coupling is not None)
         self.uniform = self.curvature.min() == self.curvature.max()
         self.arrays = self.z.packed(point.columns)
         self.sums = np.empty((len(chosen), 2, len(point.columns)))
         for curve, sums in zip(self.curvature, self.sums):
             kernels("descent").column_sums(*self.arrays, curve, sums)
-        self.diagonal, self.table = (
-            self.sums[:, 1],
-            np.empty((len(point.columns) + 1, kernels("descent").FACTS)),
-        )
+        self.diagonal, self.table = (self.sums[:, 1], np.empty((len(point.columns) + 1, kernels("descent").FACTS)))
         self.sweeps = 2 if self.coupled else int(np.clip(3e8 / (self.z.entries(point.columns) + 1), 2, 40))
 
     def _bend(self, move: Array) -> Array:
@@ -202,16 +182,7 @@ class MatrixFree(Model):
     def minimise(self, point: Point, l1: float, l2: float, slack: Array) -> Array:
         coef, residual, columns = point.coef.copy(), point.residual.copy(), point.columns
         relaxation = 1.0 + min(np.count_nonzero(coef) / self.z.n, 0.3)
-        settings = (
-            self.penalty.factors,
-            l1,
-            l2,
-            slack,
-            self.penalty.limited,
-            relaxation,
-            self.sweeps,
-            self.table,
-        )
+        settings = (self.penalty.factors, l1, l2, slack, self.penalty.limited, relaxation, self.sweeps, self.table)
         for turn in range(30):
             score = self.z.correlate(columns, residual) if turn else point.score
             worst = max(
@@ -225,9 +196,7 @@ class MatrixFree(Model):
             self._newton_step(columns, coef, residual, l1, l2, slack)
         return coef
 
-    def _newton_step(
-        self, columns: Array, coef: Array, residual: Array, l1: float, l2: float, slack: Array
-    ) -> None:
+    def _newton_step(self, columns: Array, coef: Array, residual: Array, l1: float, l2: float, slack: Array) -> None:
         inside = (coef != 0) & (coef > self.penalty.lower) & (coef < self.penalty.upper)
         active = np.flatnonzero(inside.any(axis=0))
         z, penalty, columns = self.z, self.penalty.take(active), columns[active]

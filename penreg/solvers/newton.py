@@ -79,9 +79,7 @@ class Newton:
             model = self._model(recent[-1][1], ahead, l1)
         if not isinstance(model, ActiveSet):
             return self.penalty.confine(ahead.coef, coef)
-        slack = (
-            0.1 * self.tolerance.tol * self.tolerance.yardstick(self.columns, level, self.tolerance.spread)
-        )
+        slack = 0.1 * self.tolerance.tol * self.tolerance.yardstick(self.columns, level, self.tolerance.spread)
         return model.minimise(ahead, l1, l2, slack, coef)
 
     def _leaves(self, model: Model, point: Point, l1: float) -> bool:
@@ -110,18 +108,12 @@ class Newton:
             model, steps = self.model, steps + 1
             self.laboured |= steps > 15
             stale = gain > (0.05 if self.loss.kinked else POOR_GAIN)
-            if (
-                model is None
-                or (stale and not model.whole)
-                or np.vdot(violation, ~model.chosen) > max(tol, 0.01 * kkt)
-            ):
+            if model is None or (stale and not model.whole) or np.vdot(violation, ~model.chosen) > max(tol, 0.01 * kkt):
                 model = self._model(point, point, l1)
                 yardstick = self._yardstick(point, l1 + l2)
                 kkt = measure(point)[1]
                 best = min(best, kkt)
-            goal = (
-                0.1 * tol if model.exact else 0.7 * tol if self.loss.quadratic else max(0.3 * tol, 0.01 * kkt)
-            )
+            goal = 0.1 * tol if model.exact else 0.7 * tol if self.loss.quadratic else max(0.3 * tol, 0.01 * kkt)
             new = objective.at(self.columns, model.minimise(point, l1, l2, goal * yardstick))
             violation, reached = measure(new)
             length = 1.0

@@ -53,13 +53,7 @@ class Objective:
         raise NotImplementedError
 
     def large_scores(
-        self,
-        columns: Array,
-        coefs: Array,
-        points: Sequence[Point],
-        levels: Array,
-        factors: Array,
-        size: Array,
+        self, columns: Array, coefs: Array, points: Sequence[Point], levels: Array, factors: Array, size: Array
     ) -> tuple[Array, Array, Array]:
         """Columns that include all whose score passes a solution's level times their factor, and their scores.
 
@@ -161,13 +155,7 @@ class RowObjective(Objective):
         return self.z.correlate_all(residuals.reshape(-1, self.z.n)).reshape(*residuals.shape[:2], -1)
 
     def large_scores(
-        self,
-        columns: Array,
-        coefs: Array,
-        points: Sequence[Point],
-        levels: Array,
-        factors: Array,
-        size: Array,
+        self, columns: Array, coefs: Array, points: Sequence[Point], levels: Array, factors: Array, size: Array
     ) -> tuple[Array, Array, Array]:
         """Neighbouring residuals nearly share a small subspace, so a few products bound all the others."""
         wide = self.z.dense and self.z.p > 5 * len(columns)
@@ -217,9 +205,7 @@ class RowObjective(Objective):
         m = len(columns)
         if not (self.z.dense or self.loss.separable) and m * self.z.n > 2**26:
             return False
-        return m <= (1000 if self.z.dense else 100) or (
-            m <= LARGEST_GRAM and m * m <= 8 * self.z.entries(columns)
-        )
+        return m <= (1000 if self.z.dense else 100) or (m <= LARGEST_GRAM and m * m <= 8 * self.z.entries(columns))
 
     def slope(self, start: Point, end: Point) -> Callable[[float], float]:
         step = self.z.combine(start.columns, end.coef - start.coef)

@@ -40,9 +40,7 @@ def orthonormal_basis(objective: Objective, term: Array, usable: Array) -> tuple
 def rotate(objective: Objective, basis: Any) -> Objective:
     if isinstance(objective, GramObjective):
         matrix = np.ascontiguousarray(basis.T @ (basis.T @ objective.matrix).T)
-        return GramObjective(
-            objective.loss, matrix, objective.linear @ basis, objective.squares, objective.level
-        )
+        return GramObjective(objective.loss, matrix, objective.linear @ basis, objective.squares, objective.level)
     return Rotated(objective, basis)
 
 

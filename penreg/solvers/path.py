@@ -51,7 +51,7 @@ class Path:
             return np.full(len(self), np.nan)
         return 1 - self.deviance / self.null_deviance
 
-    def take(self, index: Array | Sequence[int]) -> Path:
+    def take(self, index: Array | Sequence[Any]) -> Path:
         slopes = self.slopes[index]
         used = np.flatnonzero(slopes.any(axis=(0, 1)))
         return replace(
@@ -89,8 +89,8 @@ def join(paths: Sequence[Path]) -> Path:
         traces=tuple(trace for path in paths for trace in path.traces),
         diverging=any(path.diverging for path in paths),
         unfinished=any(path.unfinished for path in paths),
-        **{
-            name: np.concatenate([getattr(path, name) for path in paths])
-            for name in ("lambdas", "intercepts", "deviance", "kkt")
-        },
+        lambdas=np.concatenate([path.lambdas for path in paths]),
+        intercepts=np.concatenate([path.intercepts for path in paths]),
+        deviance=np.concatenate([path.deviance for path in paths]),
+        kkt=np.concatenate([path.kkt for path in paths]),
     )

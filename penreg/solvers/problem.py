@@ -103,9 +103,7 @@ class Problem(Data):
         y, level = self._target()
         cross = np.empty((p + len(y), p + len(y)))
         if isinstance(x, Dense) and share.min() == share.max():
-            matrix = sum(
-                x.values[:, rows] @ x.values[:, rows].T for rows in pieces(self.n, 4e10 / (p * p + 1))
-            )
+            matrix = sum(x.values[:, rows] @ x.values[:, rows].T for rows in pieces(self.n, 4e10 / (p * p + 1)))
             np.multiply(matrix, share[0], out=cross[:p, :p])
             cross[:p, :p] -= x.mean[:, None] * x.mean
         else:
@@ -113,9 +111,7 @@ class Problem(Data):
         weighted = y * share
         cross[:p, p:] = x.values @ weighted.T
         cross[p:, :p], cross[p:, p:] = cross[:p, p:].T, y @ weighted.T
-        return Moments(
-            self.outline, self.intercept, self.n, self.total, np.concatenate((self.mean, level)), cross
-        )
+        return Moments(self.outline, self.intercept, self.n, self.total, np.concatenate((self.mean, level)), cross)
 
     @cached_property
     def outline(self) -> Loss:
@@ -162,9 +158,7 @@ class Moments(Data):
         np.multiply(cross[:p, :p], inverse, out=matrix[:p, :p])
         matrix[:p, :p] *= inverse[:, None]
         linear[:, :p] = cross[p:, :p] * inverse
-        return GramObjective(
-            self.loss, matrix, linear, cross[p:, p:].trace(), self.means[p:] * self.intercept
-        )
+        return GramObjective(self.loss, matrix, linear, cross[p:, p:].trace(), self.means[p:] * self.intercept)
 
     def mean_squared_error(self, path: Path) -> Array:
         """Each model's weighted mean squared residual on these rows, summed over responses."""
@@ -172,9 +166,7 @@ class Moments(Data):
         bias = self.means[p:] - path.intercepts - slopes @ self.mean[support]
         flat = slopes.reshape(bias.size, -1)
         image = (flat @ self.cross.take(support, axis=0).take(support, axis=1)).reshape(slopes.shape)
-        spread = self.cross[p:, p:].trace() + (slopes * (image - 2 * self.cross[p:, support])).sum(
-            axis=(1, 2)
-        )
+        spread = self.cross[p:, p:].trace() + (slopes * (image - 2 * self.cross[p:, support])).sum(axis=(1, 2))
         return np.maximum(spread, 0) + (bias**2).sum(axis=1)
 
 

@@ -67,10 +67,11 @@ def make_method(solver: str, control: Any, data: Data, options: Options, penalis
     if not penalised and issubclass(kind, Exact):
         kind = Unpenalised
     check_needs(kind, solver, data, options)
-    if control is not None and not isinstance(control, Mapping):
+    control = {} if control is None else control
+    if not isinstance(control, Mapping):
         raise PenregError(f'control must be a dict, such as {{"epochs": 20}}, not {control!r}.')
-    for key in control or ():
+    for key in control:
         if key not in kind.controls:
             hint = suggest(key, kind.controls) if kind.controls else "It has no settings besides tol."
             raise PenregError(f'{key!r} is not a control of solver="{solver}". {hint}')
-    return kind(options, {key: _CONTROLS[key](f"control[{key!r}]", control[key]) for key in control or ()})
+    return kind(options, {key: _CONTROLS[key](f"control[{key!r}]", control[key]) for key in control})

@@ -150,9 +150,7 @@ class Spectrum:
             held = np.tile(space.setting.start[:, free], (len(l2s), 1)) - moved
             order = np.argsort(np.concatenate([free, columns]))
             columns, slopes = np.union1d(free, columns), np.hstack([held, slopes]).take(order, axis=1)
-        run = Run(
-            columns, slopes.reshape(*shrunk.shape[:2], -1), self.mean_square(l2s) / 2, np.zeros(len(l2s))
-        )
+        run = Run(columns, slopes.reshape(*shrunk.shape[:2], -1), self.mean_square(l2s) / 2, np.zeros(len(l2s)))
         if not (self.wide and not len(free) and self._bound_violation(run, flat @ self.left.T, l2s)):
             _measure(space, run, l2s)
         return run
@@ -180,9 +178,7 @@ def _measure(space: Space, run: Run, l2s: Array) -> None:
         coefs, strengths = run.coefs[part], l2s[part, None]
         violation = objective.scores(columns, coefs)
         violation = (
-            violation[..., :-1]
-            if len(columns) == space.data.p and not space.usable[-1]
-            else violation[..., columns]
+            violation[..., :-1] if len(columns) == space.data.p and not space.usable[-1] else violation[..., columns]
         )
         violation -= strengths[..., None] * factors * coefs
         np.abs(violation, out=violation)
@@ -192,12 +188,8 @@ def _measure(space: Space, run: Run, l2s: Array) -> None:
             measured = columns
         magnitude = tolerance.spread
         if space.loss.quadratic:
-            magnitude = np.sqrt(2 * run.values[part] + np.einsum("lkj,lkj,j->l", coefs, coefs, size**2))[
-                :, None
-            ]
-        run.kkt[part] = (violation.max(axis=1) / tolerance.yardstick(measured, strengths, magnitude)).max(
-            axis=1
-        )
+            magnitude = np.sqrt(2 * run.values[part] + np.einsum("lkj,lkj,j->l", coefs, coefs, size**2))[:, None]
+        run.kkt[part] = (violation.max(axis=1) / tolerance.yardstick(measured, strengths, magnitude)).max(axis=1)
 
 
 def least_squares_runs(space: Space, grid: Grid) -> Iterator[Run]:
@@ -224,9 +216,7 @@ def reduced_runs(space: Space, l2s: Array) -> Iterator[Run]:
     tolerance = replace(setting.tolerance, size=size, tol=setting.tolerance.tol / (4 * max(roots.max(), 1)))
     reduced = RowObjective(z, objective.loss, objective.offset, objective.level)
     everything = np.flatnonzero(space.usable)
-    for run in follow(
-        Setting(reduced, Penalty(factors), space.usable[places], tolerance, start, start), 0 * l2s, l2s
-    ):
+    for run in follow(Setting(reduced, Penalty(factors), space.usable[places], tolerance, start, start), 0 * l2s, l2s):
         models, responses, _ = run.coefs.shape
         dual = run.coefs[..., :rank].reshape(-1, rank) / np.sqrt(squares) @ left.T * root
         coefs = objective.z.correlate_all(dual).reshape(models, responses, -1)

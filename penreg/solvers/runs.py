@@ -35,17 +35,13 @@ class Run:
     diverging: bool = False
 
     def first(self, count: int) -> Run:
-        return Run(
-            self.columns, self.coefs[:count], self.values[:count], self.kkt[:count], [], self.diverging
-        )
+        return Run(self.columns, self.coefs[:count], self.values[:count], self.kkt[:count], [], self.diverging)
 
 
 class LeastSquares:
     """Squared loss on the working set's Gram matrix: the whole run is one compiled loop."""
 
-    def __init__(
-        self, objective: Objective, penalty: Penalty, tolerance: Tolerance, linear: Array, squares: float
-    ):
+    def __init__(self, objective: Objective, penalty: Penalty, tolerance: Tolerance, linear: Array, squares: float):
         self.objective, self.penalty, self.tolerance = objective, penalty, tolerance
         self.linear, self.squares = linear, squares
         self.columns, self.gram, self.factor = np.empty(0, np.int64), np.empty((0, 0)), Factor(0)

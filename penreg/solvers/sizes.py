@@ -31,12 +31,7 @@ def from_knots(space: Space, knots: Knots) -> Path:
 def by_homotopy(space: Space, floor: float) -> Path | None:
     """The exact answer for a lasso with a piecewise linear path, or None where that fails."""
     options, objective = space.options, space.objective
-    if (
-        options.alpha < 1
-        or options.limited
-        or space.loss.zone is None
-        or not isinstance(objective, RowObjective)
-    ):
+    if options.alpha < 1 or options.limited or space.loss.zone is None or not isinstance(objective, RowObjective):
         return None
     if space.data.n > 2000 and np.isfinite(space.loss.zone):  # every row brings events of its own
         return None

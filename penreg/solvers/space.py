@@ -10,12 +10,12 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.errors import PenregError
+from penreg.solvers.newton import Newton
 from penreg.solvers.objective import Point
 from penreg.solvers.orthonormal import orthonormal_basis, rotate
 from penreg.solvers.path import Path
 from penreg.solvers.penalty import GroupPenalty, Penalty
 from penreg.solvers.problem import Data
-from penreg.solvers.newton import Newton
 from penreg.solvers.runs import Run, Tolerance
 from penreg.solvers.working_set import Setting
 
@@ -175,9 +175,7 @@ class Space:
         kkt = np.concatenate([run.kkt for run in runs])
         diverging = self.diverging or any(run.diverging for run in runs)
         null = per_value * self.null_value
-        return Path(
-            lambdas, intercepts, columns, slopes, scale, deviance, null, kkt, diverging=diverging, **extras
-        )
+        return Path(lambdas, intercepts, columns, slopes, scale, deviance, null, kkt, diverging=diverging, **extras)
 
     def _identified(self, coefs: Array, columns: Array) -> Array:
         """Among equally good multinomial solutions, the one that glmnet gives."""

@@ -52,9 +52,7 @@ class Rows:
 
     def steepness(self) -> tuple[float, float]:
         """The largest and the mean Lipschitz constant of one row's gradient."""
-        parts = (
-            self.batch(np.arange(r.start, r.stop)) for r in pieces(self.n, CHUNK / (len(self.columns) + 1))
-        )
+        parts = (self.batch(np.arange(r.start, r.stop)) for r in pieces(self.n, CHUNK / (len(self.columns) + 1)))
         each = np.concatenate([np.einsum("ij,ij->i", part, part) for part in parts])
         each *= self.weights * self.loss.curvature_bound()
         return float(each.max()), float(each.mean())
@@ -98,9 +96,7 @@ class Stochastic(Stepper):
         self.decay = control.get("decay", 0.0 if settles or not loss.has_minimiser else 1.0)
         self.stops_early = settles and "epochs" not in control
         self.boost, self.adapts = 1.0, settles and not loss.quadratic and "rate" not in control
-        most = (
-            np.clip(2e7 / n, 50, 5000) if settles else np.clip(2e5 / n, 10, 300) if loss.has_minimiser else 20
-        )
+        most = np.clip(2e7 / n, 50, 5000) if settles else np.clip(2e5 / n, 10, 300) if loss.has_minimiser else 20
         self.epochs = control.get("epochs", int(most))
         largest, typical = steepness
         self.rate = control.get("rate") or 1 / (3 * (typical + (largest - typical) / self.batch) + 1e-300)
@@ -163,9 +159,7 @@ class _InMemory(Stochastic):
     def epoch(self, rate: float, l1: float, l2: float) -> Array:
         n, coef = self.rows.n, self.point.coef.copy()
         order = self.random.permutation(n) if self.control.get("shuffle", True) else np.arange(n)
-        self.rows.visit(
-            order, self.batch, rate, self.penalty, l1, l2, coef, self.memory, self.average, self.remember
-        )
+        self.rows.visit(order, self.batch, rate, self.penalty, l1, l2, coef, self.memory, self.average, self.remember)
         return coef
 
 
@@ -179,11 +173,10 @@ def _partition_epoch(problem: Problem | None, coef: Array, plan: dict[str, Any],
     objective, anchor, coef = local_objective(problem, plan["frame"]), plan["anchor"], coef.copy()
     rows = Rows(objective, anchor.columns)
     rows.reweigh(problem.total / problem.n / plan["mean_weight"])
-    memory = (
-        problem.loss.score(objective.at(anchor.columns, anchor.coef).eta) * rows.weights * plan["correct"]
-    )
+    memory = problem.loss.score(objective.at(anchor.columns, anchor.coef).eta) * rows.weights * plan["correct"]
     order = np.arange(rows.n) if seed is None else np.random.default_rng(seed).permutation(rows.n)
-    rows.visit(order, *plan["step"], coef, memory, anchor.score * plan["correct"], False)
+    batch, rate, penalty, l1, l2 = plan["step"]
+    rows.visit(order, batch, rate, penalty, l1, l2, coef, memory, anchor.score * plan["correct"], False)
     return coef
 
 

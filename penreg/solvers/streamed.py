@@ -33,9 +33,7 @@ def _sum_each(left: Sequence[Any], right: Sequence[Any]) -> list[Any]:
     return [a + b for a, b in zip(left, right)]
 
 
-def lazily(
-    work: Callable[..., Any], parts: Sequence[Any], *shared: Any, each: Sequence[Any] = ()
-) -> list[Any]:
+def lazily(work: Callable[..., Any], parts: Sequence[Any], *shared: Any, each: Sequence[Any] = ()) -> list[Any]:
     """A delayed call of `work` on every partition that has rows, with its own entry of `each` last."""
     from dask import delayed
 
@@ -100,9 +98,7 @@ def local_objective(problem: Problem, frame: tuple[Array, Array, float]) -> RowO
         if level == 0
         else np.full((1, problem.n), level) + (0 if problem.offset is None else problem.offset)
     )
-    return RowObjective(
-        problem.x.standardised(centre - problem.x.shift, scale), problem.loss, offset, np.zeros(1)
-    )
+    return RowObjective(problem.x.standardised(centre - problem.x.shift, scale), problem.loss, offset, np.zeros(1))
 
 
 def _evaluate(problem: Problem, frame: Any, coefs: Array, with_hessian: Array) -> list[Array]:
@@ -125,9 +121,7 @@ def _gram(problem: Problem, frame: Any, columns: Array, others: Array | None) ->
 class Streamed(Objective):
     def __init__(self, data: Partitioned, scale: Array) -> None:
         self.data, self.loss = data, data.loss
-        self.level = np.array(
-            [(data.response_mean - data.offset_mean) * (data.loss.quadratic and data.intercept)]
-        )
+        self.level = np.array([(data.response_mean - data.offset_mean) * (data.loss.quadratic and data.intercept)])
         self.frame = (data.mean * data.centring, scale, float(self.level[0]))
 
     def start(self) -> Array:
@@ -140,9 +134,7 @@ class Streamed(Objective):
         full[:, columns] = coefs[:, 0]
         sums = merged(lazily(_evaluate, self.data.parts, self.frame, full, with_hessian), _sum_each).compute()
         facts, hessians = (each / self.data.total for each in sums)
-        return [
-            Point(columns, coef, row[None, 2 + columns], memo=row) for coef, row in zip(coefs, facts)
-        ], hessians
+        return [Point(columns, coef, row[None, 2 + columns], memo=row) for coef, row in zip(coefs, facts)], hessians
 
     def at(self, columns: Array, coef: Array) -> Point:
         return self.sweep(columns, coef[None], np.zeros(1, bool))[0][0]
@@ -187,9 +179,7 @@ def newton_runs(space: Space, grid: Grid) -> Iterator[Run]:
         # Neighbouring lambdas share a Hessian. At first they all share the start itself.
         most = int(np.clip(HESSIAN_VALUES // len(columns) ** 2, 1, 25))
         lead = np.arange(len(working)) % -(-len(working) // most) == 0
-        points, hessians = objective.sweep(
-            columns, trial[working if turn else [0]], lead[: None if turn else 1]
-        )
+        points, hessians = objective.sweep(columns, trial[working if turn else [0]], lead[: None if turn else 1])
         for place, at in enumerate(working):
             point, hessian = points[place * bool(turn)], hessians[lead[1 : place + 1].sum() * bool(turn)]
             total = objective.value(point) + penalty.value(point.coef, l1s[at], l2s[at])

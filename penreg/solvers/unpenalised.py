@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,7 @@ def triangle(space: Space, columns: Array, with_response: bool = False) -> Array
         return (vectors * np.sqrt(values * (values > 1e-13 * values.max(initial=0)))).T
     z, root = objective.z, np.sqrt(objective.loss.share)
     target = objective.loss.y - (0 if objective.offset is None else objective.offset)
-    result = np.empty((0, len(columns) + len(target) * with_response))
+    result: Any = np.empty((0, len(columns) + len(target) * with_response))
     for rows in pieces(z.n, max(2 * len(columns), 2**21 // (len(columns) + 1))):
         block = z.block(columns, root, rows)
         block = np.vstack([block, target[:, rows] * root[rows]]) if with_response else block
@@ -71,9 +72,7 @@ class Unpenalised(Exact):
             point = space.objective.at(columns[kept], coef)
             size = space.tolerance.size[point.columns]
             magnitude = np.hypot(space.objective.spread(point), np.linalg.norm(coef * size))
-            kkt = (np.abs(point.score) / space.tolerance.yardstick(point.columns, 0.0, magnitude)).max(
-                initial=0
-            )
+            kkt = (np.abs(point.score) / space.tolerance.yardstick(point.columns, 0.0, magnitude)).max(initial=0)
             run = Run(point.columns, coef[None], np.array([space.objective.value(point)]), np.array([kkt]))
             path = space.to_path(zero, [run])
         else:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from penreg.arrays import Array
+from penreg.solvers.newton import Newton
 from penreg.solvers.objective import GramObjective, Objective, RowObjective
 from penreg.solvers.penalty import Penalty
-from penreg.solvers.newton import Newton
 from penreg.solvers.runs import LeastSquares, Run, Tolerance
 
 RUN = 16  # lambdas solved between checks, so that one matrix product checks them all
@@ -31,12 +31,7 @@ class Setting:
 
 def follow(setting: Setting, l1s: Array, l2s: Array) -> Iterator[Run]:
     """Yield checked runs, in order, until every pair of strengths is solved."""
-    objective, penalty, usable, tolerance = (
-        setting.objective,
-        setting.penalty,
-        setting.usable,
-        setting.tolerance,
-    )
+    objective, penalty, usable, tolerance = (setting.objective, setting.penalty, setting.usable, setting.tolerance)
     coef, everything = setting.start.copy(), np.flatnonzero(usable)
     newton, least_squares = Newton(objective, penalty, tolerance), None
     if objective.loss.quadratic and not penalty.grouped and len(coef) == 1:
@@ -63,9 +58,7 @@ def follow(setting: Setting, l1s: Array, l2s: Array) -> Iterator[Run]:
         if len(columns) < len(everything):
             solved = (columns, run.coefs, run.points)
             near, scores, last = objective.large_scores(*solved, l1s[part], penalty.l1, tolerance.size)
-            entries = _entry(
-                penalty.take(near) if len(near) < len(usable) else penalty, scores, per_threshold[near]
-            )
+            entries = _entry(penalty.take(near) if len(near) < len(usable) else penalty, scores, per_threshold[near])
             passed, suspects = _check(setting, run, near, entries, l1s[part], l2s[part])
             entry, forced = _entry(penalty, last, per_threshold), free.copy()
             if passed < len(run.kkt):
@@ -88,9 +81,7 @@ def _least_squares(setting: Setting) -> LeastSquares:
     else:
         origin = objective.at(nothing, np.empty((1, 0)))
         moved = setting.start.any()
-        linear = (
-            objective.scores(nothing, origin.coef[None], [origin])[0] if moved else setting.start_score
-        )[0]
+        linear = (objective.scores(nothing, origin.coef[None], [origin])[0] if moved else setting.start_score)[0]
         squares = 2 * objective.value(origin)
     return LeastSquares(objective, setting.penalty, setting.tolerance, linear, squares)
 
@@ -106,7 +97,7 @@ def _entry(penalty: Penalty, scores: Array, per_threshold: Array) -> Array:
 def _likely(entry: Array, held: Array, lowest: float, cheap: bool) -> Array:
     """The columns nearest to entering, among those not already held. `cheap` ones need no rationing."""
     candidates = np.flatnonzero((entry > 0.5 * lowest) & ~held)
-    room = max(CANDIDATES, np.count_nonzero(entry[candidates] > 0.8 * lowest if cheap else held))
+    room = max(CANDIDATES, int(np.count_nonzero(entry[candidates] > 0.8 * lowest if cheap else held)))
     if len(candidates) > room:
         candidates = candidates[np.argpartition(entry[candidates], -room)[-room:]]
     mask = np.zeros(len(entry), bool)
@@ -120,9 +111,7 @@ def _choose(mask: Array, previous: Array) -> Array:
     return previous if np.array_equal(columns, previous) else columns
 
 
-def _check(
-    setting: Setting, run: Run, near: Array, entries: Array, l1s: Array, l2s: Array
-) -> tuple[int, Array]:
+def _check(setting: Setting, run: Run, near: Array, entries: Array, l1s: Array, l2s: Array) -> tuple[int, Array]:
     """How many of the run's solutions hold on all columns, and the columns that spoil the rest."""
     outside = np.flatnonzero((entries > l1s[:, None]).any(axis=0))
     outside = outside[~np.isin(near[outside], run.columns)]

@@ -33,9 +33,7 @@ def test_any_problem_meets_tol(family, n, p, alpha, rho, extras, seed):
         factors[1] = 0
     lower, upper = (-0.05, 0.3) if "limits" in extras and family != "mgaussian" else (-np.inf, np.inf)
     arguments = {"weights": weights, "penalty_factor": factors, "lower_limits": lower, "upper_limits": upper}
-    fit = fit_matrix(
-        x, y, alpha=alpha, nlambda=15, lambda_scale="mean", **arguments, **model_arguments(family)
-    )
+    fit = fit_matrix(x, y, alpha=alpha, nlambda=15, lambda_scale="mean", **arguments, **model_arguments(family))
     assert violation(fit, x, y, family, weights, factors, lower, upper) <= TOL
 
 
@@ -53,16 +51,9 @@ def test_sparse_gives_the_dense_answer(family, alpha):
     x, y = simulate(300, 260, family, seed=2, rho=0)
     x[:, 4:] *= np.random.default_rng(0).random((300, 256)) < 0.05
     arguments = {"alpha": alpha, "nlambda": 12, "lambda_min_ratio": 0.01, "lambda_scale": "mean"}
-    dense, sparse = (
-        fit_matrix(each, y, **arguments, **model_arguments(family)) for each in (x, sp.csr_array(x))
-    )
+    dense, sparse = (fit_matrix(each, y, **arguments, **model_arguments(family)) for each in (x, sp.csr_array(x)))
     assert violation(sparse, x, y, family) <= TOL
-    close(
-        sparse.predict(sp.csc_matrix(x), list(dense.lambdas)),
-        dense.predict(x, list(dense.lambdas)),
-        1e-4,
-        1e-4,
-    )
+    close(sparse.predict(sp.csc_matrix(x), list(dense.lambdas)), dense.predict(x, list(dense.lambdas)), 1e-4, 1e-4)
 
 
 def test_more_active_columns_than_rows():
@@ -158,9 +149,7 @@ def test_statsmodels_families_agree_with_its_own_score(cars, family):
     for lambda_ in fit.lambdas[[10, 30]]:
         b = fit.coef(lambda_, standardized=True).to_numpy()
         pull = model.score(b, scale=1)[1:] / 27 - lambda_ / 2 * b[1:]
-        assert (
-            np.abs(pull - lambda_ / 2 * np.sign(b[1:])) - lambda_ / 2 * (b[1:] == 0)
-        ).max() <= TOL * lambda_
+        assert (np.abs(pull - lambda_ / 2 * np.sign(b[1:])) - lambda_ / 2 * (b[1:] == 0)).max() <= TOL * lambda_
 
 
 def group_violation(fit, x, residual, terms, lambda_, factors=None):
@@ -168,15 +157,11 @@ def group_violation(fit, x, residual, terms, lambda_, factors=None):
     for term in np.unique(terms):
         block = x[:, terms == term] - x[:, terms == term].mean(axis=0)
         basis = np.linalg.svd(block, full_matrices=False)[0][:, : np.linalg.matrix_rank(block)]
-        theta, weight = (
-            basis.T @ block @ b[terms == term] / np.sqrt(len(x)),
-            1 if factors is None else factors[term],
-        )
+        theta, weight = (basis.T @ block @ b[terms == term] / np.sqrt(len(x)), 1 if factors is None else factors[term])
         pull = basis.T @ residual / np.sqrt(len(x)) - lambda_ * (1 - fit.alpha) * weight * theta
         threshold, norm = lambda_ * fit.alpha * weight * np.sqrt(basis.shape[1]), np.linalg.norm(theta)
         worst = max(
-            worst,
-            np.linalg.norm(pull - threshold * theta / norm) if norm else np.linalg.norm(pull) - threshold,
+            worst, np.linalg.norm(pull - threshold * theta / norm) if norm else np.linalg.norm(pull) - threshold
         )
     return worst / lambda_
 

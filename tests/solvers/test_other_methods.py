@@ -95,20 +95,13 @@ def test_backward_steps_drop_a_proxy():
     y = x[:, 0] + x[:, 1] + 0.05 * random.standard_normal(80)
     assert min(itertools.combinations(range(5), 2), key=lambda pair: _loss(x, y, pair, "gaussian")) == (0, 1)
     assert "V3" in fit_matrix(x, y, solver="forward").at(size=2).selected()
-    assert fit_matrix(x, y, solver="forward", control={"backward": True}).at(size=2).selected() == [
-        "V1",
-        "V2",
-    ]
+    assert fit_matrix(x, y, solver="forward", control={"backward": True}).at(size=2).selected() == ["V1", "V2"]
 
 
-@pytest.mark.parametrize(
-    "family", ["gaussian", "huber", "binomial", "poisson", "multinomial", "mgaussian", "cox"]
-)
+@pytest.mark.parametrize("family", ["gaussian", "huber", "binomial", "poisson", "multinomial", "mgaussian", "cox"])
 def test_gradient_descent_reaches_the_solution(family):
     x, y = simulate(60, 6, family)
-    fit = fit_matrix(
-        x, y, alpha=0.8, lambda_=[0.1, 0.01], solver="gd", lambda_scale="mean", **model_arguments(family)
-    )
+    fit = fit_matrix(x, y, alpha=0.8, lambda_=[0.1, 0.01], solver="gd", lambda_scale="mean", **model_arguments(family))
     assert violation(fit, x, y, family) <= 1.05e-6
     assert (np.diff(fit.trace(0.1)) <= 1e-12).all()
 
@@ -135,9 +128,7 @@ def test_sgd_closes_the_gap_and_finds_the_zeros(name, share):
     null = path.assess(s=path.lambdas[0])["deviance"].iloc[0] / 2
 
     def objective(fit):
-        return null * (1 - fit.dev_ratio[0]) + lambda_ * fit.coef(standardized=True).iloc[1:].abs().sum(
-            axis=None
-        )
+        return null * (1 - fit.dev_ratio[0]) + lambda_ * fit.coef(standardized=True).iloc[1:].abs().sum(axis=None)
 
     assert objective(sgd) - objective(exact) <= 0.01 * (null - objective(exact))
     assert sgd.selected() == exact.selected()
@@ -146,9 +137,7 @@ def test_sgd_closes_the_gap_and_finds_the_zeros(name, share):
 
 def test_sgd_settings(diabetes):
     def coef(**control):
-        return penlm("progression ~ .", diabetes, lambda_=2, solver="sgd", control=control).coef(
-            standardized=True
-        )
+        return penlm("progression ~ .", diabetes, lambda_=2, solver="sgd", control=control).coef(standardized=True)
 
     assert coef(epochs=2, seed=1).equals(coef(epochs=2, seed=1))
     assert not coef(epochs=2, seed=1).equals(coef(epochs=2, seed=2))
@@ -178,16 +167,10 @@ def test_hinge_is_close_to_its_linear_programme(breast_cancer):
     data = breast_cancer.dropna()
     x, sign = data.iloc[:, :-1].to_numpy(float), np.where(data["class"] == "malignant", 1, -1)
     z, (n, p) = (x - x.mean(axis=0)) / x.std(axis=0) * sign[:, None], x.shape
-    cost, margins = (
-        np.r_[0, np.full(2 * p, 0.02), np.full(n, 1 / n)],
-        np.column_stack([sign, z, -z, np.eye(n)]),
-    )
+    cost, margins = (np.r_[0, np.full(2 * p, 0.02), np.full(n, 1 / n)], np.column_stack([sign, z, -z, np.eye(n)]))
     best = linprog(cost, -margins, -np.ones(n), bounds=[(None, None)] + [(0, None)] * (2 * p + n)).fun
     fit = penglm("class ~ .", data, "hinge", lambda_=0.02)
-    reached = (
-        np.maximum(1 - sign * fit.predict(), 0).mean()
-        + 0.02 * fit.coef(standardized=True).iloc[1:].abs().sum()
-    )
+    reached = np.maximum(1 - sign * fit.predict(), 0).mean() + 0.02 * fit.coef(standardized=True).iloc[1:].abs().sum()
     assert best <= reached <= 1.01 * best
     a = np.where(sign > 0, 1, (sign > 0).sum() / (sign < 0).sum())
     path = penglm("class ~ .", data, "hinge", nlambda=5)

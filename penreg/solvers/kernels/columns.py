@@ -21,12 +21,7 @@ def combine(
     while not len(rows) and a + 4 <= len(columns) and starts[columns[a + 3]] < len(data):
         # Four dense columns at a time quarter the traffic to `out`.
         j, k, m, q = columns[a], columns[a + 1], columns[a + 2], columns[a + 3]
-        f, g, h, e = (
-            coef[a] / scale[j],
-            coef[a + 1] / scale[k],
-            coef[a + 2] / scale[m],
-            coef[a + 3] / scale[q],
-        )
+        f, g, h, e = (coef[a] / scale[j], coef[a + 1] / scale[k], coef[a + 2] / scale[m], coef[a + 3] / scale[q])
         a += 4
         if f != 0 or g != 0 or h != 0 or e != 0:
             w, x, y, z = data[j * n :], data[k * n :], data[m * n :], data[q * n :]

@@ -51,12 +51,7 @@ def sweep(
         j, row, bend = columns[a], table[count], sums[1, a] + l2 * factors[1, a]
         if coef[a] != 0 or abs(score[a]) >= 0.85 * l1 * factors[0, a]:
             row[FIRST], row[LAST], row[PLACE], row[COEF] = starts[j], starts[j + 1], a, coef[a]
-            row[SUM], row[DIAGONAL], row[CENTRE], row[INVERSE] = (
-                sums[0, a],
-                sums[1, a],
-                centre[j],
-                1 / scale[j],
-            )
+            row[SUM], row[DIAGONAL], row[CENTRE], row[INVERSE] = (sums[0, a], sums[1, a], centre[j], 1 / scale[j])
             row[THRESHOLD], row[STEP], row[PER_SLACK] = l1 * factors[0, a], 1 / bend, bend / slack[a]
             row[IMBALANCE], count = sums[0, a] - centre[j] * weight, count + 1
     for _ in range(sweeps):
@@ -75,9 +70,7 @@ def sweep(
             else:
                 for i in range(len(values)):
                     product += values[i] * residual[i]
-            target = (product + other + drift * row[SUM] - row[CENTRE] * total) * row[INVERSE] + row[
-                DIAGONAL
-            ] * old
+            target = (product + other + drift * row[SUM] - row[CENTRE] * total) * row[INVERSE] + row[DIAGONAL] * old
             best = (target - min(max(target, -row[THRESHOLD]), row[THRESHOLD])) * row[STEP]
             beyond = old + relaxation * (best - old)
             new = beyond if beyond * best > 0 else best
