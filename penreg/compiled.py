@@ -70,7 +70,7 @@ def allocating_kernel(function: F) -> F:
 
 def helper(function: F) -> F:
     """A function that only kernels call. It is compiled into them."""
-    options = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast(F, numba.njit(**options)(function))
 
 

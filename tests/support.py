@@ -106,3 +106,35 @@ def violation(fit, x, y, family="gaussian", weights=None, factors=1.0, lower=-np
             distance = np.maximum(up, down)
         worst = max(worst, distance.max() / lambda_, np.abs(residual.sum(axis=0)).max() / lambda_)
     return worst
+
+
+def more(name):
+    return json.loads((REFERENCE / "more.json").read_text("utf-8"))[name]
+
+
+def sentences(shown):
+    """A displayed result as one line, whatever its wrapping."""
+    return " ".join(str(shown).split())
+
+
+# For each family: a data set, a formula and the other arguments of a small fit.
+MODELS = {
+    "gaussian": ("birthwt", "bwt ~ poly(age, 2) + log(lwt) + race * smoke", {}),
+    "ridge": ("cars", CARS, {"penalty": "ridge"}),
+    "group": ("birthwt", "bwt ~ ns(age, 2) + race + smoke", {"penalty": "group"}),
+    "huber": ("stackloss", "stack.loss ~ .", {"loss": "huber"}),
+    "binomial": ("birthwt", "low ~ lwt + race + smoke", {"family": "binomial"}),
+    "poisson": ("insurance", "Claims ~ District + Age + offset(log(Holders))", {"family": "poisson"}),
+    "multinomial": ("birthwt", "race ~ age + lwt + smoke", {"family": "multinomial"}),
+    "mgaussian": ("cars", "cbind(CONSO, PUISSANCE) ~ CYLINDREE + POIDS", {"family": "mgaussian"}),
+    "cox": ("lung", "Surv(time, status) ~ age + ph.ecog + strata(sex)", {"family": "cox"}),
+    "gamma": ("birthwt", "bwt ~ lwt + race + smoke", {"family": FAMILY_OBJECTS["Gamma(log)"]}),
+    "probit": ("birthwt", "low ~ lwt + race + smoke", {"family": FAMILY_OBJECTS["Binomial(probit)"]}),
+    "hinge": ("breast_cancer", "class ~ .", {"family": "hinge", "lambda_": [0.3, 0.1, 0.01]}),
+    "perceptron": ("breast_cancer", "class ~ .", {"family": "perceptron", "lambda_": [0.01, 0.001]}),
+}
+
+
+def fit_model(name, **changes):
+    data, formula, arguments = MODELS[name]
+    return fit_case({"data": data, "formula": formula, "args": arguments}, **changes), data_set(data)

@@ -98,8 +98,9 @@ def cut(
     edges = np.array(call.learned("breaks", equal_widths)) if len(edges) == 1 else edges
     if (edges[1:] == edges[:-1]).any():
         raise PenregError("its breaks are not distinct")
+    infinity = " Inf" if edges[0] == -np.inf else "Inf"  # R pads it to the width of -Inf
     for digits in range(3 if dig_lab is None else int(numeric(dig_lab).item()), 18):
-        ends = [f"{edge + 0.0:.{digits}g}".replace("-inf", "-Inf").replace("inf", " Inf") for edge in edges]
+        ends = [f"{edge + 0.0:.{digits}g}".replace("-inf", "-Inf").replace("inf", infinity) for edge in edges]
         if len(set(ends)) == len(ends):
             break
     names = [f"({a},{b}]" if right else f"[{a},{b})" for a, b in pairwise(ends)]

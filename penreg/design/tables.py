@@ -28,6 +28,8 @@ def as_table(data: Any, argument: str = "data") -> pd.DataFrame:
             raise PenregError(f"The columns of {argument} do not make a table: {error}.") from None
     elif is_table(data):
         table = data.to_pandas()
+        if type(data).__module__.startswith("polars"):  # its Enum fixes the order of levels, as a plain factor does
+            table = table.assign(**{name: table[name].cat.as_unordered() for name in table.select_dtypes("category")})
     else:
         remedy = "Open a file with penreg.read_data, or use fit_matrix for an array."
         if is_dask(data):

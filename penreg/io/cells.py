@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ _LOGICALS = {"true": True, "false": False, "vrai": True, "faux": False}
 _TOTALS = re.compile(
     r"(grand |sous-|sub)?(totals?|totaux|somme|sum|moyenne|mean|average)( général)?\s*:?", re.IGNORECASE
 )
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d[\d:.]*)?")
 _GAPS = " \u00a0\u202f'’"
 
 
@@ -45,8 +48,8 @@ def _header_position(rows: Sequence[Sequence[str]]) -> int:
     width = max(usual, key=lambda count: (usual[count] * count, count))
     wide = (at for at, row in enumerate(rows) if _filled(row) >= max(width - 1, min(width, 2)))
     at = next(wide)
-    # A title of several cells still leaves gaps where the header has names.
-    while at + 2 < len(rows) and _filled(rows[at]) < _filled(rows[at + 1]) and len(rows[at]) >= len(rows[at + 1]) - 1:
+    # A title of several cells is seldom just as full as the header below it.
+    while at + 2 < len(rows) and _filled(rows[at]) != _filled(rows[at + 1]) >= width:
         is_text = not any(is_number(cell) or cell in ("NA", "TRUE", "FALSE") for cell in rows[at + 1])
         if not (is_text and any(map(is_number, rows[at + 2]))):
             break
@@ -55,6 +58,13 @@ def _header_position(rows: Sequence[Sequence[str]]) -> int:
         first = next((at for at, row in enumerate(rows[:20]) if any(map(is_number, row))), 0)
         at = max([at for at in range(first) if "NA" not in rows[at]], default=0)
     return at
+
+
+def _is_data(header: Sequence[str]) -> bool:
+    """Whether it is mostly numbers, other than rising whole ones such as years."""
+    numbers = list(filter(is_number, header))
+    rising = all(map(str.isdecimal, numbers)) and all(int(a) < int(b) for a, b in pairwise(numbers))
+    return 2 * len(numbers) > _filled(header) and not rising
 
 
 def table_from_cells(
@@ -68,7 +78,7 @@ def table_from_cells(
     if len(numbered) < 2:
         raise PenregError(f"{source} holds no rows of data below a header.")
     (line, header), body = numbered[0], numbered[1:]
-    if skip is None and 2 * sum(map(is_number, header)) > _filled(header) and not all(c.isdigit() for c in header[1:]):
+    if skip is None and _is_data(header):
         raise PenregError(
             f"Row {line} of {source} holds numbers where the column names should be. Add a header row, "
             f"or pass skip={line - 1} if those are the names."
@@ -121,21 +131,24 @@ def _typed(columns: dict[str, list[str]], decimal: str | None, likely: str | Non
     typed: dict[str, Any] = {}
     for name, (codes, found) in coded.items():
         marks = readings[name]
-        if len(marks) == 2 and (doubtful := next((c for c in found if is_number(c) and {".", ","} & set(c)), None)):
-            marks = (
-                list(evidence)
-                if evidence
-                else [likely]
-                if likely and likely in doubtful
-                else ["."] * ((likely != "," and "." in doubtful) or likely == ".")
-            )
-            if len(marks) != 1:
-                raise PenregError(
-                    f"{name!r} holds {doubtful!r}, whose mark could set off decimals or thousands. "
-                    'Pass decimal="," or decimal="." to say which the file uses for decimals.'
-                )
+        marked = (cell for cell in found if {".", ","} & set(cell) and is_number(cell))
+        if len(marks) == 2 and (doubtful := next(marked, None)):
+            marks = [_decimal_mark(name, doubtful, evidence, likely)]
         typed[name] = _numbers(found, marks[0], missing)[codes] if marks else _words(found, missing)[codes]
     return typed
+
+
+def _decimal_mark(name: str, cell: str, evidence: set[str], likely: str | None) -> str:
+    """For a column of numbers such as 1.234: the mark that other columns use, or else that the separator implies."""
+    if len(evidence) == 1:
+        return next(iter(evidence))
+    usual = likely or "."
+    if not evidence and (usual in cell or likely == "."):
+        return usual
+    raise PenregError(
+        f"{name!r} holds {cell!r}, whose mark could set off decimals or thousands. "
+        'Pass decimal="," or decimal="." to say which the file uses for decimals.'
+    )
 
 
 def _numbers(found: Any, decimal: str, missing: set[str]) -> Any:
@@ -151,4 +164,8 @@ def _words(found: Any, missing: set[str]) -> Any:
     truths = [None if cell in missing else _LOGICALS.get(cell.casefold(), cell) for cell in found]
     if all(isinstance(truth, bool | None) for truth in truths):
         return pd.array(truths, "boolean") if None in truths else np.array(truths)
-    return pd.array([None if cell in missing else cell for cell in found], "str")
+    texts = pd.array([None if cell in missing else cell for cell in found], "str")
+    if all(map(_ISO_DATE.fullmatch, texts.dropna())):  # other spellings leave day and month in doubt
+        with contextlib.suppress(ValueError):
+            return pd.to_datetime(texts, format="ISO8601")
+    return texts

@@ -123,11 +123,9 @@ def _text_cells(file: Path, sep: str | None, encoding: str | None, skip: int) ->
     from charset_normalizer import from_bytes
 
     raw = file.read_bytes()
-    decoded = (
-        raw.decode(encoding)
-        if encoding
-        else from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    )
+    # Sampling one character leaves the choice to what decodes: judged by its look, short UTF-8 passes for Windows text.
+    usual = ["utf_8", "utf_16", "cp1252"]
+    decoded = raw.decode(encoding) if encoding else from_bytes(raw, 1, 1, threshold=1, cp_isolation=usual).best()
     if decoded is None or "\0" in (text := str(decoded).removeprefix("\ufeff")):
         raise PenregError(
             f"{file.name!r} is not text in UTF-8, UTF-16 or Windows-1252. Pass encoding=, or check its extension."

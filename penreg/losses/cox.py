@@ -138,11 +138,14 @@ class Cox(Loss):
         return np.sign(martingale) * np.sqrt(np.maximum(-2 * (martingale + log_expected), 0))
 
     def baseline(self, eta: Array) -> Array:
-        """Rows of stratum, time and the log of the cumulative hazard at eta = 0, by rising time."""
+        """Rows of stratum, time and the log of the cumulative hazard at eta = 0, by rising time.
+
+        As in glmnet's survfit, the hazard is Efron's whichever way the fit handles ties.
+        """
         from penreg.losses.cox_kernels import HAZARD, PEAK
 
         order, ties, _ = self.layout
-        table = self._sums(eta)[1][::-1]
+        table = Cox("efron").bind(self.y, self.weights, self.extra)._sums(eta)[1][::-1]
         first = order[ties[:-1]][::-1]
         with np.errstate(divide="ignore"):
             jumps = np.log(table[:, HAZARD]) - table[:, PEAK]
