@@ -9,6 +9,7 @@ import numpy as np
 from penreg.api import fit_matrix
 from penreg.arrays import Array
 from penreg.errors import PenregError, number, require
+from penreg.results.fit import Fit
 
 require("sklearn", "sklearn")
 
@@ -25,10 +26,9 @@ def __dir__() -> list[str]:
 
 def _distinct_rows(x: Any, y: Array, weights: Array) -> Array:
     """A label that identical rows share, in an order that does not depend on theirs."""
-    kept = np.flatnonzero(weights)
     probe = np.random.default_rng(0).standard_normal(x.shape[1])
-    rows = x[kept] @ probe if hasattr(x, "tocsr") else np.einsum("ij,j->i", x[kept], probe)
-    return np.unique(np.column_stack([y[kept], rows]), axis=0, return_inverse=True)[1].ravel()
+    rows = x @ probe if hasattr(x, "tocsr") else np.einsum("ij,j->i", x, probe)
+    return np.unique(np.column_stack([weights == 0, y, rows]), axis=0, return_inverse=True)[1].ravel()
 
 
 class _Estimator(BaseEstimator):
@@ -43,13 +43,21 @@ class _Estimator(BaseEstimator):
         given = None if self.lambda_ is None else number("lambda_", self.lambda_)
         fit = fit_matrix(x, y, intercept=self.fit_intercept, lambda_=given, weights=weights, **shared, **model)
         if len(fit.lambdas) > 1:
-            # Identical rows stay in one fold, so that a weight of 2 means the same as a repeated row.
-            groups = _distinct_rows(x, y, weights)
-            nfolds = min(self.nfolds, groups.max() + 1)
-            fit = fit.cv(nfolds, groups=groups, type_measure=self.type_measure, seed=self.seed).at(self.s)
+            fit = fit.at(self._chosen_lambda(fit, y, _distinct_rows(x, y, weights), weights))
         self.model_ = fit
         table = np.nan_to_num(fit.coef().to_numpy()).reshape(x.shape[1] + self.fit_intercept, -1).T
         return table[:, int(self.fit_intercept) :], table[:, 0] * self.fit_intercept
+
+    def _chosen_lambda(self, fit: Fit, y: Array, groups: Array, weights: Array) -> float:
+        """Identical rows stay in one fold, so that a weight of 2 means the same as a repeated row."""
+        if isinstance(self, ClassifierMixin):  # a class with one distinct row cannot be both learned and held out
+            distinct = np.unique(groups, return_index=True)[1]
+            counts = np.bincount(y[distinct], weights[distinct] > 0)
+            if (counts == 1).any() and (counts > 1).sum() > 1:
+                weights = weights * (counts[y] > 1)
+                fit = fit.update(weights=weights, lambda_=fit.lambdas)
+        nfolds = min(self.nfolds, len(np.unique(groups[weights > 0])))
+        return fit.cv(nfolds, groups=groups, type_measure=self.type_measure, seed=self.seed)[self.s]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")  # the parameter lambda_ would pass for a fitted attribute

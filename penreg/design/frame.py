@@ -146,7 +146,7 @@ def _describe(label: str, value: Value, drop_levels: bool) -> tuple[Variable, Va
         raise PenregError(f"{label} has only the level {listing(factor.labels)} in the rows used. Leave it out.")
     if factor.text and (pair := look_alikes(factor.labels)):
         warn(
-            f"{label} has the levels {pair[0]!r} and {pair[1]!r}, which differ only in case or spacing. "
+            f"{label} has the levels {pair[0]!r} and {pair[1]!r}, which look like one level typed two ways. "
             f"Correct them, or write factor({label}) if they are distinct."
         )
     return Variable(label, factor.labels, factor.ordered), factor

@@ -237,10 +237,10 @@ def check_not_numbers(factor: Factor) -> None:
 
 
 def look_alikes(labels: Iterable[str]) -> list[str]:
-    """Two labels that differ only in case or spacing, if there are any."""
+    """Two labels that differ only in how they were typed, if there are any."""
     seen: dict[str, str] = {}
     for each in labels:
-        first = seen.setdefault(" ".join(each.casefold().split()), each)
+        first = seen.setdefault(" ".join(unicodedata.normalize("NFKC", each).casefold().rstrip(".").split()), each)
         if first != each:
             return [first, each]
     return []

@@ -6,6 +6,7 @@ import contextlib
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -67,12 +68,19 @@ def _is_data(header: Sequence[str]) -> bool:
     return 2 * len(numbers) > _filled(header) and not rising
 
 
+@dataclass(frozen=True)
+class Grid:
+    """Cells as stripped text, with what their file says of the decimal mark."""
+
+    rows: list[list[str]]
+    likely_decimal: str | None = None
+    one_mark: bool = True  # a sheet's own numbers say nothing of those that it holds as text
+
+
 def table_from_cells(
-    grid: list[list[str]], source: str, skip: int | None, decimal: str | None, likely_decimal: str | None,
-    na_values: Sequence[str],
-) -> pd.DataFrame:  # fmt: skip
-    """Cells are stripped text. `likely_decimal` settles numbers that could be read either way."""
-    numbered = [(line, row) for line, row in enumerate(grid, 1) if any(row) and line > (skip or 0)]
+    grid: Grid, source: str, skip: int | None, decimal: str | None, na_values: Sequence[str]
+) -> pd.DataFrame:
+    numbered = [(line, row) for line, row in enumerate(grid.rows, 1) if any(row) and line > (skip or 0)]
     if skip is None:
         numbered = numbered[_header_position([row for _, row in numbered[:300]]) :] if numbered else []
     if len(numbered) < 2:
@@ -101,7 +109,7 @@ def table_from_cells(
     names = [" ".join(header[at].split()) or f"V{at + 1}" for at in columns]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise PenregError(f"{source} has several columns named {listing(repeated)}. Rename them.")
-    table = pd.DataFrame(_typed(dict(zip(names, columns.values())), decimal, likely_decimal, {*MISSING, *na_values}))
+    table = pd.DataFrame(_typed(dict(zip(names, columns.values())), decimal, grid, {*MISSING, *na_values}))
     if index is not None and index not in ([str(at + start) for at in range(len(index))] for start in (0, 1)):
         table.index = pd.Index(list(map(int, index)) if all(map(str.isdecimal, index)) else index)
     return table
@@ -120,20 +128,20 @@ def _without_footer(body: list[tuple[int, list[str]]], header: list[str], source
     return body
 
 
-def _typed(columns: dict[str, list[str]], decimal: str | None, likely: str | None, missing: set[str]) -> dict[str, Any]:
+def _typed(columns: dict[str, list[str]], decimal: str | None, grid: Grid, missing: set[str]) -> dict[str, Any]:
     coded, readings = {}, {}
     for name, cells in columns.items():
         codes, found = coded[name] = pd.factorize(np.array(cells, object))
         present = [cell for cell in found if cell not in missing and cell.casefold() not in _MISSING_NUMBERS]
         marks = [mark for mark in decimal or ".," if all(map(_NUMBERS[mark].fullmatch, present))]
         readings[name] = marks if present or set(found) <= missing else []
-    evidence = {marks[0] for marks in readings.values() if len(marks) == 1}
+    evidence = {marks[0] for marks in readings.values() if len(marks) == 1 and grid.one_mark}
     typed: dict[str, Any] = {}
     for name, (codes, found) in coded.items():
         marks = readings[name]
         marked = (cell for cell in found if {".", ","} & set(cell) and is_number(cell))
         if len(marks) == 2 and (doubtful := next(marked, None)):
-            marks = [_decimal_mark(name, doubtful, evidence, likely)]
+            marks = [_decimal_mark(name, doubtful, evidence, grid.likely_decimal)]
         typed[name] = _numbers(found, marks[0], missing)[codes] if marks else _words(found, missing)[codes]
     return typed
 
@@ -142,9 +150,8 @@ def _decimal_mark(name: str, cell: str, evidence: set[str], likely: str | None) 
     """For a column of numbers such as 1.234: the mark that other columns use, or else that the separator implies."""
     if len(evidence) == 1:
         return next(iter(evidence))
-    usual = likely or "."
-    if not evidence and (usual in cell or likely == "."):
-        return usual
+    if likely and not evidence and (likely in cell or likely == "."):
+        return likely
     raise PenregError(
         f"{name!r} holds {cell!r}, whose mark could set off decimals or thousands. "
         'Pass decimal="," or decimal="." to say which the file uses for decimals.'

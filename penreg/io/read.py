@@ -6,6 +6,7 @@ import csv
 import datetime
 import io
 import itertools
+import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -15,7 +16,7 @@ from typing import Any
 import pandas as pd
 
 from penreg.errors import PenregError, listing, one_of, require, suggest, whole
-from penreg.io.cells import table_from_cells
+from penreg.io.cells import Grid, table_from_cells
 from penreg.keywords import checked
 
 LARGEST_TEXT = 500 * 2**20
@@ -81,14 +82,14 @@ def read_data(
                 f"{source} is larger than the limit of 500 MB. Read it with pandas or Dask, or use Parquet."
             )
         if kind in (".xlsx", ".xlsm", ".xls", ".ods"):
-            grid, likely = _sheet_cells(file, sheet, decimal or "."), None
+            grid = Grid(_sheet_cells(file, sheet, decimal or "."), one_mark=False)
         else:
-            grid, likely = _text_cells(file, sep, encoding, skip or 0)
+            grid = _text_cells(file, sep, encoding, skip or 0)
     except (PenregError, ImportError):
         raise
     except Exception as error:  # each reader has errors of its own
         raise PenregError(f"{source} cannot be read as {kind or 'text'}: {error}. Check its format.") from error
-    return table_from_cells(grid, source, skip, decimal, likely, missing)
+    return table_from_cells(grid, source, skip, decimal, missing)
 
 
 def _rows(text: str, sep: str) -> Iterator[list[str]]:
@@ -119,7 +120,7 @@ def _regularity(text: str, sep: str, skip: int) -> float:
     return (counts[width] + (width > 2) * min(counts[width - 1], 1) / 2) / len(widths)
 
 
-def _text_cells(file: Path, sep: str | None, encoding: str | None, skip: int) -> tuple[list[list[str]], str | None]:
+def _text_cells(file: Path, sep: str | None, encoding: str | None, skip: int) -> Grid:
     from charset_normalizer import from_bytes
 
     raw = file.read_bytes()
@@ -136,15 +137,15 @@ def _text_cells(file: Path, sep: str | None, encoding: str | None, skip: int) ->
         sep = next(
             (each for each, score in scores.items() if score > 0.4 and score >= 0.7 * max(scores.values())), "\t"
         )
-    grid = [[cell.strip() for cell in row] for row in _rows(text, sep)]
-    return grid, {",": ".", ";": ","}.get(sep)
+    rows = [[cell.strip() for cell in row] for row in _rows(unicodedata.normalize("NFC", text), sep)]
+    return Grid(rows, {",": ".", ";": ","}.get(sep))
 
 
 def _cell_text(cell: Any, decimal: str) -> str:
     if isinstance(cell, float):  # a final exponent keeps 1.234 from looking like thousands
         text = str(int(cell)) if cell.is_integer() and abs(cell) < 1e15 else repr(cell)
         return (text + "e0" * (text[-4:-3] == "." and "e" not in text)).replace(".", decimal)
-    return cell.isoformat() if isinstance(cell, datetime.date) else str(cell).strip()
+    return cell.isoformat() if isinstance(cell, datetime.date) else unicodedata.normalize("NFC", str(cell).strip())
 
 
 def _sheet_cells(file: Path, sheet: str | int | None, decimal: str) -> list[list[str]]:
@@ -154,7 +155,7 @@ def _sheet_cells(file: Path, sheet: str | int | None, decimal: str) -> list[list
         if sheet is None:
             shown = [each.name for each in book.sheets_metadata if each.visible == calamine.SheetVisibleEnum.Visible]
             sheets = {name: book.get_sheet_by_name(name) for name in shown}
-            tables = [name for name in shown if sheets[name].height > 1] or names[:1]
+            tables = [name for name in shown if min(sheets[name].height, sheets[name].width) > 1] or names[:1]
             if len(tables) > 1:
                 raise PenregError(f"{file.name!r} has the sheets {listing(tables)}. Say which with sheet=.")
             sheet = tables[0]

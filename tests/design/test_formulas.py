@@ -87,7 +87,8 @@ def test_the_callers_scope(cars):
 
 @pytest.mark.parametrize(
     "terms",
-    ["poly(age, 3) * race", "ns(lwt, 4) + bs(age, 5)", "scale(lwt):smoke", "cut(age, 3)", "factor(ftv) + I(age - mean(age))",
+    ["poly(age, 3) * race", "ns(lwt, 4) + bs(age, 5)", "scale(lwt):smoke", "cut(age, 3)",
+     "factor(ftv) + I(age - mean(age))",
      "relevel(factor(race), 'white')", "as.numeric(factor(race))", "ordered(ptl)", "factor(ui, labels = c('n', 'y'))"],
 )  # fmt: skip
 def test_predict_replays_the_training_recipe(birthwt, terms):
@@ -127,8 +128,9 @@ def test_numbers_held_as_text_never_become_a_factor(cars, spoil, message):
 
 
 def test_doubtful_values_are_said(birthwt):
-    with warns("differ only in case"):
-        penlm("bwt ~ race", birthwt.assign(race=birthwt["race"].mask(birthwt.index == 0, "White")))
+    for spelling in ("White", "white ", "white.", "\uff57hite"):
+        with warns("one level typed two ways"):
+            penlm("bwt ~ race", birthwt.assign(race=birthwt["race"].mask(birthwt.index == 0, spelling)))
     with warns(r"sqrt\(age - 16\) is undefined in 6"):
         assert penlm("bwt ~ sqrt(age - 16)", birthwt).nobs == 183
 

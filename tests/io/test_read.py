@@ -88,6 +88,17 @@ def test_numbers(read):
     assert read("a;b\n1.234;1\n2.500;2\n", decimal=",")["a"].tolist() == [1234, 2500]
 
 
+def test_text_in_a_sheet_is_not_guessed_at(tmp_path):
+    pd.DataFrame({"a": [1.234, 0.5], "b": ["2.523", "1.100"]}).to_excel(tmp_path / "a.xlsx", index=False)
+    with refuses("'b' holds '2.523'"):
+        read_data(tmp_path / "a.xlsx")
+    assert read_data(tmp_path / "a.xlsx", decimal=",").to_dict("list") == {"a": [1.234, 0.5], "b": [2523, 1100]}
+
+
+def test_both_forms_of_an_accent_are_one_level(read):
+    assert read("g,y\ncaf\u00e9,1\ncafe\u0301,2\n")["g"].nunique() == 1
+
+
 def test_totals_and_notes_are_dropped_aloud(read):
     with warns("'Total'"):
         assert read("name,a,b\nx,1,2\ny,3,4\nTotal,4,6\n")["a"].tolist() == [1, 3]

@@ -1,0 +1,101 @@
+"""The command line, IPython, and the public surface."""
+
+import inspect
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import penreg
+from penreg import penlm
+from penreg.__main__ import main
+from penreg.selection import parallel
+from tests.support import CARS
+
+ROOT = Path(__file__).parents[1]
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True, check=True).stdout
+
+
+def test_the_command_prints_the_summary(cars):
+    assert python("-m", "penreg", CARS, "cars", "--penalty", "ridge") == f"{penlm(CARS, cars, 'ridge').summary()}\n"
+
+
+def test_the_command_on_a_file(birthwt, tmp_path, capsys):
+    birthwt.to_csv(file := tmp_path / "births.csv", sep=";", index=False)
+    assert main(["low ~ lwt", str(file), "--family", "binomial", "--report", str(tmp_path / "out.html")]) == 0
+    assert "Lasso logistic regression" in capsys.readouterr().out
+    assert "ROC curve" in (tmp_path / "out.html").read_text("utf-8")
+    assert main(["low ~ lw", str(file)]) == 2
+    assert capsys.readouterr().err == "penreg: error: 'lw' is not a column of the data. Did you mean 'lwt'?\n"
+
+
+def test_importing_loads_nothing_heavy():
+    loaded = python("-c", "import sys, penreg; print(*sys.modules)").split()
+    assert not {"matplotlib", "statsmodels", "sklearn", "dask", "scipy.stats", "joblib"} & set(loaded)
+
+
+def test_completion_in_ipython():
+    script = f"""
+from IPython.core.interactiveshell import InteractiveShell
+shell = InteractiveShell.instance()
+shell.run_cell('import penreg; fit = penreg.penlm("{CARS}", penreg.load_data("cars"))').raise_error()
+print(*shell.complete(None, 'fit["lam')[1])
+"""
+    assert python("-c", script).split() == ["lambda.1se", "lambda.min"]
+
+
+def test_the_public_surface(cars):
+    def public(thing):
+        return {name for name in dir(thing) if not name.startswith("_")}
+
+    fit = penlm(CARS, cars)
+    shared = """assess at bootstrap coef confusion fitted lambda_1se lambda_min lambdas plot_path plot_roc plot_trace
+        predict report residuals save selected summary survival tidy to_statsmodels trace"""
+    of_fit = """adaptive agghoo alpha confint criteria cv cv_alpha dev_ratio df formula kkt nobs plot_criterion relax
+        stability update vif"""
+    of_cv = "cvm cvsd fit foldid nzero plot predict_held_out size_1se size_min type_measure"
+    assert public(fit) == {*shared.split(), *of_fit.split()}
+    assert public(fit.cv()) == {*shared.split(), *of_cv.split()}
+    assert public(penreg) == {*penreg.__all__, "simulate", "sklearn"}
+    for owner in (penreg, penreg.simulate, penreg.sklearn, penreg.Fit, penreg.CV):
+        for name in public(owner):
+            member = getattr(owner, name)
+            assert (">>>" if callable(member) else ".") in inspect.getdoc(member), name
+
+
+def test_long_work_shows_one_progress_bar(cars, capsys, monkeypatch):
+    fit = penlm(CARS, cars).adaptive()
+    fit.cv(3)
+    assert "folds" not in capsys.readouterr().err
+    monkeypatch.setattr(parallel, "QUIET_SECONDS", 0)
+    fit.cv(4)
+    bars = capsys.readouterr().err
+    assert "1/4" in bars
+    assert "/10" not in bars  # the pilot's folds, within each of these
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+def test_ctrl_c_stops_a_fit():
+    script = """
+import signal, numpy as np, penreg
+signal.signal(signal.SIGINT, signal.default_int_handler)
+x = np.random.default_rng(0).standard_normal((20000, 50))
+penreg.fit_matrix(x[:50], x[:50, 0], lambda_=0.1, solver="sgd")
+print(flush=True)
+penreg.fit_matrix(x, x[:, 0], lambda_=0.1, solver="sgd", control={"epochs": 10**9})
+"""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], cwd=ROOT, text=True, **pipes) as process:
+        try:
+            process.stdout.readline()
+            time.sleep(0.3)
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=60)[1].endswith("KeyboardInterrupt\n")
+        finally:
+            process.kill()
