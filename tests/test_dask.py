@@ -68,6 +68,13 @@ def test_other_families(table, lazy, family, left):
     close(found.cv(2).tidy(), expected.cv(2).tidy(), 1e-5)
 
 
+@pytest.mark.parametrize("order", ["fold", "g", "y"])
+def test_a_pilot_on_untypical_partitions_does_no_harm(table, lazy, order):
+    sorted_rows = dd.from_pandas(table.dropna().sort_values(order, ignore_index=True), npartitions=12)
+    found, expected = (penglm(f"event ~ {RIGHT}", data, "binomial", nlambda=8) for data in (sorted_rows, table))
+    assert_same(found, expected)
+
+
 def test_predictions_are_lazy(table, lazy):
     fit = penglm(f"event ~ {RIGHT}", table, "binomial", lambda_=0.01)
     for kind in ("response", "class"):

@@ -99,5 +99,7 @@ def trace(choice: Choice) -> Any:
 
 def plot_trace(choice: Choice, ax: Any) -> Any:
     trace(choice)
-    curves = {str(label): (np.arange(len(values)), values) for label, values in zip(choice.labels, choice.path.traces)}
+    curves = {
+        f"s = {label}": (np.arange(len(values)), values) for label, values in zip(choice.labels, choice.path.traces)
+    }
     return plots.draw_curves(ax, curves, "Epoch", "Objective")

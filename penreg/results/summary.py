@@ -178,21 +178,21 @@ def down_weighted(model: Model, path: Path) -> list[str]:
 
 
 def _heading(label: Any) -> str:
-    return (
-        " ".join(map(_heading, label))
-        if isinstance(label, tuple)
-        else figure(label)
-        if isinstance(label, float)
-        else str(label)
-    )
+    return figure(label) if isinstance(label, float) else str(label)
 
 
-def coefficient_blocks(table: pd.DataFrame) -> list[Block]:
+def coefficient_blocks(table: pd.DataFrame, caption: str = "Coefficients:") -> list[Block]:
+    if table.columns.nlevels > 1:  # with several responses, each s gets a table of its own
+        labels, blocks = table.columns.unique(0), list[Block]()
+        for label in labels:
+            own = caption if label == "Estimate" else f"Coefficients at {_heading(label)}:"
+            blocks += [*coefficient_blocks(table.xs(label, axis=1), own), ""]
+        return blocks[:-1]
     values = table.to_numpy()
     shown = np.flatnonzero((values != 0).any(axis=1) | (len(table) <= LIST_ZEROS))
     rows = [[table.index[at], *map(coefficient, values[at])] for at in shown]
     hidden = [f"{counted(len(table) - len(shown), 'other coefficient')} equal to zero."] * (len(shown) < len(table))
-    return [Table(["", *map(_heading, table.columns)], rows, "Coefficients:"), *hidden]
+    return [Table(["", *map(_heading, table.columns)], rows, caption), *hidden]
 
 
 def measures_table(model: Model, choice: Choice, validation: Validation | None) -> Table:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from penreg.solvers.runs import Run
 from penreg.solvers.space import Space
 
 HESSIAN_VALUES = 2**22  # that one partition returns in one pass
+THINNING = 10  # a pilot on one partition in this many gives Newton its start
 
 
 def _unless_empty(work: Callable[..., Any], problem: Problem | None, *arguments: Any) -> Any:
@@ -72,6 +74,7 @@ class Partitioned(Data):
         counts, totals, means, variances, responses = map(np.array, zip(*filter(None, outlines)))
         self.counts = np.array([0 * counts[0] if each is None else each[0] for each in outlines])
         self.n, self.total = int(counts.sum()), float(totals.sum())
+        self.filled, self.totals = [part for part, outline in zip(parts, outlines) if outline], totals
         share = totals / self.total
         self.mean = means[0] + share @ (means - means[0])
         self.variance = share @ (variances + (means - self.mean) ** 2)
@@ -120,9 +123,15 @@ def _gram(problem: Problem, frame: Any, columns: Array, others: Array | None) ->
 
 class Streamed(Objective):
     def __init__(self, data: Partitioned, scale: Array) -> None:
-        self.data, self.loss = data, data.loss
+        self.data, self.loss, self.parts, self.totals = data, data.loss, data.filled, data.totals
         self.level = np.array([(data.response_mean - data.offset_mean) * (data.loss.quadratic and data.intercept)])
         self.frame = (data.mean * data.centring, scale, float(self.level[0]))
+
+    def thinned(self) -> Streamed:
+        """The same objective on a share of the partitions."""
+        thin = copy.copy(self)
+        thin.parts, thin.totals = self.parts[::THINNING], self.totals[::THINNING]
+        return thin
 
     def start(self) -> Array:
         typical = self.loss.bind(np.array([[self.data.response_mean]]), np.ones(1))
@@ -132,8 +141,8 @@ class Streamed(Objective):
         """One pass that evaluates several solutions at once."""
         full = np.zeros((len(coefs), self.data.p + 1))
         full[:, columns] = coefs[:, 0]
-        sums = merged(lazily(_evaluate, self.data.parts, self.frame, full, with_hessian), _sum_each).compute()
-        facts, hessians = (each / self.data.total for each in sums)
+        sums = merged(lazily(_evaluate, self.parts, self.frame, full, with_hessian), _sum_each).compute()
+        facts, hessians = (each / self.totals.sum() for each in sums)
         return [Point(columns, coef, row[None, 2 + columns], memo=row) for coef, row in zip(coefs, facts)], hessians
 
     def at(self, columns: Array, coef: Array) -> Point:
@@ -155,7 +164,7 @@ class Streamed(Objective):
         return self.sweep(point.columns, point.coef[None], np.ones(1, bool))[1][0][np.ix_(columns, columns)]
 
     def gram(self, columns: Array, others: Array | None = None) -> Array:
-        return merged(lazily(_gram, self.data.parts, self.frame, columns, others)).compute() / self.data.total
+        return merged(lazily(_gram, self.parts, self.frame, columns, others)).compute() / self.totals.sum()
 
 
 def check_width(p: int) -> None:
@@ -166,38 +175,46 @@ def check_width(p: int) -> None:
         )
 
 
-def newton_runs(space: Space, grid: Grid) -> Iterator[Run]:
+def newton_runs(space: Space, grid: Grid) -> list[Run]:
+    assert isinstance(space.objective, Streamed)
+    return [_newton(space, grid, space.objective, space.tolerance.tol, 100)]
+
+
+def _newton(space: Space, grid: Grid, objective: Streamed, tol: float, passes: int) -> Run:
     """Proximal Newton at every lambda at once, so that the whole path shares each pass over the data."""
-    objective, tolerance, columns = space.objective, space.tolerance, np.flatnonzero(space.usable)
-    assert isinstance(objective, Streamed)
+    tolerance, columns = space.tolerance, np.flatnonzero(space.usable)
     penalty, count = space.penalty.take(columns), len(grid.lambdas)
     l1s, l2s = grid.lambdas * space.l1_unit, grid.lambdas * space.l2_unit
-    trial = np.tile(space.setting.start[:, columns], (count, 1, 1))
-    run = Run(columns, trial.copy(), np.full(count, np.inf), np.full(count, np.inf))
-    totals, working = np.full(count, np.inf), np.arange(count)
-    for turn in range(100):
-        # Neighbouring lambdas share a Hessian. At first they all share the start itself.
-        most = int(np.clip(HESSIAN_VALUES // len(columns) ** 2, 1, 25))
+    null = np.tile(space.setting.start[:, columns], (count, 1, 1))
+    run = Run(columns, null.copy(), np.full(count, np.inf), np.full(count, np.inf))
+    trial, totals, working = null.copy(), np.full(count, np.inf), np.arange(count)
+    if piloted := len(objective.parts) > THINNING:
+        trial = _newton(space, grid, objective.thinned(), 0.01, 8).coefs
+    for turn in range(passes):
+        # Neighbouring lambdas share a Hessian. Without a pilot, at first they all share the start itself.
+        most, apart = int(np.clip(HESSIAN_VALUES // len(columns) ** 2, 1, 25)), bool(turn) or piloted
         lead = np.arange(len(working)) % -(-len(working) // most) == 0
-        points, hessians = objective.sweep(columns, trial[working if turn else [0]], lead[: None if turn else 1])
+        points, hessians = objective.sweep(columns, trial[working if apart else [0]], lead[: None if apart else 1])
         for place, at in enumerate(working):
-            point, hessian = points[place * bool(turn)], hessians[lead[1 : place + 1].sum() * bool(turn)]
+            point, hessian = points[place * apart], hessians[lead[1 : place + 1].sum() * apart]
             total = objective.value(point) + penalty.value(point.coef, l1s[at], l2s[at])
+            if piloted and not turn and not total < 1.1 * space.null_value:  # its partitions were not typical
+                trial[at] = null[at]
+                continue
             if not total <= totals[at] + 1e-12 * space.null_value:
                 trial[at] = (trial[at] + run.coefs[at]) / 2
                 continue
-            magnitude = np.hypot(
-                objective.spread(point),
-                np.linalg.norm(hessian.diagonal()[columns] * point.coef / tolerance.size[columns]),
-            )
+            terms = hessian.diagonal()[columns] * point.coef / tolerance.size[columns]
+            magnitude = np.hypot(objective.spread(point), np.linalg.norm(terms))
             yardstick = tolerance.yardstick(columns, l1s[at] + l2s[at], magnitude)
             run.kkt[at] = (penalty.violation(point.coef, point.score, l1s[at], l2s[at]) / yardstick).max()
             totals[at], run.values[at], run.coefs[at] = total, objective.value(point), point.coef
             quadratic = GramObjective(objective.loss, hessian, point.score, 0.0, objective.level)
             model = ActiveSet(quadratic, penalty, point, np.ones(point.coef.shape, bool), 0.0)
-            trial[at] = model.minimise(point, l1s[at], l2s[at], 0.1 * tolerance.tol * yardstick)
-        working = np.flatnonzero(run.kkt[:count] > tolerance.tol)
-        count = grid.length(run.values[: working[0] if len(working) else count]) or count
+            trial[at] = model.minimise(point, l1s[at], l2s[at], 0.1 * tol * yardstick)
+        working = np.flatnonzero(run.kkt[:count] > tol)
+        if objective is space.objective:
+            count = grid.length(run.values[: working[0] if len(working) else count]) or count
         if not len(working := working[working < count]):
             break
-    yield run.first(count)
+    return run.first(count)
