@@ -26,13 +26,14 @@ def draw_path(
     ax: Any, x: Array, xlabel: str, curves: Array, ylabel: str, names: Sequence[str], counts: Array,
     marks: Mapping[str, float],
 ) -> Any:  # fmt: skip
-    """`curves` has a row for each name. The largest are coloured and named; the others stay grey."""
+    """`curves` has a row for each name. The largest, at the first mark if any, are named; the others stay grey."""
     from matplotlib.collections import LineCollection
 
     ax = prepared(ax, xlabel, ylabel)
     width, height = ax.bbox.size * 72 / ax.figure.dpi
     gap = 1.45 * FONT / height
-    ranked = np.argsort(-np.abs(curves).max(axis=1), kind="stable")
+    at_marks = [-np.abs(curves[:, np.abs(x - position).argmin()]) for position in marks.values()]
+    ranked = np.lexsort([-np.abs(curves).max(axis=1), *at_marks[:1]])
     room = min(int(1 / gap), MOST_NAMES if len(curves) <= MOST_NAMES else 12)
     named, rest = np.sort(ranked[:room]), ranked[room:5000]
     style = {"marker": "o"} if len(x) == 1 else {}
@@ -56,7 +57,8 @@ def draw_path(
         margin = min((max(map(len, texts)) * 0.68 * FONT + 14) / width, 0.5)
         ax.set_xlim(scale.inverted().transform(np.array([left, right + (right - left) * margin / (1 - margin)])))
         bottom, top = ax.get_ylim()
-        for text, line, j, at in zip(texts, lines, named, spread((curves[named, -1] - bottom) / (top - bottom), gap)):
+        heights = spread((curves[named, -1] - bottom) / (top - bottom), gap)
+        for text, line, j, at in zip(texts, lines, named, heights):
             where, colour = (1 - margin + 6 / width, at), line.get_color()
             ax.text(*where, text, transform=ax.transAxes, color=colour, fontsize=FONT, va="center", parse_math=False)
             leader = {"arrowstyle": "-", "color": colour, "linewidth": 0.5, "linestyle": ":"}
