@@ -69,6 +69,13 @@ def test_the_public_surface(cars):
             assert (">>>" if callable(member) else ".") in inspect.getdoc(member), name
 
 
+def test_a_missing_member_says_where_to_look(cars):
+    fit = penlm(CARS, cars)
+    for owner, name, hint in [(fit, "plot", "plot_path"), (fit, "coef_", "'coef'"), (fit.cv(), "df", "cv.fit.df")]:
+        with pytest.raises(AttributeError, match=hint):
+            getattr(owner, name)
+
+
 def test_long_work_shows_one_progress_bar(cars, capsys, monkeypatch):
     fit = penlm(CARS, cars).adaptive()
     fit.cv(3)

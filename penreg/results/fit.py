@@ -10,7 +10,7 @@ import pandas as pd
 
 from penreg.arrays import Array
 from penreg.display.document import Block
-from penreg.errors import PenregError, flag
+from penreg.errors import PenregError, flag, suggest
 from penreg.keywords import checked
 from penreg.results import coefficients, figures, predict, refitting, report, saving, summary
 from penreg.results.agghoo import Agghoo
@@ -22,6 +22,14 @@ from penreg.results.model import Model
 from penreg.results.stability import Stability
 from penreg.results.summary import Shown, Summary
 from penreg.selection.criteria import variance_inflation
+
+
+def _where_to_find(name: str, members: list[str]) -> str:
+    if name == "plot":
+        return "Use plot_path(), or cv().plot()."
+    if name in dir(Fit) or name in dir(CV):
+        return f"Use {'cv.fit' if name in dir(Fit) else 'fit.cv()'}.{name}."
+    return suggest(name, [member for member in members if not member.startswith("_")])
 
 
 class _Models(Shown):
@@ -37,6 +45,10 @@ class _Models(Shown):
 
     def __getitem__(self, rule: str) -> float:
         return float(by_rule(self._model, self._own, rule_name(rule)).lambdas[0])
+
+    def __getattr__(self, name: str) -> Any:
+        hint = "" if name.startswith("_") else _where_to_find(name, dir(self))
+        raise AttributeError(f"A {type(self).__name__} has no {name!r}. {hint}".strip())
 
     __iter__ = None  # without this, Python would iterate by indexing
 

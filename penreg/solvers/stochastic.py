@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from penreg.arrays import Array, pieces
 from penreg.compiled import callback
@@ -22,19 +23,22 @@ CLOSE_ENOUGH = 1e-3  # the violation at which SAGA stops, unless `epochs` is giv
 
 
 class Rows:
-    """Standardised rows in memory, visited in mini-batches."""
+    """Standardised rows in memory, visited in mini-batches. They are `table` less `centre`, if it is sparse."""
 
     def __init__(self, objective: RowObjective, columns: Array, basis: Any = None) -> None:
-        self.objective, self.columns, self.basis = objective, columns, basis
-        self.loss, self.n = objective.loss, objective.z.n
-        self.weights = self.loss.share * self.n
-        self.table: Array | None = None
-        if objective.z.dense:
-            table = np.empty((self.n, len(columns)))
-            for part in pieces(self.n, CHUNK / 4 / (objective.z.p + 1)):
-                table[part] = self.batch(np.arange(part.start, part.stop))
-            self.table = table
-        self.compiled = self.table is not None and self.loss.row_score is not None and basis is None
+        z = objective.z
+        self.objective, self.loss, self.n = objective, objective.loss, z.n
+        self.weights, self.centre = self.loss.share * self.n, np.zeros(len(columns))
+        if z.dense or z.n * z.p <= CHUNK:
+            self.table: Any = np.empty((z.n, len(columns)))
+            for part in pieces(z.n, CHUNK / 4 / (z.p + 1)):
+                rows = z.observations(part)
+                self.table[part] = (rows if basis is None else rows @ basis).take(columns, axis=1)
+        else:
+            scaled = sp.hstack([z.values.T, sp.csr_array((z.n, 1))], "csr") @ sp.diags_array(1 / z.scale)
+            mixing = sp.csr_array(sp.eye_array(z.p + 1) if basis is None else basis)[:, columns]
+            self.table, self.centre = sp.csr_array(scaled @ mixing), (z.centre / z.scale) @ mixing
+        self.compiled = not sp.issparse(self.table) and self.loss.row_score is not None and basis is None
         if self.compiled:
             offset = np.zeros(self.n) if objective.offset is None else objective.offset[0]
             self.facts = np.column_stack([self.loss.y[0], offset, self.weights])
@@ -44,16 +48,13 @@ class Rows:
         if self.compiled:
             self.facts[:, 2] = self.weights
 
-    def batch(self, index: Array) -> Array:
-        if self.table is not None:
-            return self.table[index]
-        rows = self.objective.z.observations(index)
-        return (rows if self.basis is None else rows @ self.basis).take(self.columns, axis=1)
-
     def steepness(self) -> tuple[float, float]:
         """The largest and the mean Lipschitz constant of one row's gradient."""
-        parts = (self.batch(np.arange(r.start, r.stop)) for r in pieces(self.n, CHUNK / (len(self.columns) + 1)))
-        each = np.concatenate([np.einsum("ij,ij->i", part, part) for part in parts])
+        table, centre = self.table, self.centre
+        if sp.issparse(table):
+            each = (table * table).sum(axis=1) - 2 * (table @ centre) + centre @ centre
+        else:
+            each = np.einsum("ij,ij->i", table, table)
         each *= self.weights * self.loss.curvature_bound()
         return float(each.max()), float(each.mean())
 
@@ -73,10 +74,11 @@ class Rows:
         offset = self.objective.offset
         for part in pieces(len(order), batch):
             index = order[part]
-            rows = self.batch(index)
-            eta = coef @ rows.T + (0 if offset is None else offset[:, index])
+            rows = self.table[index]
+            eta = (rows @ coef.T - self.centre @ coef.T).T + (0 if offset is None else offset[:, index])
             score = self.loss.rows(index).score(eta) * self.weights[index]
-            change = (score - memory[:, index]) @ rows
+            news = score - memory[:, index]
+            change = news @ rows - news.sum(axis=1, keepdims=True) * self.centre
             coef[:] = penalty.prox(coef + rate * (change / len(index) + average), rate * l1, rate * l2)
             if remember:
                 memory[:, index] = score

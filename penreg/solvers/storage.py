@@ -226,16 +226,13 @@ class Standardised:
         assert total is not None
         return total
 
-    def observations(self, index: Array) -> Array:
+    def observations(self, rows: slice) -> Array:
         """Some rows, dense, with the intercept's column."""
-        out = np.zeros((len(index), self.p + 1))
-        out[:, :-1] = self._observations(index)
+        out = np.zeros((rows.stop - rows.start, self.p + 1))
+        out[:, :-1] = self.values[:, rows].T if self.dense else self.values[:, rows].T.toarray()
         out -= self.centre
         out /= self.scale
         return out
-
-    def _observations(self, index: Array) -> Array:
-        return self.values[:, index].T
 
 
 class SparseStandardised(Standardised):
@@ -258,10 +255,6 @@ class SparseStandardised(Standardised):
         stored = part.data, part.indptr.astype(np.int64), part.indices.astype(np.uint32)
         return (*stored, self.centre[columns], self.scale[columns], np.arange(len(columns)))
 
-    @cached_property
-    def _by_row(self) -> Any:
-        return self.values.T.tocsr()
-
     def block(self, columns: Array, factor: Array | None = None, rows: slice = slice(None)) -> Array:
         out = self._padded[columns][:, rows].toarray()
         out -= self.centre[columns, None]
@@ -282,9 +275,6 @@ class SparseStandardised(Standardised):
 
     def _multiply(self, residual: Array, out: Array) -> None:
         out[:] = (self.values @ residual.T).T
-
-    def _observations(self, index: Array) -> Array:
-        return self._by_row[index].toarray()
 
 
 def store(transposed: Any, share: Array, own: bool = False) -> Storage:

@@ -147,6 +147,14 @@ def test_sgd_settings(diabetes):
     close(coef(variance_reduction=False), exact, atol=2.5)
 
 
+@pytest.mark.parametrize("terms", [None, np.arange(150) // 3], ids=["lasso", "group"])
+def test_sgd_on_a_matrix_that_stays_sparse(terms):
+    x, y = simulate(2000, 150, "binomial")
+    arguments = {"family": "binomial", "penalty": "auto" if terms is None else "group", "terms": terms, "lambda_": 0.02}
+    x = sp.csr_array(x * (x > 3))
+    close(fit_matrix(x, y, solver="sgd", **arguments).coef(), fit_matrix(x, y, **arguments).coef(), atol=1e-3)
+
+
 def test_sgd_on_sparse_rows_and_groups():
     x, y = simulate(200, 9)
     arguments = {"penalty": "group", "terms": np.arange(9) // 3, "lambda_": 0.05}
