@@ -239,6 +239,16 @@ def test_an_infinite_penalty_factor_excludes(cars):
     close(fit.coef(0.1), [*penlm(CARS + " - POIDS", cars).coef(0.1), 0])
 
 
+def test_an_excluded_column_takes_no_part_in_inference(cars):
+    table = penlm(CARS, cars, "none", penalty_factor={"POIDS": np.inf}).summary().coefficients
+    close(table.drop("POIDS"), penlm(CARS + " - POIDS", cars, "none").summary().coefficients)
+
+
+def test_a_saturated_cox_model_names_separation():
+    with warns("Separation"):
+        fit_matrix(*simulate(25, 40, "cox", seed=35), "cox", "none", weights=np.arange(25) % 4 * 1.5)
+
+
 def test_rows_stay_aligned(cars):
     shuffled = cars.sample(frac=1, random_state=0).set_axis(np.arange(27) // 2)
     fit = penlm(CARS, shuffled, lambda_=0.1)
@@ -260,7 +270,9 @@ def test_separated_classes(iris):
     fit = penglm("Species ~ .", data, "binomial", lambda_=[0.1, 1e-4, 1e-9])
     assert np.isfinite(fit.coef()).all(axis=None)
     with warns("Separation"):
-        penglm("Species ~ .", data, "binomial", "none")
+        unpenalised = penglm("Species ~ .", data, "binomial", "none")
+    with refuses("separated"):
+        unpenalised.confint()
     with warns("Separation"):
         penglm("Species ~ .", data, "binomial", penalty_factor={"Petal.Length": 0})
     with warns("Separation"):

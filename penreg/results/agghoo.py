@@ -62,7 +62,7 @@ class Agghoo(Shown):
     ) -> None:  # fmt: skip
         problem, method = model.problem("agghoo()"), model.trained("").method
         by_size = one_of("by", by, ("size", "lambda")) == "size"
-        if by_size and model.path.sizes is None and (model.facts.alpha == 0 or not model.facts.has_lambda):
+        if by_size and model.path.sizes is None and (model.facts.alpha == 0 or model.facts.penalty == "none"):
             raise PenregError('With this penalty every model has every column, so size picks nothing. Use by="lambda".')
         if splits is None:
             random, strata = generator(seed), problem.loss.strata()

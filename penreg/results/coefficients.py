@@ -65,12 +65,8 @@ def inference(model: Model) -> dict[str, Any] | None:
         return None
 
     def compute() -> dict[str, Any] | None:
-        problem = model.problem("Inference")
-        return (
-            None
-            if model.trained("").method.options.limited
-            else infer(problem, model.path, facts.as_glm, facts.weightless)
-        )
+        problem, options = model.problem("Inference"), model.trained("").method.options
+        return None if options.limited else infer(problem, model.path, options, facts.as_glm, facts.weightless)
 
     try:
         return model.remembered("inference", compute)
@@ -93,6 +89,8 @@ def confint(model: Model, level: float) -> pd.DataFrame:
             'confint() is for a linear or generalised linear model with penalty="none", in memory and without '
             "limits. Penalised coefficients are biased, so such intervals would not cover: see bootstrap()."
         )
+    if model.path.diverging:
+        raise PenregError("The data are separated, so the estimates have no finite intervals. Add a penalty.")
     tails = np.array([1 - level, 1 + level]) / 2
     if facts["as_glm"]:
         limits = profile_intervals(model.problem("A profile likelihood"), facts, level)
@@ -111,9 +109,11 @@ def to_statsmodels(model: Model, choice: Choice) -> Any:
         )
     names = [INTERCEPT] * model.intercept + [model.layout.names[j] for j in columns]
     exog = pd.DataFrame(dense_columns(problem, columns, np.zeros(problem.p), np.ones(problem.p)), labels, names)
-    results = problem.loss.unpenalised_model(
-        pd.Series(problem.loss.y[0], labels, name=model.facts.response), exog, problem.offset
-    )
+    response = pd.Series(problem.loss.y[0], labels, name=model.facts.response)
+    try:
+        results = problem.loss.unpenalised_model(response, exog, problem.offset)
+    except np.linalg.LinAlgError:
+        raise PenregError("The selected columns have no unique unpenalised fit. Choose a larger s.") from None
     if model.facts.penalty != "none" or model.path.sizes is not None:
         warn("These p-values and intervals ignore the selection of the columns, so they overstate the evidence.")
     return results

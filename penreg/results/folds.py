@@ -47,7 +47,7 @@ def size_path(model: Model) -> Path:
 
     def solve() -> Path:
         problem, method = model.problem("Choosing by size"), model.trained("").method
-        if not model.facts.has_lambda or model.facts.alpha == 0:
+        if model.facts.penalty == "none" or model.facts.alpha == 0:
             raise PenregError(
                 f'With penalty="{model.facts.penalty}" every model has every column, so size picks nothing. '
                 'Go by lambda, or use the lasso or solver="forward".'

@@ -29,12 +29,13 @@ def dense_columns(problem: Problem, columns: Array, centre: Array, scale: Array)
     return z.block(np.append(np.full(int(problem.intercept), problem.p), columns)).T
 
 
-def infer(problem: Problem, path: Path, as_glm: bool, weightless: int) -> dict[str, Any]:
+def infer(problem: Problem, path: Path, options: Options, as_glm: bool, weightless: int) -> dict[str, Any]:
     """The facts that summary.lm or summary.glm prints, as plain data. `weightless` rows had weight 0."""
     from scipy import stats
     from statsmodels.genmod import families
 
     loss, kept = problem.loss, np.setdiff1d(np.arange(problem.p), path.aliased)
+    kept = kept if options.factors is None else kept[np.isfinite(options.factors[kept])]
     centre = problem.mean * problem.intercept
     scale = np.hypot(np.sqrt(problem.variance), problem.mean - centre) + 1e-300
     exog = dense_columns(problem, kept, centre, scale)

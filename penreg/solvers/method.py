@@ -51,7 +51,8 @@ class Method:
     def sized(self, data: Data, floor: float) -> Path:
         """For each count of non-zero slopes that the path takes down to `floor`, its last model."""
         top = Space(data, self.options).largest_lambda
-        return by_bisection(lambda lambdas: self.path(data, lambdas), top, floor)
+        rounds = 8 if self.promises_tol else 0  # a noisy path has no transitions to find
+        return by_bisection(lambda lambdas: self.path(data, lambdas), top, floor, rounds)
 
     def settled(self, data: Data) -> Method:
         """The method with whatever it learns from the rows, such as adaptive weights, filled in."""

@@ -44,14 +44,20 @@ class Newton:
                 if not np.isfinite(point.score).all():
                     point = self.objective.at(columns, coef)
                 point, kkt = self._minimise(point, l1, l2)
-                diverging |= l1 + l2 == 0 and self.loss.can_separate and self.last_move > 0.05
                 coef = point.coef
+                if l1 + l2 == 0 and self.loss.can_separate:
+                    diverging |= self._runs_off(point, kkt)
                 self.history.append((l1 + l2, point))
                 points.append(point)
                 kkts.append(kkt)
         values = np.array([self.objective.value(point) for point in points])
         coefs = np.array([point.coef for point in points])
         return Run(columns, coefs, values, np.array(kkts), points, diverging)
+
+    def _runs_off(self, point: Point, kkt: float) -> bool:
+        """Whether an unpenalised fit still takes long steps, or has stalled on its way to a perfect fit."""
+        extreme = np.abs(point.coef).max(initial=0) > 10 or self.objective.spread(point) < 1e-3 * self.tolerance.spread
+        return bool(self.last_move > 0.05 or (kkt > self.tolerance.tol and extreme))
 
     def _moved(self, point: Point, columns: Array) -> Point:
         full = np.zeros((len(point.coef), len(self.tolerance.size)))

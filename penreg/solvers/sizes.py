@@ -40,13 +40,13 @@ def by_homotopy(space: Space, floor: float) -> Path | None:
     return path if knots.finished and path.kkt.max() <= options.tol else None
 
 
-def by_bisection(solve: Callable[[Array], Path], top: float, floor: float) -> Path:
+def by_bisection(solve: Callable[[Array], Path], top: float, floor: float, rounds: int) -> Path:
     """Narrow the gap after each size's last lambda, and every gap that skips a size."""
     if top <= floor:
         return solve(np.array([floor]))
     lowest = floor or 1e-6 * top
     path = solve(np.unique(np.append(np.geomspace(top, lowest, 100), floor))[::-1])
-    for _ in range(8):
+    for _ in range(rounds):
         df, lambdas = path.df, path.lambdas
         open_gap = np.abs(np.diff(df)) > 1
         open_gap[np.setdiff1d(_last_of_each(df), len(df) - 1)] = True

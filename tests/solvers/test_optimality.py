@@ -142,6 +142,7 @@ LINKS = sm.families.links
         sm.families.Poisson(LINKS.Sqrt()),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The Sqrt link")
 def test_statsmodels_families_agree_with_its_own_score(cars, family):
     fit = penglm(CARS, cars, family, alpha=0.5)
     z = (cars.iloc[:, 1:4] - cars.iloc[:, 1:4].mean()) / cars.iloc[:, 1:4].std(ddof=0)
