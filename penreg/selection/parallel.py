@@ -36,11 +36,13 @@ def run_all(
         stack.callback(_outermost.release)
         results: Iterable[T] = map(work, tasks)
         configured = _configured()
-        if count > 1 and n_jobs != 1 and (n_jobs or heavy or configured):
+        spread = count > 1 and n_jobs != 1 and (n_jobs or heavy or configured)
+        if spread or (heavy and count > 1):  # in turn too, so that rounding does not depend on `n_jobs`
+            stack.enter_context(blas().limit(limits=1))
+        if spread:
             import joblib
 
             jobs = n_jobs or (None if configured else min(joblib.cpu_count(), 8))
-            stack.enter_context(blas().limit(limits=1))
             backend = joblib.parallel.get_active_backend(prefer=prefer)[0]
             streaming = "generator" if backend.supports_return_generator else "list"
             results = joblib.Parallel(jobs, prefer=prefer, return_as=streaming)(map(joblib.delayed(work), tasks))

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from penreg.arrays import Array, pieces
+from penreg.compiled import callback
 from penreg.losses.base import Loss
-from penreg.solvers.storage import CHUNK, Standardised
+from penreg.solvers.storage import CHUNK, Standardised, kernels
 
 LARGEST_GRAM = 5000
 AXES = 4
@@ -126,11 +127,28 @@ class RowObjective(Objective):
         return self.loss.start(self.offset)
 
     def at(self, columns: Array, coef: Array) -> Point:
+        if self.loss.row_score and not self.loss.quadratic and self.z.suits_one_pass(columns):
+            return self._in_one_pass(columns, coef)
         eta = self.z.combine(columns, coef)
         if self.offset is not None:
             eta += self.offset
         residual = self.residual(eta)
         return Point(columns, coef, self.z.correlate(columns, residual), eta, residual)
+
+    def _in_one_pass(self, columns: Array, coef: Array) -> Point:
+        z, loss, stored = self.z, self.loss, int(np.searchsorted(columns, self.z.p))
+        centre, scale = z.centre[columns], z.scale[columns]
+        slopes, padding = coef[0] / scale, np.zeros(-stored % 4, np.int64)
+        eta, residual, sums = np.full((1, z.n), -slopes @ centre), np.empty((1, z.n)), np.zeros(stored + 4)
+        if self.offset is not None:
+            eta += self.offset
+        in_fours = np.append(columns[:stored], padding), np.append(slopes[:stored], padding)
+        kernels("fused").evaluate(
+            callback(loss.row_score), loss.zone or 0.0, z.values, *in_fours, loss.y[0], loss.share,
+            eta[0], residual[0], sums,
+        )  # fmt: skip
+        sums[stored] = 0  # the intercept's column stores nothing
+        return Point(columns, coef, (sums[None, : len(columns)] - residual.sum() * centre) / scale, eta, residual)
 
     def residual(self, eta: Array) -> Array:
         residual = self.loss.score(eta)

@@ -169,6 +169,10 @@ class Standardised:
             return False
         return len(columns) * min(count * self._threads, 4) > self.p
 
+    def suits_one_pass(self, columns: Array) -> bool:
+        """Whether a compiled pass by blocks of rows beats BLAS, as it does on one thread and tall columns."""
+        return self.dense and self.n >= 2000 and self.n * len(columns) >= CHUNK and self._threads == 1
+
     def combine(self, columns: Array, coef: Array) -> Array:
         """A row of linear predictors for each row of `coef`."""
         if self._whole(columns, len(coef)):

@@ -56,6 +56,15 @@ def test_sparse_gives_the_dense_answer(family, alpha):
     close(sparse.predict(sp.csc_matrix(x), list(dense.lambdas)), dense.predict(x, list(dense.lambdas)), 1e-4, 1e-4)
 
 
+@pytest.mark.parametrize("family", ["binomial", "poisson", "huber"])
+def test_tall_problems_in_one_pass(family):
+    x, y = simulate(5000, 61, family)
+    weights = 1.0 + np.arange(5000) % 3
+    fit = fit_matrix(x, y, weights=weights, lambda_=[0.05, 0.001], lambda_scale="mean", **model_arguments(family))
+    assert violation(fit, x, y, family, weights) <= 1.01e-6
+    close(fit.update(offset=np.full(5000, 2.0)).coef().iloc[1:], fit.coef().iloc[1:], 1e-4, 1e-7)
+
+
 def test_more_active_columns_than_rows():
     x, y = simulate(30, 3000)
     fit = fit_matrix(x, y, alpha=0.005, nlambda=20, lambda_scale="mean")
