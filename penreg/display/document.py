@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import html
+import math
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 SCREEN = 42  # lines
@@ -29,10 +30,9 @@ class Table:
 Block = str | Table  # an empty string ends a paragraph
 
 
-def _tabulate(table: Table, style: str, escape: object = str) -> str:
+def _tabulate(table: Table, style: str, escape: Callable[[str], str]) -> str:
     from tabulate import tabulate
 
-    assert callable(escape)
     cells = [[escape(cell) for cell in row] for row in table.rows]
     alignment = ["left"] + ["right"] * (len(table.headers) - 1)
     headers = [escape(header) for header in table.headers]
@@ -136,9 +136,9 @@ def as_latex(title: str, blocks: Sequence[Block]) -> str:
 
 
 def figure(value: float, digits: int = 4) -> str:
-    return (
-        "NA" if value != value else f"{value:,.0f}" if 10**digits <= abs(value) < 1e9 else f"{value + 0.0:.{digits}g}"
-    )
+    if math.isnan(value):
+        return "NA"
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e9 else f"{value + 0.0:.{digits}g}"
 
 
 def coefficient(value: float) -> str:

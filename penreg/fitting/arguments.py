@@ -15,6 +15,7 @@ from penreg.errors import PenregError, flag, number, one_of, suggest, whole
 from penreg.losses import make_loss
 from penreg.losses.base import Loss
 from penreg.losses.huber import Huber
+from penreg.results.model import penalty_name
 from penreg.solvers.space import Options
 
 WIDEST_GROUP = 2000
@@ -32,10 +33,6 @@ def read_loss(arguments: Mapping[str, Any], as_glm: bool) -> Loss:
     if family != "gaussian":
         raise PenregError('loss="huber" goes with family="gaussian" only.')
     return Huber(np.nan, estimated=True) if c is None else Huber(number("huber_c", c, strict=True))
-
-
-def penalty_name(alpha: float) -> str:
-    return {0.0: "ridge", 1.0: "lasso"}.get(alpha, "elasticnet")
 
 
 def read_penalty(arguments: Mapping[str, Any]) -> tuple[str, float]:

@@ -48,11 +48,8 @@ class _Reader:
     def learn(self, partition: pd.DataFrame) -> tuple[Frame, pd.DataFrame, int]:
         table, given, weightless = self._table(partition)
         evaluator = Evaluator(table, self.context, "partition", self.scope)
-        return (
-            self.specification.frame(evaluator, given),
-            table[list(evaluator.columns.keys() & set(table))],
-            weightless,
-        )
+        frame = self.specification.frame(evaluator, given)
+        return frame, table[list(evaluator.columns.keys() & set(table))], weightless
 
     def survey(self, partition: pd.DataFrame) -> tuple[pd.DataFrame, int, int, int, dict[str, int]]:
         """One complete row for each level of each factor, which is all that fixing the levels needs; and counts."""
@@ -74,11 +71,8 @@ class _Reader:
         frame = replay(self.recipe, table, given, ("response",))
         if not len(frame.rows) or frame.response is None:
             return table, frame, None
-        return (
-            table,
-            frame,
-            bound_loss(self.loss, frame.response, self.specification.response_label, given, frame.rows),
-        )
+        loss = bound_loss(self.loss, frame.response, self.specification.response_label, given, frame.rows)
+        return table, frame, loss
 
     def problem(self, partition: pd.DataFrame) -> Problem | None:
         _, frame, loss = self._read(partition)
@@ -106,11 +100,6 @@ class _Column:
         return [delayed(self.reader.labels)(partition, name) for partition in self.partitions]
 
 
-def _union(samples: list[pd.DataFrame]) -> pd.DataFrame:
-    """Partitions may have different categories, and where they do, only the labels count."""
-    return pd.concat([sample for sample in samples if len(sample)], ignore_index=True)
-
-
 def from_partitions(call: Call, loss: Loss) -> Source:
     import dask
 
@@ -136,7 +125,9 @@ def from_partitions(call: Call, loss: Loss) -> Source:
     samples, given, complete, weightless, gaps = zip(*surveys)
     missing: dict[str, int] = dict(sum(map(Counter, gaps), Counter()))
     check_rows(sum(complete), missing, arguments["na_action"])
-    frame = specification.frame(Evaluator(_union(list(samples)), context, "learn", reader.scope), {})
+    # Partitions may have different categories, and where they do, only the labels count.
+    union = pd.concat([sample for sample in samples if len(sample)], ignore_index=True)
+    frame = specification.frame(Evaluator(union, context, "learn", reader.scope), {})
     recipe = specification.recipe(frame, context, n=sum(complete))
     assert frame.response is not None
     loss = bound_loss(loss, frame.response, specification.response_label, {}, frame.rows).unbound()

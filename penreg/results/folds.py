@@ -122,10 +122,8 @@ def validate(
         assert training.rows.column is not None
         count, random = _fold_count(nfolds, data.n, "rows"), splits.generator(seed)
         each = [training.rows.column(foldid)] if foldid else [dealt_folds(data, count, random) for _ in range(repeats)]
-        curve, text = (
-            cross_validate_partitions(data, method, path.lambdas, each, measures[name]),
-            f"{count}-fold cross-validation",
-        )
+        curve = cross_validate_partitions(data, method, path.lambdas, each, measures[name])
+        text = f"{count}-fold cross-validation"
     else:
         if foldid is None:
             folds, text = _draw_folds(model, nfolds, groups, repeats, holdout, seed)

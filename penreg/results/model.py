@@ -82,9 +82,7 @@ def _brief(value: Any) -> str:
     if isinstance(value, int | float | np.generic):
         return str(value)
     if hasattr(value, "link"):
-        return (
-            f"{type(value).__name__}({type(value.link).__name__}())" if not isinstance(value, type) else value.__name__
-        )
+        return value.__name__ if isinstance(value, type) else f"{type(value).__name__}({type(value.link).__name__}())"
     small = isinstance(value, dict | list | tuple) and len(value) <= 6 and len(repr(value)) <= 70
     return repr(value) if small else "..."
 
@@ -173,6 +171,10 @@ class Model:
             steps = training.call.steps + ((step,) if step else ())
             training = replace(training, method=method or training.method, call=replace(training.call, steps=steps))
         return replace(self, path=path, training=training, facts=replace(self.facts, **facts), memo={})
+
+
+def penalty_name(alpha: float) -> str:
+    return {0.0: "ridge", 1.0: "lasso"}.get(alpha, "elasticnet")
 
 
 def model_key(path: Path, at: int) -> str:

@@ -16,7 +16,7 @@ from penreg.errors import PenregError, number, one_of
 from penreg.keywords import check_keywords
 from penreg.results.choice import Choice, by_constraint, by_size, choose_one
 from penreg.results.folds import Validation
-from penreg.results.model import Call, Model, model_key, say_trouble
+from penreg.results.model import Call, Model, model_key, penalty_name, say_trouble
 from penreg.results.predict import typed
 from penreg.selection.cross_validation import held_out_predictions, refit
 from penreg.selection.two_stage import PILOTS, Adaptive, Relaxed
@@ -92,7 +92,7 @@ def with_alphas(model: Model, alphas: Iterable[float]) -> list[Model]:
     for alpha in values:
         method = training.method.with_options(alpha=alpha)
         check_needs(type(innermost), training.call.arguments["solver"], training.data, method.options)
-        penalty = "group" if facts.penalty == "group" else {0.0: "ridge", 1.0: "lasso"}.get(alpha, "elasticnet")
+        penalty = "group" if facts.penalty == "group" else penalty_name(alpha)
         call = replace(training.call, arguments=training.call.arguments | {"alpha": alpha, "penalty": penalty})
         source = replace(model, training=replace(training, call=call))
         models.append(_refitted(source, method, None, facts.automatic, alpha=alpha, penalty=penalty, call=call.text()))

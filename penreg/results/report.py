@@ -45,33 +45,25 @@ def _diagnostics(model: Model, choice: Choice) -> str:
     return as_html("", blocks) + picture("Residual plots", *panels)
 
 
+def _versions(validation: Validation | None) -> str:
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "pandas", "numba", "formulaic"))
+    seed = None if validation is None else validation.seed
+    folds = "No seed was used for folds." if seed is None else f"Folds were drawn with seed {seed}."
+    return as_html("", [f"penreg {__version__} on Python {platform.python_version()}, with {libraries}.", folds])
+
+
 def report(model: Model, own: Validation | None, path: Any) -> None:
     validation = own or (default_validation(model) if len(model.path) > 1 else None)
-    sections = [("Call and data", as_html("", [*summary.data_lines(model), *summary.method_lines(model)]))]
+    sections = {"Call and data": as_html("", [*summary.data_lines(model), *summary.method_lines(model)])}
     if len(model.path) > 1:
-        sections.append(("Path", picture("Coefficient paths", partial(figures.plot_path, model, validation, "lambda"))))
+        sections["Path"] = picture("Coefficient paths", partial(figures.plot_path, model, validation, "lambda"))
     if validation is not None:
         text = as_html("", [summary.validation_line(model, validation), summary.validation_table(model, validation)])
-        sections.append(
-            (
-                "Cross-validation",
-                text + picture("Cross-validation", partial(figures.plot_validation, model, validation)),
-            )
-        )
+        plot = picture("Cross-validation", partial(figures.plot_validation, model, validation))
+        sections["Cross-validation"] = text + plot
     blocks = summary.result_blocks(model, validation, validation and list(CV_RULES))[1]
-    sections.append(("Coefficients", as_html("", blocks).replace("<b>Coefficients</b>", "")))
-    sections.append(("Diagnostics", _diagnostics(model, choose(model, validation, None))))
-    versions = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "pandas", "numba", "formulaic"))
-    seed = (
-        "No folds were drawn."
-        if validation is None or validation.seed is None
-        else f"Folds were drawn with seed {validation.seed}."
-    )
-    sections.append(
-        (
-            "Versions and seed",
-            as_html("", [f"penreg {__version__} on Python {platform.python_version()}, with {versions}.", seed]),
-        )
-    )
+    sections["Coefficients"] = as_html("", blocks).replace("<b>Coefficients</b>", "")
+    sections["Diagnostics"] = _diagnostics(model, choose(model, validation, None))
+    sections["Versions and seed"] = _versions(validation)
     with written(path) as file:
-        file.write(page(summary.title(model), sections).encode())
+        file.write(page(summary.title(model), list(sections.items())).encode())

@@ -33,6 +33,8 @@ FORMAT_VERSION = 1
 LARGEST_FILE = 2**32  # bytes, unpacked
 QUICK_EDF = 1000  # a path with larger models keeps its degrees of freedom only at the rules
 _RECORDS = {"path": Path, "curve": Curve, "validation": Validation, "facts": Facts}
+_DAMAGE: tuple[type[Exception], ...] = (zipfile.BadZipFile, zlib.error, OSError, EOFError)
+_DAMAGE += (LookupError, ValueError, TypeError, AttributeError, RuntimeError)
 _OF_ROWS = {"paths", "foldid", "fold_labels"}  # fields that describe single training rows, or need them
 
 
@@ -134,27 +136,15 @@ def load(path: Any, functions: Mapping[str, Any]) -> tuple[Model, Validation | N
         layout = Recipe.from_json(parts["recipe"], functions) if "recipe" in parts else MatrixLayout(**parts["columns"])
         loss = SAVED[parts["family"]](**parts["family_settings"])
         model = Model(layout, loss, parts["path"], parts["facts"], parts["mean"], parts["sd"], None, parts["results"])
-        if coefficients.coefficient_array(model, model.path.take([-1])).shape[1:] != (
-            loss.n_responses,
-            len(coefficients.row_names(model)),
-        ):
+        shape = coefficients.coefficient_array(model, model.path.take([-1])).shape
+        if shape[1:] != (loss.n_responses, len(coefficients.row_names(model))):
             raise ValueError("its coefficients do not match its names")
         return model, parts["cv"]
     except PenregError:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise PenregError(f"Cannot open {str(path)!r}: {error.strerror}.") from None
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        OSError,
-        EOFError,
-        LookupError,
-        ValueError,
-        TypeError,
-        AttributeError,
-        RuntimeError,
-    ) as error:
+    except _DAMAGE as error:
         raise PenregError(
             f"{str(path)!r} is damaged, or is not a penreg model file ({error}). Save the model again."
         ) from None

@@ -223,15 +223,10 @@ def result_blocks(model: Model, own: Validation | None, s: Any) -> tuple[list[st
     lines = [] if validation is None else [validation_line(model, validation)]
     lines += [f"{rule} {_RULES[rule]}." for rule in dict.fromkeys(rules) if rule in _RULES]
     table = coefficients.coef(model, Choice(choice.path, choice.labels, False))
-    outliers = [
-        line if choice.single else f"At {_heading(choice.labels[0])}: {line}"
-        for line in down_weighted(model, choice.path)
-    ]
-    return (
-        lines,
-        [*coefficient_blocks(table), "", measures_table(model, choice, validation), *[""] * len(outliers), *outliers],
-        table,
-    )
+    blocks = [*coefficient_blocks(table), "", measures_table(model, choice, validation)]
+    for line in down_weighted(model, choice.path):
+        blocks += ["", line if choice.single else f"At {_heading(choice.labels[0])}: {line}"]
+    return lines, blocks, table
 
 
 def summarise(model: Model, own: Validation | None, s: Any) -> Summary:

@@ -47,12 +47,11 @@ def _scores_by_fold(problem: Problem, paths: dict[Any, Path], measure: Measure, 
 
 
 def _merge_by_fold(left: dict[Any, Any], right: dict[Any, Any]) -> dict[Any, Any]:
-    shared = {label: (left[label], right[label]) for label in left.keys() & right.keys()}
-    return (
-        left
-        | right
-        | {key: merge(pair) if isinstance(pair[0], Score) else pair[0] + pair[1] for key, pair in shared.items()}
-    )
+    both = left | right
+    for label in left.keys() & right.keys():
+        a, b = left[label], right[label]
+        both[label] = merge([a, b]) if isinstance(a, Score) else a + b
+    return both
 
 
 def _labels(_: Problem, folds: Array) -> set[Any]:

@@ -96,11 +96,9 @@ class Partitioned(Data):
 def local_objective(problem: Problem, frame: tuple[Array, Array, float]) -> RowObjective:
     """One partition's objective, standardised as the whole table is."""
     centre, scale, level = frame
-    offset = (
-        problem.offset
-        if level == 0
-        else np.full((1, problem.n), level) + (0 if problem.offset is None else problem.offset)
-    )
+    offset = problem.offset
+    if level:
+        offset = level + (np.zeros((1, problem.n)) if offset is None else offset)
     return RowObjective(problem.x.standardised(centre - problem.x.shift, scale), problem.loss, offset, np.zeros(1))
 
 
