@@ -16,6 +16,7 @@ from penreg.errors import PenregError, flag, number, one_of, whole
 from penreg.keywords import checked
 from penreg.results import coefficients, predict
 from penreg.results.choice import Choice
+from penreg.results.folds import check_sizes_vary
 from penreg.results.model import Model, say_trouble
 from penreg.results.summary import Shown, Summary, data_lines, title
 from penreg.selection.resampling import hold_out_families
@@ -62,8 +63,8 @@ class Agghoo(Shown):
     ) -> None:  # fmt: skip
         problem, method = model.problem("agghoo()"), model.trained("").method
         by_size = one_of("by", by, ("size", "lambda")) == "size"
-        if by_size and model.path.sizes is None and (model.facts.alpha == 0 or model.facts.penalty == "none"):
-            raise PenregError('With this penalty every model has every column, so size picks nothing. Use by="lambda".')
+        if by_size:
+            check_sizes_vary(model)
         if splits is None:
             random, strata = generator(seed), problem.loss.strata()
             size = problem.n - round((1 - number("train_fraction", train_fraction, 0, 1, strict=True)) * problem.n)

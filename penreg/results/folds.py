@@ -11,7 +11,7 @@ import pandas as pd
 from penreg.arrays import Array
 from penreg.design.tables import per_row
 from penreg.errors import PenregError, number, one_of, warn, whole
-from penreg.results.model import Model, say_trouble
+from penreg.results.model import Model, model_key, say_trouble
 from penreg.selection import splits
 from penreg.selection.cross_validation import Curve, cross_validate
 from penreg.selection.partitioned import cross_validate_partitions, dealt_folds
@@ -39,6 +39,19 @@ class Validation:
     def position(self, rule: str) -> int:
         return self.curve.best if rule == "lambda.min" else self.curve.within_one_se
 
+    def places(self, path: Path) -> list[int]:
+        """Where each of a path's models lies on the curve, or -1 for one that is not on it."""
+        keys = {model_key(self.path, at): at for at in range(len(self.path))}
+        return [keys.get(model_key(path, at), -1) for at in range(len(path))]
+
+
+def check_sizes_vary(model: Model) -> None:
+    if model.path.sizes is None and (model.facts.penalty == "none" or model.facts.alpha == 0):
+        raise PenregError(
+            f'With penalty="{model.facts.penalty}" every model has every column, so size picks nothing. '
+            'Go by lambda (by="lambda", or s=), or use the lasso or solver="forward".'
+        )
+
 
 def size_path(model: Model) -> Path:
     """The last model of each size."""
@@ -47,11 +60,7 @@ def size_path(model: Model) -> Path:
 
     def solve() -> Path:
         problem, method = model.problem("Choosing by size"), model.trained("").method
-        if model.facts.penalty == "none" or model.facts.alpha == 0:
-            raise PenregError(
-                f'With penalty="{model.facts.penalty}" every model has every column, so size picks nothing. '
-                'Go by lambda, or use the lasso or solver="forward".'
-            )
+        check_sizes_vary(model)
         path = method.solve(problem, Sizes(None, model.floor))
         say_trouble([path], method)
         return path

@@ -137,8 +137,7 @@ def updated_call(model: Model, formula: str | None, changes: dict[str, Any]) -> 
 def held_out(model: Model, own: Validation, choice: Choice, kind: str) -> Any:
     problem, training = model.problem("predict_held_out()"), model.trained("")
     assert own.foldid is not None
-    keys = {model_key(own.path, at): at for at in range(len(own.path))}
-    places = [keys.get(model_key(choice.path, at), -1) for at in range(len(choice.path))]
+    places = own.places(choice.path)
 
     def of_fold(path: Path, train: np.ndarray) -> Path:
         if min(places) >= 0:

@@ -204,8 +204,7 @@ def measures_table(model: Model, choice: Choice, validation: Validation | None) 
     rows["R-squared" if model.loss.quadratic else "Deviance explained"] = path.dev_ratio
     rows["Residual sum of squares" if model.loss.quadratic else "Deviance"] = path.deviance
     if validation is not None:
-        keys = {model_key(validation.path, at): at for at in range(len(validation.path))}
-        places = [keys.get(model_key(path, at), -1) for at in range(len(path))]
+        places = validation.places(path)
         rows[f"Cross-validated {validation.measure}"] = np.append(validation.curve.cvm, np.nan)[places]
         rows["Its standard error"] = np.append(validation.curve.cvsd, np.nan)[places]
     cells = [[name, *map(figure, values)] for name, values in rows.items() if not np.isnan(values).all()]

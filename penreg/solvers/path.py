@@ -68,10 +68,10 @@ class Path:
             traces=tuple(self.traces[i] for i in index) if self.traces else (),
         )
 
-    def slopes_on(self, columns: Array, standardised: bool = False) -> Array:
+    def slopes_on(self, columns: Array) -> Array:
         """Slopes on a rising set of columns that includes the support."""
         out = np.zeros((*self.slopes.shape[:2], len(columns)))
-        out[:, :, np.searchsorted(columns, self.support)] = self.slopes * (self.scale if standardised else 1)
+        out[:, :, np.searchsorted(columns, self.support)] = self.slopes
         return out
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -123,7 +124,7 @@ class Space:
         self.diverging = run.diverging
         return run.points[0]
 
-    @property
+    @cached_property
     def largest_lambda(self) -> float:
         """glmnet's first lambda: for an L1 penalty, the least at which every penalised slope is zero."""
         penalised = self.usable & (self.penalty.l1 > 0)
