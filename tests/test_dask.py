@@ -97,9 +97,10 @@ def test_the_number_of_passes(lazy):
     assert len(reads) == 2 * 6
     fit.summary()
     assert len(reads) == 3 * 6
-    reads.clear()
-    penglm(f"event ~ {RIGHT}", counted, "binomial")
-    assert len(reads) <= 16 * 6
+    for family, left in [("binomial", "event ~"), ("poisson", "count ~ offset(log(b)) +")]:
+        reads.clear()
+        penglm(f"{left} {RIGHT}", counted, family)
+        assert len(reads) <= 10 * 6
 
 
 def test_what_needs_all_rows_is_refused_by_name(table, lazy):

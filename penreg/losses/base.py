@@ -164,7 +164,11 @@ class Loss:
 
     def start(self, offset: Array | None) -> Array:
         """A first guess at the intercepts."""
-        return self.y @ self.share - (0 if offset is None else offset @ self.share)
+        return self.y @ self.share - self.typical_offset(offset)
+
+    def typical_offset(self, offset: Array | None) -> Array:
+        """The constant offset that would give the same `start`."""
+        return np.zeros(1) if offset is None else offset @ self.share
 
     def score(self, eta: Array) -> Array:
         """Minus the derivative of the loss in each row's eta, before weighting."""

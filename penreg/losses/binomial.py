@@ -68,7 +68,7 @@ class Binomial(Binary):
 
     def start(self, offset: Array | None) -> Array:
         mean = np.clip(self.y @ self.share, 1e-10, 1 - 1e-10)
-        return np.log(mean / (1 - mean)) - (0 if offset is None else offset @ self.share)
+        return np.log(mean / (1 - mean)) - self.typical_offset(offset)
 
     def row_deviance(self, eta: Array) -> Array:
         softplus = np.log(1 + np.exp(-np.abs(eta)))  # log1p is slower, and a sum has no use for its accuracy

@@ -82,7 +82,7 @@ class Family(Loss):
         return self.family.variance(mean.ravel()).reshape(mean.shape)
 
     def start(self, offset: Array | None) -> Array:
-        return self.family.link(self.y @ self.share) - (0 if offset is None else offset @ self.share)
+        return self.family.link(self.y @ self.share) - self.typical_offset(offset)
 
     def score(self, eta: Array) -> Array:
         mean = self.mean(eta)

@@ -48,8 +48,10 @@ class Poisson(Loss):
         return np.exp(np.minimum(eta, 300))
 
     def start(self, offset: Array | None) -> Array:
-        exposure = 1 if offset is None else self.mean(offset) @ self.share
-        return np.log(np.maximum(self.y @ self.share, 1e-300) / exposure)
+        return np.log(np.maximum(self.y @ self.share, 1e-300)) - self.typical_offset(offset)
+
+    def typical_offset(self, offset: Array | None) -> Array:
+        return np.zeros(1) if offset is None else np.log(self.mean(offset) @ self.share)
 
     def row_deviance(self, eta: Array) -> Array:
         return 2 * (self.y * (self.log_y - eta) + (self.mean(eta) - self.y))[..., 0, :]

@@ -117,7 +117,8 @@ class Newton:
             if model is None or (stale and not model.whole) or np.vdot(violation, ~model.chosen) > max(tol, 0.01 * kkt):
                 model = self._model(point, point, l1)
                 yardstick = self._yardstick(point, l1 + l2)
-                kkt = measure(point)[1]
+                if (kkt := measure(point)[1]) <= tol and steps == 1:  # the start was already the answer
+                    break
                 best = min(best, kkt)
             goal = 0.1 * tol if model.exact else 0.7 * tol if self.loss.quadratic else max(0.3 * tol, 0.01 * kkt)
             new = objective.at(self.columns, model.minimise(point, l1, l2, goal * yardstick))

@@ -20,6 +20,7 @@ from penreg.solvers.runs import Run
 from penreg.solvers.space import Space
 
 HESSIAN_VALUES = 2**22  # that one partition returns in one pass
+SHORT_STEP = 0.02  # in the linear predictor: it leaves a Hessian good for the next pass
 THINNING = 10  # a pilot on one partition in this many gives Newton its start
 
 
@@ -56,9 +57,8 @@ def merged(results: list[Any], combine: Callable[[Any, Any], Any] = operator.add
 
 def _outline(problem: Problem) -> tuple[Any, ...]:
     loss, strata = problem.loss, problem.loss.strata()
-    offset = 0.0 if problem.offset is None else float(problem.offset[0] @ loss.share)
     counts = np.array([problem.n]) if strata is None else np.bincount(strata, minlength=len(loss.classes))
-    response = (float(loss.y[0] @ loss.share), offset, loss.y.min(), loss.y.max())
+    response = (float(loss.y[0] @ loss.share), loss.typical_offset(problem.offset)[0], loss.y.min(), loss.y.max())
     return counts, problem.total, problem.mean, problem.variance, response
 
 
@@ -78,7 +78,7 @@ class Partitioned(Data):
         share = totals / self.total
         self.mean = means[0] + share @ (means - means[0])
         self.variance = share @ (variances + (means - self.mean) ** 2)
-        self.response_mean, self.offset_mean = (share @ responses)[:2]
+        self.start = loss.bind(responses[None, :, 0], totals).start(responses[None, :, 1])  # a partition as one row
         extremes = np.array([[responses[:, 2].min(), responses[:, 3].max()]])
         self.extremes = loss.bind(extremes, np.ones(2))  # enough of the response to see if it varies
 
@@ -122,24 +122,29 @@ def _gram(problem: Problem, frame: Any, columns: Array, others: Array | None) ->
 class Streamed(Objective):
     def __init__(self, data: Partitioned, scale: Array) -> None:
         self.data, self.loss, self.parts, self.totals = data, data.loss, data.filled, data.totals
-        self.level = np.array([(data.response_mean - data.offset_mean) * (data.loss.quadratic and data.intercept)])
+        self.level = data.start * (data.loss.quadratic and data.intercept)
         self.frame = (data.mean * data.centring, scale, float(self.level[0]))
+        self._last: tuple[Any, ...] = (None, None, None)  # the latest pass: what it was asked, and its sums
 
     def thinned(self) -> Streamed:
         """The same objective on a share of the partitions."""
         thin = copy.copy(self)
-        thin.parts, thin.totals = self.parts[::THINNING], self.totals[::THINNING]
+        thin.parts, thin.totals, thin._last = self.parts[::THINNING], self.totals[::THINNING], (None, None, None)
         return thin
 
     def start(self) -> Array:
-        typical = self.loss.bind(np.array([[self.data.response_mean]]), np.ones(1))
-        return typical.start(np.array([[self.data.offset_mean]]))
+        if self.data.p <= WHOLE_GRAM:  # the null fit will ask for the score and then the Hessian here
+            self.sweep(np.array([self.data.p]), self.data.start[None, None], np.ones(1, bool))
+        return self.data.start
 
     def sweep(self, columns: Array, coefs: Array, with_hessian: Array) -> tuple[list[Point], Array]:
         """One pass that evaluates several solutions at once."""
         full = np.zeros((len(coefs), self.data.p + 1))
         full[:, columns] = coefs[:, 0]
-        sums = merged(lazily(_evaluate, self.parts, self.frame, full, with_hessian), _sum_each).compute()
+        solutions, had_hessian, sums = self._last
+        if not np.array_equal(full, solutions) or (with_hessian.any() and (with_hessian != had_hessian).any()):
+            sums = merged(lazily(_evaluate, self.parts, self.frame, full, with_hessian), _sum_each).compute()
+            self._last = (full, with_hessian, sums)
         facts, hessians = (each / self.totals.sum() for each in sums)
         return [Point(columns, coef, row[None, 2 + columns], memo=row) for coef, row in zip(coefs, facts)], hessians
 
@@ -188,13 +193,19 @@ def _newton(space: Space, grid: Grid, objective: Streamed, tol: float, passes: i
     trial, totals, working = null.copy(), np.full(count, np.inf), np.arange(count)
     if piloted := len(objective.parts) > THINNING:
         trial = _newton(space, grid, objective.thinned(), 0.01, 8).coefs
+    hessian_for: dict[int, Array] = {}
+    stale = np.ones(count, bool)
     for turn in range(passes):
         # Neighbouring lambdas share a Hessian. Without a pilot, at first they all share the start itself.
         most, apart = int(np.clip(HESSIAN_VALUES // len(columns) ** 2, 1, 25)), bool(turn) or piloted
-        lead = np.arange(len(working)) % -(-len(working) // most) == 0
-        points, hessians = objective.sweep(columns, trial[working if apart else [0]], lead[: None if apart else 1])
-        for place, at in enumerate(working):
-            point, hessian = points[place * apart], hessians[lead[1 : place + 1].sum() * apart]
+        needy = working[stale[working]]
+        sharing = -(-len(needy) // most) if apart else count
+        asked = working if apart else working[:1]
+        points, hessians = objective.sweep(columns, trial[asked], np.isin(asked, needy[:: sharing or 1]))
+        hessian_for |= {at: hessians[place // sharing] for place, at in enumerate(needy)}
+        stale[working] = True
+        for place, at in enumerate(working.tolist()):
+            point, hessian, before = points[place * apart], hessian_for[at], run.kkt[at]
             total = objective.value(point) + penalty.value(point.coef, l1s[at], l2s[at])
             if piloted and not turn and not total < 1.1 * space.null_value:  # its partitions were not typical
                 trial[at] = null[at]
@@ -210,6 +221,8 @@ def _newton(space: Space, grid: Grid, objective: Streamed, tol: float, passes: i
             quadratic = GramObjective(objective.loss, hessian, point.score, 0.0, objective.level)
             model = ActiveSet(quadratic, penalty, point, np.ones(point.coef.shape, bool), 0.0)
             trial[at] = model.minimise(point, l1s[at], l2s[at], 0.1 * tol * yardstick)
+            step = np.linalg.norm((trial[at] - point.coef) * tolerance.size[columns])
+            stale[at] = step > SHORT_STEP or run.kkt[at] > 0.05 * before
         working = np.flatnonzero(run.kkt[:count] > tol)
         if objective is space.objective:
             count = grid.length(run.values[: working[0] if len(working) else count]) or count
