@@ -82,9 +82,9 @@ def suggest(word: Any, choices: Collection[Any]) -> str:
     return f"Did you mean {folded[close[0]]!r}?" if close else f"The choices are {listing(choices, 12)}."
 
 
-def one_of(argument: str, value: Any, choices: Collection[str]) -> str:
+def one_of(argument: str, value: Any, choices: Collection[str], remedy: str = "") -> str:
     if not isinstance(value, str) or value not in choices:
-        raise PenregError(f"{argument}={value!r} is not available. {suggest(value, choices)}")
+        raise PenregError(f"{argument}={value!r} is not available. {suggest(value, choices)} {remedy}".rstrip())
     return value
 
 

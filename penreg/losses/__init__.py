@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from penreg.errors import PenregError, one_of, suggest
+from penreg.errors import one_of
 from penreg.losses.base import Loss
 from penreg.losses.binomial import Binomial
 from penreg.losses.cox import Cox
@@ -27,10 +27,6 @@ def make_loss(family: Any, cox_ties: str, as_glm: bool) -> Loss:
         Cox: {"ties": cox_ties},
         Gaussian: {"default_residual": "deviance" if as_glm else "response"},
     }
-    if family not in FAMILIES:
-        raise PenregError(
-            f"family={family!r} is not available. {suggest(family, FAMILIES)} For any other, pass a statsmodels "
-            "family, such as sm.families.Gamma(sm.families.links.Log())."
-        )
-    kind = FAMILIES[family]
+    remedy = "For any other, pass a statsmodels family, such as sm.families.Gamma(sm.families.links.Log())."
+    kind = FAMILIES[one_of("family", family, FAMILIES, remedy)]
     return kind(**settings.get(kind, {}))
