@@ -167,7 +167,8 @@ def take(value: Value, rows: Array | None) -> Value:
 def missing(value: Value) -> Array:
     if isinstance(value, Factor):
         return value.codes < 0
-    return np.atleast_2d(np.isnan(entries(value))).any(axis=0).reshape(-1)
+    gaps = np.isnan(entries(value))
+    return np.asarray(gaps.any(axis=0)) if gaps.ndim == 2 else gaps
 
 
 def numeric(value: Value | None) -> Array:

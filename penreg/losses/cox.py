@@ -100,12 +100,12 @@ class Cox(Loss):
     def mean(self, eta: Array) -> Array:
         return np.exp(eta)
 
-    def _sums(self, eta: Array, want_value: bool = False) -> tuple[float, Array, Array, Array]:
+    def _sums(self, eta: Array, want_value: bool = False, efron: bool = False) -> tuple[float, Array, Array, Array]:
         from penreg.losses.cox_kernels import risk_sums
 
         table = np.empty((len(self.layout[2]), 6))
         risk, expected = np.empty((2, eta.shape[-1]))
-        efron = self.ties == "efron"
+        efron |= self.ties == "efron"
         scores = np.ascontiguousarray(eta[0])
         value = risk_sums(scores, self.weights, self.y[1], *self.layout, efron, want_value, table, risk, expected)
         return value, table, risk, expected
@@ -145,7 +145,7 @@ class Cox(Loss):
         from penreg.losses.cox_kernels import HAZARD, PEAK
 
         order, ties, _ = self.layout
-        table = Cox("efron").bind(self.y, self.weights, self.extra)._sums(eta)[1][::-1]
+        table = self._sums(eta, efron=True)[1][::-1]
         first = order[ties[:-1]][::-1]
         with np.errstate(divide="ignore"):
             jumps = np.log(table[:, HAZARD]) - table[:, PEAK]

@@ -66,6 +66,8 @@ class Newton:
 
     def _guess(self, coef: Array, l1: float, l2: float) -> Array:
         """A start from the last solutions, with no pass over the rows."""
+        if self.model is not None and self.model.whole and self.model.exact:
+            return coef
         # These paths are close to piecewise linear in lambda; others are smooth in its logarithm.
         linear = self.loss.in_response_units and not self.penalty.grouped
         level, recent = l1 + l2, self.history[-2 if linear else -ORDER :]
@@ -75,8 +77,6 @@ class Newton:
         weights = [math.prod((to - b) / (a - b) for b in known if b != a) for a in known]
         both = np.array([(point.coef, point.score) for _, point in recent])
         ahead = Point(self.columns, *(weights @ both.reshape(len(known), -1)).reshape(both.shape[1:]))
-        if self.model is not None and self.model.whole and self.model.exact:
-            return coef
         if self.loss.kinked or self.loss.quadratic:
             return self.penalty.confine(ahead.coef, coef)
         # The extrapolated scores belong to the extrapolated coefficients, so the model can step from there.
