@@ -183,6 +183,18 @@ def newton_runs(space: Space, grid: Grid) -> list[Run]:
     return [_newton(space, grid, space.objective, space.tolerance.tol, 100)]
 
 
+def _shared_pass(objective: Streamed, columns: Array, coefs: Array, stale: Array) -> tuple[list[Point], list[Array]]:
+    """A point for each solution, and a Hessian for each `stale` one. Neighbouring lambdas share a Hessian."""
+    needy = np.flatnonzero(stale)
+    if (coefs == coefs[0]).all():  # as at the start, without a pilot
+        points, hessians = objective.sweep(columns, coefs[:1], np.array([stale.any()]))
+        return points * len(coefs), list(hessians) * len(needy)
+    most = int(np.clip(HESSIAN_VALUES // len(columns) ** 2, 1, 25))
+    sharing = max(-(-len(needy) // most), 1)
+    points, hessians = objective.sweep(columns, coefs, np.isin(np.arange(len(coefs)), needy[::sharing]))
+    return points, [hessians[place // sharing] for place in range(len(needy))]
+
+
 def _newton(space: Space, grid: Grid, objective: Streamed, tol: float, passes: int) -> Run:
     """Proximal Newton at every lambda at once, so that the whole path shares each pass over the data."""
     tolerance, columns = space.tolerance, np.flatnonzero(space.usable)
@@ -196,16 +208,11 @@ def _newton(space: Space, grid: Grid, objective: Streamed, tol: float, passes: i
     hessian_for: dict[int, Array] = {}
     stale = np.ones(count, bool)
     for turn in range(passes):
-        # Neighbouring lambdas share a Hessian. Without a pilot, at first they all share the start itself.
-        most, apart = int(np.clip(HESSIAN_VALUES // len(columns) ** 2, 1, 25)), bool(turn) or piloted
-        needy = working[stale[working]]
-        sharing = -(-len(needy) // most) if apart else count
-        asked = working if apart else working[:1]
-        points, hessians = objective.sweep(columns, trial[asked], np.isin(asked, needy[:: sharing or 1]))
-        hessian_for |= {at: hessians[place // sharing] for place, at in enumerate(needy)}
+        points, hessians = _shared_pass(objective, columns, trial[working], stale[working])
+        hessian_for.update(zip(working[stale[working]].tolist(), hessians))
         stale[working] = True
-        for place, at in enumerate(working.tolist()):
-            point, hessian, before = points[place * apart], hessian_for[at], run.kkt[at]
+        for at, point in zip(working.tolist(), points):
+            hessian, before = hessian_for[at], run.kkt[at]
             total = objective.value(point) + penalty.value(point.coef, l1s[at], l2s[at])
             if piloted and not turn and not total < 1.1 * space.null_value:  # its partitions were not typical
                 trial[at] = null[at]
