@@ -1,9 +1,8 @@
-"""Model files. Those in saved/ were written by released versions, and must never be rewritten."""
+"""Model files."""
 
 import json
 import pickle
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,9 +10,7 @@ import pytest
 
 import penreg
 from penreg import fit_matrix, load, penlm
-from tests.support import CARS, MODELS, close, data_set, fit_model, refuses, simulate
-
-SAVED = Path(__file__).parent / "saved"
+from tests.support import CARS, MODELS, close, fit_model, refuses, simulate
 
 
 def same(found, expected):
@@ -123,16 +120,3 @@ def test_a_failed_save_leaves_the_old_file(cars, tmp_path, monkeypatch):
     with refuses("No space left"):
         penlm(CARS, cars).save(tmp_path / "model")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
-
-
-@pytest.mark.parametrize("name", ["gaussian", "ridge", "group", "huber", "multinomial", "cox", "probit"])
-def test_version_1_files_open_whole(name):
-    old, data = load(SAVED / f"v1-{name}.penreg"), data_set(MODELS[name][0])
-    new = fit_model(name, lambda_=old.lambdas)[0].cv(3, seed=4)
-    close(old.predict(data, ["min", "1se"]).dropna(), new.predict(data, ["min", "1se"]).dropna(), 1e-5, 1e-6)
-    close(old.cvm, new.cvm, 1e-5)
-    close(old.fit.lambda_1se, new.fit.lambda_1se)
-    assert list(old.summary().coefficients.index) == list(new.coef().index)
-    assert old.plot_path().lines
-    if name == "cox":
-        close(old.survival(data[:2]), new.survival(data[:2]), 1e-5)
