@@ -9,15 +9,16 @@ from pathlib import Path
 
 from penreg import PenregError, load_data, penglm, penlm, read_data
 from penreg.io.bundled import NAMES
-from penreg.losses import FAMILIES
+from penreg.losses import named_by
+from penreg.penalties import PENALTIES
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("penreg", description="Fit a penalised regression and print its summary.")
     parser.add_argument("formula", help='an R formula, such as "y ~ x1 + x2"')
     parser.add_argument("data", help=f"a file, or one of {', '.join(NAMES)}")
-    parser.add_argument("--penalty", default="auto", help="lasso (the default), ridge, elasticnet, group or none")
-    parser.add_argument("--family", help=", ".join(FAMILIES))
+    parser.add_argument("--penalty", default="auto", help=f"{', '.join(PENALTIES)}; by default the lasso")
+    parser.add_argument("--family", help=", ".join(named_by("family")))
     parser.add_argument("--report", metavar="OUT.html", help="also write a report")
     given = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -9,18 +9,18 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from penreg import modelfile
 from penreg.design.evaluate import Context, Evaluator, caller_scope
-from penreg.design.frame import Specification, check_rows
+from penreg.design.frame import ExpandedFormula, check_rows
 from penreg.design.matrix import design_matrix
 from penreg.design.syntax import parse_formula
 from penreg.design.tables import as_table
 from penreg.errors import PenregError, one_of, warn
-from penreg.fitting.solve import run
+from penreg.fitting.run import run
 from penreg.keywords import checked
-from penreg.results import saving
+from penreg.model.spec import Spec
 from penreg.results.coefficients import INTERCEPT
 from penreg.results.fit import CV, Fit
-from penreg.results.model import Call
 
 F = TypeVar("F")
 
@@ -60,14 +60,15 @@ tol : float
 def _with_shared_parameters(function: F) -> F:
     before, marker, after = (function.__doc__ or "").partition("{shared}")
     indent = before[before.rfind("\n") + 1 :]
-    function.__doc__ = before + textwrap.indent(_SHARED, indent).lstrip() * bool(marker) + after
+    if marker:  # python -OO strips docstrings
+        function.__doc__ = before + textwrap.indent(_SHARED, indent).lstrip() + after
     return function
 
 
 def _fit_formula(name: str, arguments: dict[str, Any]) -> Fit:
     formula, data = arguments.pop("formula"), arguments.pop("data")
     parse_formula(formula)
-    return Fit(run(Call(run, name, formula, data, arguments, caller_scope())))
+    return Fit(run(Spec(name, formula, data, arguments, caller_scope())))
 
 
 @checked
@@ -249,7 +250,7 @@ def fit_matrix(
     ['V1', 'V5']
     """
     arguments = dict(locals())
-    return Fit(run(Call(run, "fit_matrix", None, arguments.pop("x"), arguments)))
+    return Fit(run(Spec("fit_matrix", None, arguments.pop("x"), arguments)))
 
 
 @checked
@@ -273,7 +274,7 @@ def model_matrix(formula: str, data: Any, contrasts: str = "treatment") -> pd.Da
     ['(Intercept)', 'raceother', 'racewhite', 'I(age^2)']
     """
     table, context = as_table(data), Context()
-    specification = Specification(
+    specification = ExpandedFormula(
         formula, list(table.columns), one_of("contrasts", contrasts, ("treatment", "sum", "onehot"))
     )
     frame = specification.frame(Evaluator(table, context, "learn", caller_scope()), {})
@@ -283,7 +284,8 @@ def model_matrix(formula: str, data: Any, contrasts: str = "treatment") -> pd.Da
     recipe = specification.recipe(frame, context, drop_levels=False)
     transposed = design_matrix(recipe, frame, allow_sparse=False)
     values = np.vstack([np.ones((int(recipe.intercept), len(frame.rows))), transposed]).T
-    return pd.DataFrame(values, table.index[frame.rows], [INTERCEPT] * recipe.intercept + recipe.names, copy=False)
+    names = [INTERCEPT, *recipe.names] if recipe.intercept else recipe.names
+    return pd.DataFrame(values, table.index[frame.rows], names, copy=False)
 
 
 def scale(data: Any) -> Any:
@@ -336,5 +338,5 @@ def load(path: Any, functions: Mapping[str, Any] | None = None) -> Any:
     """
     if not isinstance(functions, Mapping | None):
         raise PenregError('functions must be a dict by name, such as {"f": f}.')
-    model, validation = saving.load(path, functions or {})
-    return Fit(model) if validation is None else CV(Fit(model), validation)
+    model, cv = modelfile.load(path, functions or {})
+    return Fit(model) if cv is None else CV(Fit(model), cv)

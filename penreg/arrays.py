@@ -7,6 +7,10 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
+CHUNK = 2**18  # numbers in a temporary that should stay in cache
+LARGEST_EXPONENT = 700  # exp overflows a little above
+TINY = 1e-290  # stands for zero in a divisor, with room left to square its inverse root
+
 
 def pieces(length: int, step: float) -> Iterator[slice]:
     """Consecutive slices of about `step` items, which bound temporaries and let Ctrl-C through."""

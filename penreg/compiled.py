@@ -2,17 +2,20 @@
 
 A kernel's signature comes from its annotations, so it has exactly one compiled version. Modules of
 kernels are imported on first use. A kernel calls only kernels of its own file, because numba's cache
-does not notice an edit to another.
+does not notice an edit to another. numba checks no bounds, so an index may never rest on a comparison
+of floats alone: a kernel checks its own capacity.
 """
 
+import contextlib
 import functools
+import importlib
 import sys
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar, cast, get_type_hints
 
 import numba
 from numba import types
-from numba.core import event
+from numba.core import caching, event
 
 from penreg.arrays import Array
 
@@ -49,11 +52,23 @@ class _Notice(event.Listener):
 
 
 def _compile(compiler: Any, signature: Any, function: Any, **options: Any) -> Any:
+    def attempt(cache: bool) -> Any:
+        return compiler(signature, cache=cache, **_OPTIONS, **options)(function)
+
+    # A damaged cache can raise anything as it is unpickled. A fault in the kernel is raised by the last attempt.
     with event.install_listener("numba:compile", _Notice()):
-        try:
-            return compiler(signature, cache=True, **_OPTIONS, **options)(function)
-        except RuntimeError:  # neither the package's folder nor the user's cache is writable
-            return compiler(signature, **_OPTIONS, **options)(function)
+        with contextlib.suppress(Exception):
+            return attempt(cache=True)
+        with contextlib.suppress(Exception):
+            caching.FunctionCache(function).flush()
+            return attempt(cache=True)
+        return attempt(cache=False)  # the disk is full, or no folder is writable
+
+
+@functools.cache
+def kernels(module: str) -> Any:
+    """A module of kernels, such as "solvers.kernels.blocks", which is compiled as it is imported."""
+    return importlib.import_module(f"penreg.{module}")
 
 
 def kernel(function: F, allocates: bool = False) -> F:

@@ -116,6 +116,11 @@ def flag(argument: str, value: Any) -> bool:
     return bool(value)
 
 
+def differs(value: Any, default: Any) -> bool:
+    """Whether an argument was given. The value may be an array, which `!=` would compare item by item."""
+    return not (value is default or (isinstance(value, str | numbers.Real) and value == default))
+
+
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:

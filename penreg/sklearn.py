@@ -15,13 +15,28 @@ require("sklearn", "sklearn")
 
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data  # noqa: E402
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data  # noqa: E402
 
 __all__ = ["PenregClassifier", "PenregRegressor"]
 
 
 def __dir__() -> list[str]:
     return __all__
+
+
+def _weights(sample_weight: Any, n: int) -> Array:
+    if sample_weight is None or np.isscalar(sample_weight):
+        return np.full(n, 1.0 if sample_weight is None else sample_weight, float)
+    weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (n,):
+        raise PenregError(
+            f"sample_weight must have one value for each of the {n:,} rows, but has shape {weights.shape}."
+        )
+    if (weights < 0).any():
+        raise PenregError("Negative values in sample_weight have no meaning. Correct them.")
+    if not weights.any():
+        raise PenregError("Every sample_weight is zero. At least one weight must be a non-zero number.")
+    return weights
 
 
 def _distinct_rows(x: Any, y: Array, weights: Array) -> Array:
@@ -38,15 +53,15 @@ class _Estimator(BaseEstimator):
         return tags
 
     def _fit(self, x: Any, y: Array, sample_weight: Any, **model: Any) -> tuple[Array, Array]:
-        weights = _check_sample_weight(sample_weight, x, dtype=np.float64, ensure_non_negative=True)
+        weights = _weights(sample_weight, x.shape[0])
         shared = {name: getattr(self, name) for name in ("penalty", "alpha", "lambda_scale", "standardize", "tol")}
         given = None if self.lambda_ is None else number("lambda_", self.lambda_)
         fit = fit_matrix(x, y, intercept=self.fit_intercept, lambda_=given, weights=weights, **shared, **model)
         if len(fit.lambdas) > 1:
             fit = fit.at(self._chosen_lambda(fit, y, _distinct_rows(x, y, weights), weights))
         self.model_ = fit
-        table = np.nan_to_num(fit.coef().to_numpy()).reshape(x.shape[1] + self.fit_intercept, -1).T
-        return table[:, int(self.fit_intercept) :], table[:, 0] * self.fit_intercept
+        table = np.atleast_2d(np.nan_to_num(fit.coef().to_numpy()).T)
+        return (table[:, 1:], table[:, 0]) if self.fit_intercept else (table, np.zeros(len(table)))
 
     def _chosen_lambda(self, fit: Fit, y: Array, groups: Array, weights: Array) -> float:
         """Identical rows stay in one fold, so that a weight of 2 means the same as a repeated row."""
@@ -164,7 +179,7 @@ class PenregClassifier(ClassifierMixin, _Estimator):
         X, y = validate_data(self, X, y, accept_sparse=["csr", "csc"], dtype=np.float64, ensure_min_samples=2)
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
-        present = np.unique(codes[_check_sample_weight(sample_weight, X) > 0])
+        present = np.unique(codes[_weights(sample_weight, X.shape[0]) > 0])
         if len(present) == 1:
             raise PenregError("y holds one class only. A classifier needs two or more.")
         family = "binomial" if len(present) == 2 else "multinomial"

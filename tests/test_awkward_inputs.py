@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import penreg
 from penreg import fit_matrix, penglm, penlm
@@ -285,10 +286,12 @@ def test_rare_classes():
     fit = fit_matrix(x, np.arange(66) < 2, "binomial")
     for seed in range(3):
         assert len(set(fit.cv(seed=seed).foldid[:2])) == 2
-    with warns("pooled"):
+    with warns("merged into 2"):
         cv = fit.cv(type_measure="auc")
     scores = cv.predict_held_out(cv.lambdas[20]).to_numpy()
-    close(cv.cvm[20], ((scores[:2, None] > scores[2:]) + (scores[:2, None] == scores[2:]) / 2).mean())
+    event, folds = np.arange(66) < 2, cv.foldid
+    areas = [roc_auc_score(event[folds == fold], scores[folds == fold]) for fold in (1, 2)]
+    close(cv.cvm[20], np.average(areas, weights=np.bincount(folds)[1:]))
     lone = fit_matrix(x, np.arange(66) < 1, "binomial")
     with refuses("class True"):
         lone.cv()

@@ -2,10 +2,12 @@
 
 import re
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
-from penreg import losses
+from penreg.losses import LOSSES
+from penreg.penalties import PENALTIES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -15,7 +17,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 def test_page(page, tmp_path, monkeypatch):
     text, scope = page.read_text("utf-8"), {"__name__": "page"}
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(losses, "FAMILIES", dict(losses.FAMILIES))  # one page adds a loss
-    for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(compile(block, page.name, "exec"), scope)
+    with patch.dict(LOSSES), patch.dict(PENALTIES):  # one page adds to them
+        for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+            exec(compile(block, page.name, "exec"), scope)
     assert [link for link in re.findall(r"\]\(([^)#]+)", text) if not (page.parent / link).exists()] == []

@@ -12,7 +12,7 @@ import pytest
 import penreg
 from penreg import penlm
 from penreg.__main__ import main
-from penreg.selection import parallel
+from penreg.resampling import parallel
 from tests.support import CARS
 
 ROOT = Path(__file__).parents[1]
@@ -81,6 +81,9 @@ def test_long_work_shows_one_progress_bar(cars, capsys, monkeypatch):
     fit.cv(3)
     assert "folds" not in capsys.readouterr().err
     monkeypatch.setattr(parallel, "QUIET_SECONDS", 0)
+    fit.cv(4)
+    assert "folds" not in capsys.readouterr().err  # a log gets none
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     fit.cv(4)
     bars = capsys.readouterr().err
     assert "1/4" in bars

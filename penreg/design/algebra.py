@@ -117,8 +117,8 @@ class _Expansion:
             return result
         right = self.terms(node.parts[1], adding)
         if symbol == "%in%":
-            symbol, right = ":", [tuple(sorted({v for term in right for v in term}))] * bool(right)
-            return _crossed(left, symbol, right) if left and right else left
+            outer = tuple(sorted({v for term in right for v in term}))
+            return _crossed(left, ":", [outer]) if left and outer else left
         if not (left and right):
             return [] if symbol == ":" else left
         self._check_count(node, len(left) * len(right) if symbol != "/" else 0, left + right)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.design.memory import Call
+from penreg.design.call_site import CallSite
 from penreg.design.values import Columns, Value, numeric
 from penreg.errors import PenregError, whole
 
@@ -27,9 +27,7 @@ def _known(x: Value) -> Array:
     return values[~np.isnan(values)]
 
 
-def poly(call: Call, x: Value, degree: Any = 1, *, raw: Any = False) -> Columns:
-    from formulaic.transforms import poly as orthogonal
-
+def poly(call: CallSite, x: Value, degree: Any = 1, *, raw: Any = False) -> Columns:
     if not isinstance(degree, int) and numeric(degree).size > 1:
         raise PenregError("poly takes one variable here. Cross two of them, as in poly(a, 2) * poly(b, 2)")
     degree = _count("degree", degree)
@@ -39,15 +37,31 @@ def poly(call: Call, x: Value, degree: Any = 1, *, raw: Any = False) -> Columns:
     def recurrence() -> dict[str, list[float]]:
         if len(np.unique(_known(x))) <= degree:
             raise PenregError("the degree must be less than the number of distinct values")
-        state: dict[str, Any] = {}
-        orthogonal(numeric(x), degree, _state=state)
-        return {key: [float(each[k]) for k in range(len(each))] for key, each in state.items()}
+        state: dict[str, list[float]] = {"alpha": [], "norms2": []}
+        _orthogonal(_known(x), degree, state)
+        return state
 
-    state = dict(call.learned("coefficients", recurrence))
-    return Columns.numbered(np.asarray(orthogonal(numeric(x), degree, _state=state)).T)
+    return Columns.numbered(_orthogonal(numeric(x), degree, call.learned("coefficients", recurrence)))
 
 
-def _splines(call: Call, x: Value, count: int, knots: Any, boundary: Any, degree: int) -> tuple[Any, Array]:
+def _orthogonal(x: Array, degree: int, state: dict[str, list[float]]) -> Array:
+    """p[k+1] = (x - alpha[k]) p[k] - (norms2[k] / norms2[k-1]) p[k-1], of unit length. It fills an empty state."""
+    alpha, norms2 = state["alpha"], state["norms2"]
+    learning, monic = not norms2, np.ones((degree + 1, len(x)))
+    if learning:
+        norms2.append(float(len(x)))
+    for k in range(degree):
+        if learning:
+            alpha.append(float(x @ monic[k] ** 2 / norms2[k]))
+        monic[k + 1] = (x - alpha[k]) * monic[k]
+        if k > 0:
+            monic[k + 1] -= norms2[k] / norms2[k - 1] * monic[k - 1]
+        if learning:
+            norms2.append(float(monic[k + 1] @ monic[k + 1]))
+    return monic[1:] / np.sqrt(norms2[1:])[:, None]
+
+
+def _splines(call: CallSite, x: Value, count: int, knots: Any, boundary: Any, degree: int) -> tuple[Any, Array]:
     """Every B-spline on the knots, as one function, and the two boundary knots."""
     from scipy.interpolate import BSpline
 
@@ -73,20 +87,20 @@ def _splines(call: Call, x: Value, count: int, knots: Any, boundary: Any, degree
 
 
 def bs(
-    call: Call, x: Value, df: Any = None, knots: Any = None, degree: Any = 3, intercept: Any = False,
+    call: CallSite, x: Value, df: Any = None, knots: Any = None, degree: Any = 3, intercept: Any = False,
     Boundary_knots: Any = None,
 ) -> Columns:  # fmt: skip
-    degree, intercept = _count("degree", degree), is_true(intercept)
-    count = 0 if df is None else _count("df", df) - degree - intercept
+    degree, first = _count("degree", degree), 0 if is_true(intercept) else 1
+    count = 0 if df is None else _count("df", df) - (degree + 1 - first)
     splines, _ = _splines(call, x, count, knots, Boundary_knots, degree)
-    return Columns.numbered(splines(numeric(x)).T[1 - intercept :])
+    return Columns.numbered(splines(numeric(x)).T[first:])
 
 
 def ns(
-    call: Call, x: Value, df: Any = None, knots: Any = None, intercept: Any = False, Boundary_knots: Any = None
+    call: CallSite, x: Value, df: Any = None, knots: Any = None, intercept: Any = False, Boundary_knots: Any = None
 ) -> Columns:
     """Cubic splines with no curvature at the boundary, and linear beyond it."""
-    first, values = 1 - is_true(intercept), numeric(x)
+    first, values = 0 if is_true(intercept) else 1, numeric(x)
     splines, edges = _splines(call, x, 0 if df is None else _count("df", df) - 2 + first, knots, Boundary_knots, 3)
     nearest = np.clip(values, *edges)
     basis = splines(nearest) + (values - nearest)[:, None] * splines(nearest, nu=1)

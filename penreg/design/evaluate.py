@@ -13,12 +13,13 @@ import numpy as np
 import pandas as pd
 
 from penreg.arrays import Array
+from penreg.design.call_site import CallSite
 from penreg.design.functions import BINARY, CONSTANTS, FUNCTIONS, LITERALS, UNARY
-from penreg.design.memory import Call
 from penreg.design.syntax import Node, deparse
 from penreg.design.values import Columns, Factor, Value, from_column, from_python, length, take, to_python
 from penreg.errors import PenregError, outside_frame, suggest
 
+MANY_COLUMNS = 100
 _ABSENT = object()
 
 
@@ -32,7 +33,7 @@ def caller_scope() -> ChainMap[str, Any]:
 class Context:
     """What a formula took from outside itself. All but `functions` is plain JSON."""
 
-    state: dict[str, Any] = field(default_factory=dict)  # knots, centres and the like, by call
+    state: dict[tuple[str, str], Any] = field(default_factory=dict)  # knots, centres and the like, by call
     constants: dict[str, Any] = field(default_factory=dict)  # values from the caller's scope
     functions: dict[str, Any] = field(default_factory=dict)  # the caller's own
 
@@ -58,7 +59,7 @@ class Evaluator:
 
     def preload(self, names: list[str]) -> None:
         """Fetch many plain numeric columns as one block, which is far quicker than one by one."""
-        if len(names) < 100 or not self.table.columns.is_unique:
+        if len(names) < MANY_COLUMNS or not self.table.columns.is_unique:
             return
         places = self.table.columns.get_indexer(names)
         plain = np.array([isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in self.table.dtypes])
@@ -98,7 +99,7 @@ class Evaluator:
             return self._value(parts[0])
         own = self._own_function(value) if kind == "call" else None
         values = [self._value(part) for part in parts]
-        call = Call(deparse(node), tuple(map(deparse, parts)), self.context.state, self.mode)
+        call = CallSite(deparse(node), tuple(map(deparse, parts)), self.context.state, self.mode)
         try:
             if own is not None:
                 return self._call_own(own, call, values, tags)
@@ -114,7 +115,7 @@ class Evaluator:
             reason = str(error).rstrip(".").rpartition("<locals>.")[2]
             raise _Located(f"In {call.label}: {reason}.") from (None if isinstance(error, PenregError) else error)
 
-    def _call(self, function: Any, call: Call, values: list[Any], keywords: tuple[str, ...]) -> Value:
+    def _call(self, function: Any, call: CallSite, values: list[Any], keywords: tuple[str, ...]) -> Value:
         parameters, named = _parameters(function), {}
         for keyword, value in zip(keywords, values):
             if keyword:
@@ -122,7 +123,9 @@ class Evaluator:
                 fuller = [each for each in parameters if each.startswith(name)]  # R's partial matching
                 named[keyword if "named" in parameters else fuller[0] if len(fuller) == 1 else name] = value
         positional = [value for keyword, value in zip(keywords, values) if not keyword]
-        return function(*[call] * (parameters[0] == "call"), *positional, **named)
+        if parameters[0] == "call":
+            positional.insert(0, call)
+        return function(*positional, **named)
 
     def _in_scope(self, name: str) -> Any:
         first, *attributes = name.split(".")
@@ -172,7 +175,7 @@ class Evaluator:
             raise _Located(f"The formula calls {name}(), which is not a known function. {hint}")
         return functions.get(name)
 
-    def _call_own(self, function: Any, call: Call, values: list[Any], keywords: tuple[str, ...]) -> Value:
+    def _call_own(self, function: Any, call: CallSite, values: list[Any], keywords: tuple[str, ...]) -> Value:
         index = self.table.index if self.rows is None else self.table.index[self.rows]
         given = [
             self._for_python(value, index, label in self.context.constants or not label[0].isalpha())

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from penreg.design.bases import is_true
-from penreg.design.memory import Call
+from penreg.design.call_site import CallSite
 from penreg.design.values import Factor, Logical, Value, as_factor, from_text, label, missing, numeric, to_python
 from penreg.errors import PenregError, listing, whole
 
@@ -23,7 +23,7 @@ def _relabelled(factor: Factor, labels: list[Any]) -> Factor:
     return replace(factor, levels=tuple(labels)).recoded(list(dict.fromkeys(labels)))
 
 
-def factor(call: Call, x: Value, levels: Any = None, labels: Any = None, *, ordered: Any = None) -> Factor:
+def factor(call: CallSite, x: Value, levels: Any = None, labels: Any = None, *, ordered: Any = None) -> Factor:
     result = replace(as_factor(x), text=None)
     if levels is not None:
         result = _among(call, result, _levels(levels), strict=False)
@@ -36,7 +36,7 @@ def factor(call: Call, x: Value, levels: Any = None, labels: Any = None, *, orde
     return result if ordered is None else replace(result, ordered=is_true(ordered))
 
 
-def _among(call: Call, x: Factor, levels: list[Any], strict: bool) -> Factor:
+def _among(call: CallSite, x: Factor, levels: list[Any], strict: bool) -> Factor:
     """Recode to given levels. Other values become missing, as in R, unless the levels were learned."""
     result = x.recoded(levels)
     lost = np.unique(x.codes[missing(result) & ~missing(x)])
@@ -45,7 +45,7 @@ def _among(call: Call, x: Factor, levels: list[Any], strict: bool) -> Factor:
     return result
 
 
-def ordered(call: Call, x: Value, levels: Any = None, labels: Any = None) -> Factor:
+def ordered(call: CallSite, x: Value, levels: Any = None, labels: Any = None) -> Factor:
     return factor(call, x, levels, labels, ordered=True)
 
 
@@ -54,7 +54,7 @@ def declared(x: Value) -> Factor:
     return replace(x, text=None) if isinstance(x, Factor) else as_factor(x).used()
 
 
-def relevel(call: Call, x: Value, ref: Value) -> Factor:
+def relevel(call: CallSite, x: Value, ref: Value) -> Factor:
     if not isinstance(x, Factor | Logical) or getattr(x, "ordered", False):
         raise PenregError("relevel needs an unordered factor. Wrap numbers in factor()")
     found, first = as_factor(x), _levels(ref)[0]
@@ -65,7 +65,7 @@ def relevel(call: Call, x: Value, ref: Value) -> Factor:
     return found.recoded(sorted(found.levels, key=lambda level: label(level) != label(first)))
 
 
-def as_numeric(call: Call, x: Value) -> Value:
+def as_numeric(call: CallSite, x: Value) -> Value:
     if not isinstance(x, Factor):
         return numeric(x)
     if x.text is not None:
@@ -78,13 +78,13 @@ def as_numeric(call: Call, x: Value) -> Value:
     return np.where(codes < 0, np.nan, codes + 1.0)
 
 
-def as_character(call: Call, x: Value) -> Factor:
+def as_character(call: CallSite, x: Value) -> Factor:
     found = as_factor(x)
     return from_text(np.array([*found.labels, None], object)[found.codes], call.label)
 
 
 def cut(
-    call: Call, x: Value, breaks: Value, labels: Any = None, include_lowest: Any = False, right: Any = True,
+    call: CallSite, x: Value, breaks: Value, labels: Any = None, include_lowest: Any = False, right: Any = True,
     dig_lab: Any = None, ordered_result: Any = False,
 ) -> Value:  # fmt: skip
     values, edges, right = numeric(x), np.sort(numeric(breaks)), is_true(right)

@@ -93,7 +93,7 @@ def evaluate_frame(
     )
 
 
-class Specification:
+class ExpandedFormula:
     """A formula, expanded for the columns of some table."""
 
     def __init__(self, formula: str, columns: Sequence[str], contrasts: str) -> None:

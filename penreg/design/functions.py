@@ -12,7 +12,7 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.design import bases, factors
-from penreg.design.memory import Call
+from penreg.design.call_site import CallSite
 from penreg.design.values import (
     Columns,
     Factor,
@@ -30,7 +30,7 @@ from penreg.errors import PenregError, warn
 
 
 def _elementwise(function: Callable[..., Array]) -> Callable[..., Value]:
-    def apply(call: Call, *values: Value) -> Value:
+    def apply(call: CallSite, *values: Value) -> Value:
         arrays = [numeric(value) for value in values]
         result = function(*arrays)
         made = np.isnan(result)
@@ -85,7 +85,7 @@ def _sequence(start: Value, to: Value, by: Any = None, length_out: Any = None) -
     return first + step * np.arange(count) if length_out is None else np.linspace(first, last, count)
 
 
-def _combine(call: Call, *parts: Value) -> Value:
+def _combine(call: CallSite, *parts: Value) -> Value:
     if any(isinstance(part, Factor) for part in parts):
         texts = [entry for part in parts for entry in to_python(factors.as_character(call, part))]
         return replace(from_text(np.array(texts, object), call.label), text=None)
@@ -93,7 +93,7 @@ def _combine(call: Call, *parts: Value) -> Value:
     return Logical(joined) if all(isinstance(part, Logical) for part in parts) else joined
 
 
-def _ifelse(call: Call, test: Value, yes: Value, no: Value) -> Value:
+def _ifelse(call: CallSite, test: Value, yes: Value, no: Value) -> Value:
     truth = numeric(test)
     if isinstance(yes, Factor) or isinstance(no, Factor):
         a, b = (np.array([*side.labels, None], object)[side.codes] for side in map(as_factor, (yes, no)))
@@ -102,12 +102,12 @@ def _ifelse(call: Call, test: Value, yes: Value, no: Value) -> Value:
     return Logical(chosen) if isinstance(yes, Logical) and isinstance(no, Logical) else chosen
 
 
-def _log(call: Call, x: Value, base: Any = None) -> Value:
+def _log(call: CallSite, x: Value, base: Any = None) -> Value:
     divisor = 1 if base is None else np.log(numeric(base))
     return _elementwise(lambda values: np.log(values) / divisor)(call, x)
 
 
-def _scale(call: Call, x: Value, center: Any = True, scale: Any = True) -> Value:
+def _scale(call: CallSite, x: Value, center: Any = True, scale: Any = True) -> Value:
     def amount(given: Any, what: str, compute: Callable[[], Any], neutral: float) -> Any:
         if isinstance(given, bool | Logical):
             return np.array(call.learned(what, compute)) if bases.is_true(given) else neutral
@@ -125,7 +125,7 @@ def _scale(call: Call, x: Value, center: Any = True, scale: Any = True) -> Value
 def _summary(function: Callable[..., Any]) -> Callable[..., Array]:
     """A statistic of the training rows, which new rows reuse."""
 
-    def apply(call: Call, x: Value, *, na_rm: Any = False) -> Array:
+    def apply(call: CallSite, x: Value, *, na_rm: Any = False) -> Array:
         def compute() -> Any:
             if missing(x).any() and not bases.is_true(na_rm):
                 raise PenregError("it is given missing values. Add na.rm = TRUE")
@@ -136,7 +136,7 @@ def _summary(function: Callable[..., Any]) -> Callable[..., Array]:
     return apply
 
 
-def _quantile(call: Call, x: Value, probs: Any = None, na_rm: Any = False) -> Array:
+def _quantile(call: CallSite, x: Value, probs: Any = None, na_rm: Any = False) -> Array:
     shares = np.linspace(0, 1, 5) if probs is None else numeric(probs)
     return _summary(lambda values: np.quantile(values, shares))(call, x, na_rm=na_rm)
 
@@ -145,7 +145,7 @@ def _extreme(strict: Any, lenient: Any) -> Callable[..., Array]:
     return lambda *parts, na_rm=False: reduce(lenient if bases.is_true(na_rm) else strict, map(numeric, parts))
 
 
-def _cbind(call: Call, *parts: Value, **named: Value) -> Columns:
+def _cbind(call: CallSite, *parts: Value, **named: Value) -> Columns:
     columns = [numeric(part) for part in (*parts, *named.values())]
     if any(column.ndim > 1 for column in columns):
         raise PenregError("cbind takes single columns")

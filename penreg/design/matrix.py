@@ -18,13 +18,17 @@ MOST_COLUMNS = 2_000_000
 MOST_VALUES = 10**9  # 8 GB
 MOST_POLYNOMIAL_LEVELS = 95  # R's limit too
 
+# A design is sparse if it is this large, and mostly zero. Smaller ones are quicker dense.
+FEWEST_SPARSE_COLUMNS, FEWEST_SPARSE_VALUES, MOST_FILLED = 50, 10**5, 0.15
+_FIRST_LEVEL = {"indicators": 0, "treatment": 1}  # that gets a column
+
 
 def _contrasts(recipe: Recipe, part: Part) -> Any:
     """A factor's sparse coding matrix, with a row for each level."""
     variable = recipe.variables[part.variable]
     count = len(variable.levels or ())
-    if part.coding in ("indicators", "treatment"):
-        return sp.eye_array(count, format="csr")[:, int(part.coding == "treatment") :]
+    if part.coding in _FIRST_LEVEL:
+        return sp.eye_array(count, format="csr")[:, _FIRST_LEVEL[part.coding] :]
     from formulaic.transforms.contrasts import PolyContrasts, SumContrasts
 
     if part.coding == "polynomial" and count > MOST_POLYNOMIAL_LEVELS:
@@ -39,9 +43,9 @@ def _contrasts(recipe: Recipe, part: Part) -> Any:
 def _dense_part(recipe: Recipe, part: Part, value: Value) -> Array:
     if part.coding == "numbers":
         return np.atleast_2d(entries(value))
-    if part.coding in ("indicators", "treatment"):
+    if part.coding in _FIRST_LEVEL:
         count = len(recipe.variables[part.variable].levels or ())
-        return np.arange(int(part.coding == "treatment"), count)[:, None] == entries(value)
+        return np.arange(_FIRST_LEVEL[part.coding], count)[:, None] == entries(value)
     return _contrasts(recipe, part).T.toarray()[:, entries(value)]
 
 
@@ -71,9 +75,13 @@ def _filled(recipe: Recipe, part: Part) -> int:
 def design_matrix(recipe: Recipe, frame: Frame, allow_sparse: bool = True) -> Any:
     n, widths = len(frame.rows), recipe.widths
     sizes, sparse = widths, False
-    if allow_sparse and sum(widths) >= max(50, 2 * len(widths)) and n * sum(widths) > 10**5:
+    if (
+        allow_sparse
+        and sum(widths) >= max(FEWEST_SPARSE_COLUMNS, 2 * len(widths))
+        and n * sum(widths) > FEWEST_SPARSE_VALUES
+    ):
         filled = [math.prod(_filled(recipe, part) for part in term) for term in recipe.terms]
-        if sparse := sum(filled) <= 0.15 * sum(widths):
+        if sparse := sum(filled) <= MOST_FILLED * sum(widths):
             sizes = filled
     for amounts, each, limit, what in ((widths, 1, MOST_COLUMNS, "columns"), (sizes, n, MOST_VALUES, "values")):
         if sum(amounts) * each > limit:

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from penreg.arrays import Array
 from penreg.design.evaluate import Context
-from penreg.design.functions import FUNCTIONS
-from penreg.design.syntax import parse, walk
-from penreg.errors import PenregError, listing
 
 
 class Variable(NamedTuple):
@@ -36,8 +33,10 @@ def suffixes(variable: Variable, coding: str) -> Sequence[str]:
     levels = variable.levels
     if levels is None:
         return variable.suffixes
-    if coding in ("indicators", "treatment"):
-        return levels[coding == "treatment" :]
+    if coding == "indicators":
+        return levels
+    if coding == "treatment":
+        return levels[1:]
     if coding == "sum":
         return [str(k) for k in range(1, len(levels))]
     return [{1: ".L", 2: ".Q", 3: ".C"}.get(k, f"^{k}") for k in range(1, len(levels))]
@@ -88,29 +87,6 @@ class Recipe(Layout):
         labels = [*self.term_labels, *self.offsets, *([self.strata.label] if self.strata else [])]
         return (" + ".join(labels) or "1") + ("" if self.intercept else " - 1")
 
-    def to_json(self) -> dict[str, Any]:
-        plain = {name: getattr(self, name) for name in self.__dataclass_fields__ if name != "context"}
-        context = self.context
-        return plain | {"state": context.state, "constants": context.constants, "functions": list(context.functions)}
-
-    @classmethod
-    def from_json(cls, saved: Mapping[str, Any], functions: Mapping[str, Any]) -> Recipe:
-        variables = [Variable(*variable) for variable in saved["variables"]]
-        strata = saved["strata"] and Variable(*saved["strata"])
-        sources = [saved["formula"], saved["response"], *saved["offsets"], *(each.label for each in variables)]
-        trees = (parse(source) for source in [*sources, strata and strata.label] if source and "(" in source)
-        called = {node.value for tree in trees for node in walk(tree) if node.kind == "call"}
-        own = sorted(name for name in called if name in saved["functions"] or name not in FUNCTIONS)
-        if absent := [name for name in own if not callable(functions.get(name))]:
-            raise PenregError(
-                f"The saved formula calls {listing(absent)}, which penreg does not define. A model file holds no "
-                f"code: if you trust it, pass your own, as in penreg.load(path, functions={{{absent[0]!r}: ...}})."
-            )
-        context = Context(saved["state"], saved["constants"], {name: functions[name] for name in own})
-        terms = [[Part(*part) for part in term] for term in saved["terms"]]
-        facts = (saved["intercept"], saved["offsets"], strata, context)
-        return cls(saved["formula"], saved["response"], variables, terms, *facts)
-
 
 @dataclass(frozen=True)
 class MatrixLayout(Layout):
@@ -131,8 +107,7 @@ class MatrixLayout(Layout):
 
     @cached_property
     def term_of(self) -> Array:  # type: ignore[override]
+        if self.given_terms is None:
+            return np.arange(self.width)
         places = {label: at for at, label in enumerate(self.term_labels)}
-        return np.array([places[label] for label in self.given_terms or self.names], int)
-
-    def to_json(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return np.array([places[label] for label in self.given_terms], int)

@@ -88,7 +88,8 @@ class _Parser:
             else:
                 symbol = self.symbol
                 self._advance()
-                left = Node("binary", symbol, (left, self.expression(binding - (symbol == "^"), depth)))
+                right_floor = binding - 1 if symbol == "^" else binding  # a^b^c is a^(b^c)
+                left = Node("binary", symbol, (left, self.expression(right_floor, depth)))
         return left
 
     def _operand(self, depth: int) -> Node:
@@ -99,14 +100,14 @@ class _Parser:
             raise self.fail("a name or a value")
         self._advance()
         if kind == "number":
-            return Node("number", float(text.rstrip("L")), tags=("L",) * text.endswith("L"))
+            return Node("number", float(text.rstrip("L")), tags=("L",) if text.endswith("L") else ())
         if kind == "text":
             return Node("text", _unescape(text[1:-1]))
         if not symbol:
             name = _unescape(text) if kind == "quoted" else text
             if self._accept("("):
                 return self._call(name, ")", depth)
-            return Node("name", name, tags=("`",) * (kind == "quoted" and name in _LITERALS | {"."}))
+            return column_node(name) if kind == "quoted" else Node("name", name)
         if symbol == "[":
             return self._call("c", "]", depth)
         if symbol == "(":
@@ -167,7 +168,8 @@ def _quoted(text: str, mark: str) -> str:
 
 
 def column_node(name: str) -> Node:
-    return Node("name", name, tags=("`",) * (name in _LITERALS or name == "."))
+    """A name that means a column, even where it is spelt like TRUE or the dot."""
+    return Node("name", name, tags=("`",) if name in _LITERALS or name == "." else ())
 
 
 def deparse(node: Node) -> str:

@@ -11,6 +11,10 @@ from dataclasses import dataclass, replace
 
 SCREEN = 42  # lines
 WIDTH = 100
+_WRAPPER = textwrap.TextWrapper(
+    WIDTH, subsequent_indent="  ", expand_tabs=False, replace_whitespace=False, break_on_hyphens=False,
+    break_long_words=False,
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,8 @@ def _text_table(table: Table) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows)]
     gap, start = " " * (1 if table.tight else 2), 0 if widths[0] else 1
     aligned = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])][start:] for row in rows)
-    return [table.caption] * bool(table.caption) + [gap.join(row).rstrip() for row in aligned]
+    lines = [gap.join(row).rstrip() for row in aligned]
+    return [table.caption, *lines] if table.caption else lines
 
 
 def as_text(title: str, blocks: Sequence[Block], fit_screen: bool = False) -> str:
@@ -57,8 +62,7 @@ def as_text(title: str, blocks: Sequence[Block], fit_screen: bool = False) -> st
         if isinstance(block, Table):
             lines += _text_table(block)
         else:
-            lines += textwrap.wrap(_one_line(block), WIDTH, subsequent_indent="  ", expand_tabs=False,
-                                   replace_whitespace=False, break_on_hyphens=False) or [""]  # fmt: skip
+            lines += _WRAPPER.wrap(_one_line(block)) or [""]
     if fit_screen and len(lines) > SCREEN:
         longest = max((block for block in blocks if isinstance(block, Table)), key=lambda table: len(table.rows))
         most = max(len(longest.rows) - (len(lines) + 1 - SCREEN), 8)
@@ -88,7 +92,7 @@ def _html_table(table: Table) -> str:
 
 def as_html(title: str, blocks: Sequence[Block]) -> str:
     """It sets no colours of its own, so it suits light and dark themes."""
-    parts = [f'<p style="margin:0 0 6px"><strong>{_html(title)}</strong></p>'] * bool(title)
+    parts = [f'<p style="margin:0 0 6px"><strong>{_html(title)}</strong></p>'] if title else []
     for block in blocks:
         if isinstance(block, Table):
             parts.append(_html_table(block.shortened(2000)))
@@ -105,7 +109,9 @@ def as_markdown(title: str, blocks: Sequence[Block]) -> str:
     parts = [f"**{_markdown(title)}**"]
     for block in filter(None, blocks):
         if isinstance(block, Table):
-            parts += [_markdown(block.caption)] * bool(block.caption) + [_tabulate(block, "pipe", _markdown)]
+            if block.caption:
+                parts.append(_markdown(block.caption))
+            parts.append(_tabulate(block, "pipe", _markdown))
         else:
             parts.append(_markdown(block))
     return "\n\n".join(parts) + "\n"
@@ -128,7 +134,8 @@ def as_latex(title: str, blocks: Sequence[Block]) -> str:
     parts = [f"\\noindent\\textbf{{{_latex(title)}}}"]
     for block in filter(None, blocks):
         if isinstance(block, Table):
-            parts += [f"\\noindent {_latex(block.caption)}"] * bool(block.caption)
+            if block.caption:
+                parts.append(f"\\noindent {_latex(block.caption)}")
             parts.append(_tabulate(block, "latex_raw", _latex))
         else:
             parts.append(f"\\noindent {_latex(block)}")
@@ -143,3 +150,19 @@ def figure(value: float, digits: int = 4) -> str:
 
 def coefficient(value: float) -> str:
     return "." if value == 0 else figure(value, 5).replace(",", "")
+
+
+class Shown:
+    """A result that displays as a short document, in a terminal and in a notebook."""
+
+    def _document(self) -> tuple[str, Sequence[Block]]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return as_text(*self._document(), fit_screen=True)
+
+    def __str__(self) -> str:
+        return as_text(*self._document())
+
+    def _repr_html_(self) -> str:
+        return as_html(*self._document())

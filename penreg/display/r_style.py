@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from penreg.arrays import Array
 from penreg.display.document import Block, Table
+from penreg.inference.classical import Classical
 
 _EPS = float(np.finfo(float).eps)
+_STARS = {"***": 0.001, "**": 0.01, "*": 0.05, ".": 0.1}
 _LEGEND = "Signif. codes:  0 ‘***’ 0.001 ‘**’ 0.01 ‘*’ 0.05 ‘.’ 0.1 ‘ ’ 1"
 _FAMILY_NAMES = {"Binomial": "binomial", "Poisson": "poisson", "Gaussian": "gaussian"}
 
@@ -36,69 +37,68 @@ def _p_values(values: Array, digits: int) -> list[str]:
     return list(texts)
 
 
-def _coefficient_table(names: Sequence[str], table: Array, headers: Sequence[str]) -> list[Block]:
+def coefficient_table(names: Sequence[str], table: Array, headers: Sequence[str]) -> list[Block]:
     known = np.flatnonzero(~np.isnan(table[:, 0]))
     sizes = np.abs(table[known, :2])
     smallest = sizes[sizes > 0].min(initial=1e300)
     pairs = r_format(np.round(table[known, :2], min(max(1, 3 - math.floor(math.log10(smallest))), 300)).ravel(), 4)
     p_values = table[known, 3]
-    stars = [
-        "***" if p < 0.001 else "**" if p < 0.01 else "*" if p < 0.05 else "." if p < 0.1 else "" for p in p_values
-    ]
+    stars = [next((mark for mark, below in _STARS.items() if p < below), "") for p in p_values]
     width = max(map(len, stars))
     cells = zip(pairs[::2], pairs[1::2], r_format(np.round(table[known, 2], 3), 4), _p_values(p_values, 3), stars)
     rows = [[name, "NA", "NA", "NA", "NA", ""] for name in names]
     for at, (*numbers, marks) in zip(known, cells):
         rows[at][1:] = [*numbers, marks.ljust(width)]
     aliased = len(names) - len(known)
-    caption = "Coefficients:" + f" ({aliased} not defined because of singularities)" * bool(aliased)
-    return [Table(["", *headers, ""], rows, caption, tight=True), *["---", _LEGEND] * bool(width)]
+    caption = f"Coefficients: ({aliased} not defined because of singularities)" if aliased else "Coefficients:"
+    shown = Table(["", *headers, ""], rows, caption, tight=True)
+    return [shown, "---", _LEGEND] if width else [shown]
 
 
 def _signif(value: float) -> str:
     return r_format([float(f"{value:.4g}")], 7)[0]
 
 
-def fit_statistics(facts: dict[str, Any]) -> dict[str, float]:
+def fit_statistics(facts: Classical) -> dict[str, float]:
     """R-squared, its adjusted form, and the F test."""
     from scipy.stats import f
 
-    df, model_df = facts["df"], facts["null_df"] - facts["df"]
+    df, model_df = facts.df, facts.null_df - facts.df
     with np.errstate(divide="ignore", invalid="ignore"):
-        unexplained = np.float64(facts["deviance"]) / facts["null_deviance"]
+        unexplained = np.float64(facts.deviance) / facts.null_deviance
         statistic = (1 / unexplained - 1) * df / model_df
-        adjusted = 1 - unexplained * facts["null_df"] / df
+        adjusted = 1 - unexplained * facts.null_df / df
     return {"r2": 1 - unexplained, "adjusted": adjusted, "f": statistic, "p": f.sf(statistic, model_df, df)}
 
 
-def unpenalised_blocks(names: Sequence[str], table: Array, facts: dict[str, Any]) -> list[Block]:
-    blocks, df = _coefficient_table(names, table, facts["columns"]), facts["df"]
-    if facts["as_glm"]:
-        family = _FAMILY_NAMES.get(facts["family"], facts["family"])
-        null, residual = r_format([facts["null_deviance"], facts["deviance"]], 5)
-        width, df_width = max(len(null), len(residual)), len(str(facts["null_df"]))
+def unpenalised_blocks(names: Sequence[str], table: Array, facts: Classical) -> list[Block]:
+    blocks, df = coefficient_table(names, table, facts.columns), facts.df
+    if facts.as_glm:
+        family = _FAMILY_NAMES.get(facts.family, facts.family)
+        null, residual = r_format([facts.null_deviance, facts.deviance], 5)
+        width, df_width = max(len(null), len(residual)), len(str(facts.null_df))
         return [
             *blocks,
             "",
-            f"(Dispersion parameter for {family} family taken to be {r_format([facts['dispersion']], 7)[0]})",
+            f"(Dispersion parameter for {family} family taken to be {r_format([facts.dispersion], 7)[0]})",
             "",
-            f"    Null deviance: {null:>{width}}  on {facts['null_df']}  degrees of freedom",
+            f"    Null deviance: {null:>{width}}  on {facts.null_df}  degrees of freedom",
             f"Residual deviance: {residual:>{width}}  on {df:>{df_width}}  degrees of freedom",
-            f"AIC: {r_format([facts['aic']], 5)[0].replace('NaN', 'NA')}",
+            f"AIC: {r_format([facts.aic], 5)[0].replace('NaN', 'NA')}",
             "",
-            f"Number of Fisher Scoring iterations: {facts['iterations']}",
+            f"Number of Fisher Scoring iterations: {facts.iterations}",
         ]
-    quartiles = np.array(facts["quartiles"])
+    quartiles = np.array(facts.quartiles)
     kept_places = max(0, math.floor(5.5 - math.log10(np.abs(quartiles).max() + 1e-290)))
     shown, headers = r_format(np.round(quartiles, kept_places), 4), ["Min", "1Q", "Median", "3Q", "Max"]
     width = max(map(len, shown + headers))
-    caption = "Weighted " * facts["weighted"] + "Residuals:"
+    caption = "Weighted Residuals:" if facts.weighted else "Residuals:"
     residuals = Table(["", *(header.rjust(width) for header in headers)], [["", *shown]], caption, tight=True)
-    error = f"Residual standard error: {_signif(math.sqrt(facts['dispersion']))} on {df} degrees of freedom"
+    error = f"Residual standard error: {_signif(math.sqrt(facts.dispersion))} on {df} degrees of freedom"
     blocks = [residuals, "", *blocks, "", error]
-    if facts["null_df"] > df:
+    if facts.null_df > df:
         fit = fit_statistics(facts)
         p_value = _p_values(np.array([fit["p"]]), 4)[0]
         blocks.append(f"Multiple R-squared:  {fit['r2']:.4g},\tAdjusted R-squared:  {fit['adjusted']:.4g}")
-        blocks.append(f"F-statistic: {fit['f']:5.4g} on {facts['null_df'] - df} and {df} DF,  p-value: {p_value}")
+        blocks.append(f"F-statistic: {fit['f']:5.4g} on {facts.null_df - df} and {df} DF,  p-value: {p_value}")
     return blocks

@@ -1,9 +1,10 @@
-"""The shared arguments, checked and turned into a loss and solver options."""
+"""The shared arguments, checked and turned into a penalty and settings."""
 
 from __future__ import annotations
 
 import numbers
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,48 +12,32 @@ import pandas as pd
 
 from penreg.arrays import Array
 from penreg.design.recipe import Layout
-from penreg.errors import PenregError, flag, number, one_of, suggest, whole
-from penreg.losses import make_loss
+from penreg.errors import PenregError, differs, flag, number, one_of, suggest, whole
 from penreg.losses.base import Loss
-from penreg.losses.huber import Huber
-from penreg.results.model import penalty_name
-from penreg.solvers.space import Options
+from penreg.path.settings import Settings
+from penreg.penalties import PENALTIES
+from penreg.penalties.base import Penalty
 
-WIDEST_GROUP = 2000
 MOST_LAMBDAS = 10_000
-_ALPHAS = {"ridge": 0.0, "lasso": 1.0, "elasticnet": 0.5, "group": 1.0, "none": 1.0}
 
 
-def read_loss(arguments: Mapping[str, Any], as_glm: bool) -> Loss:
-    family, c = arguments.get("family", "gaussian"), arguments.get("huber_c")
-    loss = make_loss(family, arguments.get("cox_ties", "efron"), as_glm)
-    if one_of("loss", arguments.get("loss", "squared"), ("squared", "huber")) == "squared":
-        if c is not None:
-            raise PenregError('huber_c has no effect on the squared loss. Add loss="huber".')
-        return loss
-    if family != "gaussian":
-        raise PenregError('loss="huber" goes with family="gaussian" only.')
-    return Huber(np.nan, estimated=True) if c is None else Huber(number("huber_c", c, strict=True))
-
-
-def read_penalty(arguments: Mapping[str, Any]) -> tuple[str, float]:
+def read_penalty(arguments: Mapping[str, Any], loss: Loss) -> Penalty:
     name, alpha = arguments["penalty"], arguments["alpha"]
     if name is None:
         raise PenregError('penalty=None is ambiguous. For no penalty, write penalty="none".')
-    name = one_of("penalty", name, ("auto", *_ALPHAS, "enet")).replace("enet", "elasticnet")
     if (pair := read_pair(arguments)) is not None:
-        alpha = pair[0] / sum(pair) if any(pair) else _ALPHAS.get(name, 1.0)
+        alpha = pair[0] / sum(pair) if any(pair) else None
     elif isinstance(alpha, numbers.Real) and float(alpha) > 1:
         raise PenregError(
             f"alpha={alpha} is above 1, but alpha is the L1 share of the penalty. scikit-learn's alpha is our lambda_."
         )
-    if alpha is None:
-        return name.replace("auto", "lasso"), _ALPHAS.get(name, 1.0)
-    alpha = number("alpha", alpha, 0, 1)
-    if name == "none" or (name in ("ridge", "lasso") and alpha != _ALPHAS[name]):
-        culprit = f"alpha={alpha:g}" if pair is None else "This choice of lambda1 and lambda2"
-        raise PenregError(f'{culprit} contradicts penalty="{name}". Leave one of them out.')
-    return (name if name == "group" else penalty_name(alpha)), alpha
+    other_names = {"auto": "lasso" if alpha is None else "elasticnet", "enet": "elasticnet"}
+    name = other_names.get(one_of("penalty", name, [*PENALTIES, *other_names]), name)
+    for owner, other in PENALTIES.items():
+        for argument, default in other.own_arguments.items():
+            if argument not in PENALTIES[name].own_arguments and differs(arguments[argument], default):
+                raise PenregError(f'{argument} has no effect with penalty="{name}". It is for penalty="{owner}".')
+    return PENALTIES[name].read(name, None if alpha is None else number("alpha", alpha, 0, 1), arguments, loss)
 
 
 def read_pair(arguments: Mapping[str, Any]) -> tuple[float, float] | None:
@@ -77,7 +62,7 @@ def read_lambdas(given: Any) -> Array | None:
     return np.unique(values)[::-1].copy()
 
 
-def _by_column(argument: str, given: Any, layout: Layout, default: float, by_term: bool = False) -> Array:
+def by_column(argument: str, given: Any, layout: Layout, default: float, by_term: bool = False) -> Array:
     p = len(layout.term_of)
     if isinstance(given, pd.Series) and given.index.inferred_type == "string":
         given = given.to_dict()
@@ -109,18 +94,18 @@ def _by_column(argument: str, given: Any, layout: Layout, default: float, by_ter
         raise (error if isinstance(error, PenregError) else PenregError(f"{argument} must hold numbers.")) from None
 
 
-def _factors(given: Any, layout: Layout, grouped: bool) -> Array | None:
+def _factors(given: Any, layout: Layout, by_term: bool) -> Array | None:
     if given is None or (isinstance(given, int) and given == 1):
         return None
-    factors = _by_column("penalty_factor", given, layout, 1.0, grouped)
+    factors = by_column("penalty_factor", given, layout, 1.0, by_term)
     if not (factors >= 0).all():
         raise PenregError("penalty_factor must not be negative or NaN. Use 0 for no penalty, and inf to exclude.")
     counted = factors
-    if grouped:
+    if by_term:
         counted = factors[np.unique(layout.term_of, return_index=True)[1]]
         if (differs := counted[layout.term_of] != factors).any():
             term = layout.term_labels[layout.term_of[differs.argmax()]]
-            raise PenregError(f'With penalty="group", penalty_factor is by term, but it varies within {term}.')
+            raise PenregError(f"With a penalty on whole terms, penalty_factor is by term, but it varies within {term}.")
     total = np.where(np.isinf(counted), 1, counted).sum()  # glmnet counts an excluded column as 1
     return factors * (len(counted) / total) if total else factors
 
@@ -128,37 +113,28 @@ def _factors(given: Any, layout: Layout, grouped: bool) -> Array | None:
 def _limits(argument: str, given: Any, layout: Layout, sign: int) -> Array | None:
     if given is None:
         return None
-    limits = _by_column(argument, given, layout, sign * np.inf)
+    limits = by_column(argument, given, layout, sign * np.inf)
     if not (sign * limits >= 0).all():
         raise PenregError(f"{argument} must be 0 or {'more' if sign > 0 else 'less'}, since every path starts at 0.")
     return limits if np.isfinite(limits).any() else None
 
 
-def read_options(arguments: Mapping[str, Any], layout: Layout, loss: Loss, penalty: str, alpha: float) -> Options:
+def read_settings(arguments: Mapping[str, Any], layout: Layout, loss: Loss, penalty: Penalty) -> Settings:
     def optional(name: str, check: Any, *bounds: Any) -> Any:
         return None if arguments[name] is None else check(name, arguments[name], *bounds)
 
-    grouped = penalty == "group"
-    options = Options(
-        alpha,
+    penalty = replace(
+        penalty,
+        factors=_factors(arguments["penalty_factor"], layout, penalty.by_term),
+        lower=_limits("lower_limits", arguments["lower_limits"], layout, -1),
+        upper=_limits("upper_limits", arguments["upper_limits"], layout, 1),
+    )
+    return Settings(
+        penalty.for_design(layout, loss),
         one_of("lambda_scale", arguments["lambda_scale"], ("glmnet", "mean", "sum")),
         flag("standardize", arguments["standardize"]),
         number("tol", arguments["tol"], strict=True),
-        _factors(arguments["penalty_factor"], layout, grouped),
-        _limits("lower_limits", arguments["lower_limits"], layout, -1),
-        _limits("upper_limits", arguments["upper_limits"], layout, 1),
-        layout.term_of if grouped else None,
         optional("nlambda", whole, 1, MOST_LAMBDAS),
         optional("lambda_min_ratio", number, 0, 1, True),
         optional("dfmax", whole),
     )
-    if options.limited and (grouped or loss.joint):
-        raise PenregError("Limits cannot be combined with a penalty on whole groups of coefficients. Leave them out.")
-    if grouped and (loss.n_responses > 1 or not loss.smooth):
-        raise PenregError(f'penalty="group" needs a smooth loss with one response, not {loss.title}. Use the lasso.')
-    if grouped and (widths := np.bincount(layout.term_of)).max(initial=0) > WIDEST_GROUP:
-        raise PenregError(
-            f'{layout.term_labels[widths.argmax()]} has {widths.max():,} columns, and penalty="group" takes up to '
-            f"{WIDEST_GROUP:,} in a term. Merge levels, or use the lasso."
-        )
-    return options

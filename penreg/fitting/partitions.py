@@ -11,27 +11,30 @@ import pandas as pd
 
 from penreg.arrays import Array
 from penreg.design.evaluate import Context, Evaluator
-from penreg.design.frame import Frame, Specification, check_rows, replay
+from penreg.design.frame import ExpandedFormula, Frame, check_rows, replay
 from penreg.design.recipe import Recipe
+from penreg.design.rows_used import RowsUsed
 from penreg.design.syntax import parse, walk
 from penreg.design.tables import as_table, per_row
 from penreg.design.values import Factor, Logical, Value, as_factor, take
 from penreg.errors import PenregError
-from penreg.fitting.sources import Source, bound_loss, frame_problem, row_arguments, specify
+from penreg.fitting.sources import Source, bound_loss, expand_formula, frame_problem, row_arguments
 from penreg.losses.base import Loss
 from penreg.losses.classes import Classifier
-from penreg.results.model import Call, Rows
-from penreg.solvers.problem import Problem
-from penreg.solvers.streamed import Partitioned, check_width
+from penreg.model.spec import Spec
+from penreg.penalties.base import Penalty
+from penreg.problem.data import WHOLE_GRAM
+from penreg.problem.partitioned import Partitioned
+from penreg.problem.rows import Problem
 
-_MANY_CLASSES = 20
+MANY_CLASSES = 20  # enough distinct responses to show that a column is no set of two classes
 
 
 @dataclass(frozen=True, eq=False)
 class _Reader:
     """What a worker needs to read one partition."""
 
-    specification: Specification
+    formula: ExpandedFormula
     context: Context
     arguments: dict[str, Any]
     loss: Loss
@@ -48,7 +51,7 @@ class _Reader:
     def learn(self, partition: pd.DataFrame) -> tuple[Frame, pd.DataFrame, int]:
         table, given, weightless = self._table(partition)
         evaluator = Evaluator(table, self.context, "partition", self.scope)
-        frame = self.specification.frame(evaluator, given)
+        frame = self.formula.frame(evaluator, given)
         return frame, table[list(evaluator.columns.keys() & set(table))], weightless
 
     def survey(self, partition: pd.DataFrame) -> tuple[pd.DataFrame, int, int, int, dict[str, int]]:
@@ -59,9 +62,8 @@ class _Reader:
             if isinstance(value, Factor | Logical):
                 witnesses.append(np.unique(as_factor(value).codes, return_index=True)[1])
             elif value is frame.response and isinstance(value, np.ndarray) and isinstance(self.loss, Classifier):
-                witnesses.append(
-                    np.unique(value, return_index=True)[1][np.r_[:_MANY_CLASSES, -1][: len(np.unique(value))]]
-                )
+                firsts = np.unique(value, return_index=True)[1]
+                witnesses += [firsts[:MANY_CLASSES], firsts[-1:]]
         sample = table.iloc[frame.rows[np.unique(np.concatenate(witnesses))]]
         return sample, len(partition), len(frame.rows), weightless, frame.gaps
 
@@ -71,7 +73,7 @@ class _Reader:
         frame = replay(self.recipe, table, given, ("response",))
         if not len(frame.rows) or frame.response is None:
             return table, frame, None
-        loss = bound_loss(self.loss, frame.response, self.specification.response_label, given, frame.rows)
+        loss = bound_loss(self.loss, frame.response, self.formula.response_label, given, frame.rows)
         return table, frame, loss
 
     def problem(self, partition: pd.DataFrame) -> Problem | None:
@@ -88,37 +90,54 @@ class _Reader:
             raise PenregError("foldid has missing values. Give every row one.")
         return None if loss is None else column.to_numpy()[loss.weights > 0]
 
+    def hashes(self, partition: pd.DataFrame) -> Array | None:
+        table, frame, loss = self._read(partition)
+        hashes = pd.util.hash_pandas_object(table.iloc[frame.rows].select_dtypes(exclude="object"), index=False)
+        return None if loss is None else hashes.to_numpy()[loss.weights > 0]
+
 
 @dataclass(frozen=True, eq=False)
-class _Column:
+class _Partitions:
+    """What folds need of the table, for the rows used of each partition."""
+
     reader: _Reader
     partitions: list[Any]
+    keep_their_order: bool
 
-    def __call__(self, name: str) -> list[Any]:
+    def column(self, name: str) -> list[Any]:
         from dask import delayed
 
         return [delayed(self.reader.labels)(partition, name) for partition in self.partitions]
 
+    def hashes(self) -> list[Any]:
+        from dask import delayed
 
-def from_partitions(call: Call, loss: Loss) -> Source:
+        return [delayed(self.reader.hashes)(partition) for partition in self.partitions]
+
+
+def _keeps_its_order(table: Any) -> bool:
+    """After a shuffle, which merges and sorts also use, a partition's rows come in whatever order they arrive."""
+    operations = {type(step).__name__ for step in table.expr.lower_completely().walk()}
+    return not any("Shuffle" in name or "HashJoin" in name for name in operations)
+
+
+def from_partitions(spec: Spec, loss: Loss, penalty: Penalty) -> Source:
     import dask
 
-    arguments, table = call.arguments, call.data
+    arguments, table = spec.arguments, spec.data
     if not loss.streams:
         raise PenregError(
             f"A Dask table can be fitted for the gaussian, binomial and poisson families, not for {loss.title}."
         )
     if not all(isinstance(arguments[name], str | None) for name in ("weights", "offset")):
         raise PenregError("With a Dask table, give weights and offset as the names of columns.")
-    if arguments["penalty"] == "group" and (not loss.quadratic or arguments["solver"] == "sgd"):
-        raise PenregError('With a Dask table, penalty="group" needs the squared loss and the default solver.')
-    specification, context = (specify(call, map(str, table.columns), loss), Context(functions=dict(call.functions)))
-    mentioned = {
-        node.value.split(".")[0] for node in walk(parse(specification.formula)) if node.kind in ("name", "call")
-    }
-    wanted = [name for name in (mentioned - set(table.columns)) | {"__name__"} if name in call.scope]
+    if not penalty.streams and (not loss.quadratic or arguments["solver"] == "sgd"):
+        raise PenregError(f'With a Dask table, penalty="{penalty.name}" needs the squared loss and the default solver.')
+    formula, context = (expand_formula(spec, map(str, table.columns), loss), Context(functions=dict(spec.functions)))
+    mentioned = {node.value.split(".")[0] for node in walk(parse(formula.formula)) if node.kind in ("name", "call")}
+    wanted = [name for name in (mentioned - set(table.columns)) | {"__name__"} if name in spec.variables]
     row_names = {name: arguments[name] for name in ("weights", "offset")}
-    reader = _Reader(specification, context, row_names, loss, {name: call.scope[name] for name in wanted})
+    reader = _Reader(formula, context, row_names, loss, {name: spec.variables[name] for name in wanted})
 
     partitions = table.to_delayed()
     surveys = dask.compute(*(dask.delayed(reader.survey)(partition) for partition in partitions))
@@ -127,19 +146,20 @@ def from_partitions(call: Call, loss: Loss) -> Source:
     check_rows(sum(complete), missing, arguments["na_action"])
     # Partitions may have different categories, and where they do, only the labels count.
     union = pd.concat([sample for sample in samples if len(sample)], ignore_index=True)
-    frame = specification.frame(Evaluator(union, context, "learn", reader.scope), {})
-    recipe = specification.recipe(frame, context, n=sum(complete))
+    frame = formula.frame(Evaluator(union, context, "learn", reader.scope), {})
+    recipe = formula.recipe(frame, context, n=sum(complete))
     assert frame.response is not None
-    loss = bound_loss(loss, frame.response, specification.response_label, {}, frame.rows).unbound()
+    loss = bound_loss(loss, frame.response, formula.response_label, {}, frame.rows).unbound()
 
     streaming = arguments["solver"] == "sgd"
-    if not streaming:
-        check_width(sum(recipe.widths))
+    if not streaming and sum(recipe.widths) > WHOLE_GRAM:
+        raise PenregError(
+            f"From a Dask table, this solver takes up to {WHOLE_GRAM:,} columns, and the design has "
+            f'{sum(recipe.widths):,}. Use solver="sgd".'
+        )
     reader = replace(reader, loss=loss, recipe=recipe, scope={})
     parts = [dask.delayed(reader.problem)(partition) for partition in partitions]
     data = Partitioned(parts, loss, recipe.intercept, with_moments=loss.quadratic and not streaming)
-    rows = Rows(sum(given), np.empty(0, int), column=_Column(reader, partitions))
-    call = replace(call, scope=context.constants, functions=context.functions)
-    return Source(
-        recipe, data, rows, call, specification.response_label, missing, sum(weightless) + sum(complete) - data.n
-    )
+    rows = RowsUsed(sum(given), np.empty(0, int), partitions=_Partitions(reader, partitions, _keeps_its_order(table)))
+    spec = replace(spec, scope=context.constants, functions=context.functions)
+    return Source(recipe, data, rows, spec, formula.response_label, missing, sum(weightless) + sum(complete) - data.n)

@@ -1,4 +1,4 @@
-"""From a grid of cells, as a text file or a sheet holds them, to a typed table."""
+"""From a sheet of cells, as a text file or a sheet holds them, to a typed table."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ def _is_data(header: Sequence[str]) -> bool:
 
 
 @dataclass(frozen=True)
-class Grid:
+class Sheet:
     """Cells as stripped text, with what their file says of the decimal mark."""
 
     rows: list[list[str]]
@@ -78,9 +78,9 @@ class Grid:
 
 
 def table_from_cells(
-    grid: Grid, source: str, skip: int | None, decimal: str | None, na_values: Sequence[str]
+    sheet: Sheet, source: str, skip: int | None, decimal: str | None, na_values: Sequence[str]
 ) -> pd.DataFrame:
-    numbered = [(line, row) for line, row in enumerate(grid.rows, 1) if any(row) and line > (skip or 0)]
+    numbered = [(line, row) for line, row in enumerate(sheet.rows, 1) if any(row) and line > (skip or 0)]
     if skip is None:
         numbered = numbered[_header_position([row for _, row in numbered[:300]]) :] if numbered else []
     if len(numbered) < 2:
@@ -109,7 +109,7 @@ def table_from_cells(
     names = [" ".join(header[at].split()) or f"V{at + 1}" for at in columns]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise PenregError(f"{source} has several columns named {listing(repeated)}. Rename them.")
-    table = pd.DataFrame(_typed(dict(zip(names, columns.values())), decimal, grid, {*MISSING, *na_values}))
+    table = pd.DataFrame(_typed(dict(zip(names, columns.values())), decimal, sheet, {*MISSING, *na_values}))
     if index is not None and index not in ([str(at + start) for at in range(len(index))] for start in (0, 1)):
         table.index = pd.Index(list(map(int, index)) if all(map(str.isdecimal, index)) else index)
     return table
@@ -128,20 +128,20 @@ def _without_footer(body: list[tuple[int, list[str]]], header: list[str], source
     return body
 
 
-def _typed(columns: dict[str, list[str]], decimal: str | None, grid: Grid, missing: set[str]) -> dict[str, Any]:
+def _typed(columns: dict[str, list[str]], decimal: str | None, sheet: Sheet, missing: set[str]) -> dict[str, Any]:
     coded, readings = {}, {}
     for name, cells in columns.items():
         codes, found = coded[name] = pd.factorize(np.array(cells, object))
         present = [cell for cell in found if cell not in missing and cell.casefold() not in _MISSING_NUMBERS]
         marks = [mark for mark in decimal or ".," if all(map(_NUMBERS[mark].fullmatch, present))]
         readings[name] = marks if present or set(found) <= missing else []
-    evidence = {marks[0] for marks in readings.values() if len(marks) == 1 and grid.one_mark}
+    evidence = {marks[0] for marks in readings.values() if len(marks) == 1 and sheet.one_mark}
     typed: dict[str, Any] = {}
     for name, (codes, found) in coded.items():
         marks = readings[name]
         marked = (cell for cell in found if {".", ","} & set(cell) and is_number(cell))
         if len(marks) == 2 and (doubtful := next(marked, None)):
-            marks = [_decimal_mark(name, doubtful, evidence, grid.likely_decimal)]
+            marks = [_decimal_mark(name, doubtful, evidence, sheet.likely_decimal)]
         typed[name] = _numbers(found, marks[0], missing)[codes] if marks else _words(found, missing)[codes]
     return typed
 

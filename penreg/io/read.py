@@ -16,7 +16,7 @@ from typing import Any
 import pandas as pd
 
 from penreg.errors import PenregError, listing, one_of, require, suggest, whole
-from penreg.io.cells import Grid, table_from_cells
+from penreg.io.cells import Sheet, table_from_cells
 from penreg.keywords import checked
 
 LARGEST_TEXT = 500 * 2**20
@@ -82,7 +82,7 @@ def read_data(
                 f"{source} is larger than the limit of 500 MB. Read it with pandas or Dask, or use Parquet."
             )
         if kind in (".xlsx", ".xlsm", ".xls", ".ods"):
-            grid = Grid(_sheet_cells(file, sheet, decimal or "."), one_mark=False)
+            grid = Sheet(_sheet_cells(file, sheet, decimal or "."), one_mark=False)
         else:
             grid = _text_cells(file, sep, encoding, skip or 0)
     except (PenregError, ImportError):
@@ -120,7 +120,7 @@ def _regularity(text: str, sep: str, skip: int) -> float:
     return (counts[width] + (width > 2) * min(counts[width - 1], 1) / 2) / len(widths)
 
 
-def _text_cells(file: Path, sep: str | None, encoding: str | None, skip: int) -> Grid:
+def _text_cells(file: Path, sep: str | None, encoding: str | None, skip: int) -> Sheet:
     from charset_normalizer import from_bytes
 
     raw = file.read_bytes()
@@ -138,7 +138,7 @@ def _text_cells(file: Path, sep: str | None, encoding: str | None, skip: int) ->
             (each for each, score in scores.items() if score > 0.4 and score >= 0.7 * max(scores.values())), "\t"
         )
     rows = [[cell.strip() for cell in row] for row in _rows(unicodedata.normalize("NFC", text), sep)]
-    return Grid(rows, {",": ".", ";": ","}.get(sep))
+    return Sheet(rows, {",": ".", ";": ","}.get(sep))
 
 
 def _cell_text(cell: Any, decimal: str) -> str:

@@ -1,11 +1,12 @@
-"""Losses. A new one is a file here and an entry in `FAMILIES`."""
+"""Losses. A new one is a file here and a line in `LOSSES`."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from penreg.errors import one_of
+from penreg.errors import PenregError, differs, one_of
 from penreg.losses.base import Loss
 from penreg.losses.binomial import Binomial
-from penreg.losses.cox import Cox
+from penreg.losses.cox import TIES, Cox
 from penreg.losses.family import BinomialFamily, Family, from_statsmodels
 from penreg.losses.gaussian import Gaussian, MultiGaussian
 from penreg.losses.huber import Huber
@@ -13,20 +14,45 @@ from penreg.losses.margin import Hinge, Perceptron
 from penreg.losses.multinomial import Multinomial
 from penreg.losses.poisson import Poisson
 
-_NAMED = (Gaussian, Binomial, Poisson, Multinomial, MultiGaussian, Cox, Hinge, Perceptron)
-FAMILIES: dict[str, type[Loss]] = {loss.name: loss for loss in _NAMED}
-SAVED: dict[str, type[Loss]] = FAMILIES | {loss.name: loss for loss in (Huber, Family, BinomialFamily)}
+# By the name that users type and model files hold.
+LOSSES: dict[str, type[Loss]] = {
+    "gaussian": Gaussian,
+    "binomial": Binomial,
+    "poisson": Poisson,
+    "multinomial": Multinomial,
+    "mgaussian": MultiGaussian,
+    "cox": Cox,
+    "hinge": Hinge,
+    "perceptron": Perceptron,
+    "huber": Huber,
+    "family": Family,
+    "binomial family": BinomialFamily,
+}
 
 
-def make_loss(family: Any, cox_ties: str, as_glm: bool) -> Loss:
-    """The loss for a `family` argument, not yet bound to a response."""
-    one_of("cox_ties", cox_ties, ("efron", "breslow"))
-    if not isinstance(family, str):
-        return from_statsmodels(family)
-    settings: dict[type[Loss], dict[str, Any]] = {
-        Cox: {"ties": cox_ties},
-        Gaussian: {"default_residual": "deviance" if as_glm else "response"},
-    }
-    remedy = "For any other, pass a statsmodels family, such as sm.families.Gamma(sm.families.links.Log())."
-    kind = FAMILIES[one_of("family", family, FAMILIES, remedy)]
-    return kind(**settings.get(kind, {}))
+def named_by(argument: str) -> list[str]:
+    """The losses that `family=` or `loss=` names."""
+    return [name for name, loss in LOSSES.items() if loss.named_by == argument]
+
+
+def read_loss(arguments: Mapping[str, Any]) -> Loss:
+    """The loss that a call asks for, not yet bound to a response."""
+    one_of("cox_ties", arguments.get("cox_ties", "efron"), TIES)
+    family = arguments.get("family", "gaussian")
+    if isinstance(family, str):
+        remedy = "For any other, pass a statsmodels family, such as sm.families.Gamma(sm.families.links.Log())."
+        one_of("family", family, named_by("family"), remedy)
+    name = one_of("loss", arguments.get("loss", "squared"), ["squared", *named_by("loss")])
+    if name != "squared" and family != "gaussian":
+        raise PenregError(f'loss="{name}" goes with family="gaussian" only.')
+    if name != "squared":
+        loss = LOSSES[name].from_arguments(arguments)
+    elif isinstance(family, str):
+        loss = LOSSES[family].from_arguments(arguments)
+    else:
+        loss = from_statsmodels(family)
+    for other in LOSSES.values():
+        for argument, default in other.own_arguments.items():
+            if argument not in loss.own_arguments and differs(arguments.get(argument, default), default):
+                raise PenregError(f'{argument} has no effect on {loss.title}. Add {other.named_by}="{other.name}".')
+    return loss

@@ -6,7 +6,7 @@ further leading axes, one entry for each lambda.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -37,6 +37,7 @@ class Measure:
     by_row: bool = True
     larger_is_better: bool = False
     marginal: bool = False  # a fold scores what it adds to the training rows' total
+    pairwise: bool = False  # it compares pairs of rows, so it is NaN on rows that hold no such pair
 
 
 @dataclass(frozen=True)
@@ -69,27 +70,34 @@ DEVIANCE = Measure("Deviance", lambda loss, eta: loss.row_deviance(eta))
 class Loss:
     """A loss, bound to a response by `read`. Its value is half the deviance per unit of weight."""
 
-    name: ClassVar[str]
+    name: ClassVar[str]  # its key in `LOSSES`
     title: str
-    measures: ClassVar[dict[str, Measure]] = {"deviance": DEVIANCE, "mse": MSE, "mae": MAE}
+    named_by: ClassVar[str | None] = "family"  # the argument that asks for it by name
+    own_arguments: ClassVar[Mapping[str, Any]] = {}  # with their defaults; any other loss refuses them
+    measures: ClassVar[dict[str, Measure]] = {"deviance": DEVIANCE, "mse": MSE, "mae": MAE}  # the default first
+    default_residual = "deviance"
     stop_rule = StopRule(share_of="null")
+
+    # Its shape, from which `solvers.choose` picks an algorithm.
     smooth = True  # has a continuous gradient
-    kinked = False  # its curvature jumps
-    separable = True  # a sum over rows
+    separable = True  # is a sum over rows
     quadratic = False
+    zone: float | None = None  # half-width of the range in which it is half a squared residual
+    row_score: ClassVar[Any] = None  # (eta, y, row_parameter) -> the score of one row, for compiled loops
+    row_parameter = 0.0
+    streams = False  # can be fitted from Dask partitions
+
+    # The model that it stands for.
     has_intercept = True
     has_minimiser = True
     has_likelihood = True
+    has_unpenalised_fit = True  # a minimiser that the exact solvers can find
+    down_weights = False
     free_dispersion = False
-    scales_ridge = False  # glmnet divides the ridge penalty by sd(y)
     in_response_units = False  # eta has the response's units
-    joint = False  # a column enters for all responses at once
+    selects_jointly = False  # a column enters for all responses at once
     symmetric = False  # a constant added to every response's eta changes nothing
     can_separate = False  # coefficients can run off to infinity
-    streams = False  # can be fitted from partitions
-    zone: float | None = None  # half-width of the range in which it is half a squared residual
-    default_residual = "deviance"
-    row_score: ClassVar[Any] = None  # (eta, y, zone) -> score of one row, for compiled SGD
 
     classes: tuple[Any, ...] = ()
     labels: tuple[str, ...] = ()  # names along the response axis, where there are several
@@ -97,7 +105,19 @@ class Loss:
     weights: Array
     share: Array  # weights that sum to 1
     total: float
-    extra: Array | None = None  # one more value for each row, such as its stratum
+
+    @classmethod
+    def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
+        """The loss that a call asks for, not yet bound to a response."""
+        return cls()
+
+    def settings(self) -> dict[str, Any]:
+        """What a model file holds of this loss, as plain JSON. The keys are part of the format."""
+        return {}
+
+    @classmethod
+    def from_settings(cls, saved: Mapping[str, Any]) -> Self:
+        return cls()
 
     def read(self, response: Response, weights: Array) -> Self:
         """Check a response and bind to it. Classes learned from an earlier response are kept."""
@@ -119,29 +139,29 @@ class Loss:
             )
         return response.values
 
-    def bind(self, y: Array, weights: Array, extra: Array | None = None) -> Self:
-        bound = object.__new__(type(self))
+    def bind(self, y: Array, weights: Array) -> Self:
+        """The same loss on other rows."""
+        bound = object.__new__(type(self))  # copy.copy would take a tenth of a small fold's time
         bound.__dict__.update(self.__dict__)
-        bound.y, bound.weights, bound.extra = y, weights, extra
+        bound.y, bound.weights = y, weights
         bound.total = float(weights.sum())
         bound.share = weights / (bound.total or 1)
         return bound
 
     def rows(self, index: Array | slice) -> Self:
-        extra = None if self.extra is None else self.extra[index]
-        return self.bind(np.ascontiguousarray(self.y[:, index]), self.weights[index], extra)
+        return self.bind(np.ascontiguousarray(self.y[:, index]), self.weights[index])
 
     def unbound(self) -> Self:
         """The same loss without its rows."""
         return self.rows(np.empty(0, int))
 
-    def settings(self) -> dict[str, Any]:
-        """Constructor arguments, as plain JSON, that give this loss again without its rows."""
-        return {}
-
     @property
     def n_responses(self) -> int:
         return len(self.labels) or 1
+
+    @property
+    def default_measure(self) -> str:
+        return next(iter(self.measures))
 
     def check(self, name: str) -> None:
         """Refuse a response that leaves nothing to fit."""
@@ -151,9 +171,17 @@ class Loss:
     def check_resample(self) -> None:
         """Refuse a resample on which the loss has no minimiser."""
 
-    def strata(self) -> Array | None:
-        """Codes that folds should spread evenly."""
+    def count_events(self) -> int | None:
+        """For a summary, where a row either has the event or not."""
         return None
+
+    def fold_classes(self) -> Array | None:
+        """Codes that folds and resamples should spread evenly."""
+        return None
+
+    def glmnet_ridge_unit(self, spread: float) -> float:
+        """What glmnet multiplies the ridge penalty by, given the null model's root mean square residual."""
+        return 1.0
 
     def centred(self) -> tuple[Self, float]:
         """The loss with a constant taken from its response, for the intercept to carry."""
@@ -174,6 +202,10 @@ class Loss:
         """Minus the derivative of the loss in each row's eta, before weighting."""
         return self.y - self.mean(eta)
 
+    def null_score(self, eta: Array) -> Array:
+        """The score at the intercept-only fit. Where that lies on a corner, the one that sums to zero."""
+        return self.score(eta)
+
     def row_deviance(self, eta: Array) -> Array:
         raise NotImplementedError
 
@@ -181,7 +213,7 @@ class Loss:
         return float(self.row_deviance(eta) @ self.share) / 2
 
     def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
-        """The weighted Hessian. A kinked loss blends in `damping` times a bound on it."""
+        """The weighted Hessian. A loss whose curvature jumps blends in `damping` times a bound on it."""
         raise NotImplementedError
 
     def curvature_bound(self) -> float | Array:
@@ -200,9 +232,9 @@ class Loss:
             return raw * np.sqrt(self.weights / self.variance(mean))
         return np.sign(raw) * np.sqrt(self.weights * np.maximum(self.row_deviance(eta), 0))[..., None, :]
 
-    def row_influence(self, eta: Array) -> Array | None:
-        """The factor by which a robust loss down-weights each row."""
-        return None
+    def row_influence(self, eta: Array) -> Array:
+        """The factor by which a loss that `down_weights` does so for each row."""
+        raise NotImplementedError
 
     def describe(self) -> list[str]:
         """Sentences for the summary."""
@@ -212,8 +244,8 @@ class Loss:
         """The statsmodels family behind R's summary.lm or summary.glm, if there is one."""
         return None
 
-    def unpenalised_model(self, response: Any, exog: Any, offset: Array | None) -> Any:
-        """statsmodels' results for this loss. `response` is `y[0]` with the rows' labels."""
+    def statsmodels_fit(self, response: Any, exog: Any, offset: Array | None, start: Array) -> Any:
+        """statsmodels' results. `response` is `y[0]` with the rows' labels, and `start` is our own estimate."""
         import statsmodels.api as sm
 
         if (family := self.glm_family()) is None:

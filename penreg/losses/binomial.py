@@ -5,10 +5,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from penreg.arrays import Array
+from penreg.arrays import LARGEST_EXPONENT, TINY, Array
 from penreg.errors import PenregError
 from penreg.losses.base import MAE, MSE, Curvature, Measure, Response
-from penreg.losses.classes import AUC, MISCLASSIFIED, PROBABILITY_FLOOR, Binary
+from penreg.losses.classes import AUC, MISCLASSIFIED, PROBABILITY_FLOOR, RAREST, Binary
 
 
 def _clipped_deviance(loss: "Binomial", eta: Array) -> Array:
@@ -30,6 +30,7 @@ class Binomial(Binary):
     }
     streams = True
     saturated: Array | float
+    trials: Array | None = None  # for a response given as cbind(successes, failures)
 
     def read(self, response: Response, weights: Array) -> Self:
         values = response.values
@@ -38,7 +39,9 @@ class Binomial(Binary):
                 raise PenregError(f"{response.name!r} holds negative counts of successes or failures.")
             trials = values.sum(axis=0)
             shares = values[:1] / np.where(trials > 0, trials, 1)
-            return self._with_classes((0, 1), shares, weights * trials, trials)
+            bound = self._with_classes((0, 1), shares, weights * trials)
+            bound.trials = trials
+            return bound
         if len(values) == 1 and response.levels is None and self.classes in ((), (0, 1)):
             if ((values >= 0) & (values <= 1)).all():
                 return self._with_classes((0, 1), values, weights)
@@ -49,25 +52,35 @@ class Binomial(Binary):
                 )
         return super().read(response, weights)
 
-    def bind(self, y: Array, weights: Array, extra: Array | None = None) -> Self:
-        bound = super().bind(y, weights, extra)
-        bound.saturated = 0.0
+    def bind(self, y: Array, weights: Array) -> Self:
+        bound = super().bind(y, weights)
+        bound.saturated, bound.trials = 0.0, None
         if (y * (1 - y)).any():
             from scipy.special import xlogy
 
             bound.saturated = xlogy(y, y) + xlogy(1 - y, 1 - y)
         return bound
 
+    def rows(self, index: Array | slice) -> Self:
+        part = super().rows(index)
+        if self.trials is not None:
+            part.trials = self.trials[index]
+        return part
+
+    def counts(self) -> Array:
+        grouped = self.trials is not None or (self.y % 1).any()  # then the weights count trials
+        return self.membership() * self.weights if grouped else self.membership()
+
     @staticmethod
     def row_score(eta: float, y: float, _: float) -> float:
         return y - 1 / (1 + math.exp(-eta))
 
     def mean(self, eta: Array) -> Array:
-        odds = np.exp(np.minimum(eta, 700))
+        odds = np.exp(np.minimum(eta, LARGEST_EXPONENT))
         return np.divide(odds, 1 + odds, out=odds)
 
     def start(self, offset: Array | None) -> Array:
-        mean = np.clip(self.y @ self.share, 1e-10, 1 - 1e-10)
+        mean = np.clip(self.y @ self.share, RAREST, 1 - RAREST)
         return np.log(mean / (1 - mean)) - self.typical_offset(offset)
 
     def row_deviance(self, eta: Array) -> Array:
@@ -82,16 +95,32 @@ class Binomial(Binary):
         return 0.25
 
     def variance(self, mean: Array) -> Array:
-        return np.maximum(mean * (1 - mean), 1e-300)
+        return np.maximum(mean * (1 - mean), TINY)
 
     def glm_family(self) -> Any:
         from statsmodels.genmod import families
 
         return families.Binomial()
 
+    def _trials_or_weights(self) -> Array:
+        """What R's binomial family takes for the number of trials."""
+        return self.trials if self.trials is not None and (self.trials > 1).any() else self.weights
+
+    def statsmodels_fit(self, response: Any, exog: Any, offset: Array | None, start: Array) -> Any:
+        import pandas as pd
+        import statsmodels.api as sm
+
+        if self.trials is None and not (self.y % 1).any():
+            return super().statsmodels_fit(response, exog, offset, start)
+        # Only counts give statsmodels the binomial coefficients of R's likelihood.
+        trials = self._trials_or_weights()
+        counts = pd.DataFrame({"successes": response * trials, "failures": (1 - response) * trials})
+        shift = None if offset is None else offset[0]
+        return sm.GLM(counts, exog, self.glm_family(), offset=shift, var_weights=self.weights / trials).fit()
+
     def minus_twice_log_likelihood(self, eta: Array) -> float:
         from scipy.stats import binom
 
-        trials = self.extra if self.extra is not None and (self.extra > 1).any() else self.weights
+        trials = self._trials_or_weights()
         each = binom.logpmf(np.round(trials * self.y[0]), np.round(trials), self.mean(eta)[0])
         return -2 * float(each @ (self.weights / trials))

@@ -1,5 +1,6 @@
 """What the classifiers share: reading class labels, and ranking rows by their scores."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,8 @@ from penreg.errors import PenregError, listing
 from penreg.losses.base import Loss, Measure, Response
 
 PROBABILITY_FLOOR = 1e-5  # where glmnet clips probabilities when it scores deviance
+RAREST = 1e-10  # a class's share at the start, so that its logarithm is finite
+TIED = 1e-12  # linear predictors this close differ only by rounding
 
 
 def class_codes(response: Response, known: tuple[Any, ...]) -> tuple[Array, tuple[Any, ...]]:
@@ -29,21 +32,23 @@ def class_codes(response: Response, known: tuple[Any, ...]) -> tuple[Array, tupl
     return np.array([known.index(level) for level in levels], int)[codes], known
 
 
-def roc_curve(loss: Loss, scores: Array) -> tuple[Array, Array]:
+def roc_curve(shares: Array, weights: Array, scores: Array) -> tuple[Array, Array]:
     """False and true positive rates as the threshold falls. Tied scores move together."""
     order = np.argsort(-scores)
     last_of_tie = np.append(np.diff(scores[order]) != 0, True)
-    events = loss.weights * loss.y[0]
-    false, true = (np.append(0, np.cumsum(w[order])[last_of_tie]) for w in (loss.weights - events, events))
+    events = weights * shares
+    false = np.append(0, np.cumsum((weights - events)[order])[last_of_tie])
+    true = np.append(0, np.cumsum(events[order])[last_of_tie])
     with np.errstate(invalid="ignore"):
         return false / false[-1], true / true[-1]
 
 
 def _areas(loss: Loss, eta: Array) -> Array:
-    return np.array([np.trapezoid(*roc_curve(loss, scores[0])[::-1]) for scores in eta])
+    curves = (roc_curve(loss.y[0], loss.weights, scores[0]) for scores in eta)
+    return np.array([np.trapezoid(true, false) for false, true in curves])
 
 
-AUC = Measure("Area under the ROC curve", _areas, by_row=False, larger_is_better=True)
+AUC = Measure("Area under the ROC curve", _areas, by_row=False, larger_is_better=True, pairwise=True)
 MISCLASSIFIED = Measure("Misclassification rate", lambda loss, eta: loss.misclassified(eta))
 
 
@@ -56,18 +61,30 @@ class Classifier(Loss):
     def settings(self) -> dict[str, Any]:
         return {"classes": list(self.classes)}
 
+    @classmethod
+    def from_settings(cls, saved: Mapping[str, Any]) -> Self:
+        return cls(saved["classes"])
+
+    def counts(self) -> Array:
+        """How many observations each row holds in each class."""
+        return self.membership()
+
     def membership(self) -> Array:
         """Each row's share in each class."""
         return self.y
 
     def classify(self, eta: Array) -> Array:
         """The likeliest class. A tie goes to the first, and is not left to rounding."""
-        return (eta >= eta.max(axis=-2, keepdims=True) - 1e-12).argmax(axis=-2)
+        return (eta >= eta.max(axis=-2, keepdims=True) - TIED).argmax(axis=-2)
+
+    def rankings(self, eta: Array) -> Array:
+        """For a ROC curve: a score for each class against the rest, or with two classes, for the second."""
+        return self.mean(eta)
 
     def misclassified(self, eta: Array) -> Array:
         return 1 - self.membership()[self.classify(eta), np.arange(eta.shape[-1])]
 
-    def strata(self) -> Array | None:
+    def fold_classes(self) -> Array | None:
         return self.membership().argmax(axis=0)
 
     def check(self, name: str) -> None:
@@ -97,16 +114,22 @@ class Binary(Classifier):
             )
         return self._with_classes(classes, codes[None].astype(float), weights)
 
-    def _with_classes(self, classes: tuple[Any, ...], y: Array, weights: Array, extra: Any = None) -> Self:
-        bound = self.bind(y, weights, extra)
+    def _with_classes(self, classes: tuple[Any, ...], y: Array, weights: Array) -> Self:
+        bound = self.bind(y, weights)
         bound.classes = self.classes or classes
         return bound
 
     def membership(self) -> Array:
         return np.concatenate([1 - self.y, self.y])
 
+    def count_events(self) -> int | None:
+        return round(self.counts()[1].sum()) if len(self.weights) else None
+
     def classify(self, eta: Array) -> Array:
         return (eta[..., 0, :] > 0).astype(int)
+
+    def rankings(self, eta: Array) -> Array:
+        return eta
 
     def describe(self) -> list[str]:
         return [f"The event is {self.classes[1]!r}, against {self.classes[0]!r}."]

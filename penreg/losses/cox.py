@@ -1,5 +1,6 @@
 """Cox's partial likelihood for right-censored times, with Efron's or Breslow's ties and strata."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from penreg.arrays import Array
 from penreg.errors import PenregError, listing, one_of
 from penreg.losses.base import Curvature, Loss, Measure, Response, StopRule
+
+TIES = ("efron", "breslow")
 
 
 def _ties(time: Array, stratum: Array) -> tuple[Array, Array, Array]:
@@ -19,9 +22,8 @@ def _ties(time: Array, stratum: Array) -> tuple[Array, Array, Array]:
 def _concordance(loss: "Cox", eta: Array) -> Array:
     from penreg.losses.cox_kernels import concordance
 
-    order, ties, _ = _ties(loss.y[0], np.zeros(len(loss.weights), int))  # across strata, as in glmnet
     ranks = (np.unique(scores[0], return_inverse=True)[1] for scores in eta)
-    return np.array([concordance(rank, loss.weights, loss.y[1], order, ties) for rank in ranks])
+    return np.array([concordance(rank, loss.weights, loss.y[1], *loss.layout) for rank in ranks])
 
 
 def _deviance(loss: "Cox", eta: Array) -> Array:
@@ -29,29 +31,37 @@ def _deviance(loss: "Cox", eta: Array) -> Array:
 
 
 class Cox(Loss):
-    """`y` holds times and 0/1 statuses, and `extra` the strata."""
+    """`y` holds times and 0/1 statuses."""
 
     name = "cox"
     title = "Cox regression"
     measures: ClassVar[dict[str, Measure]] = {
         "deviance": Measure("Partial likelihood deviance", _deviance, by_row=False, marginal=True),
-        "C": Measure("Concordance", _concordance, by_row=False, larger_is_better=True),
+        "C": Measure("Concordance", _concordance, by_row=False, larger_is_better=True, pairwise=True),
     }
     stop_rule = StopRule(gain=1e-3, lag=4, ceiling=0.99)
     separable = False
     has_intercept = False
     can_separate = True
     default_residual = "martingale"
-    extra: Array
+    strata: Array
     layout: tuple[Array, Array, Array]
     saturated: float
 
     def __init__(self, ties: str = "efron", event: int | None = None) -> None:
-        self.ties = one_of("cox_ties", ties, ("efron", "breslow"))
+        self.ties = one_of("cox_ties", ties, TIES)
         self.event = event  # the status that marked an event in the training rows: 1 or 2
+
+    @classmethod
+    def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
+        return cls(arguments["cox_ties"])
 
     def settings(self) -> dict[str, Any]:
         return {"ties": self.ties, "event": self.event}
+
+    @classmethod
+    def from_settings(cls, saved: Mapping[str, Any]) -> Self:
+        return cls(saved["ties"], saved["event"])
 
     def read(self, response: Response, weights: Array) -> Self:
         if len(response.values) != 2:
@@ -67,13 +77,15 @@ class Cox(Loss):
                 f"The status in {response.name!r} holds {listing(sorted(codes))}. "
                 "Code it as 0/1, 1/2 or logical, with the larger value for an event."
             )
-        event = 2 if 2 in codes else 1 if 0 in codes else self.event or 1
-        strata = np.zeros(len(time), int) if response.strata is None else response.strata
-        return type(self)(self.ties, event).bind(np.array([time, status == event]), weights, strata)
+        event = 2 if 2 in codes else 1
+        if codes == {1} and self.event:  # which only the training rows can tell from censoring
+            event = self.event
+        return type(self)(self.ties, event).bind(np.array([time, status == event]), weights, response.strata)
 
-    def bind(self, y: Array, weights: Array, extra: Array | None = None) -> Self:
-        bound = super().bind(y, weights, extra)
-        order, ties, _ = bound.layout = _ties(y[0], bound.extra)
+    def bind(self, y: Array, weights: Array, strata: Array | None = None) -> Self:
+        bound = super().bind(y, weights)
+        bound.strata = np.zeros(len(weights), int) if strata is None else strata
+        order, ties, _ = bound.layout = _ties(y[0], bound.strata)
         if not len(order):
             return bound
         counts = np.add.reduceat(y[1, order], ties[:-1])
@@ -86,6 +98,9 @@ class Cox(Loss):
             bound.saturated -= float(tied_weight @ (gammaln(counts + 1) / counts - np.log(counts)))
         return bound
 
+    def rows(self, index: Array | slice) -> Self:
+        return self.bind(np.ascontiguousarray(self.y[:, index]), self.weights[index], self.strata[index])
+
     def check(self, name: str) -> None:
         if not self.y[1].any():
             raise PenregError(f"{name!r} holds no events, so a Cox model has nothing to fit.")
@@ -94,7 +109,10 @@ class Cox(Loss):
         if not self.y[1].any():
             raise PenregError("A training set holds no events. Resampling needs events in two or more folds.")
 
-    def strata(self) -> Array:
+    def count_events(self) -> int:
+        return int(self.y[1].sum())
+
+    def fold_classes(self) -> Array:
         return self.y[1].astype(int)
 
     def mean(self, eta: Array) -> Array:
@@ -123,7 +141,7 @@ class Cox(Loss):
         table[:, RISK_TERM:] /= np.sqrt(self.total)
 
         def coupling(block: Array, response: Array, rows: slice) -> Array:
-            out = np.empty((np.count_nonzero(table[:, [RISK_TERM, EVENT_TERM]]), len(block)))
+            out = np.zeros((np.count_nonzero(table[:, [RISK_TERM, EVENT_TERM]]), len(block)))
             risk_means(block, self.weights, self.y[1], *self.layout, table, risk, out)
             return out.T
 
@@ -149,17 +167,18 @@ class Cox(Loss):
         first = order[ties[:-1]][::-1]
         with np.errstate(divide="ignore"):
             jumps = np.log(table[:, HAZARD]) - table[:, PEAK]
-        by_stratum = np.split(jumps, np.flatnonzero(np.diff(self.extra[first])) + 1)
+        by_stratum = np.split(jumps, np.flatnonzero(np.diff(self.strata[first])) + 1)
         cumulative = np.concatenate([np.logaddexp.accumulate(part) for part in by_stratum])
-        return np.array([self.extra[first], self.y[0, first], cumulative])
+        return np.array([self.strata[first], self.y[0, first], cumulative])
 
     def describe(self) -> list[str]:
         return [f"Tied times are handled by {self.ties.capitalize()}'s method."]
 
-    def unpenalised_model(self, response: Any, exog: Any, offset: Array | None) -> Any:
+    def statsmodels_fit(self, response: Any, exog: Any, offset: Array | None, start: Array) -> Any:
         from statsmodels.duration.hazard_regression import PHReg
 
         if (self.weights != 1).any():
             raise PenregError("statsmodels' Cox model takes no weights. Refit without weights.")
         shift = None if offset is None else offset[0]
-        return PHReg(response, exog, self.y[1], strata=self.extra, offset=shift, ties=self.ties).fit()
+        model = PHReg(response, exog, self.y[1], strata=self.strata, offset=shift, ties=self.ties)
+        return model.fit(start_params=start[0])  # from zero, its undamped steps can overflow

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from penreg.compiled import Index, Matrix, OutMatrix, OutVector, Vector, allocating_kernel, kernel
+from penreg.compiled import Index, Matrix, OutMatrix, OutVector, Vector, allocating_kernel, helper, kernel
 
 PEAK, HAZARD, OWN_HAZARD, RISK_TERM, CROSS_TERM, EVENT_TERM = range(6)
 
@@ -81,7 +81,7 @@ def risk_means(
     events = np.zeros(len(block))
     filled = 0
     for g in range(len(fresh)):
-        if fresh[g] or table[g, PEAK] != table[g - 1, PEAK]:
+        if g > 0 and (fresh[g] or table[g, PEAK] != table[g - 1, PEAK]):
             decay = 0.0 if fresh[g] else math.exp(table[g - 1, PEAK] - table[g, PEAK])
             for j in range(len(block)):
                 total[j] *= decay
@@ -94,40 +94,70 @@ def risk_means(
             if tied and status[i]:
                 for j in range(len(block)):
                     events[j] += weight * block[j, i]
-        if table[g, RISK_TERM] > 0:
+        if table[g, RISK_TERM] > 0 and filled < len(out):
             for j in range(len(block)):
                 out[filled, j] = table[g, RISK_TERM] * total[j] - table[g, CROSS_TERM] * events[j]
             filled += 1
-        if tied:
+        if tied and filled < len(out):
             for j in range(len(block)):
                 out[filled, j] = table[g, EVENT_TERM] * events[j]
                 events[j] = 0.0
             filled += 1
 
 
+@helper
+def _add(tree: OutVector, at_rank: OutVector, rank: int, weight: float) -> None:
+    at_rank[rank] += weight
+    node = rank + 1
+    while node < len(tree):
+        tree[node] += weight
+        node += node & -node
+
+
+@helper
+def _clear(tree: OutVector, at_rank: OutVector, rank: int) -> None:
+    at_rank[rank] = 0.0
+    node = rank + 1
+    while node < len(tree):
+        tree[node] = 0.0
+        node += node & -node
+
+
+@helper
+def _weight_below(tree: Vector, rank: int) -> float:
+    total, node = 0.0, rank
+    while node > 0:
+        total += tree[node]
+        node -= node & -node
+    return total
+
+
 @allocating_kernel
-def concordance(rank: Index, weights: Vector, status: Vector, order: Index, ties: Index) -> float:
-    """Harrell's C, from a Fenwick tree of the weight still at risk by rank of the score."""
+def concordance(rank: Index, weights: Vector, status: Vector, order: Index, ties: Index, fresh: Index) -> float:
+    """Harrell's C within strata, from a Fenwick tree of the weight still at risk by rank of the score."""
     tree = np.zeros(len(rank) + 1)
     at_rank = np.zeros(len(rank))
     at_risk = agreeing = pairs = 0.0
-    for g in range(len(ties) - 1):
+    stratum_start = 0
+    for g in range(len(fresh)):
+        if fresh[g]:
+            for at in range(stratum_start, ties[g]):
+                _clear(tree, at_rank, rank[order[at]])
+            stratum_start, at_risk = ties[g], 0.0
         # A row censored at an event's time outlives it; two events at one time are no pair.
-        for phase in range(3):
-            for at in range(ties[g], ties[g + 1]):
-                i = order[at]
-                if phase == 1 and status[i]:
-                    lower, node = 0.0, rank[i]
-                    while node > 0:
-                        lower += tree[node]
-                        node -= node & -node
-                    agreeing += weights[i] * (lower + at_rank[rank[i]] / 2)
-                    pairs += weights[i] * at_risk
-                elif phase == 2 * status[i]:
-                    at_risk += weights[i]
-                    at_rank[rank[i]] += weights[i]
-                    node = rank[i] + 1
-                    while node < len(tree):
-                        tree[node] += weights[i]
-                        node += node & -node
+        for at in range(ties[g], ties[g + 1]):
+            i = order[at]
+            if not status[i]:
+                _add(tree, at_rank, rank[i], weights[i])
+                at_risk += weights[i]
+        for at in range(ties[g], ties[g + 1]):
+            i = order[at]
+            if status[i]:
+                agreeing += weights[i] * (_weight_below(tree, rank[i]) + at_rank[rank[i]] / 2)
+                pairs += weights[i] * at_risk
+        for at in range(ties[g], ties[g + 1]):
+            i = order[at]
+            if status[i]:
+                _add(tree, at_rank, rank[i], weights[i])
+                at_risk += weights[i]
     return agreeing / pairs

@@ -1,6 +1,7 @@
 """Any statsmodels family and link, as a loss."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,8 @@ from penreg.losses.base import Curvature, Loss, Response
 from penreg.losses.binomial import Binomial
 
 _EPS = float(np.finfo(float).eps)
+DIFFERENCE = 1e-6  # a relative step that balances rounding against a central difference's error
+LEAST_CURVATURE = 0.01  # as a share of Fisher's, so that Newton's steps stay bounded
 _FAMILY_PARAMETERS = {"NegativeBinomial": "alpha", "Tweedie": "var_power"}
 _LINK_PARAMETERS = {"NegativeBinomial": "alpha", "Power": "power"}
 _FAMILIES = ("Binomial", "Gamma", "Gaussian", "InverseGaussian", "NegativeBinomial", "Poisson", "Tweedie")
@@ -43,11 +46,12 @@ def _rebuilt(description: dict[str, Any]) -> Any:
 
 class Family(Loss):
     name = "family"
+    named_by = None
 
     def __init__(self, family: Any) -> None:
         from statsmodels.genmod import families
 
-        self.family = _rebuilt(family) if isinstance(family, dict) else family
+        self.family = family
         self.title = f"{type(self.family).__name__} regression ({type(self.family.link).__name__} link)"
         counts = (families.Binomial, families.Poisson, families.NegativeBinomial)
         self.free_dispersion = not isinstance(self.family, counts)
@@ -58,6 +62,10 @@ class Family(Loss):
     def settings(self) -> dict[str, Any]:
         family = _described(self.family, _FAMILIES, _FAMILY_PARAMETERS)
         return {"family": {"family": family, "link": _described(self.family.link, _LINKS, _LINK_PARAMETERS)}}
+
+    @classmethod
+    def from_settings(cls, saved: Mapping[str, Any]) -> Self:
+        return cls(_rebuilt(saved["family"]))
 
     def read(self, response: Response, weights: Array) -> Self:
         y = self._numbers(response)
@@ -103,9 +111,9 @@ class Family(Loss):
         """The observed information, by differences, where that is safely positive; else Fisher's."""
         with np.errstate(all="ignore"):
             expected = self._slope(eta) ** 2 / self.variance(self.mean(eta))
-            step = 1e-6 * (np.abs(eta) + 1e-3 * np.abs(eta).mean()) + 1e-12
+            step = DIFFERENCE * (np.abs(eta) + np.abs(eta).mean() / 1000 + DIFFERENCE)
             observed = (self.score(eta - step) - self.score(eta + step)) / (2 * step)
-        return Curvature(self.share * np.fmax(observed, 0.01 * expected))
+        return Curvature(self.share * np.fmax(observed, LEAST_CURVATURE * expected))
 
     def curvature_bound(self) -> Array:
         null = np.broadcast_to(self.start(None)[:, None], self.y.shape)
@@ -124,8 +132,9 @@ class Family(Loss):
         if self.signed:
             scale = mean_deviance * self.total / len(y)
             return float(len(y) * (np.log(2 * np.pi * scale) + 1) + 2 - np.log(self.weights).sum())
-        each = self.family.loglike_obs(y, mean, scale=mean_deviance if self.free_dispersion else 1.0)
-        return -2 * float(each @ self.weights) + 2 * self.free_dispersion
+        if self.free_dispersion:  # which counts as a parameter
+            return -2 * float(self.family.loglike_obs(y, mean, scale=mean_deviance) @ self.weights) + 2
+        return -2 * float(self.family.loglike_obs(y, mean, scale=1.0) @ self.weights)
 
 
 class BinomialFamily(Family, Binomial):
@@ -141,6 +150,10 @@ class BinomialFamily(Family, Binomial):
 
     def settings(self) -> dict[str, Any]:
         return Family.settings(self) | Binomial.settings(self)
+
+    @classmethod
+    def from_settings(cls, saved: Mapping[str, Any]) -> Self:
+        return cls(_rebuilt(saved["family"]), saved["classes"])
 
     def read(self, response: Response, weights: Array) -> Self:
         return Binomial.read(self, response, weights)

@@ -1,5 +1,6 @@
 """Squared loss, for one response or several."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -41,16 +42,27 @@ class Squared(Location):
 class Gaussian(Squared):
     name = "gaussian"
     title = "linear regression"
-    scales_ridge = True
     streams = True
     zone = np.inf
 
     def __init__(self, default_residual: str = "response") -> None:
-        # With weights, R's lm gives plain residuals by default, and its glm weighted ones.
         self.default_residual = default_residual
+
+    @classmethod
+    def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
+        # With weights, R's lm gives plain residuals by default, and its glm weighted ones.
+        as_glm = "loss" not in arguments
+        return cls("deviance" if as_glm else "response")
 
     def settings(self) -> dict[str, Any]:
         return {"default_residual": self.default_residual}
+
+    @classmethod
+    def from_settings(cls, saved: Mapping[str, Any]) -> Self:
+        return cls(saved["default_residual"])
+
+    def glmnet_ridge_unit(self, spread: float) -> float:
+        return 1 / spread if spread > 0 else 1.0
 
     @staticmethod
     def row_score(eta: float, y: float, _: float) -> float:
@@ -61,11 +73,13 @@ class Gaussian(Squared):
 
         return families.Gaussian()
 
-    def unpenalised_model(self, response: Any, exog: Any, offset: Array | None) -> Any:
+    def statsmodels_fit(self, response: Any, exog: Any, offset: Array | None, start: Array) -> Any:
         from statsmodels.regression.linear_model import OLS, WLS
 
         target = response if offset is None else response - offset[0]
-        return (OLS(target, exog) if (self.weights == 1).all() else WLS(target, exog, self.weights)).fit()
+        if (self.weights == 1).all():
+            return OLS(target, exog).fit()
+        return WLS(target, exog, self.weights).fit()
 
     def minus_twice_log_likelihood(self, eta: Array) -> float:
         n, rss = len(self.weights), 2 * self.total * self.value(eta)
@@ -76,7 +90,7 @@ class Gaussian(Squared):
 class MultiGaussian(Squared):
     name = "mgaussian"
     title = "multi-response linear regression"
-    joint = True
+    selects_jointly = True
     stop_rule = StopRule(share_of="residual")
 
     def __init__(self, labels: tuple[str, ...] = ()) -> None:
@@ -84,6 +98,10 @@ class MultiGaussian(Squared):
 
     def settings(self) -> dict[str, Any]:
         return {"labels": list(self.labels)}
+
+    @classmethod
+    def from_settings(cls, saved: Mapping[str, Any]) -> Self:
+        return cls(saved["labels"])
 
     def read(self, response: Response, weights: Array) -> Self:
         count = len(response.values)

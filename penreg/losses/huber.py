@@ -1,13 +1,16 @@
 """Huber's loss: u^2/2 for |u| <= c, and c(|u| - c/2) beyond."""
 
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.errors import PenregError
+from penreg.errors import PenregError, number
 from penreg.losses.base import DEVIANCE, MAE, MSE, Curvature, Measure
 from penreg.losses.gaussian import Location
+
+EFFICIENT = 1.345  # standard deviations: this threshold is 95% efficient under normal errors
 
 
 class Huber(Location):
@@ -19,15 +22,28 @@ class Huber(Location):
         "mae": MAE,
         "deviance": DEVIANCE,
     }
-    kinked = True
+    named_by = "loss"
+    own_arguments: ClassVar[Mapping[str, Any]] = {"huber_c": None}
+    down_weights = True
     has_likelihood = False
     zone: float
 
     def __init__(self, c: float, estimated: bool = False) -> None:
-        self.zone, self.estimated = c, estimated
+        self.zone = self.row_parameter = c
+        self.estimated = estimated
+
+    @classmethod
+    def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
+        if arguments["huber_c"] is None:
+            return cls(np.nan, estimated=True)
+        return cls(number("huber_c", arguments["huber_c"], strict=True))
 
     def settings(self) -> dict[str, Any]:
         return {"c": self.zone, "estimated": self.estimated}
+
+    @classmethod
+    def from_settings(cls, saved: Mapping[str, Any]) -> Self:
+        return cls(float(saved["c"]), saved["estimated"])
 
     @staticmethod
     def row_score(eta: float, y: float, c: float) -> float:
@@ -52,15 +68,16 @@ class Huber(Location):
         return Curvature(self.share * np.where(influence == 1, 1, damping * influence))
 
     def describe(self) -> list[str]:
-        origin = "1.345 times the MAD of held-out residuals" if self.estimated else "as given"
+        origin = f"{EFFICIENT} times the MAD of held-out residuals" if self.estimated else "as given"
         return [f"Huber loss with c = {self.zone:.6g} ({origin})."]
 
-    def unpenalised_model(self, response: Any, exog: Any, offset: Array | None) -> Any:
+    def statsmodels_fit(self, response: Any, exog: Any, offset: Array | None, start: Array) -> Any:
         from statsmodels.robust.norms import HuberT
         from statsmodels.robust.robust_linear_model import RLM
 
         if (self.weights != self.weights[0]).any():
             raise PenregError("statsmodels' robust model takes no weights. Refit without weights.")
-        model = RLM(response if offset is None else response - offset[0], exog, HuberT(1.345))
-        scale = self.zone / 1.345
-        return model.fit(start_scale=scale, update_scale=False, maxiter=2000, tol=1e-12, conv="coefs")
+        model = RLM(response if offset is None else response - offset[0], exog, HuberT(EFFICIENT))
+        # Only statsmodels 0.15 takes a scale to start from. Every release takes the rule that estimates it.
+        model._estimate_scale = lambda *_: self.zone / EFFICIENT
+        return model.fit(update_scale=False, maxiter=2000, tol=1e-12, conv="coefs", start_params=start[0])

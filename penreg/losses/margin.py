@@ -14,6 +14,7 @@ class _Margin(Binary):
     measures: ClassVar[dict[str, Measure]] = {"class": MISCLASSIFIED, "auc": AUC}
     smooth = False
     has_likelihood = False
+    has_unpenalised_fit = False
     can_separate = False
     margin: ClassVar[float]
 
@@ -25,7 +26,7 @@ class _Margin(Binary):
 
     def score(self, eta: Array) -> Array:
         sign = 2 * self.y - 1
-        return sign * (sign * eta <= self.margin)
+        return np.where(sign * eta <= self.margin, sign, 0.0)
 
     def row_deviance(self, eta: Array) -> Array:
         return 2 * np.maximum(self.margin - (2 * self.y - 1) * eta, 0)[..., 0, :]
@@ -33,8 +34,7 @@ class _Margin(Binary):
     def start(self, offset: Array | None) -> Array:
         return self.margin * np.where(self.y @ self.share > 0.5, 1.0, -1.0)
 
-    def null_score(self) -> Array:
-        """A subgradient at the intercept-only fit that sums to zero."""
+    def null_score(self, eta: Array) -> Array:
         events = float(self.y[0] @ self.share)
         smaller = min(events, 1 - events)
         return np.where(self.y == 1, smaller / events, -smaller / (1 - events))

@@ -4,10 +4,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from penreg.arrays import Array
+from penreg.arrays import TINY, Array
 from penreg.errors import PenregError
 from penreg.losses.base import MAE, MSE, Curvature, Measure, Response
-from penreg.losses.classes import MISCLASSIFIED, PROBABILITY_FLOOR, Classifier, class_codes
+from penreg.losses.classes import MISCLASSIFIED, PROBABILITY_FLOOR, RAREST, Classifier, class_codes
 
 MOST_CLASSES = 200
 
@@ -53,7 +53,7 @@ class Multinomial(Classifier):
         return odds
 
     def start(self, offset: Array | None) -> Array:
-        return np.log(np.maximum(self.y @ self.share, 1e-10))
+        return np.log(np.maximum(self.y @ self.share, RAREST))
 
     def row_deviance(self, eta: Array) -> Array:
         below_top = eta - eta.max(axis=-2, keepdims=True)
@@ -68,16 +68,18 @@ class Multinomial(Classifier):
         return 0.5
 
     def variance(self, mean: Array) -> Array:
-        return np.maximum(mean, 1e-300)
+        return np.maximum(mean, TINY)
 
     def residuals(self, eta: Array, kind: str) -> Array:
         if kind == "deviance":
             raise PenregError('Multinomial deviance residuals have no sign. Use type="response".')
         return super().residuals(eta, kind)
 
-    def unpenalised_model(self, response: Any, exog: Any, offset: Array | None) -> Any:
+    def statsmodels_fit(self, response: Any, exog: Any, offset: Array | None, start: Array) -> Any:
         from statsmodels.discrete.discrete_model import MNLogit
 
         if offset is not None or (self.weights != 1).any():
             raise PenregError("statsmodels' multinomial model takes no weights or offset. Refit without.")
-        return MNLogit(response * 0 + self.y.argmax(axis=0), exog).fit(disp=False, maxiter=200)
+        codes = response.copy()
+        codes[:] = self.y.argmax(axis=0)
+        return MNLogit(codes, exog).fit(disp=False, maxiter=200)

@@ -5,9 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from penreg.arrays import Array
+from penreg.arrays import TINY, Array
 from penreg.errors import PenregError
 from penreg.losses.base import Curvature, Loss, Response, StopRule
+
+LARGEST_LOG_MEAN = 300  # so that even the square of a mean is finite
 
 
 class Poisson(Loss):
@@ -27,8 +29,8 @@ class Poisson(Loss):
             )
         return self.bind(y, weights)
 
-    def bind(self, y: Array, weights: Array, extra: Array | None = None) -> Self:
-        bound = super().bind(y, weights, extra)
+    def bind(self, y: Array, weights: Array) -> Self:
+        bound = super().bind(y, weights)
         bound.log_y = np.log(np.where(y > 0, y, 1))
         return bound
 
@@ -45,10 +47,10 @@ class Poisson(Loss):
         return y - math.exp(eta)
 
     def mean(self, eta: Array) -> Array:
-        return np.exp(np.minimum(eta, 300))
+        return np.exp(np.minimum(eta, LARGEST_LOG_MEAN))
 
     def start(self, offset: Array | None) -> Array:
-        return np.log(np.maximum(self.y @ self.share, 1e-300)) - self.typical_offset(offset)
+        return np.log(np.maximum(self.y @ self.share, TINY)) - self.typical_offset(offset)
 
     def typical_offset(self, offset: Array | None) -> Array:
         return np.zeros(1) if offset is None else np.log(self.mean(offset) @ self.share)

@@ -11,35 +11,38 @@ import pandas as pd
 
 from penreg.arrays import Array
 from penreg.display import plots
-from penreg.display.document import Block, Table, coefficient, figure
+from penreg.display.document import Block, Shown, Table, coefficient, figure
 from penreg.errors import PenregError, flag, number, one_of, whole
 from penreg.keywords import checked
-from penreg.results import coefficients, predict
-from penreg.results.choice import Choice
-from penreg.results.folds import check_sizes_vary
-from penreg.results.model import Model, say_trouble
-from penreg.results.summary import Shown, Summary, data_lines, title
-from penreg.selection.resampling import hold_out_families
-from penreg.selection.splits import generator, training_mask
-from penreg.solvers.path import Sizes, join
+from penreg.model.choice import ONLY_MODEL, Choice
+from penreg.model.model import Model
+from penreg.model.sizes import check_sizes_vary
+from penreg.model.trouble import say_trouble
+from penreg.path.models import join
+from penreg.path.sizes import Sizes
+from penreg.prediction import predict
+from penreg.problem.rows import Problem
+from penreg.resampling.hold_out import hold_out_families
+from penreg.resampling.plan import MOST_FITS, CvPlan
+from penreg.results import coefficients
+from penreg.results.sentences import data_lines, title
+from penreg.results.summary import Summary
 
 MOST_BARS = 25
 
 
 def _given_splits(model: Model, splits: Any) -> list[Array]:
-    rows, trains = model.trained("").rows, []
-    for split in map(np.asarray, splits if np.iterable(splits) else [splits]):
-        positions = np.flatnonzero(split) if split.dtype == bool and split.shape == (rows.given,) else split
-        if (
-            positions.ndim != 1
-            or positions.dtype.kind not in "iu"
-            or ((positions < 0) | (positions >= rows.given)).any()
-        ):
-            raise PenregError(f"Each of splits must list training rows by position, from 0 to {rows.given - 1:,}.")
-        trains.append(np.flatnonzero(np.isin(rows.used, positions)))
+    rows, each = model.trained().rows, splits if np.iterable(splits) else [splits]
+    trains = [rows.positions(split, "Each of splits must list training rows") for split in each]
     if not trains or not all(2 <= len(train) < len(rows.used) for train in trains):
         raise PenregError("Each of splits must have at least two training rows, and leave at least one out.")
     return trains
+
+
+def _random_splits(problem: Problem, n_splits: int, train_fraction: float, seed: int | None) -> list[Array]:
+    held_out = 1 - number("train_fraction", train_fraction, 0, 1, strict=True)
+    plan = CvPlan(repeats=whole("n_splits", n_splits, 1, MOST_FITS), holdout=held_out, seed=seed)
+    return [folds.train(0) for folds in plan.draw(problem).repeats]
 
 
 class Agghoo(Shown):
@@ -61,18 +64,16 @@ class Agghoo(Shown):
         self, model: Model, n_splits: int, train_fraction: float, by: str, splits: Any, seed: int | None,
         n_jobs: int | None,
     ) -> None:  # fmt: skip
-        problem, method = model.problem("agghoo()"), model.trained("").method
+        problem, method = model.problem("agghoo()"), model.trained().method
         by_size = one_of("by", by, ("size", "lambda")) == "size"
         if by_size:
             check_sizes_vary(model)
-        if splits is None:
-            random, strata = generator(seed), problem.loss.strata()
-            size = problem.n - round((1 - number("train_fraction", train_fraction, 0, 1, strict=True)) * problem.n)
-            masks = (training_mask(problem.n, size, strata, random) for _ in range(whole("n_splits", n_splits, 1)))
-            trains = list(map(np.flatnonzero, masks))
-        else:
-            trains = _given_splits(model, splits)
-        families = hold_out_families(problem, method, Sizes(None, model.floor) if by_size else model.at, trains, n_jobs)
+        trains = (
+            _random_splits(problem, n_splits, train_fraction, seed) if splits is None else _given_splits(model, splits)
+        )
+        families = hold_out_families(
+            problem, method, Sizes(None, model.floor) if by_size else model.where, trains, n_jobs
+        )
         say_trouble((path for path, _ in families), method, " in some splits")
         chosen = join([path.take([losses.argmin()]) for path, losses in families])
         self.members = pd.DataFrame(
@@ -80,12 +81,11 @@ class Agghoo(Shown):
         )
         self.members.index = pd.RangeIndex(1, len(chosen) + 1, name="split")
         means = {name: getattr(chosen, name).mean(axis=0, keepdims=True) for name in ("intercepts", "slopes")}
-        self._choice = Choice(replace(chosen, lambdas=np.full(1, np.nan), aliased=(), **means), ["Estimate"], True)
+        self._choice = Choice(replace(chosen, lambdas=np.full(1, np.nan), aliased=(), **means), [ONLY_MODEL], True)
         self._model, self._chosen = model, chosen.slopes.any(axis=1).mean(axis=0)
-        sizes = sorted({len(train) for train in trains})
-        self._how = (
-            f"{len(trains)} splits with {' to '.join(map(str, sizes[:1] + sizes[1:][-1:]))} training rows, by {by}."
-        )
+        fewest, most = min(map(len, trains)), max(map(len, trains))
+        sizes = f"{fewest}" if fewest == most else f"{fewest} to {most}"
+        self._how = f"{len(trains)} splits with {sizes} training rows, by {by}."
 
     @checked
     def coef(self, *, standardized: bool = False) -> Any:

@@ -9,14 +9,21 @@ import numpy as np
 import pandas as pd
 
 from penreg.display import plots
-from penreg.display.document import Block, Table, figure
+from penreg.display.document import Block, Shown, Table, figure
 from penreg.errors import PenregError, number, warn, whole
+from penreg.model.model import Model
+from penreg.model.trouble import say_trouble
+from penreg.path.models import Path
+from penreg.path.sizes import Sizes
+from penreg.resampling.bootstrap import bootstrap
+from penreg.resampling.plan import MOST_FITS
 from penreg.results.coefficients import coefficient_array, row_names
-from penreg.results.model import Model, say_trouble
-from penreg.results.summary import Shown, title
-from penreg.selection.resampling import bootstrap
-from penreg.solvers.path import Path, Sizes
+from penreg.results.sentences import title
 
+NOT_AN_INTERVAL = (
+    "The penalty biases these estimates, so the percentiles show their variability and are no confidence interval. "
+    "For one that holds, use infer()."
+)
 MOST_BOXES = 20
 
 
@@ -36,10 +43,12 @@ class Bootstrap(Shown):
     ['(Intercept)', 'CYLINDREE', 'PUISSANCE', 'POIDS']
     """
 
-    def __init__(self, model: Model, path: Path, n: int, seed: int | None, n_jobs: int | None) -> None:
-        problem, method = model.problem("bootstrap()"), model.trained("").method
-        at = path.lambdas if path.sizes is None else Sizes(path.sizes, model.floor)
-        paths = bootstrap(problem, method, at, whole("n", n, 2, 10**6), seed, n_jobs)
+    def __init__(self, model: Model, path: Path, n: int, groups: Any, seed: int | None, n_jobs: int | None) -> None:
+        problem, method = model.problem("bootstrap()"), model.trained().method
+        where = path.lambdas if path.sizes is None else Sizes(path.sizes, model.floor)
+        paths = bootstrap(
+            problem, method, where, whole("n", n, 2, MOST_FITS), model.groups("groups", groups), seed, n_jobs
+        )
         say_trouble(paths, method, " in some resamples")
         if extra := sum(each.aliased != path.aliased for each in paths):
             warn(f"In {extra:,} of the {n:,} resamples a further column was aliased. Its draws there are NaN.")
@@ -47,8 +56,11 @@ class Bootstrap(Shown):
         columns = pd.MultiIndex.from_product([labels, names]) if labels else pd.Index(names)
         self.draws = pd.DataFrame(np.array([coefficient_array(model, each).ravel() for each in paths]), columns=columns)
         self._estimate = coefficient_array(model, path).ravel()
-        self._sd = pd.Series(np.tile(np.append([np.nan] * model.intercept, model.sd), len(labels) or 1), columns)
-        self._label = title(model) + f", lambda = {figure(path.lambdas[0])}" * model.facts.has_lambda
+        sd = np.append(np.full(len(names) - len(model.sd), np.nan), model.sd)
+        self._sd = pd.Series(np.tile(sd, model.loss.n_responses), columns)
+        self._label, self._biased = title(model), not model.is_unpenalised
+        if model.facts.has_lambda:
+            self._label += f", lambda = {figure(path.lambdas[0])}"
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """The estimate, and the draws' mean, standard deviation, percentile interval and share of non-zeros.
@@ -64,7 +76,10 @@ class Bootstrap(Shown):
         tail, draws = (1 - number("level", level, 0, 1, strict=True)) / 2, self.draws
         columns = {"estimate": self._estimate, "mean": draws.mean(), "sd": draws.std()}
         columns |= {"lower": draws.quantile(tail), "upper": draws.quantile(1 - tail)}
-        return pd.DataFrame(columns | {"nonzero": (draws.abs() > 0).mean()})
+        table = pd.DataFrame(columns | {"nonzero": (draws.abs() > 0).mean()})
+        if self._biased:  # a table shows the name of its columns in its corner
+            table.columns.name = "(no confidence interval)"
+        return table
 
     def plot(self, *others: Bootstrap, ax: Any = None) -> Any:
         """Box plots of the standardised slopes, beside those of any `others`. Returns the Axes.
@@ -91,7 +106,10 @@ class Bootstrap(Shown):
         table = table[(table["nonzero"] > 0) | (len(table) <= MOST_BOXES)]
         rows = [[_name(name), *map(figure, values)] for name, values in zip(table.index, table.to_numpy())]
         headers = ["", "Estimate", "Mean", "SD", "2.5 %", "97.5 %", "Non-zero"]
-        return f"Bootstrap of {len(self.draws):,} resamples", [self._label, "", Table(headers, rows)]
+        blocks: list[Block] = [self._label, "", Table(headers, rows)]
+        if self._biased:
+            blocks += ["", NOT_AN_INTERVAL]
+        return f"Bootstrap of {len(self.draws):,} resamples", blocks
 
 
 def _name(key: Any) -> str:

@@ -10,18 +10,24 @@ import pandas as pd
 
 from penreg.arrays import Array
 from penreg.display.document import Block
-from penreg.errors import PenregError, flag, suggest
+from penreg.errors import suggest
+from penreg.fitting.run import run
+from penreg.fitting.update import updated_spec
+from penreg.inference.collinearity import variance_inflation
 from penreg.keywords import checked
-from penreg.results import coefficients, figures, predict, refitting, report, saving, summary
+from penreg.model import steps
+from penreg.model.answers import CvResult
+from penreg.model.cv import cv_from_arguments, default_cv
+from penreg.prediction.held_out import held_out
+from penreg.prediction.predict import as_type
+from penreg.resampling.plan import TEN_FOLDS
+from penreg.results import coefficients, path_figures, sentences, summary, unpenalised
 from penreg.results.agghoo import Agghoo
 from penreg.results.alpha_search import AlphaSearch
-from penreg.results.bootstrap import Bootstrap
-from penreg.results.choice import RULES, Choice, by_rule, choose, choose_one, rule_name
-from penreg.results.folds import TEN_FOLDS, Validation, default_validation, validate
-from penreg.results.model import Model
+from penreg.results.members.checking import Checking
+from penreg.results.members.predicting import Predicting
+from penreg.results.members.showing import Showing
 from penreg.results.stability import Stability
-from penreg.results.summary import Shown, Summary
-from penreg.selection.criteria import variance_inflation
 
 
 def _where_to_find(name: str, members: list[str]) -> str:
@@ -32,38 +38,12 @@ def _where_to_find(name: str, members: list[str]) -> str:
     return suggest(name, [member for member in members if not member.startswith("_")])
 
 
-class _Models(Shown):
+class _Models(Predicting, Showing, Checking):
     """The members that take `s`, which a fit and its cross-validation share."""
-
-    _own: Validation | None = None
-
-    def __init__(self, model: Model) -> None:
-        self._model = model
-
-    def _choose(self, s: Any, whole_path: bool = False) -> Choice:
-        return choose(self._model, self._own, s, whole_path)
-
-    def __getitem__(self, rule: str) -> float:
-        return float(by_rule(self._model, self._own, rule_name(rule)).lambdas[0])
 
     def __getattr__(self, name: str) -> Any:
         hint = "" if name.startswith("_") else _where_to_find(name, dir(self))
         raise AttributeError(f"A {type(self).__name__} has no {name!r}. {hint}".strip())
-
-    __iter__ = None  # without this, Python would iterate by indexing
-
-    def _ipython_key_completions_(self) -> list[str]:
-        return list(RULES)
-
-    @property
-    def lambda_min(self) -> float:
-        """The lambda with the best cross-validated score. On a `Fit`, it is that of ``fit.cv()``."""
-        return self["lambda.min"]
-
-    @property
-    def lambda_1se(self) -> float:
-        """The largest lambda whose cross-validated score is within one standard error of the best."""
-        return self["lambda.1se"]
 
     @checked
     def at(
@@ -88,294 +68,7 @@ class _Models(Shown):
         >>> penlm("progression ~ .", load_data("diabetes")).at(size=2).selected()
         ['bmi', 'ltg']
         """
-        return Fit(refitting.one_model(self._model, self._own, {"s": s, "size": size, "edf": edf, "bound": bound}))
-
-    @checked
-    def coef(self, s: Any = None, *, standardized: bool = False) -> Any:
-        """The coefficients, with R's names in R's order.
-
-        Parameters
-        ----------
-        s : float, str or list, optional
-            A lambda, a rule ("lambda.min", "lambda.1se", "gcv", "loo", "hkb", "lw", "aic", "bic"), or a list
-            of them. A lambda off the grid is solved exactly. By default a `Fit` gives its whole path, and a
-            `CV` uses "lambda.1se".
-        standardized : bool
-            Give the coefficients of columns scaled to unit variance.
-
-        Returns
-        -------
-        Series or DataFrame
-            A Series for one `s`; otherwise a column for each, and for each class or response.
-
-        Examples
-        --------
-        >>> from penreg import load_data, penlm
-        >>> penlm("CONSO ~ POIDS", load_data("cars")).coef(s=0.5).round(4).to_dict()
-        {'(Intercept)': 2.9702, 'POIDS': 0.0052}
-        """
-        return coefficients.coef(self._model, self._choose(s, whole_path=True), flag("standardized", standardized))
-
-    @checked
-    def selected(self, s: Any = None) -> Any:
-        """The names with non-zero slopes at `s`; for a list of `s`, a dict of such lists.
-
-        Examples
-        --------
-        >>> from penreg import load_data, penlm
-        >>> penlm("progression ~ .", load_data("diabetes")).selected(s=30)
-        ['bmi', 'ltg']
-        """
-        return coefficients.selected(self._model, self._choose(s))
-
-    @checked
-    def predict(self, newdata: Any = None, s: Any = None, *, type: str = "link", offset: Any = None) -> Any:
-        """Predictions, with the index of `newdata`. A row with a missing predictor gives NaN.
-
-        Parameters
-        ----------
-        newdata : table or matrix, optional
-            By default, the rows used in the fit. A Dask table gives a lazy result.
-        s : float, str or list, optional
-            As in `coef`. A path needs it.
-        type : {"link", "response", "class"}
-            The linear predictor; the mean, probability or relative risk; or the most likely class.
-        offset : array or str, optional
-            For a model fitted with the `offset` argument.
-
-        Examples
-        --------
-        >>> from penreg import load_data, penlm
-        >>> fit = penlm("CONSO ~ POIDS", load_data("cars"))
-        >>> fit.predict({"POIDS": [1000, 1500]}, s=0.1).round(1).tolist()
-        [7.9, 11.1]
-        """
-        return predict.predict(self._model, self._choose(s), newdata, type, offset)
-
-    @checked
-    def fitted(self, s: Any = None) -> Any:
-        """The fitted means of the rows used, at `s`.
-
-        Examples
-        --------
-        >>> from penreg import load_data, penlm
-        >>> penlm("CONSO ~ POIDS", load_data("cars")).fitted(s=0.1).shape
-        (27,)
-        """
-        return predict.predict(self._model, self._choose(s), None, "response")
-
-    @checked
-    def residuals(self, s: Any = None, *, type: str | None = None) -> Any:
-        """The residuals of the rows used, as R gives them.
-
-        Parameters
-        ----------
-        s : float, str or list, optional
-            As in `coef`.
-        type : {"deviance", "response", "pearson", "martingale"}, optional
-            By default response residuals for `penlm`, deviance residuals for `penglm`, and martingale
-            residuals for Cox.
-
-        Examples
-        --------
-        >>> from penreg import load_data, penlm
-        >>> bool(abs(penlm("CONSO ~ POIDS", load_data("cars")).residuals(s=0.1).sum()) < 1e-9)
-        True
-        """
-        return predict.residuals(self._model, self._choose(s), type)
-
-    @checked
-    def assess(
-        self, newdata: Any = None, s: Any = None, *, y: Any = None, weights: Any = None, offset: Any = None
-    ) -> pd.DataFrame:
-        """Every measure of the family, with a row for each lambda.
-
-        Parameters
-        ----------
-        newdata : table or matrix, optional
-            By default, the rows used in the fit.
-        s : float, str or list, optional
-            As in `coef`.
-        y, weights, offset : array or str, optional
-            Those of `newdata`. A formula finds its response there by itself.
-
-        Examples
-        --------
-        >>> from penreg import load_data, penlm
-        >>> cars = load_data("cars")
-        >>> list(penlm("CONSO ~ POIDS", cars[:20]).assess(cars[20:], s="lambda.min"))
-        ['lambda_', 'mse', 'mae', 'deviance']
-        """
-        return predict.assess(self._model, self._choose(s, whole_path=True), newdata, y, weights, offset)
-
-    @checked
-    def confusion(self, newdata: Any = None, s: Any = None, *, y: Any = None, offset: Any = None) -> pd.DataFrame:
-        """Counts by predicted class (rows) and true class (columns). The arguments are those of `assess`.
-
-        Examples
-        --------
-        >>> from penreg import load_data, penglm
-        >>> fit = penglm("class ~ .", load_data("breast_cancer"), "binomial")
-        >>> int(fit.confusion(s=0.01).to_numpy().sum())
-        683
-        """
-        return predict.confusion(self._model, choose_one(self._model, self._own, s, "confusion()"), newdata, y, offset)
-
-    @checked
-    def plot_roc(self, newdata: Any = None, s: Any = None, *, y: Any = None, offset: Any = None, ax: Any = None) -> Any:
-        """Plot the ROC curve, with its area, and return the Axes. The arguments are those of `assess`.
-
-        Examples
-        --------
-        >>> from penreg import load_data, penglm
-        >>> ax = penglm("class ~ .", load_data("breast_cancer"), "binomial").plot_roc(s=0.01)
-        """
-        return figures.plots.draw_roc(ax, predict.roc_curves(self._model, self._choose(s), newdata, y, offset))
-
-    @checked
-    def survival(self, newdata: Any, s: Any = None, *, times: Any = None, offset: Any = None) -> pd.DataFrame:
-        """A Cox model's survival curves: a row for each time, and a column for each row of `newdata`.
-
-        Parameters
-        ----------
-        newdata : table or matrix
-        s : float or str, optional
-            As in `coef`.
-        times : array, optional
-            By default, every time in the training rows.
-        offset : array or str, optional
-            For a model fitted with the `offset` argument.
-
-        Examples
-        --------
-        >>> from penreg import load_data, penglm
-        >>> lung = load_data("lung")
-        >>> fit = penglm("Surv(time, status) ~ age + sex", lung, "cox")
-        >>> fit.survival(lung.head(2), s=0.01, times=[180, 365]).shape
-        (2, 2)
-        """
-        return predict.survival(
-            self._model, choose_one(self._model, self._own, s, "survival()"), newdata, times, offset
-        )
-
-    @checked
-    def summary(self, s: Any = None) -> Summary:
-        """The call, the rows used, how lambda was chosen, the coefficients and measures of fit.
-
-        With no `s`, a path shows "lambda.min" and "lambda.1se" side by side. Penalised coefficients get no
-        p-values. With ``penalty="none"`` this is R's summary.lm or summary.glm.
-
-        Returns
-        -------
-        Summary
-            It prints as text, shows as HTML, and has `to_markdown`, `to_latex` and `coefficients`.
-
-        Examples
-        --------
-        >>> from penreg import load_data, penlm
-        >>> list(penlm("CONSO ~ POIDS + PUISSANCE", load_data("cars")).summary().coefficients)
-        ['lambda.min', 'lambda.1se']
-        """
-        return summary.summarise(self._model, self._own, s)
-
-    @checked
-    def plot_path(self, xvar: str = "lambda", *, ax: Any = None) -> Any:
-        """Plot the standardised coefficients along the path, and return the Axes.
-
-        Parameters
-        ----------
-        xvar : {"lambda", "norm", "dev", "df"}
-            Lambda, the L1 norm, the deviance explained, or the count of non-zero slopes.
-        ax : matplotlib.axes.Axes, optional
-
-        Examples
-        --------
-        >>> from penreg import load_data, penlm
-        >>> ax = penlm("progression ~ .", load_data("diabetes")).plot_path()
-        """
-        return figures.plot_path(self._model, self._own, xvar, ax)
-
-    @checked
-    def trace(self, s: Any = None) -> Any:
-        """For the solvers "gd" and "sgd": the objective at `s` by epoch, from epoch 0, its start.
-
-        Examples
-        --------
-        >>> from penreg import load_data, penlm
-        >>> fit = penlm("CONSO ~ POIDS", load_data("cars"), lambda_=0.1, solver="sgd", control={"epochs": 5})
-        >>> len(fit.trace())
-        6
-        """
-        return figures.trace(self._choose(s))
-
-    @checked
-    def plot_trace(self, s: Any = None, *, ax: Any = None) -> Any:
-        """Plot `trace`, and return the Axes.
-
-        Examples
-        --------
-        >>> from penreg import load_data, penlm
-        >>> ax = penlm("CONSO ~ POIDS + PUISSANCE", load_data("cars"), lambda_=0.1, solver="gd").plot_trace()
-        """
-        return figures.plot_trace(self._choose(s), ax)
-
-    @checked
-    def bootstrap(self, s: Any = None, *, n: int = 1000, seed: int | None = 0, n_jobs: int | None = None) -> Bootstrap:
-        """Refit at one lambda on `n` resamples of the rows.
-
-        Returns
-        -------
-        Bootstrap
-            With `draws`, `summary()` and `plot()`.
-
-        Examples
-        --------
-        >>> from penreg import load_data, penlm
-        >>> penlm("CONSO ~ POIDS", load_data("cars"), "ridge").bootstrap(s=0.1, n=50).draws.shape
-        (50, 2)
-        """
-        return Bootstrap(self._model, choose_one(self._model, self._own, s, "bootstrap()").path, n, seed, n_jobs)
-
-    @checked
-    def to_statsmodels(self, s: Any = None) -> Any:
-        """statsmodels' results for the unpenalised model on the columns selected at `s`, for diagnostics.
-
-        It warns that its p-values ignore the selection.
-
-        Examples
-        --------
-        >>> from penreg import load_data, penlm
-        >>> fit = penlm("CONSO ~ POIDS", load_data("cars"), penalty="none")
-        >>> round(float(fit.to_statsmodels().rsquared), 3)
-        0.893
-        """
-        return coefficients.to_statsmodels(self._model, choose_one(self._model, self._own, s, "to_statsmodels()"))
-
-    @checked
-    def report(self, path: Any) -> None:
-        """Write one self-contained HTML file: call, data, path, cross-validation, coefficients and diagnostics.
-
-        Examples
-        --------
-        >>> import tempfile
-        >>> from penreg import load_data, penlm
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     penlm("CONSO ~ POIDS + PUISSANCE", load_data("cars")).report(f"{folder}/cars.html")
-        """
-        report.report(self._model, self._own, path)
-
-    @checked
-    def save(self, path: Any) -> None:
-        """Write one model file, for `penreg.load`. It holds the solution at each rule, and no training rows.
-
-        Examples
-        --------
-        >>> import tempfile
-        >>> from penreg import load_data, penlm
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     penlm("CONSO ~ POIDS", load_data("cars")).save(f"{folder}/cars.penreg")
-        """
-        saving.save(self._model, self._own, path)
+        return Fit(steps.one_model(self._model, self._cv, {"s": s, "size": size, "edf": edf, "bound": bound}))
 
 
 class Fit(_Models):
@@ -392,7 +85,7 @@ class Fit(_Models):
     """
 
     def _document(self) -> tuple[str, Sequence[Block]]:
-        return summary.title(self._model), summary.overview(self._model)
+        return sentences.title(self._model), summary.overview(self._model)
 
     @property
     def lambdas(self) -> Array:
@@ -427,7 +120,7 @@ class Fit(_Models):
     @property
     def alpha(self) -> float:
         """The L1 share of the penalty."""
-        return self._model.facts.alpha
+        return self._model.penalty.alpha
 
     @checked
     def confint(self, level: float = 0.95) -> pd.DataFrame:
@@ -439,7 +132,7 @@ class Fit(_Models):
         >>> list(penlm("CONSO ~ POIDS", load_data("cars"), penalty="none").confint())
         ['2.5 %', '97.5 %']
         """
-        return coefficients.confint(self._model, level)
+        return unpenalised.confint(self._model, level)
 
     def tidy(self) -> pd.DataFrame:
         """The path in long form, without its zero slopes.
@@ -456,7 +149,7 @@ class Fit(_Models):
     def cv(
         self, nfolds: int = TEN_FOLDS, *, foldid: Any = None, groups: Any = None, type_measure: str | None = None,
         repeats: int = 1, holdout: float | None = None, by: str = "lambda", seed: int | None = 0,
-        n_jobs: int | None = None,
+        n_jobs: int | None = None, rolling: Any = None, splits: Any = None, stratify: bool = True,
     ) -> CV:  # fmt: skip
         """Cross-validate the path. Each fold is standardised on its own rows and solved at the fit's lambdas.
 
@@ -467,7 +160,7 @@ class Fit(_Models):
         foldid : array or str, optional
             Each row's fold.
         groups : array or str, optional
-            Rows of one group stay in one fold.
+            Rows of one group stay in one fold. By default, the groups are those of ``cluster()`` in the formula.
         type_measure : str, optional
             "mse", "mae", "deviance", "class", "auc", "brier", "C" or "huber", as the family allows.
         repeats : int
@@ -479,6 +172,13 @@ class Fit(_Models):
         seed : int
         n_jobs : int, optional
             Workers. By default, large problems use the cores. The result does not depend on it.
+        rolling : array or str, optional
+            Each row's time. The earlier half of the rows only trains. The rest is cut into at most `nfolds`
+            blocks, and each is predicted from all that came before it.
+        splits : list of pairs, or a scikit-learn splitter, optional
+            Training and test rows, by position in the data. A splitter is given the rows used.
+        stratify : bool
+            False gives plain random folds.
 
         Returns
         -------
@@ -491,10 +191,11 @@ class Fit(_Models):
         >>> "bmi" in cv.selected()
         True
         """
-        plain = all(each is None for each in (foldid, groups, type_measure, holdout, n_jobs))
-        if plain and nfolds is TEN_FOLDS and (repeats, by, seed) == (1, "lambda", 0):
-            return CV(self, default_validation(self._model))
-        return CV(self, validate(self._model, nfolds, foldid, groups, type_measure, repeats, holdout, by, seed, n_jobs))
+        given = dict(locals())
+        plain = all(each is None for each in (foldid, groups, type_measure, holdout, n_jobs, rolling, splits))
+        if plain and nfolds is TEN_FOLDS and (repeats, by, seed, stratify) == (1, "lambda", 0, True):
+            return CV(self, default_cv(self._model))
+        return CV(self, cv_from_arguments(self._model, given))
 
     def cv_alpha(self, alphas: Iterable[float], **cv_arguments: Any) -> AlphaSearch:
         """Cross-validate over alpha and lambda, on the same folds for every alpha.
@@ -518,7 +219,7 @@ class Fit(_Models):
         """
         if cv_arguments.get("seed", 0) is None:
             cv_arguments["seed"] = int(np.random.default_rng().integers(2**31))
-        return AlphaSearch([Fit(model).cv(**cv_arguments) for model in refitting.with_alphas(self._model, alphas)])
+        return AlphaSearch([Fit(model).cv(**cv_arguments) for model in steps.with_alphas(self._model, alphas)])
 
     def criteria(self) -> pd.DataFrame:
         """Effective degrees of freedom, RSS, GCV, leave-one-out error, AIC and BIC, where they apply.
@@ -529,7 +230,7 @@ class Fit(_Models):
         >>> list(penlm("CONSO ~ POIDS + PUISSANCE", load_data("cars"), "ridge").criteria())
         ['lambda_', 'edf', 'rss', 'gcv', 'loo', 'aic', 'bic']
         """
-        return figures.criteria(self._model)
+        return path_figures.criteria_table(self._model)
 
     @checked
     def plot_criterion(self, name: str, *, ax: Any = None) -> Any:
@@ -540,7 +241,7 @@ class Fit(_Models):
         >>> from penreg import load_data, penlm
         >>> ax = penlm("CONSO ~ POIDS + PUISSANCE", load_data("cars"), "ridge").plot_criterion("gcv")
         """
-        return figures.plot_criterion(self._model, name, ax)
+        return path_figures.plot_criterion(self._model, name, ax)
 
     def vif(self) -> pd.Series:
         """Each column's variance inflation factor. It is infinite for a column that the others span.
@@ -587,8 +288,8 @@ class Fit(_Models):
 
     @checked
     def stability(
-        self, *, n: int = 100, size: int | None = None, cutoff: float = 0.75, seed: int | None = 0,
-        n_jobs: int | None = None,
+        self, *, n: int = 100, size: int | None = None, cutoff: float = 0.75, groups: Any = None,
+        seed: int | None = 0, n_jobs: int | None = None,
     ) -> Stability:  # fmt: skip
         """Stability selection: how often each term is among the first to enter, on half of the rows.
 
@@ -600,7 +301,7 @@ class Fit(_Models):
             The terms that each selects. By default, the most that keep the bound on false selections at 1.
         cutoff : float
             The frequency, above 0.5, from which a term counts as stable.
-        seed, n_jobs
+        groups, seed, n_jobs
             As in `cv`.
 
         Returns
@@ -614,7 +315,7 @@ class Fit(_Models):
         >>> penlm("progression ~ .", load_data("diabetes")).stability(n=20).selected()
         ['bmi', 'ltg']
         """
-        return Stability(self._model, n, size, cutoff, seed, n_jobs)
+        return Stability(self._model, n, size, cutoff, groups, seed, n_jobs)
 
     @checked
     def adaptive(self, *, pilot: str = "ridge", power: float = 1) -> Fit:
@@ -632,7 +333,7 @@ class Fit(_Models):
         >>> penlm("progression ~ .", load_data("diabetes")).adaptive().at(size=2).selected()
         ['bmi', 'ltg']
         """
-        return Fit(refitting.adaptive(self._model, pilot, power))
+        return Fit(steps.adaptive(self._model, pilot, power))
 
     @checked
     def relax(self, gamma: float = 0) -> Fit:
@@ -645,7 +346,7 @@ class Fit(_Models):
         >>> bool(fit.relax().coef(s=20)["bmi"] > fit.coef(s=20)["bmi"])
         True
         """
-        return Fit(refitting.relaxed(self._model, gamma))
+        return Fit(steps.relaxed(self._model, gamma))
 
     def update(self, formula: str | None = None, **arguments: Any) -> Fit:
         """The same call with some arguments changed. A ``.`` in the formula stands for the old side.
@@ -656,11 +357,7 @@ class Fit(_Models):
         >>> penlm("CONSO ~ POIDS + PUISSANCE", load_data("cars")).update(". ~ . - POIDS", penalty="ridge").formula
         'CONSO ~ PUISSANCE'
         """
-        call = refitting.updated_call(self._model, formula, arguments)
-        fit = Fit(call.run(call))
-        for name, settings in self._model.trained("update()").call.steps:
-            fit = getattr(fit, name)(**settings)
-        return fit
+        return Fit(run(updated_spec(self._model, formula, arguments)))
 
 
 class CV(_Models):
@@ -675,16 +372,16 @@ class CV(_Models):
     (5,)
     """
 
-    _own: Validation
+    _cv: CvResult
 
-    def __init__(self, fit: Fit, validation: Validation) -> None:
+    def __init__(self, fit: Fit, result: CvResult) -> None:
         super().__init__(fit._model)
-        self._fit, self._own = fit, validation
+        self._fit, self._cv = fit, result
 
     def _document(self) -> tuple[str, Sequence[Block]]:
-        model, own = self._model, self._own
-        lines = [*summary.data_lines(model), summary.validation_line(model, own)]
-        return f"{summary.title(model)}, cross-validated", [*lines, "", summary.validation_table(model, own)]
+        model, cv = self._model, self._cv
+        lines = [*sentences.data_lines(model), sentences.cv_line(model, cv)]
+        return f"{sentences.title(model)}, cross-validated", [*lines, "", summary.cv_table(model, cv)]
 
     @property
     def fit(self) -> Fit:
@@ -694,50 +391,50 @@ class CV(_Models):
     @property
     def lambdas(self) -> Array:
         """The lambda of each model that was scored."""
-        return self._own.path.lambdas.copy()
+        return self._cv.path.lambdas.copy()
 
     @property
     def cvm(self) -> Array:
         """The mean held-out score of each model."""
-        return self._own.curve.cvm.copy()
+        return self._cv.curve.cvm.copy()
 
     @property
     def cvsd(self) -> Array:
         """The standard error of `cvm`, as cv.glmnet computes it."""
-        return self._own.curve.cvsd.copy()
+        return self._cv.curve.cvsd.copy()
 
     @property
     def nzero(self) -> Array:
         """The count of non-zero slopes of each model. By size, it is the index."""
-        path = self._own.path
+        path = self._cv.path
         return path.df if path.sizes is None else path.sizes.copy()
 
     @property
     def foldid(self) -> Array | None:
         """The fold of each row used, from 1, with a column for each repeat if there are several.
 
-        In a hold-out split, 1 marks a row held out and 0 a training row. None if the rows are not at hand.
+        0 marks a row that only trains, as in a hold-out split or with `rolling`. None if the rows are not at hand.
         """
-        folds, labels = self._own.foldid, self._own.fold_labels
-        if folds is None:
+        if not self._cv.repeats:
             return None
+        folds, labels = np.array([each.ids for each in self._cv.repeats]), self._cv.fold_labels
         named = folds + 1 if labels is None else labels[folds]
         return named[0] if len(named) == 1 else named.T
 
     @property
     def type_measure(self) -> str:
         """The name of the measure."""
-        return self._own.measure
+        return self._cv.measure
 
     @property
     def size_min(self) -> int:
         """The count of non-zero slopes with the best score."""
-        return int(self.nzero[self._own.curve.best])
+        return int(self.nzero[self._cv.curve.best])
 
     @property
     def size_1se(self) -> int:
         """The count of non-zero slopes of the simplest model within one standard error of the best."""
-        return int(self.nzero[self._own.curve.within_one_se])
+        return int(self.nzero[self._cv.curve.within_one_se])
 
     @checked
     def plot(self, *, ax: Any = None) -> Any:
@@ -748,7 +445,7 @@ class CV(_Models):
         >>> from penreg import load_data, penlm
         >>> ax = penlm("progression ~ .", load_data("diabetes")).cv().plot()
         """
-        return figures.plot_validation(self._model, self._own, ax)
+        return path_figures.plot_cv(self._model, self._cv, ax)
 
     def tidy(self) -> pd.DataFrame:
         """The curve as a table.
@@ -765,7 +462,8 @@ class CV(_Models):
     def predict_held_out(self, s: Any = None, *, type: str = "link") -> Any:
         """Predict each row from the fold that left it out.
 
-        With repeats, linear predictors are averaged. A row that no split held out gives NaN.
+        With repeats, linear predictors are averaged. A row that no split held out gives NaN. Cox
+        predictions are relative to the mean row, since each fold would otherwise have an origin of its own.
 
         Examples
         --------
@@ -773,6 +471,6 @@ class CV(_Models):
         >>> penlm("CONSO ~ POIDS", load_data("cars")).cv().predict_held_out("lambda.min").shape
         (27,)
         """
-        if self._own.foldid is None:
-            raise PenregError("predict_held_out() needs the training rows in memory, and this model lacks them.")
-        return refitting.held_out(self._model, self._own, self._choose(s), type)
+        choice = self._choose(s)
+        eta, used = held_out(self._model, self._cv, choice.path)
+        return as_type(self._model, choice, eta, type, self._model.trained().rows.labels, used)

@@ -13,12 +13,14 @@ from penreg._version import __version__
 from penreg.display import plots
 from penreg.display.document import Table, as_html, figure
 from penreg.display.page import page, picture
+from penreg.files import written
 from penreg.losses.classes import Classifier
-from penreg.results import figures, predict, summary
-from penreg.results.choice import CV_RULES, Choice, choose
-from penreg.results.files import written
-from penreg.results.folds import Validation, default_validation
-from penreg.results.model import Model, NeedsRows
+from penreg.model.answers import CvResult
+from penreg.model.choice import CV_RULES, ONLY_MODEL, Choice, choose
+from penreg.model.cv import default_cv
+from penreg.model.model import Model, NeedsRows
+from penreg.prediction import scores
+from penreg.results import path_figures, sentences, summary
 
 
 def _diagnostics(model: Model, choice: Choice) -> str:
@@ -26,17 +28,17 @@ def _diagnostics(model: Model, choice: Choice) -> str:
         problem = model.problem("This section")
     except NeedsRows as error:
         return as_html("", [str(error)])
-    where = "" if choice.labels == ["Estimate"] else f" at {choice.labels[0]}"
-    scores = predict.assess(model, choice, None, None, None, None).iloc[0]
-    rows = [[measure.label, figure(scores[name])] for name, measure in model.loss.measures.items()]
+    where = "" if choice.labels == [ONLY_MODEL] else f" at {choice.labels[0]}"
+    values = scores.assess(model, choice, scores.ToScore()).iloc[0]
+    rows = [[measure.label, figure(values[name])] for name, measure in model.loss.measures.items()]
     blocks: list[Any] = [f"On the training rows{where}, so they flatter the model.", Table(["Measure", "Value"], rows)]
     if isinstance(model.loss, Classifier):
-        counts = predict.confusion(model, choice, None, None, None)
+        counts = scores.confusion(model, choice, scores.ToScore())
         cells = [[f"Predicted {label}", *map(figure, row)] for label, row in zip(counts.index, counts.to_numpy())]
         blocks.append(Table(["", *(f"True {label}" for label in counts)], cells, "Confusion table"))
-        curves = predict.roc_curves(model, choice, None, None, None)
+        curves = scores.roc_curves(model, choice, scores.ToScore())
         return as_html("", blocks) + picture("ROC curve", partial(plots.draw_roc, curves=curves))
-    eta = problem.predict(choice.path)
+    eta = choice.path.predict(problem)
     residuals = problem.loss.residuals(eta, "deviance").ravel()
     labels = ("Fitted value", "Residual") if model.loss.in_response_units else ("Linear predictor", "Deviance residual")
     panels = [lambda ax: plots.draw_residuals(ax, eta.ravel(), residuals, *labels)]
@@ -45,25 +47,25 @@ def _diagnostics(model: Model, choice: Choice) -> str:
     return as_html("", blocks) + picture("Residual plots", *panels)
 
 
-def _versions(validation: Validation | None) -> str:
+def _versions(validation: CvResult | None) -> str:
     libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "pandas", "numba", "formulaic"))
     seed = None if validation is None else validation.seed
     folds = "No seed was used for folds." if seed is None else f"Folds were drawn with seed {seed}."
     return as_html("", [f"penreg {__version__} on Python {platform.python_version()}, with {libraries}.", folds])
 
 
-def report(model: Model, own: Validation | None, path: Any) -> None:
-    validation = own or (default_validation(model) if len(model.path) > 1 else None)
-    sections = {"Call and data": as_html("", [*summary.data_lines(model), *summary.method_lines(model)])}
+def report(model: Model, own: CvResult | None, path: Any) -> None:
+    validation = own or (default_cv(model) if len(model.path) > 1 else None)
+    sections = {"Call and data": as_html("", [*sentences.data_lines(model), *sentences.method_lines(model)])}
     if len(model.path) > 1:
-        sections["Path"] = picture("Coefficient paths", partial(figures.plot_path, model, validation, "lambda"))
+        sections["Path"] = picture("Coefficient paths", partial(path_figures.plot_path, model, validation, "lambda"))
     if validation is not None:
-        text = as_html("", [summary.validation_line(model, validation), summary.validation_table(model, validation)])
-        plot = picture("Cross-validation", partial(figures.plot_validation, model, validation))
+        text = as_html("", [sentences.cv_line(model, validation), summary.cv_table(model, validation)])
+        plot = picture("Cross-validation", partial(path_figures.plot_cv, model, validation))
         sections["Cross-validation"] = text + plot
     blocks = summary.result_blocks(model, validation, validation and list(CV_RULES))[1]
     sections["Coefficients"] = as_html("", blocks).replace("<b>Coefficients</b>", "")
     sections["Diagnostics"] = _diagnostics(model, choose(model, validation, None))
     sections["Versions and seed"] = _versions(validation)
     with written(path) as file:
-        file.write(page(summary.title(model), list(sections.items())).encode())
+        file.write(page(sentences.title(model), list(sections.items())).encode())

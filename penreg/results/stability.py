@@ -10,12 +10,15 @@ import numpy as np
 import pandas as pd
 
 from penreg.display import plots
-from penreg.display.document import Block, Table
+from penreg.display.document import Block, Shown, Table
 from penreg.errors import PenregError, number, whole
 from penreg.keywords import checked
-from penreg.results.model import Model, say_trouble
-from penreg.results.summary import Shown, Summary, data_lines
-from penreg.selection.resampling import stability
+from penreg.model.model import Model
+from penreg.model.trouble import say_trouble
+from penreg.resampling.plan import MOST_FITS
+from penreg.resampling.stability import stability
+from penreg.results.sentences import data_lines
+from penreg.results.summary import Summary
 
 MOST_SHOWN = 25
 
@@ -35,15 +38,17 @@ class Stability(Shown):
     3.0
     """
 
-    def __init__(self, model: Model, n: int, size: int | None, cutoff: float, seed: int | None, n_jobs: int | None):
-        problem, method, layout = model.problem("stability()"), model.trained("").method, model.layout
-        if model.facts.alpha == 0 or model.facts.penalty == "none" or not model.loss.has_minimiser:
+    def __init__(
+        self, model: Model, n: int, size: int | None, cutoff: float, groups: Any, seed: int | None, n_jobs: int | None
+    ):
+        problem, method, layout = model.problem("stability()"), model.trained().method, model.layout
+        if not model.penalty.selects or not model.loss.has_minimiser:
             raise PenregError('stability() needs a penalty that selects, such as "lasso" or "group".')
-        if whole("n", n, 2) % 2:
+        if whole("n", n, 2, MOST_FITS) % 2:
             raise PenregError(f"n must be even, since half-samples come in complementary pairs, not {n}.")
         if number("cutoff", cutoff, 0.5, 1) == 0.5:
             raise PenregError("cutoff must be above 0.5, or there is no bound on false selections.")
-        factors = np.ones(problem.p) if method.options.factors is None else method.options.factors
+        factors = np.ones(problem.p) if method.penalty.factors is None else method.penalty.factors
         forced, penalised = (np.bincount(layout.term_of, mask) > 0 for mask in (factors == 0, np.isfinite(factors)))
         eligible = penalised & ~forced
         count = int(eligible.sum())
@@ -51,7 +56,9 @@ class Stability(Shown):
             raise PenregError("stability() needs at least two penalised terms and six rows.")
         default = max(math.isqrt(int((2 * cutoff - 1) * count + 1e-9)), 1)
         size = default if size is None else whole("size", size, 1, count - 1)
-        shares, paths = stability(problem, method, layout.term_of, eligible, size, int(n), seed, n_jobs)
+        shares, paths = stability(
+            problem, method, layout.term_of, eligible, size, int(n), model.groups("groups", groups), seed, n_jobs
+        )
         say_trouble(paths, method, " in some half-samples")
         self.frequency = pd.Series(np.where(forced, 1.0, shares), layout.term_labels, name="frequency")
         self._cutoff = cutoff
@@ -86,7 +93,7 @@ class Stability(Shown):
         >>> "exchangeable" in str(penlm("progression ~ .", load_data("diabetes")).stability(n=20).summary())
         True
         """
-        rows = [[name, f"{share:.2f}", "yes" * (share >= self._cutoff)] for name, share in self._top().items()]
+        rows = [[name, f"{share:.2f}", "yes" if share >= self._cutoff else ""] for name, share in self._top().items()]
         table = Table(["", "Frequency", "Stable"], rows)
         return Summary("Stability selection", [*self._lines, "", table], self.frequency.to_frame())
 

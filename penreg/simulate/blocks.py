@@ -13,15 +13,14 @@ import pandas as pd
 from penreg.api import fit_matrix
 from penreg.arrays import Array
 from penreg.display import plots
-from penreg.display.document import Block, Table, figure
+from penreg.display.document import Block, Shown, Table, figure
 from penreg.errors import PenregError, number, whole
 from penreg.keywords import checked
-from penreg.results.folds import size_path
-from penreg.results.summary import Shown
-from penreg.selection.parallel import run_all
-from penreg.selection.resampling import hold_out_families
-from penreg.selection.splits import generator, training_mask
-from penreg.solvers.path import Sizes
+from penreg.model.sizes import size_path
+from penreg.path.sizes import Sizes
+from penreg.resampling.hold_out import hold_out_families
+from penreg.resampling.parallel import run_all
+from penreg.resampling.splits import generator, training_mask
 
 SHARED, SIGNAL, NOISE, HUBER_C = 0.8, 3.0, 0.3, 2.0
 
@@ -108,7 +107,7 @@ def _repetition(n: int, d: int, n_splits: int, size: int, task: tuple[int, int, 
     model = fit_matrix(x, y, loss="huber", huber_c=HUBER_C)._model
     full, columns = size_path(model), np.arange(d)
     trains = [np.flatnonzero(training_mask(n, size, None, random)) for _ in range(n_splits)]
-    families = hold_out_families(model.problem(""), model.trained("").method, Sizes(full.sizes, model.floor), trains, 1)
+    families = hold_out_families(model.problem(), model.trained().method, Sizes(full.sizes, model.floor), trains, 1)
     members = [path.take([losses.argmin()]) for path, losses in families]
     intercept = np.mean([member.intercepts[:, 0] for member in members], axis=0)
     agghoo = excess_risk(

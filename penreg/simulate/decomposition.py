@@ -12,11 +12,10 @@ import pandas as pd
 from penreg.api import fit_matrix
 from penreg.arrays import Array
 from penreg.display import plots
-from penreg.display.document import Block, Table, figure
+from penreg.display.document import Block, Shown, Table, figure
 from penreg.errors import PenregError, number, whole
-from penreg.results.summary import Shown
-from penreg.selection.parallel import run_all
-from penreg.selection.splits import generator
+from penreg.resampling.parallel import run_all
+from penreg.resampling.splits import generator
 
 
 class BiasVariance(Shown):

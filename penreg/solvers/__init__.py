@@ -1,1 +1,1 @@
-"""A problem in, a path out. Nothing here knows of formulas, names or pandas."""
+"""One algorithm to a file. `choose` says which one solves what."""

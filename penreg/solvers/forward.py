@@ -2,97 +2,103 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.solvers.method import Method
-from penreg.solvers.newton import Newton
-from penreg.solvers.objective import RowObjective
-from penreg.solvers.path import Path
-from penreg.solvers.problem import Data
-from penreg.solvers.runs import Run
-from penreg.solvers.sizes import pick_sizes
-from penreg.solvers.space import Space
+from penreg.errors import flag
+from penreg.solvers.choose import newton_for
+from penreg.solvers.solver import IN_MEMORY, LASSO, NO_LIMITS, ONE_RESPONSE, SQUARED_OR_HUBER, Solver
+from penreg.solvers.task import Run, Task
 
 TRY_ALL = 20  # with Huber's loss, up to this many candidates are each refitted
 SHORTLIST = 3  # with more, only those that a weighted least-squares step ranks best
+PERFECT = 1e-14  # a loss this small beside the null model's is rounding
+SPANNED = 1e-10  # what is left of a column's square, once the chosen ones span it
+REAL_GAIN = 1e-9  # a drop must beat the best model known of its size by this share, so the search cannot cycle
 
 
-class Forward(Method):
+class Forward(Solver):
+    name = "forward"
     title = "forward selection"
-    controls = ("backward",)
-    needs = ("squared or Huber", "one response", "lasso", "no limits", "no groups", "in memory")
+    controls = {"backward": flag}  # noqa: RUF012
+    needs = (SQUARED_OR_HUBER, ONE_RESPONSE, LASSO, NO_LIMITS, IN_MEMORY)
     promises_tol = False
     has_lambda = False
+    by_size_alone = True
     on_penalised_path = False
 
-    def path(self, data: Data, lambdas: Array | None) -> Path:
-        return pick_sizes(self.sized(data, 0.0), None)
-
-    def sized(self, data: Data, floor: float) -> Path:
-        space = Space(data, self.options)
-        search = _Search(space)
-        current = search.refit(search.fixed, space.setting.start)
-        best, actions = [current], []
-        dfmax = data.p if self.options.dfmax is None else self.options.dfmax
-        most = min(data.n - 1 - data.intercept, dfmax) + int(space.usable[-1])
-        while len(current.columns) < most and current.values[0] > 1e-14 * space.null_value:
-            if (larger := search.add(current)) is None:
+    def by_size(self, task: Task, floor: float, dfmax: int | None) -> Sequence[Run]:
+        search, data = _Search(task), task.data
+        current = search.refit(search.fixed, task.start)
+        best, actions = [current], []  # `best` is by the count of chosen columns
+        most = min(data.n - 1 - int(data.intercept), data.p if dfmax is None else dfmax)
+        while task.count_slopes(current.columns, np.ones_like(current.coefs))[0] < most:
+            if current.values[0] <= PERFECT * task.null_value or (larger := search.add(current)) is None:
                 break
-            actions.append(int(np.setdiff1d(larger.columns, current.columns)[0]) + 1)
+            actions.append(_only_in(larger, current) + 1)
             current, size = larger, len(larger.columns) - len(search.fixed)
-            if size == len(best) or current.values[0] < best[size].values[0]:
-                best[size : size + 1] = [current]
+            if size == len(best):
+                best.append(current)
+            elif current.values[0] < best[size].values[0]:
+                best[size] = current
             if self.control.get("backward") and size > 2:
                 smaller = search.drop(current)
-                # A drop must beat the best model known of that size, so the search cannot cycle.
-                if smaller.values[0] < (1 - 1e-9) * best[size - 1].values[0]:
-                    actions.append(-int(np.setdiff1d(current.columns, smaller.columns)[0]) - 1)
+                if smaller.values[0] < (1 - REAL_GAIN) * best[size - 1].values[0]:
+                    actions.append(-_only_in(current, smaller) - 1)
                     current = best[size - 1] = smaller
-        return space.to_path(np.full(len(best), np.nan), best, actions=tuple(actions))
+        best[-1].actions = tuple(actions)
+        return best
+
+
+def _only_in(larger: Run, smaller: Run) -> int:
+    return int(np.setdiff1d(larger.columns, smaller.columns)[0])
 
 
 class _Search:
-    def __init__(self, space: Space) -> None:
-        assert isinstance(space.objective, RowObjective)
-        self.space, self.objective, self.z = space, space.objective, space.objective.z
-        self.fixed = np.flatnonzero(space.usable & (space.penalty.l1 == 0))
-        self.everything = np.arange(len(space.usable))
-        self.root = np.sqrt(space.objective.loss.share)
-        self._spanned = (np.empty(0, np.int64), np.empty((0, self.z.n)), space.tolerance.size**2)
+    def __init__(self, task: Task) -> None:
+        self.task, self.objective, self.z = task, task.rows, task.rows.z
+        self.fixed = np.flatnonzero(task.usable & (task.penalty.factor == 0))
+        self.everything = np.arange(len(task.usable))
+        self.root = np.sqrt(task.loss.share)
+        self._forget()
+
+    def _forget(self) -> None:
+        self.known, self.basis = np.empty(0, np.int64), np.empty((0, self.z.n))
+        self.unexplained = self.task.optimality.size**2  # each column's mean square, after regression on the known
+
+    def _regress_on(self, columns: Array) -> None:
+        if not np.isin(self.known, columns).all():
+            self._forget()
+        for vector in self.z.block(np.setdiff1d(columns, self.known), self.root):
+            for _ in range(2):  # twice is enough for Gram-Schmidt
+                vector -= self.basis @ vector @ self.basis
+            vector /= np.linalg.norm(vector) or 1
+            self.basis = np.vstack([self.basis, vector])
+            self.unexplained = self.unexplained - self.z.correlate(self.everything, (vector * self.root)[None])[0] ** 2
+        self.known = columns
 
     def refit(self, columns: Array, start: Array) -> Run:
-        zero = np.zeros(1)
-        run = Newton(self.objective, self.space.penalty, self.space.tolerance).solve(columns, start, zero, zero)
-        run.kkt[:] = np.nan
+        run = newton_for(self.objective, self.task.penalty, self.task.optimality).solve(columns, start, np.zeros(1))
+        run.kkt[:], run.strengths = np.nan, np.full(1, np.nan)
         return run
 
-    def _best(self, current: Run, candidates: list[Array]) -> Run:
+    def _best(self, current: Run, ranked: list[Array]) -> Run:
         start = np.zeros((1, len(self.everything)))
         start[:, current.columns] = current.coefs[0]
-        count = 1 if self.space.loss.quadratic else TRY_ALL if self.z.p <= TRY_ALL else SHORTLIST
-        return min((self.refit(columns, start) for columns in candidates[:count]), key=lambda run: run.values[0])
-
-    def _unexplained(self, columns: Array) -> Array:
-        """Every column's mean square after regression on `columns`, updated by Gram-Schmidt."""
-        known, basis, squares = self._spanned
-        if not np.isin(known, columns).all():
-            known, basis, squares = known[:0], basis[:0], self.space.tolerance.size**2
-        for vector in self.z.block(np.setdiff1d(columns, known), self.root):
-            for _ in range(2):
-                vector -= basis @ vector @ basis
-            vector /= np.linalg.norm(vector) or 1
-            basis = np.vstack([basis, vector])
-            squares = squares - self.z.correlate(self.everything, (vector * self.root)[None])[0] ** 2
-        self._spanned = columns, basis, squares
-        return squares
+        if self.task.loss.quadratic:  # then the ranking is exact
+            ranked = ranked[:1]
+        elif self.z.p > TRY_ALL:
+            ranked = ranked[:SHORTLIST]
+        return min((self.refit(columns, start) for columns in ranked), key=lambda run: run.values[0])
 
     def add(self, current: Run) -> Run | None:
-        squares = self._unexplained(current.columns)
-        possible = np.flatnonzero(self.space.usable & (squares > 1e-10 * self.space.tolerance.size**2))
+        self._regress_on(current.columns)
+        possible = np.flatnonzero(self.task.usable & (self.unexplained > SPANNED * self.task.optimality.size**2))
         if not len(possible):
             return None
-        gain = self.z.correlate(possible, current.points[0].residual)[0] ** 2 / squares[possible]
+        gain = self.z.correlate(possible, current.points[0].residual)[0] ** 2 / self.unexplained[possible]
         ranked = possible[np.argsort(-gain, kind="stable")[:TRY_ALL]]
         return self._best(current, [np.union1d(current.columns, [j]) for j in ranked])
 

@@ -7,14 +7,32 @@ events for Huber's loss: a residual crosses the edge of the zone.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import Enum, auto
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from penreg.arrays import Array
-from penreg.solvers.objective import RowObjective
-from penreg.solvers.runs import Run
-from penreg.solvers.space import Space
+from penreg.penalties.elastic_net import ElasticNetFunction
+from penreg.problem.objective import ALIASED
+from penreg.solvers.task import Run, Task
+
+MOST_HUBER_ROWS = 2000  # every row brings events of its own, so with more, bisection is quicker
+EVENTS_EACH = 50  # a path with more events for each row and column is cycling on ties
+DEPENDENT = 1e-10  # what is left of a column's square, once the active ones span it
+NEGLIGIBLE = 1e-11  # an eigenvalue, a speed or a distance this small beside the largest is rounding
+PARALLEL = 1e-9  # a score that keeps pace with its threshold this closely never meets it
+JUST_SHORT = 1e-6  # of a stretch
+
+
+class Event(Enum):
+    """In the order in which ties are settled."""
+
+    REACHES_FLOOR = auto()
+    LEAVES = auto()
+    CROSSES_ZONE = auto()
+    ENTERS_POSITIVE = auto()
+    ENTERS_NEGATIVE = auto()
 
 
 @dataclass
@@ -36,20 +54,148 @@ class Knots:
         return (1 - back) * self.coefs[after] + back * self.coefs[before]
 
 
-def measured(space: Space, columns: Array, coefs: Array, strengths: Array) -> Run:
-    """A run for lasso solutions found by other means, with their losses and violations."""
-    objective, tolerance, usable = space.objective, space.tolerance, np.flatnonzero(space.usable)
-    assert isinstance(objective, RowObjective)
-    coefs, penalty = np.ascontiguousarray(coefs), space.penalty.take(usable)
-    values, kkt, full = np.empty(len(coefs)), np.empty(len(coefs)), np.zeros(len(space.usable))
+def accepts(task: Task) -> bool:
+    penalty, zone = task.penalty, task.loss.zone
+    lasso = isinstance(penalty, ElasticNetFunction) and not penalty.ridge.any() and not penalty.limited
+    if not lasso or zone is None or task.objective.z is None:
+        return False
+    return bool(np.isinf(zone)) or task.data.n <= MOST_HUBER_ROWS
+
+
+def measured(task: Task, knots: Knots, coefs: Array, strengths: Array) -> Run:
+    """A run of points on the path, with their losses and violations."""
+    objective, usable = task.objective, np.flatnonzero(task.usable)
+    penalty, full = task.penalty.take(usable), np.zeros(len(task.usable))
+    values, kkt = np.empty(len(coefs)), np.empty(len(coefs))
     for at, (coef, strength) in enumerate(zip(coefs, strengths)):
-        full[columns] = coef
+        full[knots.columns] = coef
         point = objective.at(usable, full[None, usable])
-        magnitude = np.hypot(objective.spread(point), np.linalg.norm(coef * tolerance.size[columns]))
-        violation = penalty.violation(point.coef, point.score, strength, 0.0)
-        values[at] = objective.value(point)
-        kkt[at] = (violation / tolerance.yardstick(usable, strength, magnitude)).max(initial=0)
-    return Run(columns, coefs[:, None], values, kkt)
+        values[at], kkt[at] = objective.value(point), task.optimality.kkt(objective, penalty, point, strength)
+    coefs = np.ascontiguousarray(coefs)[:, None]
+    return Run(knots.columns, coefs, values, kkt, strengths=strengths, unfinished=not knots.finished)
+
+
+def last_of_each(counts: Array) -> Array:
+    """The last position of each count, by rising count."""
+    return len(counts) - 1 - np.unique(counts[::-1], return_index=True)[1]
+
+
+def last_of_each_size(task: Task, knots: Knots) -> Run:
+    # A stretch that ends with a column leaving has no last point of its own size, so take one just short.
+    at_knots = np.column_stack([knots.strengths, knots.coefs])
+    points = np.empty((2 * len(at_knots) - 1, at_knots.shape[1]))
+    points[::2] = at_knots
+    points[1::2] = JUST_SHORT * at_knots[:-1] + (1 - JUST_SHORT) * at_knots[1:]
+    points = points[last_of_each(task.count_slopes(knots.columns, points[:, None, 1:]))]
+    return measured(task, knots, points[:, 1:], points[:, 0].copy())
+
+
+def trace_knots(task: Task, floor: float, may_leave: bool = True) -> Knots:
+    """Follow the path down to the strength `floor`. If no column `may_leave`, this is plain LAR."""
+    path = _Homotopy(task, floor, may_leave)
+    for _ in range(path.most_events):
+        if path.strength <= floor or not path.advance():
+            break
+    columns = np.unique(np.concatenate([active for _, active, _ in path.knots]))
+    coefs = np.zeros((len(path.knots), len(columns)))
+    for row, (_, active, values) in zip(coefs, path.knots):
+        row[np.searchsorted(columns, active)] = values
+    strengths = np.array([strength for strength, _, _ in path.knots])
+    return Knots(strengths, columns, coefs, tuple(path.actions), finished=path.strength <= floor)
+
+
+class _Homotopy:
+    def __init__(self, task: Task, floor: float, may_leave: bool) -> None:
+        objective, self.thresholds = task.rows, task.penalty.threshold
+        assert objective.loss.zone is not None
+        self.z, self.share, self.zone = objective.z, objective.loss.share, objective.loss.zone
+        self.floor, self.may_leave, self.everything = floor, may_leave, np.arange(len(task.usable))
+        self.active = np.flatnonzero(task.usable & (self.thresholds == 0))
+        self.waiting = task.usable & (self.thresholds > 0)
+        self.spanned = np.zeros(len(task.usable), bool)  # by the active columns, so they cannot enter
+        self.coef, self.signs = task.start[0, self.active], np.zeros(len(self.active))
+        self.block = self.z.block(self.active)
+        self.residual = objective.target()[0] - self.coef @ self.block
+        self.inside = np.abs(self.residual) <= self.zone
+        self.hessian = (self.block * self._row_curvature()) @ self.block.T
+        self.score = task.start_score[0].copy()
+        entries = np.abs(self.score[self.waiting]) / self.thresholds[self.waiting]
+        self.strength = self.first_strength = float(entries.max(initial=0))
+        self.knots = [(self.strength, self.active, self.coef.copy())]
+        self.actions: list[int] = []
+        crossing_rows = self.z.n if np.isfinite(self.zone) else 0
+        self.most_events = EVENTS_EACH * (2 + min(self.z.n, self.z.p) + crossing_rows)
+
+    def _row_curvature(self) -> Array:
+        return np.where(self.inside, self.share, 0.0)
+
+    def advance(self) -> bool:
+        """Move to the next event, if there is one."""
+        step, pace = _direction(self.hessian, self.signs * self.thresholds[self.active])
+        in_eta = step @ self.block
+        drift = pace * self.z.correlate(self.everything, (in_eta * self._row_curvature())[None])[0]
+        event, which, length = self._next_event(step, pace, in_eta, drift)
+        if not np.isfinite(length):
+            return False
+        self.coef += length * step
+        self.residual -= length * in_eta
+        self.score -= length * drift
+        self.strength = self.floor if event is Event.REACHES_FLOOR else self.strength - length * pace
+        if event is Event.LEAVES:
+            self._leave(which)
+        elif event is Event.CROSSES_ZONE:
+            self._cross_zone(which)
+        if length > 0:
+            self.knots.append((self.strength, self.active, self.coef.copy()))
+        if event is Event.ENTERS_POSITIVE:
+            self._enter(which, 1.0)
+        elif event is Event.ENTERS_NEGATIVE:
+            self._enter(which, -1.0)
+        return True
+
+    def _next_event(self, step: Array, pace: float, in_eta: Array, drift: Array) -> tuple[Event, int, float]:
+        thresholds, held = self.thresholds, self.strength * self.thresholds
+        may_enter = self.waiting & ~self.spanned & (pace > 0)
+        # A row inside heads for the edge in front of it; one outside, for the edge that it left.
+        ahead, speed = self.residual * np.sign(in_eta), np.abs(in_eta)
+        to_edge = np.where(self.inside, self.zone + ahead, ahead - self.zone)
+        distances = {
+            Event.LEAVES: _distance(self.signs * self.coef, -self.signs * step, self.may_leave, 0.0),
+            Event.CROSSES_ZONE: _distance(to_edge, speed, self.inside | (ahead > 0), NEGLIGIBLE * speed.max()),
+            Event.ENTERS_POSITIVE: _distance(held - self.score, thresholds - drift, may_enter, PARALLEL * thresholds),
+            Event.ENTERS_NEGATIVE: _distance(held + self.score, thresholds + drift, may_enter, PARALLEL * thresholds),
+        }
+        nearest = {event: each.min(initial=np.inf) for event, each in distances.items()}
+        event = min(nearest, key=nearest.__getitem__)
+        to_floor = (self.strength - self.floor) / pace if pace else np.inf
+        if to_floor <= nearest[event] + NEGLIGIBLE * self.first_strength:
+            return Event.REACHES_FLOOR, 0, to_floor
+        return event, int(distances[event].argmin()), nearest[event]
+
+    def _leave(self, place: int) -> None:
+        column, kept = int(self.active[place]), np.arange(len(self.active)) != place
+        self.actions.append(-column - 1)
+        self.waiting[column], self.spanned[:] = True, False
+        self.active, self.coef, self.signs = self.active[kept], self.coef[kept], self.signs[kept]
+        self.block, self.hessian = self.block[kept], self.hessian[kept][:, kept]
+
+    def _cross_zone(self, row: int) -> None:
+        self.inside[row] = not self.inside[row]
+        change = self.share[row] * np.outer(self.block[:, row], self.block[:, row])
+        self.hessian += change if self.inside[row] else -change
+
+    def _enter(self, column: int, sign: float) -> None:
+        block = np.concatenate([self.block, self.z.block(np.array([column]))])
+        products = block @ (block[-1] * self._row_curvature())
+        if np.isinf(self.zone) and _is_spanned(self.hessian, products):
+            self.spanned[column] = True
+            return
+        hessian = np.empty((len(block), len(block)))
+        hessian[:-1, :-1], hessian[-1], hessian[:, -1] = self.hessian, products, products
+        self.block, self.hessian, self.waiting[column] = block, hessian, False
+        self.active, self.coef = np.append(self.active, column), np.append(self.coef, 0)
+        self.signs = np.append(self.signs, sign)
+        self.actions.append(column + 1)
 
 
 def _direction(hessian: Array, pull: Array) -> tuple[Array, float]:
@@ -57,95 +203,19 @@ def _direction(hessian: Array, pull: Array) -> tuple[Array, float]:
     if not len(pull):
         return pull, 1.0
     factor, failed = dpotrf(hessian)
-    if not failed and (factor.diagonal() ** 2 > 1e-10 * hessian.diagonal()).all():
+    if not failed and (factor.diagonal() ** 2 > DEPENDENT * hessian.diagonal()).all():
         return dpotrs(factor, pull)[0], 1.0
     values, vectors = np.linalg.eigh(hessian)
-    flat, parts = values <= 1e-11 * values[-1], pull @ vectors
-    if np.linalg.norm(parts[flat]) > 1e-7 * np.linalg.norm(pull):
+    flat, parts = values <= NEGLIGIBLE * values[-1], pull @ vectors
+    if np.linalg.norm(parts[flat]) > ALIASED * np.linalg.norm(pull):
         return vectors[:, flat] @ parts[flat], 0.0
     return vectors[:, ~flat] @ (parts[~flat] / values[~flat]), 1.0
 
 
-def trace_knots(space: Space, floor: float, leaving: bool = True) -> Knots:
-    """Follow the path down to the strength `floor`. Without `leaving`, this is plain LAR."""
-    objective, factors = space.objective, space.penalty.l1
-    assert isinstance(objective, RowObjective) and objective.loss.zone is not None
-    z, loss, zone = objective.z, objective.loss, objective.loss.zone
-    root, everything = np.sqrt(loss.share), np.arange(len(factors))
-    active = np.flatnonzero(space.usable & (factors == 0))
-    outside = space.usable & (factors > 0)
-    coef, signs, block = space.setting.start[0, active], np.zeros(len(active)), z.block(active)
-    residual = loss.y[0] - coef @ block - (0 if objective.offset is None else objective.offset[0])
-    inside = np.abs(residual) <= zone
-    hessian = (block * (loss.share * inside)) @ block.T
-    score = space.setting.start_score[0].copy()
-    strength = top = float((np.abs(score[outside]) / factors[outside]).max(initial=0))
-    knots, actions, spanned = [(strength, active, coef.copy())], [], np.zeros(len(factors), bool)
-    finished = False
-    for _ in range(100 + 50 * (min(z.n, z.p) + z.n * bool(np.isfinite(zone)))):
-        if finished := strength <= floor:
-            break
-        step, pace = _direction(hessian, signs * factors[active])
-        in_eta = step @ block
-        drift = z.correlate(everything, (in_eta * loss.share * inside)[None])[0] * pace
-        with np.errstate(divide="ignore", invalid="ignore"):
-            waiting = outside & ~spanned & (pace > 0)
-            up = _distance(strength * factors - score, factors - drift, waiting, 1e-9 * factors)
-            down = _distance(strength * factors + score, factors + drift, waiting, 1e-9 * factors)
-            zero = _distance(signs * coef, -signs * step, leaving, 0.0)
-            # A row inside heads for the edge in front of it; one outside, for the edge that it left.
-            ahead = residual * np.sign(in_eta)
-            gaps = np.where(inside, zone + ahead, ahead - zone)
-            edge = _distance(gaps, np.abs(in_eta), inside | (ahead > 0), 1e-11 * np.abs(in_eta).max())
-            end = (strength - floor) / pace if pace else np.inf
-        distances = [end, zero.min(initial=np.inf), edge.min(), up.min(), down.min()]
-        event = int(np.argmin(distances))
-        if end <= distances[event] + 1e-11 * top:
-            event = 0
-        length = distances[event]
-        if not np.isfinite(length):
-            break
-        coef += length * step
-        residual -= length * in_eta
-        score -= length * drift
-        strength = floor if event == 0 else strength - length * pace
-        if event == 1:
-            gone = int(zero.argmin())
-            kept = np.arange(len(active)) != gone
-            actions.append(-int(active[gone]) - 1)
-            outside[active[gone]], spanned[:] = True, False
-            active, coef, signs, block = active[kept], coef[kept], signs[kept], block[kept]
-            hessian = hessian[kept][:, kept]
-        elif event == 2:
-            row = int(edge.argmin())
-            inside[row] = not inside[row]
-            vector = block[:, row] * root[row]
-            hessian += (vector if inside[row] else -vector)[:, None] * vector
-        if length > 0:
-            knots.append((strength, active, coef.copy()))
-        if event > 2:
-            j = int((up if event == 3 else down).argmin())
-            grown = np.concatenate([block, z.block(everything[j : j + 1])])
-            products = grown @ (grown[-1] * loss.share * inside)
-            if not np.isfinite(zone) and _is_spanned(hessian, products):
-                spanned[j] = True
-                continue
-            block, bordered = grown, np.empty((len(grown), len(grown)))
-            bordered[:-1, :-1], bordered[-1], bordered[:, -1] = hessian, products, products
-            hessian, outside[j] = bordered, False
-            active, coef, signs = np.append(active, j), np.append(coef, 0), np.append(signs, 7.0 - 2 * event)
-            actions.append(j + 1)
-    columns = np.unique(np.concatenate([members for _, members, _ in knots]))
-    coefs = np.zeros((len(knots), len(columns)))
-    for row_of, (_, members, values) in zip(coefs, knots):
-        row_of[np.searchsorted(columns, members)] = values
-    return Knots(np.array([knot[0] for knot in knots]), columns, coefs, tuple(actions), finished)
-
-
 def _distance(gap: Array, speed: Array, possible: Array | bool, slowest: Array | float) -> Array:
-    return np.where(possible & (speed > slowest), np.maximum(gap, 0) / speed, np.inf)
+    return np.divide(np.maximum(gap, 0), speed, out=np.full(len(gap), np.inf), where=possible & (speed > slowest))
 
 
 def _is_spanned(hessian: Array, products: Array) -> bool:
     explained = products[:-1] @ _direction(hessian, products[:-1])[0]
-    return bool(products[-1] - explained <= 1e-10 * products[-1])
+    return bool(products[-1] - explained <= DEPENDENT * products[-1])

@@ -1,198 +1,240 @@
-"""Proximal Newton steps for any smooth loss, along a run of lambdas."""
+"""Proximal Newton steps for any smooth loss, along a run of strengths.
+
+A Hessian is kept, across strengths too, until the steps that it wastes would have paid for a new one.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from penreg.arrays import Array
-from penreg.solvers.groups import Blocks
-from penreg.solvers.models import ActiveSet, MatrixFree, MeanShift, Model
-from penreg.solvers.objective import LARGEST_GRAM, Objective, Point
-from penreg.solvers.penalty import Penalty
-from penreg.solvers.runs import Run, Tolerance
+from penreg.arrays import TINY, Array
+from penreg.penalties.function import PenaltyFunction
+from penreg.problem.objective import Objective, Point
+from penreg.solvers.line_search import line_search
+from penreg.solvers.optimality import NEAR_FLOOR, Optimality
+from penreg.solvers.subproblems.base import STEP_GAIN, Expansion, Subproblem
+from penreg.solvers.task import Run
 
-POOR_GAIN = 0.5  # a step that leaves more of the violation than this calls for a new Hessian
-NEAR = 0.5  # a zero coefficient joins the model when its score reaches this share of its threshold
-ORDER = 3  # solutions from which the next is extrapolated
+HISTORY = 3  # solutions from which the next is extrapolated
+FURTHEST_GUESS = 3  # times the last step along the path, on the log scale
+NEARLY_SOLVED = 0.1  # a violation below which the loss is close to quadratic over a step
+STRUGGLING = 15  # steps at one strength
+MOST_STALLS = 5  # steps in a row that move nothing
+ROUNDING = 1e-14  # a move this small beside the coefficients is none
+FEW_COEFFICIENTS = 500  # on tall data, one Hessian of them all costs less than several that grow
+TALL = 4  # rows for each coefficient
+
+# Signs that an unpenalised fit has no finite minimiser.
+STILL_RUNNING = 0.05  # the last move, once the scores are already within tol
+HUGE = 10  # a standardised coefficient
+NEARLY_PERFECT = 1e-3  # the residuals, as a share of the null model's
+
+
+class Iterate(NamedTuple):
+    point: Point
+    violations: Array
+    kkt: float
+
+
+@dataclass
+class Progress:
+    """At one strength."""
+
+    best: float  # the least violation so far
+    steps: int = 0
+    stalls: int = 0
+    left: float = 0.0  # the share of the violation that the last step left
+    last_move: float = 0.0
+
+    def record(self, before: Iterate, after: Iterate, track_moves: bool) -> None:
+        self.steps += 1
+        self.left = after.kkt / (before.kkt + TINY)
+        stalled = False
+        if track_moves or after.kkt > self.best / 2:
+            coef = after.point.coef
+            self.last_move = np.abs(coef - before.point.coef).max()
+            stalled = self.last_move <= ROUNDING * np.abs(coef).max()
+        self.stalls = self.stalls + 1 if stalled else 0
+        self.best = min(self.best, after.kkt)
 
 
 class Newton:
-    """A Hessian is kept, across lambdas too, until the steps that it wastes would have paid for a new one."""
+    most_steps = 100
+    poor_gain = 0.5  # a step that leaves more of the violation than this calls for a new Hessian
+    damping = 0.0
 
-    def __init__(self, objective: Objective, penalty: Penalty, tolerance: Tolerance) -> None:
-        self.objective, self.all_penalties, self.tolerance = objective, penalty, tolerance
-        self.loss = objective.loss
+    def __init__(
+        self, objective: Objective, penalty: PenaltyFunction, optimality: Optimality,
+        make_subproblem: Callable[[Expansion], Subproblem],
+    ) -> None:  # fmt: skip
+        self.objective, self.whole_penalty, self.optimality = objective, penalty, optimality
+        self.make_subproblem, self.loss = make_subproblem, objective.loss
         self.columns = np.empty(0, np.int64)
-        self.model: Model | None = None
+        self.subproblem: Subproblem | None = None
         self.history: list[tuple[float, Point]] = []  # recent strengths and solutions
-        self.damping = 1e-3 if self.loss.kinked else 0.0
-        self.laboured = False
-        self.fewest_steps, self.wasted, self.last_move = math.inf, 0.0, 0.0
+        self.struggling = False
+        self.fewest_steps, self.wasted_steps = math.inf, 0.0  # with the present Hessian
 
-    def solve(self, columns: Array, start: Array, l1s: Array, l2s: Array) -> Run:
-        self.history = [entry for entry in self.history if entry[0] > l1s[0] + l2s[0]][-ORDER:]
+    def solve(self, columns: Array, start: Array, strengths: Array) -> Run:
+        self.history = [entry for entry in self.history if entry[0] > strengths[0]][-HISTORY:]
         if columns is not self.columns:
-            self.history = [(level, self._moved(point, columns)) for level, point in self.history]
-            self.columns, self.penalty, self.model = columns, self.all_penalties.take(columns), None
-            self.largest = self.tolerance.size[columns].max(initial=0)
+            self._focus(columns)
         coef, points, kkts, diverging = start.take(columns, axis=1), [], [], False
         with np.errstate(over="ignore", invalid="ignore"):  # a step too far is caught by the line search
-            for l1, l2 in zip(l1s.tolist(), l2s.tolist()):
-                point = self.objective.at(columns, self._guess(coef, l1, l2))
-                if not np.isfinite(point.score).all():
-                    point = self.objective.at(columns, coef)
-                point, kkt = self._minimise(point, l1, l2)
-                coef = point.coef
-                if l1 + l2 == 0 and self.loss.can_separate:
-                    diverging |= self._runs_off(point, kkt)
-                self.history.append((l1 + l2, point))
-                points.append(point)
-                kkts.append(kkt)
+            for strength in strengths.tolist():
+                self.strength = strength
+                solution, progress = self._minimise(self._first_point(coef))
+                if strength == 0 and self.loss.can_separate:
+                    diverging |= self._runs_off(solution, progress)
+                coef = solution.point.coef
+                self.history.append((strength, solution.point))
+                points.append(solution.point)
+                kkts.append(solution.kkt)
         values = np.array([self.objective.value(point) for point in points])
         coefs = np.array([point.coef for point in points])
-        return Run(columns, coefs, values, np.array(kkts), points, diverging)
+        return Run(columns, coefs, values, np.array(kkts), points, diverging=diverging)
 
-    def _runs_off(self, point: Point, kkt: float) -> bool:
+    def _focus(self, columns: Array) -> None:
+        def moved(point: Point) -> Point:
+            full = np.zeros((len(point.coef), len(self.optimality.size)))
+            full[:, point.columns] = point.coef
+            return self.objective.at(columns, full.take(columns, axis=1))
+
+        self.history = [(strength, moved(point)) for strength, point in self.history]
+        self.columns, self.penalty, self.subproblem = columns, self.whole_penalty.take(columns), None
+        self.near_floor = NEAR_FLOOR * self.optimality.spread * self.optimality.size[columns].max(initial=0)
+
+    def _runs_off(self, solution: Iterate, progress: Progress) -> bool:
         """Whether an unpenalised fit still takes long steps, or has stalled on its way to a perfect fit."""
-        extreme = np.abs(point.coef).max(initial=0) > 10 or self.objective.spread(point) < 1e-3 * self.tolerance.spread
-        return bool(self.last_move > 0.05 or (kkt > self.tolerance.tol and extreme))
+        if progress.last_move > STILL_RUNNING:
+            return True
+        huge = np.abs(solution.point.coef).max(initial=0) > HUGE
+        perfect = self.objective.spread(solution.point) < NEARLY_PERFECT * self.optimality.spread
+        return bool(solution.kkt > self.optimality.tol and (huge or perfect))
 
-    def _moved(self, point: Point, columns: Array) -> Point:
-        full = np.zeros((len(point.coef), len(self.tolerance.size)))
-        full[:, point.columns] = point.coef
-        return self.objective.at(columns, full.take(columns, axis=1))
+    # The start at a new strength.
 
-    def _guess(self, coef: Array, l1: float, l2: float) -> Array:
-        """A start from the last solutions, with no pass over the rows."""
-        if self.model is not None and self.model.whole and self.model.exact:
-            return coef
-        # These paths are close to piecewise linear in lambda; others are smooth in its logarithm.
-        linear = self.loss.in_response_units and not self.penalty.grouped
-        level, recent = l1 + l2, self.history[-2 if linear else -ORDER :]
-        if len(recent) < 2 or level == 0 or level / recent[-1][0] < (recent[-1][0] / recent[-2][0]) ** 3:
-            return coef
-        to, *known = map(float if linear else math.log, [level, *(at for at, _ in recent)])
-        weights = [math.prod((to - b) / (a - b) for b in known if b != a) for a in known]
+    def _first_point(self, last: Array) -> Point:
+        point = self.objective.at(self.columns, self._guess(last))
+        return point if np.isfinite(point.score).all() else self.objective.at(self.columns, last)
+
+    def _extrapolated(self) -> Point | None:
+        """The last solutions' coefficients and scores, carried on to this strength with no pass over the rows."""
+        # Such paths are close to piecewise linear in the strength; others are smooth in its logarithm.
+        linear = self.loss.in_response_units and self.penalty.coordinatewise
+        recent = self.history[-2:] if linear else self.history[-HISTORY:]
+        if len(recent) < 2 or self.strength == 0:
+            return None
+        if self.strength / recent[-1][0] < (recent[-1][0] / recent[-2][0]) ** FURTHEST_GUESS:
+            return None
+        position = float if linear else math.log
+        target, known = position(self.strength), [position(strength) for strength, _ in recent]
+        lagrange = [math.prod((target - other) / (own - other) for other in known if other != own) for own in known]
         both = np.array([(point.coef, point.score) for _, point in recent])
-        ahead = Point(self.columns, *(weights @ both.reshape(len(known), -1)).reshape(both.shape[1:]))
-        if self.loss.kinked or self.loss.quadratic:
-            return self.penalty.confine(ahead.coef, coef)
-        # The extrapolated scores belong to the extrapolated coefficients, so the model can step from there.
-        model = self.model
-        if model is None or self.wasted > model.cost or self._leaves(model, ahead, l1):
-            model = self._model(recent[-1][1], ahead, l1)
-        if not isinstance(model, ActiveSet):
-            return self.penalty.confine(ahead.coef, coef)
-        slack = 0.1 * self.tolerance.tol * self.tolerance.yardstick(self.columns, level, self.tolerance.spread)
-        return model.minimise(ahead, l1, l2, slack, coef)
+        coef, score = (lagrange @ both.reshape(len(known), -1)).reshape(both.shape[1:])
+        return Point(self.columns, coef, score)
 
-    def _leaves(self, model: Model, point: Point, l1: float) -> bool:
-        return not model.chosen.all() and bool(
-            ((self.penalty.pull(point.score) > l1 * self.penalty.l1) & ~model.chosen).any()
-        )
+    def _guess(self, last: Array) -> Array:
+        subproblem = self.subproblem
+        if subproblem is not None and subproblem.is_the_loss and subproblem.steps_from_anywhere:
+            return last
+        if (ahead := self._extrapolated()) is None:
+            return last
+        if self.loss.zone is not None:  # then one Hessian does not hold from one strength to the next, or needs no help
+            return self.penalty.confine(ahead.coef, last)
+        if subproblem is None or self.wasted_steps > subproblem.cost or self._enters_outside(subproblem, ahead):
+            subproblem = self._expand(self.history[-1][1], ahead)
+        if not subproblem.steps_from_anywhere:
+            return self.penalty.confine(ahead.coef, last)
+        # The extrapolated scores belong to the extrapolated coefficients, so a step can be taken from there.
+        return subproblem.minimise(ahead, self.strength, self.optimality.slack(self.columns, self.strength), last)
 
-    def _yardstick(self, point: Point, level: float) -> Array:
-        """Where lambda is down near the floor, that needs F. A lower bound on it comes from the Hessian."""
-        tolerance, magnitude = self.tolerance, 0.0
-        if self.model is not None and level < 1e-5 * tolerance.spread * self.largest:
-            terms = self.model.diagonal * point.coef / tolerance.size[self.columns]
-            magnitude = (self.objective.spread(point) ** 2 + float(np.vdot(terms, terms)) / len(terms)) ** 0.5
-        return tolerance.yardstick(self.columns, level, magnitude)
+    def _enters_outside(self, subproblem: Subproblem, point: Point) -> bool:
+        if subproblem.chosen.all():
+            return False
+        entering = self.penalty.pull(point.score) > self.strength * self.penalty.threshold
+        return bool((entering & ~subproblem.chosen).any())
 
-    def _minimise(self, point: Point, l1: float, l2: float) -> tuple[Point, float]:
-        objective, penalty, tol = self.objective, self.penalty, self.tolerance.tol
-        yardstick = self._yardstick(point, l1 + l2)
+    # The steps at one strength.
 
-        def measure(at: Point) -> tuple[Array, float]:
-            return penalty.relative_violation(at.coef, at.score, l1, l2, yardstick)
-
-        violation, kkt = measure(point)
-        best, gain, stalls, steps, self.last_move = kkt, 0.0, 0, 0, 0.0
-        while not kkt <= tol and stalls <= 5 and steps < (2000 if self.loss.kinked else 100):
-            model, steps = self.model, steps + 1
-            self.laboured |= steps > 15
-            stale = gain > (0.05 if self.loss.kinked else POOR_GAIN)
-            if model is None or (stale and not model.whole) or np.vdot(violation, ~model.chosen) > max(tol, 0.01 * kkt):
-                model = self._model(point, point, l1)
-                yardstick = self._yardstick(point, l1 + l2)
-                if (kkt := measure(point)[1]) <= tol and steps == 1:  # the start was already the answer
+    def _minimise(self, point: Point) -> tuple[Iterate, Progress]:
+        tol = self.optimality.tol
+        self._set_scale(point)
+        current = self._measured(point)
+        progress = Progress(current.kkt)
+        while current.kkt > tol and progress.stalls <= MOST_STALLS and progress.steps < self.most_steps:
+            if self._needs_new_hessian(current, progress):
+                self._expand(current.point, current.point)
+                self._set_scale(current.point)
+                current = self._measured(current.point)
+                progress.best = min(progress.best, current.kkt)
+                if current.kkt <= tol and not progress.steps:
                     break
-                best = min(best, kkt)
-            goal = 0.1 * tol if model.exact else 0.7 * tol if self.loss.quadratic else max(0.3 * tol, 0.01 * kkt)
-            new = objective.at(self.columns, model.minimise(point, l1, l2, goal * yardstick))
-            violation, reached = measure(new)
-            length = 1.0
-            if not model.whole and (self.loss.kinked or not reached <= best / 2):
-                length = self._line_search(point, new, l1, l2)
-                if length < 1:
-                    new = objective.at(self.columns, point.coef + length * (new.coef - point.coef))
-                    violation, reached = measure(new)
-            if not (self.loss.kinked or self.loss.quadratic) and length == 1 and kkt < 0.1:
-                model.calibrate(point, new)
-            if self.loss.kinked:
-                self.damping = min(max(self.damping * (0.1 if length > 0.5 else 3), 1e-10), 1.0)
-            moved = np.abs(new.coef - point.coef).max() if reached > best / 2 or l1 + l2 == 0 else np.inf
-            stalls = stalls + 1 if moved < np.inf and moved <= 1e-14 * np.abs(new.coef).max() else 0
-            self.last_move = moved
-            point, gain, kkt, best = new, reached / (kkt + 1e-300), reached, min(best, reached)
-        self.fewest_steps = min(self.fewest_steps, steps)
-        self.wasted += steps - self.fewest_steps
-        return point, kkt
+            following = self._safeguarded(current, self._proposal(current), progress)
+            progress.record(current, following, track_moves=self.strength == 0)
+            self.struggling |= progress.steps >= STRUGGLING
+            current = following
+        self.fewest_steps = min(self.fewest_steps, progress.steps)
+        self.wasted_steps += progress.steps - self.fewest_steps
+        return current, progress
 
-    def _model(self, point: Point, ahead: Point, l1: float) -> Model:
-        """The model at `point`, on the coefficients that matter at `ahead`."""
+    def _set_scale(self, point: Point) -> None:
+        magnitude = 0.0
+        if self.subproblem is not None and self.strength < self.near_floor:
+            spread = self.objective.spread(point)
+            magnitude = self.optimality.magnitude(self.columns, point.coef, spread, self.subproblem.curvature)
+        self.kkt_scale = self.optimality.scale(self.columns, self.strength, magnitude)
+
+    def _measured(self, point: Point) -> Iterate:
+        return Iterate(point, *self.penalty.scaled_violation(point.coef, point.score, self.strength, self.kkt_scale))
+
+    def _needs_new_hessian(self, current: Iterate, progress: Progress) -> bool:
+        subproblem = self.subproblem
+        if subproblem is None or (progress.left > self.poor_gain and not subproblem.is_the_loss):
+            return True
+        outside = np.vdot(current.violations, ~subproblem.chosen)
+        return bool(outside > max(self.optimality.tol, STEP_GAIN * current.kkt))
+
+    def _expand(self, point: Point, ahead: Point) -> Subproblem:
+        """A new subproblem at `point`, in the coefficients that matter at `ahead`."""
         penalty = self.penalty
-        chosen = (
-            (point.coef != 0)
-            | (ahead.coef != 0)
-            | (penalty.pull(ahead.score) >= (0.8 if penalty.grouped else NEAR) * l1 * penalty.l1)
-        )
-        if point.eta is not None and chosen.size <= min(500, point.eta.shape[1] / 4):
-            chosen[:] = True  # on tall data, one Hessian of everything costs less than several that grow
-        kind: type[Model] = ActiveSet
-        if penalty.grouped:
-            kind, chosen[:] = Blocks, penalty.whole(chosen.any(axis=0))
-        elif self.loss.kinked and self._suits_shifts(point, chosen):
-            kind = MeanShift
-            chosen |= point.eta.size + chosen.size <= LARGEST_GRAM  # a rebuild costs more than idle columns
-        elif not self.objective.prefers_gram(self.columns[np.nonzero(chosen)[1]]):
-            kind = MatrixFree
-        self.model = kind(self.objective, penalty, point, chosen, self.damping)
-        self.fewest_steps, self.wasted = math.inf, 0.0
-        return self.model
+        chosen = (point.coef != 0) | (ahead.coef != 0)
+        chosen |= penalty.pull(ahead.score) >= penalty.nearly_entering * self.strength * penalty.threshold
+        if point.eta is not None and chosen.size <= min(FEW_COEFFICIENTS, point.eta.shape[1] / TALL):
+            chosen[:] = True
+        expansion = Expansion(self.objective, penalty, point, chosen, self.damping, self.struggling)
+        self.subproblem = self.make_subproblem(expansion)
+        self.fewest_steps, self.wasted_steps = math.inf, 0.0
+        return self.subproblem
 
-    def _suits_shifts(self, point: Point, chosen: Array) -> bool:
-        n = point.eta.shape[1]
-        crowded = n <= max(300, 6 * np.count_nonzero(point.coef))
-        return (crowded or self.laboured) and n + np.count_nonzero(chosen) <= LARGEST_GRAM
+    def _proposal(self, current: Iterate) -> Iterate:
+        assert self.subproblem is not None
+        slack = self.subproblem.accuracy_needed(self.optimality.tol, current.kkt) * self.kkt_scale
+        coef = self.subproblem.minimise(current.point, self.strength, slack)
+        if not np.isfinite(coef).all():  # the Hessian has vanished, as it can at a perfect fit
+            return current
+        return self._measured(self.objective.at(self.columns, coef))
 
-    def _line_search(self, start: Point, end: Point, l1: float, l2: float) -> float:
-        """The step at which the objective stops falling. Slopes stay accurate where values no longer differ."""
-        step, smooth = end.coef - start.coef, self.objective.slope(start, end)
+    def _safeguarded(self, current: Iterate, proposal: Iterate, progress: Progress) -> Iterate:
+        """The proposal if it halves the violation; otherwise the best point on the way to it."""
+        assert self.subproblem is not None
+        if self.subproblem.is_the_loss:
+            return proposal
+        length = 1.0 if proposal.kkt <= progress.best / 2 else self._step_length(current, proposal)
+        if length == 1 and current.kkt < NEARLY_SOLVED:
+            self.subproblem.calibrate(current.point, proposal.point)
+        return self._part_way(current, proposal, length)
 
-        def slope(t: float) -> float:
-            total = smooth(t) + float(np.vdot(self.penalty.gradient(start.coef + t * step, l1, l2), step))
-            return total if np.isfinite(total) else np.inf
+    def _step_length(self, current: Iterate, proposal: Iterate) -> float:
+        return line_search(self.objective, self.penalty, self.strength, current.point, proposal.point, rounds=3)
 
-        low = high = 1 - 1e-9
-        at_low = at_high = slope(high)
-        if at_high <= 0 and np.isfinite(end.score).all():
-            return 1.0
-        while at_low > 0:
-            if low < 1e-14:
-                return 0.0
-            high, at_high, low = low, at_low, low / 4
-            at_low = slope(low)
-        for turn in range(12 if self.loss.kinked else 3):
-            share = at_low / (at_low - at_high) if turn % 3 < 2 and at_low < at_high < np.inf else 0.5
-            middle = low + share * (high - low)
-            at_middle = slope(middle)
-            if abs(at_middle) < 1e-3 * min(-at_low, at_high):
-                return middle
-            if at_middle > 0:
-                high, at_high = middle, at_middle
-            else:
-                low, at_low = middle, at_middle
-        return high if at_high < -at_low else low
+    def _part_way(self, current: Iterate, proposal: Iterate, length: float) -> Iterate:
+        if length == 1:
+            return proposal
+        start, end = current.point.coef, proposal.point.coef
+        return self._measured(self.objective.at(self.columns, start + length * (end - start)))

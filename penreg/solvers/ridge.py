@@ -1,46 +1,52 @@
-"""Ridge without limits: one decomposition serves every lambda."""
+"""Ridge under squared loss: one decomposition serves every strength."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
-from penreg.arrays import Array, pieces
+from penreg.arrays import CHUNK, Array, pieces
+from penreg.matrix.dense import SHORTEST_BLOCK
+from penreg.problem.moments import GramObjective
+from penreg.problem.objective import LARGEST_GRAM
+from penreg.problem.row_objective import RowObjective
+from penreg.problem.rows import Problem
 from penreg.solvers.grid import Grid
-from penreg.solvers.objective import LARGEST_GRAM, GramObjective, RowObjective
-from penreg.solvers.penalty import Penalty
-from penreg.solvers.problem import Problem
-from penreg.solvers.runs import Run
-from penreg.solvers.space import Space
-from penreg.solvers.storage import CHUNK, Dense
-from penreg.solvers.working_set import Setting, follow
+from penreg.solvers.task import Run, Task
+
+EPS = float(np.finfo(float).eps)
+LARGEST_SPARSE = 1000  # with more rows and columns, iterating on a sparse matrix beats a dense decomposition
+WELL_CONDITIONED = 1e-7  # a ratio of eigenvalues down to which cross-products keep nine digits
+NO_DIRECTION = 1e-13  # a singular value this small beside the largest is rounding
+FREE_RANK = 1e-10  # the same among unpenalised columns, which have no ridge to steady them
+FITTED_EXACTLY = 1e-10  # one minus a row's leverage
+SAME_SIZE = 1e-9
+SHORTEST_CHUNK = 25  # strengths that share one pass over the matrix
 
 
-def decomposable(space: Space) -> bool:
-    """Whether this is a ridge problem with one side short enough to decompose."""
-    if space.options.alpha > 0 or space.options.limited or space.basis is not None:
+def decomposable(task: Task) -> bool:
+    """Whether this is a ridge problem with something to fit, and one side short enough to decompose."""
+    if not task.penalty.plain_ridge or task.first_strength == 0:
         return False
-    objective = space.objective
-    if isinstance(objective, RowObjective):
-        z = objective.z
-        return min(z.n, z.p) <= (LARGEST_GRAM if z.dense else 1000)
-    return isinstance(objective, GramObjective)
+    z = task.objective.z
+    if z is None:
+        return isinstance(task.objective, GramObjective)
+    return min(z.n, z.p) <= (LARGEST_GRAM if z.dense else LARGEST_SPARSE)
 
 
-def _split(space: Space) -> tuple[Array, Array, Array]:
+def split_columns(task: Task) -> tuple[Array, Array, Array]:
     """The unpenalised columns, the penalised ones, and the roots of the latter's factors."""
-    penalised = space.penalty.l2 > 0
-    columns = np.flatnonzero(space.usable & penalised)
-    return np.flatnonzero(space.usable & ~penalised), columns, np.sqrt(space.penalty.l2[columns])
+    penalised = task.penalty.ridge > 0
+    columns = np.flatnonzero(task.usable & penalised)
+    return np.flatnonzero(task.usable & ~penalised), columns, np.sqrt(task.penalty.ridge[columns])
 
 
-def _row_products(objective: RowObjective, columns: Array, roots: Array) -> Array:
+def row_products(objective: RowObjective, columns: Array, roots: Array) -> Array:
     """A A', for A the weighted penalised columns, each divided by its root."""
-    z, weights, total = objective.z, np.sqrt(objective.loss.share), np.zeros((objective.z.n,) * 2)
-    equal = (roots == 1).all()
-    for part in pieces(len(columns), max(512, CHUNK // z.n)):
+    z, weights = objective.z, np.sqrt(objective.loss.share)
+    total, equal = np.zeros((z.n, z.n)), (roots == 1).all()
+    for part in pieces(len(columns), max(SHORTEST_BLOCK, CHUNK // z.n)):
         block = z.block(columns[part], weights)
         if not equal:
             block /= roots[part, None]
@@ -48,15 +54,16 @@ def _row_products(objective: RowObjective, columns: Array, roots: Array) -> Arra
     return total
 
 
-def _eigen(matrix: Array) -> tuple[Array, Array]:
+def eigen(matrix: Array) -> tuple[Array, Array]:
+    """The eigenvalues that stand clear of rounding, which grows with the matrix, and their vectors."""
     values, vectors = np.linalg.eigh(matrix)
-    kept = values > 8 * np.finfo(float).eps * max(len(values), 20) * values.max(initial=0)
+    kept = values > 8 * EPS * max(len(values), 20) * values.max(initial=0)
     return values[kept], vectors[:, kept]
 
 
 def _span(matrix: Array) -> Array:
-    vectors, singular, _ = np.linalg.svd(matrix, full_matrices=False)
-    return vectors[:, singular > 1e-10 * singular.max(initial=0)]
+    vectors, singular, _ = np.linalg.svd(matrix / np.linalg.norm(matrix, axis=0), full_matrices=False)
+    return vectors[:, singular > FREE_RANK * singular.max(initial=0)]
 
 
 class Spectrum:
@@ -66,164 +73,146 @@ class Spectrum:
     singular vectors. Those are `left`, which only a decomposition of the rows gives; `right` are the others.
     """
 
-    def __init__(self, space: Space, by_rows: bool = False) -> None:
-        self.space = space
-        self.free, self.columns, self.roots = _split(space)
+    def __init__(self, task: Task, by_rows: bool = False) -> None:
+        self.task = task
+        self.free, self.columns, self.roots = split_columns(task)
         self.left = self.right = self.free_span = np.empty((0, 0))
-        self.wide = isinstance(space.objective, RowObjective) and space.data.n < len(self.columns)
+        self.wide = task.objective.z is not None and task.data.n < len(self.columns)
         if not (by_rows or self.wide):
             self._from_gram()
-            # Cross-products square the condition number, which matters only near collinearity.
-            clear = len(self.squares) == len(self.columns) and self.squares[:1] > 1e-7 * self.squares[-1:]
-            if clear or not (isinstance(space.data, Problem) and isinstance(space.data.x, Dense)):
+            if self._well_conditioned() or not task.data.dense:
                 return
         self._from_rows()
 
+    def _well_conditioned(self) -> bool:
+        return len(self.squares) == len(self.columns) and self.squares[0] > WELL_CONDITIONED * self.squares[-1]
+
     def _from_gram(self) -> None:
-        objective, free, columns, setting = self.space.objective, self.free, self.columns, self.space.setting
+        task, objective, free, columns = self.task, self.task.objective, self.free, self.columns
         gram, self.free_rank = objective.gram(columns), 0
         if len(free):
-            values, vectors = _eigen(objective.gram(free))
-            cross = (vectors / np.sqrt(values)).T @ objective.gram(free, columns)
+            size = task.optimality.size[free]
+            values, vectors = eigen(objective.gram(free) / size / size[:, None])
+            cross = (vectors / np.sqrt(values) / size[:, None]).T @ objective.gram(free, columns)
             gram, self.free_rank = gram - cross.T @ cross, len(values)
-        self.squares, self.right = _eigen(gram / self.roots / self.roots[:, None])
-        self.projections = (setting.start_score[:, columns] / self.roots) @ self.right / np.sqrt(self.squares)
-        left_over = 2 * objective.value(objective.at(free, setting.start.take(free, axis=1)))
+        self.squares, self.right = eigen(gram / self.roots / self.roots[:, None])
+        self.projections = (task.start_score[:, columns] / self.roots) @ self.right / np.sqrt(self.squares)
+        left_over = 2 * objective.value(objective.at(free, task.start.take(free, axis=1)))
         self.unexplained = max(left_over - float((self.projections**2).sum()), 0.0)
 
     def _from_rows(self) -> None:
-        assert isinstance(self.space.data, Problem)
-        objective = self.rows = self.space.data.objective(self.space.scale)
-        root = np.sqrt(objective.loss.share)
-        span = self.free_span = _span(objective.z.block(self.free, root).T)
+        assert isinstance(self.task.data, Problem)
+        rows = self.rows = self.task.data.objective(self.task.scale)
+        root = np.sqrt(rows.loss.share)
+        span = self.free_span = _span(rows.z.block(self.free, root).T)
         self.free_rank = span.shape[1]
-        target = (objective.loss.y - (0 if objective.offset is None else objective.offset)) * root
+        target = rows.target() * root
         self.target = target - target @ span @ span.T
         if self.wide:
-            products = _row_products(objective, self.columns, self.roots)
+            products = row_products(rows, self.columns, self.roots)
             products -= span @ (span.T @ products)
             self.products = products - products @ span @ span.T
-            self.squares, self.left = _eigen(self.products)
+            self.squares, self.left = eigen(self.products)
         else:
-            block = objective.z.block(self.columns, root).T / self.roots
+            block = rows.z.block(self.columns, root).T / self.roots
             left, singular, right = np.linalg.svd(block - span @ (span.T @ block), full_matrices=False)
-            kept = singular > 1e-13 * singular.max(initial=0)
+            kept = singular > NO_DIRECTION * singular.max(initial=0)
             self.squares, self.left, self.right = singular[kept] ** 2, left[:, kept], right[kept].T
         self.projections = self.target @ self.left
         self.unexplained = float(((self.target - self.projections @ self.left.T) ** 2).sum())
 
-    def mean_square(self, l2s: Array) -> Array:
-        left_over = l2s[:, None] / (self.squares + l2s[:, None])
-        return self.unexplained + left_over**2 @ (self.projections**2).sum(axis=0)
+    def _left_over(self, strengths: Array) -> Array:
+        """The share of the response along each axis that the fit leaves in the residual."""
+        return strengths[:, None] / (self.squares + strengths[:, None])
 
-    def edf(self, l2s: Array) -> Array:
-        return self.free_rank + (self.squares / (self.squares + l2s[:, None])).sum(axis=1)
+    def mean_square(self, strengths: Array) -> Array:
+        return self.unexplained + self._left_over(strengths) ** 2 @ (self.projections**2).sum(axis=0)
 
-    def leave_one_out(self, l2s: Array) -> Array:
+    def edf(self, strengths: Array) -> Array:
+        return self.free_rank + (self.squares / (self.squares + strengths[:, None])).sum(axis=1)
+
+    def leave_one_out(self, strengths: Array) -> Array:
         """The weighted mean squared error of exact leave-one-out predictions."""
-        left_over = l2s[:, None] / (self.squares + l2s[:, None])
         squared = self.left**2
-        outside = 1 - squared.sum(axis=1) - (self.free_span**2).sum(axis=1)
-        outside -= self.rows.loss.share * self.space.data.intercept
-        spanned = outside < 1e-10  # where only the penalty keeps a row from being fitted exactly
-        beyond = (self.target - self.projections @ self.left.T) * ~spanned
-        errors = np.empty(len(l2s))
-        for at, each in enumerate(left_over):
-            residual = beyond + (self.projections * each) @ self.left.T
+        outside = 1 - squared.sum(axis=1) - (self.free_span**2).sum(axis=1)  # one minus least squares' leverage
+        if self.task.data.intercept:
+            outside -= self.rows.loss.share
+        beyond = self.target - self.projections @ self.left.T  # and its residual
+        spanned = outside < FITTED_EXACTLY
+        outside[spanned] = beyond[:, spanned] = 0
+        errors = np.empty(len(strengths))
+        for at, left_over in enumerate(self._left_over(strengths)):
+            residual = beyond + (self.projections * left_over) @ self.left.T
             with np.errstate(divide="ignore", invalid="ignore"):
-                errors[at] = ((residual / (outside * ~spanned + squared @ each)) ** 2).sum()
+                errors[at] = ((residual / (outside + squared @ left_over)) ** 2).sum()
         return np.nan_to_num(errors, nan=np.inf, posinf=np.inf)
 
-    def solve(self, l2s: Array) -> Run:
-        space, free, columns = self.space, self.free, self.columns
-        shrunk = self.projections / (self.squares + l2s[:, None, None])
-        flat = shrunk.reshape(len(l2s) * len(self.projections), -1)
-        if self.wide:
-            slopes = self.rows.z.correlate_all(flat @ self.left.T * np.sqrt(self.rows.loss.share))[:, :-1]
-            if len(columns) < slopes.shape[1] or (self.roots != 1).any():
-                slopes = slopes[:, columns] / self.roots**2
-        else:
-            slopes = flat * np.sqrt(self.squares) @ self.right.T / self.roots
-        if len(free):
-            gram = space.objective.gram
-            moved = np.linalg.lstsq(gram(free), gram(free, columns) @ slopes.T, rcond=1e-12)[0].T
-            held = np.tile(space.setting.start[:, free], (len(l2s), 1)) - moved
-            order = np.argsort(np.concatenate([free, columns]))
-            columns, slopes = np.union1d(free, columns), np.hstack([held, slopes]).take(order, axis=1)
-        run = Run(columns, slopes.reshape(*shrunk.shape[:2], -1), self.mean_square(l2s) / 2, np.zeros(len(l2s)))
-        if not (self.wide and not len(free) and self._bound_violation(run, flat @ self.left.T, l2s)):
-            _measure(space, run, l2s)
+    def solve(self, strengths: Array) -> Run:
+        count, responses = len(strengths), len(self.projections)
+        shrunk = (self.projections / (self.squares + strengths[:, None, None])).reshape(count * responses, -1)
+        columns, slopes = self.columns, self._penalised_slopes(shrunk)
+        if len(self.free):
+            columns, slopes = self._with_free_columns(slopes, count)
+        run = Run(columns, slopes.reshape(count, responses, -1), self.mean_square(strengths) / 2, np.zeros(count))
+        if self.wide and not len(self.free):
+            run.kkt = self._kkt_bound((shrunk @ self.left.T).reshape(count, responses, -1), strengths)
+            if run.kkt.max() <= self.task.optimality.tol:
+                return run
+        measure(self.task, run, strengths)
         return run
 
-    def _bound_violation(self, run: Run, dual: Array, l2s: Array) -> bool:
-        """Set `kkt` to a bound that needs no pass over the matrix, and say whether that meets `tol`.
+    def _penalised_slopes(self, shrunk: Array) -> Array:
+        if not self.wide:
+            return shrunk * np.sqrt(self.squares) @ self.right.T / self.roots
+        slopes = self.rows.z.correlate_all(shrunk @ self.left.T * np.sqrt(self.rows.loss.share))[:, :-1]
+        if len(self.columns) == slopes.shape[1] and (self.roots == 1).all():
+            return slopes
+        return slopes[:, self.columns] / self.roots**2
+
+    def _with_free_columns(self, slopes: Array, count: int) -> tuple[Array, Array]:
+        free, gram, size = self.free, self.task.objective.gram, self.task.optimality.size[self.free]
+        values, vectors = eigen(gram(free) / size / size[:, None])
+        vectors /= size[:, None]
+        displaced = slopes @ gram(self.columns, free) @ vectors / values @ vectors.T
+        free_slopes = np.tile(self.task.start[:, free], (count, 1)) - displaced
+        columns = np.concatenate([free, self.columns])
+        order = np.argsort(columns)
+        return columns[order], np.hstack([free_slopes, slopes]).take(order, axis=1)
+
+    def _kkt_bound(self, dual: Array, strengths: Array) -> Array:
+        """A bound that needs no pass over the matrix.
 
         A column's violation is its product with what the dual solution leaves unexplained. The bound is
         Cauchy and Schwarz's, with an allowance for the rounding of `products`.
         """
-        tolerance, dual = self.space.tolerance, dual.reshape(len(l2s), len(self.target), -1)
-        left_over = np.linalg.norm(self.target - dual @ self.products - l2s[:, None, None] * dual, axis=2)
-        left_over += 4 * np.finfo(float).eps * self.squares[-1] * np.linalg.norm(dual, axis=2)
-        widest = self.columns[[tolerance.size[self.columns].argmax()]]
-        per_size = tolerance.yardstick(widest, l2s[:, None], tolerance.spread) / tolerance.size[widest]
-        run.kkt[:] = (left_over / per_size).max(axis=1)
-        return bool(run.kkt.max() <= tolerance.tol)
+        optimality = self.task.optimality
+        unexplained = np.linalg.norm(self.target - dual @ self.products - strengths[:, None, None] * dual, axis=2)
+        unexplained += 4 * EPS * self.squares[-1] * np.linalg.norm(dual, axis=2)
+        widest = self.columns[[optimality.size[self.columns].argmax()]]
+        return (unexplained * optimality.size[widest] / optimality.scale(widest, strengths[:, None])).max(axis=1)
 
 
-def _measure(space: Space, run: Run, l2s: Array) -> None:
-    """Set the run's `kkt` from the true scores of its solutions."""
-    objective, columns, tolerance = space.objective, run.columns, space.tolerance
-    factors, size = space.penalty.l2[columns], tolerance.size[columns]
-    for part in pieces(len(l2s), max(25, CHUNK // max(space.data.n, len(columns)))):
-        coefs, strengths = run.coefs[part], l2s[part, None]
-        violation = objective.scores(columns, coefs)
-        violation = (
-            violation[..., :-1] if len(columns) == space.data.p and not space.usable[-1] else violation[..., columns]
-        )
-        violation -= strengths[..., None] * factors * coefs
-        np.abs(violation, out=violation)
-        if np.ptp(size) < 1e-9 * size.max():  # then one yardstick serves every column
-            violation, measured = violation.max(axis=2, keepdims=True), columns[:1]
-        else:
-            measured = columns
-        magnitude = tolerance.spread
-        if space.loss.quadratic:
-            magnitude = np.sqrt(2 * run.values[part] + np.einsum("lkj,lkj,j->l", coefs, coefs, size**2))[:, None]
-        run.kkt[part] = (violation.max(axis=1) / tolerance.yardstick(measured, strengths, magnitude)).max(axis=1)
+def measure(task: Task, run: Run, strengths: Array) -> None:
+    """Set a ridge run's `kkt` from the true scores of its solutions."""
+    columns, optimality = run.columns, task.optimality
+    ridge, size = task.penalty.ridge[columns], optimality.size[columns]
+    every_slope = len(columns) == task.data.p and not task.usable[-1]
+    for part in pieces(len(strengths), max(SHORTEST_CHUNK, CHUNK // max(task.data.n, len(columns)))):
+        coefs, strength = run.coefs[part], strengths[part, None]
+        scores = task.objective.scores(columns, coefs)
+        violation = scores[..., :-1] if every_slope else scores[..., columns]
+        violation -= strength[..., None] * ridge * coefs
+        violation = np.abs(violation, out=violation).max(axis=1)
+        measured = columns
+        if np.ptp(size) < SAME_SIZE * size.max():  # then one scale serves every column
+            violation, measured = violation.max(axis=1, keepdims=True), columns[:1]
+        magnitude = None
+        if task.loss.quadratic:
+            spread = np.sqrt(2 * run.values[part] / coefs.shape[1])
+            magnitude = optimality.magnitude(columns, coefs, spread)[:, None]
+        run.kkt[part] = (violation / optimality.scale(measured, strength, magnitude)).max(axis=1)
 
 
-def least_squares_runs(space: Space, grid: Grid) -> Iterator[Run]:
-    spectrum, l2s = Spectrum(space), grid.lambdas * space.l2_unit
-    yield spectrum.solve(l2s[: grid.length(spectrum.mean_square(l2s) / 2)])
-
-
-def reduced_runs(space: Space, l2s: Array) -> Iterator[Run]:
-    """Any smooth loss with more columns than rows: the solution lies in the span of the rows."""
-    objective, setting = space.objective, space.setting
-    assert isinstance(objective, RowObjective)
-    free, columns, roots = _split(space)
-    root = np.sqrt(objective.loss.share)
-    squares, left = _eigen(_row_products(objective, columns, roots))
-    rank, kept = len(squares), free[free < space.data.p]
-    axes = Dense.of(np.vstack([(left * np.sqrt(squares)).T / root, objective.z.block(kept)]), root**2)
-    z = axes.standardised(-axes.shift, np.ones(len(axes.shift)))
-    places = np.concatenate([np.full(rank, columns[0]), kept, [space.data.p]])
-    factors, start = space.penalty.factors.take(places, axis=1), setting.start.take(places, axis=1)
-    factors[:2, :rank] = 1
-    size = setting.tolerance.size[places]
-    size[:rank] = (setting.tolerance.size[columns] / roots).min()
-    # A column's violation mixes those of all the axes, so they need a margin.
-    tolerance = replace(setting.tolerance, size=size, tol=setting.tolerance.tol / (4 * max(roots.max(), 1)))
-    reduced = RowObjective(z, objective.loss, objective.offset, objective.level)
-    everything = np.flatnonzero(space.usable)
-    for run in follow(Setting(reduced, Penalty(factors), space.usable[places], tolerance, start, start), 0 * l2s, l2s):
-        models, responses, _ = run.coefs.shape
-        dual = run.coefs[..., :rank].reshape(-1, rank) / np.sqrt(squares) @ left.T * root
-        coefs = objective.z.correlate_all(dual).reshape(models, responses, -1)
-        coefs[..., columns] /= roots**2
-        coefs[..., free] = run.coefs[..., rank:]
-        run = replace(run, columns=everything, coefs=coefs.take(everything, axis=2))
-        if l2s[models - 1] > 0:
-            _measure(space, run, l2s[:models])
-        l2s = l2s[models:]
-        yield run
+def runs(task: Task, grid: Grid) -> Iterator[Run]:
+    spectrum = Spectrum(task)
+    yield spectrum.solve(grid.strengths[: grid.length(spectrum.mean_square(grid.strengths) / 2)])

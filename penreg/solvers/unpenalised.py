@@ -2,42 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from penreg.arrays import Array, pieces
+from penreg.arrays import Array
 from penreg.errors import PenregError
-from penreg.solvers.method import Exact
-from penreg.solvers.objective import LARGEST_GRAM, RowObjective
-from penreg.solvers.path import Path
-from penreg.solvers.problem import Data
-from penreg.solvers.runs import Run
-from penreg.solvers.space import Space
+from penreg.penalties.elastic_net import ElasticNetFunction
+from penreg.penalties.function import weight_table
+from penreg.problem.objective import ALIASED, LARGEST_GRAM
+from penreg.solvers.choose import exact_runs, strategy_for
+from penreg.solvers.grid import Grid
+from penreg.solvers.solver import Solver
+from penreg.solvers.task import Run, Task
 
-ALIASED = 1e-7  # R's tolerance for what is left of a column, as a share of its length
 
-
-def triangle(space: Space, columns: Array, with_response: bool = False) -> Array:
-    """A short matrix with the same cross-products as the weighted columns (and responses)."""
-    objective = space.objective
-    if len(columns) > LARGEST_GRAM:
+def check_width(count: int) -> None:
+    if count > LARGEST_GRAM:
         raise PenregError(
-            f"Without a penalty a model may have {LARGEST_GRAM:,} columns, and this one has {len(columns):,}. "
+            f"Without a penalty a model may have {LARGEST_GRAM:,} columns, and this one has {count:,}. "
             'Use penalty="ridge" or "lasso".'
         )
-    if not isinstance(objective, RowObjective):
-        values, vectors = np.linalg.eigh(objective.gram(columns))
-        return (vectors * np.sqrt(values * (values > 1e-13 * values.max(initial=0)))).T
-    z, root = objective.z, np.sqrt(objective.loss.share)
-    target = objective.loss.y - (0 if objective.offset is None else objective.offset)
-    result: Any = np.empty((0, len(columns) + len(target) * with_response))
-    for rows in pieces(z.n, max(2 * len(columns), 2**21 // (len(columns) + 1))):
-        block = z.block(columns, root, rows)
-        block = np.vstack([block, target[:, rows] * root[rows]]) if with_response else block
-        result = np.linalg.qr(np.vstack([result, block.T]), mode="r")
-    return result
 
 
 def independent(matrix: Array) -> Array:
@@ -45,36 +31,58 @@ def independent(matrix: Array) -> Array:
     basis, kept = np.empty((min(matrix.shape), len(matrix))), list[int]()
     for j, column in enumerate(matrix.T):
         rest, known = column.copy(), basis[: len(kept)]
-        for _ in range(2):
+        for _ in range(2):  # twice is enough for Gram-Schmidt
             rest -= known @ rest @ known
-        if len(kept) < len(basis) and (length := np.linalg.norm(rest)) > ALIASED * np.linalg.norm(column):
+        length = np.linalg.norm(rest)
+        if len(kept) < len(basis) and length > ALIASED * np.linalg.norm(column):
             basis[len(kept)] = rest / length
             kept.append(j)
     return np.array(kept, np.int64)
 
 
-class Unpenalised(Exact):
+class Unpenalised(Solver):
     title = "no penalty"
     has_lambda = False
 
-    def path(self, data: Data, lambdas: Array | None) -> Path:
-        options, zero = self.options, np.zeros(1)
-        space = Space(data, options)
-        columns = np.flatnonzero(space.usable[:-1])
-        by_qr = data.loss.quadratic and isinstance(space.objective, RowObjective) and not options.limited
-        short = triangle(space, columns, with_response=by_qr)
-        kept = np.arange(len(columns)) if options.limited else independent(short[:, : len(columns)])
-        factors = np.full(data.p, np.inf)
-        factors[columns[kept]] = 0
-        aliased = np.isinf(factors) & (True if options.factors is None else np.isfinite(options.factors))
-        if by_qr:
-            coef = np.linalg.lstsq(short[:, kept], short[:, len(columns) :], rcond=1e-15)[0].T.copy()
-            point = space.objective.at(columns[kept], coef)
-            size = space.tolerance.size[point.columns]
-            magnitude = np.hypot(space.objective.spread(point), np.linalg.norm(coef * size))
-            kkt = (np.abs(point.score) / space.tolerance.yardstick(point.columns, 0.0, magnitude)).max(initial=0)
-            run = Run(point.columns, coef[None], np.array([space.objective.value(point)]), np.array([kkt]))
-            path = space.to_path(zero, [run])
+    def runs(self, task: Task, grid: Grid) -> Iterable[Run]:
+        columns = np.flatnonzero(task.usable[:-1])
+        check_width(len(columns))
+        if task.penalty.limited:  # aliased columns may then be needed, each within its own limits
+            run, kept = _iteratively(task, columns), columns
+        elif task.loss.quadratic and task.objective.z is not None:
+            run = _by_qr(task, columns)
+            kept = run.columns
         else:
-            path = Exact(replace(options, factors=factors, alpha=0.5)).path(data, zero)
-        return replace(path, aliased=tuple(np.flatnonzero(aliased).tolist()))
+            kept = columns[independent(task.objective.triangle(columns))]
+            run = _iteratively(task, kept)
+        constant = np.flatnonzero(task.optimality.size[:-1] == 0)
+        run.aliased = tuple(np.union1d(np.setdiff1d(columns, kept), constant).tolist())
+        return [run]
+
+
+def _by_qr(task: Task, columns: Array) -> Run:
+    objective = task.rows
+    triangle = objective.triangle(columns, with_target=True)
+    design, target = triangle[:, : len(columns)], triangle[:, len(columns) :]
+    kept = independent(design)
+    size = task.optimality.size[columns[kept]]
+    coef = np.linalg.lstsq(design[:, kept] / size, target, rcond=0)[0].T / size
+    point = objective.at(columns[kept], np.ascontiguousarray(coef))
+    kkt = task.optimality.kkt(objective, _free(task).take(point.columns), point, 0.0)
+    return Run.of_point(point, objective.value(point), kkt)
+
+
+def _free(task: Task) -> ElasticNetFunction:
+    penalty = task.penalty
+    return ElasticNetFunction(
+        weight_table(np.zeros(len(task.usable)), 1, penalty.lower, penalty.upper), penalty.limited
+    )
+
+
+def _iteratively(task: Task, kept: Array) -> Run:
+    usable = np.zeros_like(task.usable)
+    usable[kept], usable[-1] = True, task.usable[-1]
+    free, zero = replace(task, penalty=_free(task), usable=usable), np.zeros(1)
+    if not usable.any():
+        return next(iter(exact_runs(free, Grid(free, zero))))
+    return strategy_for(free, 0.0).solve(np.flatnonzero(usable), task.start, zero)

@@ -9,6 +9,10 @@ from hypothesis import strategies as st
 
 import penreg
 from penreg import fit_matrix, penglm, penlm
+from penreg.losses.gaussian import Gaussian
+from penreg.matrix import store
+from penreg.problem.rows import Problem
+from penreg.solvers.screening import bounded_scores
 from tests.support import CARS, close, model_arguments, refuses, simulate, violation, warns
 
 FAMILIES = ["gaussian", "huber", "binomial", "poisson", "multinomial", "mgaussian", "cox"]
@@ -212,3 +216,24 @@ def test_unsupported_combinations_give_the_reason(cars, iris):
         penlm(CARS, cars, "ridge", solver="lars")
     with refuses("Did you mean 'epochs'"):
         penlm(CARS, cars, solver="sgd", control={"epoch": 3})
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson", "cox"])
+def test_very_small_lambdas_are_solved_as_a_share_of_themselves(family):
+    x, y = simulate(200, 12, family, seed=3, rho=0.9)
+    fit = fit_matrix(x, y, family, lambda_=np.geomspace(0.1, 2e-7, 25), lambda_scale="mean")
+    assert violation(fit, x, y, family) <= 3 * TOL  # this check has rounding of its own
+
+
+def test_screening_allows_for_what_its_axes_leave_out():
+    random = np.random.default_rng(0)
+    x, n = random.standard_normal((40, 3000)), 40
+    share = np.full(n, 1 / n)
+    objective = Problem(store(x.T, share), Gaussian().bind(np.zeros((1, n)), np.ones(n)), None, True).objective(
+        x.std(0)
+    )
+    residuals = random.standard_normal((16, n)) * share  # unrelated, so that four axes say little of them
+    scores = np.abs(residuals @ (x - x.mean(0)) / x.std(0)).max(axis=0)
+    threshold = np.quantile(scores, 0.98)
+    unsure = bounded_scores(objective, residuals, np.ones(16), np.full(3001, threshold), np.ones(3001))[0]
+    assert set(np.flatnonzero(scores > threshold)) <= set(unsure)

@@ -12,6 +12,21 @@ BUDGET = 1e9  # multiplications before control returns to Python, for Ctrl-C
 DEPENDENT = 1e-10  # a pivot this small beside its diagonal marks a column in the active ones' span
 PIVOT_FLOOR = 1e-14
 REFACTOR_BELOW = 64  # with fewer active, a new factor costs less than correcting a stale one
+MOST_DRIFT = 2.0  # the ratio by which a ridge term may move before the factor is made again
+MOST_CORRECTIONS = 30
+MOST_IDLE = 4  # turns that change no coordinate's side only chase rounding
+FEWEST_ENTERING, ACTIVE_PER_ENTERING = 8, 4  # more would enter in one turn only to leave again
+TINY = 1e-290  # stands for a curvature that is zero, negative or NaN
+
+# Rows of `work`. Those that share a number are never in use together.
+SIDE, PULL, STEP, WISH, REACH, BOUND, COSINE, SINE, L1, L2, SCORE = range(11)
+LEFT, SOLVED, SEARCH, IMAGE = WISH, REACH, BOUND, COSINE
+WORK_ROWS = 11
+
+
+@helper
+def _positive(curvature: float) -> float:
+    return curvature if curvature > TINY else TINY
 
 
 @helper
@@ -55,7 +70,7 @@ def _append(gram: Matrix, factor: OutMatrix, active: OutIndex, count: int, j: in
     for a in range(count):
         row[a] = gram[j, active[a]]
     _forward(factor, count, row)
-    pivot = diagonal = max(gram[j, j] + shift, 1e-290)
+    pivot = diagonal = _positive(gram[j, j] + shift)
     for a in range(count):
         pivot -= row[a] * row[a]
     row[count] = math.sqrt(max(abs(pivot), PIVOT_FLOOR * diagonal))
@@ -65,7 +80,7 @@ def _append(gram: Matrix, factor: OutMatrix, active: OutIndex, count: int, j: in
 
 @helper
 def _remove(factor: OutMatrix, active: OutIndex, count: int, gone: int, work: OutMatrix) -> None:
-    cosine, sine = work[6], work[7]
+    cosine, sine = work[COSINE], work[SINE]
     for i in range(gone, count - 1):
         active[i] = active[i + 1]
         for j in range(gone):
@@ -84,26 +99,27 @@ def _remove(factor: OutMatrix, active: OutIndex, count: int, gone: int, work: Ou
 def _direction(
     factor: Matrix, active: OutIndex, count: int, l2: Vector, shift: Vector, slack: Vector, work: OutMatrix
 ) -> None:
-    """The Newton step for the pull `work[1]`, into `work[2]`.
+    """The Newton step for `work[PULL]`, into `work[STEP]`.
 
     Where l2 has moved since the factor was made, this runs conjugate gradients with the factor as
     preconditioner. The two matrices differ by a diagonal, so no product with G is needed.
     """
-    pull, step, left, solved, search, image = work[1], work[2], work[3], work[4], work[5], work[6]
+    pull, step, left = work[PULL], work[STEP], work[LEFT]
+    solved, search, image = work[SOLVED], work[SEARCH], work[IMAGE]
     stale = False
     for a in range(count):
         step[a] = search[a] = image[a] = 0.0
         left[a] = pull[active[a]]
         stale |= l2[active[a]] != shift[active[a]]
     previous = 1.0
-    for _ in range(30):
+    for _ in range(MOST_CORRECTIONS):
         for a in range(count):
             solved[a] = left[a]
         _solve(factor, count, solved)
         size = bend = 0.0
         for a in range(count):
             size += left[a] * solved[a]
-        if size <= 0:
+        if not size > 0:
             return
         for a in range(count):
             search[a] = solved[a] + size / previous * search[a]
@@ -145,20 +161,18 @@ def _refresh(gram: Matrix, anchor: Vector, linear: Vector, coef: Vector, score: 
 
 
 @helper
-def _minimise(
-    gram: Matrix, anchor: Vector, linear: Vector, l1: Vector, l2: Vector, lower: Vector, upper: Vector,
-    slack: Vector, coef: OutVector, score: OutVector, factor: OutMatrix, active: OutIndex, shift: OutVector,
-    state: OutIndex, work: OutMatrix,
-) -> float:  # fmt: skip
-    """Move `coef` until no violation exceeds `slack`. Returns the work done, negated if over the budget."""
-    m, count, spent = len(coef), state[0], 1.0
-    side, pull, step, wish = work[0], work[1], work[2], work[3]  # side: 0 off the factor, else +1 or -1
+def _match_factor(
+    gram: Matrix, lower: Vector, upper: Vector, coef: Vector, factor: OutMatrix, active: OutIndex, count: int,
+    shift: OutVector, work: OutMatrix,
+) -> int:  # fmt: skip
+    """Make the factor that of the coordinates which are neither zero nor at a limit. Returns their count."""
+    side, l1, l2 = work[SIDE], work[L1], work[L2]  # side: 0 off the factor, else +1 or -1
     for a in range(count):
         was, now = shift[active[a]], l2[active[a]]
-        if was != now and (count < REFACTOR_BELOW or not 0.5 * was <= now <= 2 * was):
+        if was != now and (count < REFACTOR_BELOW or not was / MOST_DRIFT <= now <= was * MOST_DRIFT):
             count = 0
             break
-    for j in range(m):
+    for j in range(len(coef)):
         side[j] = 0.0
     for a in range(count - 1, -1, -1):
         j = active[a]
@@ -167,119 +181,149 @@ def _minimise(
         else:
             _remove(factor, active, count, a, work)
             count -= 1
-    for j in range(m):
-        if side[j] == 0 and coef[j] != 0 and lower[j] < coef[j] < upper[j]:
+    for j in range(len(coef)):
+        if side[j] == 0 and coef[j] != 0 and lower[j] < coef[j] < upper[j] and count < len(active):
             _append(gram, factor, active, count, j, l2[j])
             side[j], shift[j], count = math.copysign(1.0, coef[j]), l2[j], count + 1
+    return count
 
-    idle = 0
-    for turn in range(50 + 10 * m):
-        settled, waiting = True, 0
-        for j in range(m):
-            pull[j], wish[j] = score[j] - l2[j] * coef[j], 0.0
-            if side[j] != 0:
-                pull[j] -= l1[j] * side[j]
-                settled &= abs(pull[j]) <= slack[j]
-            else:
-                pull[j] = _violation(coef[j], pull[j], l1[j], lower[j], upper[j])
-                if abs(pull[j]) > slack[j]:
-                    wish[j], waiting = abs(pull[j]) / math.sqrt(gram[j, j] + l2[j]), waiting + 1
-        if (settled and waiting == 0) or idle > 4:  # idle turns only chase rounding
+
+@helper
+def _survey(
+    gram: Matrix, lower: Vector, upper: Vector, slack: Vector, coef: Vector, work: OutMatrix
+) -> tuple[bool, int]:
+    """Set each pull, and each wish to enter. Says whether the active ones are settled, and how many others wait."""
+    side, pull, wish, l1, l2, score = work[SIDE], work[PULL], work[WISH], work[L1], work[L2], work[SCORE]
+    settled, waiting = True, 0
+    for j in range(len(coef)):
+        pull[j], wish[j] = score[j] - l2[j] * coef[j], 0.0
+        if side[j] != 0:
+            pull[j] -= l1[j] * side[j]
+            settled &= abs(pull[j]) <= slack[j]
+        else:
+            pull[j] = _violation(coef[j], pull[j], l1[j], lower[j], upper[j])
+            if abs(pull[j]) > slack[j]:
+                wish[j], waiting = abs(pull[j]) / math.sqrt(_positive(gram[j, j] + l2[j])), waiting + 1
+    return settled, waiting
+
+
+@helper
+def _admit(
+    gram: Matrix, coef: Vector, most: int, factor: OutMatrix, active: OutIndex, count: int, shift: OutVector,
+    work: OutMatrix,
+) -> int:  # fmt: skip
+    """Let in up to `most` of the coordinates that most wish to enter. Returns the new count."""
+    side, pull, wish, l2 = work[SIDE], work[PULL], work[WISH], work[L2]
+    before = count
+    for _ in range(most):
+        j, keenest = -1, 0.0
+        for other in range(len(coef)):
+            if wish[other] > keenest:
+                j, keenest = other, wish[other]
+        if j < 0 or count == len(active):
+            break
+        wish[j] = 0.0
+        independent = _append(gram, factor, active, count, j, l2[j])
+        # A dependent column enters alone, so that its step can only push another one out.
+        if independent or count == before:
+            side[j] = math.copysign(1.0, coef[j] if coef[j] != 0 else pull[j])
+            shift[j], count = l2[j], count + 1
+            if not independent:
+                break
+    return count
+
+
+@helper
+def _advance(
+    lower: Vector, upper: Vector, coef: OutVector, factor: OutMatrix, active: OutIndex, count: int, work: OutMatrix
+) -> tuple[float, int]:
+    """Take the step as far as the first zero or limit, whose coordinate leaves. Returns its share, and the count."""
+    side, pull, step, reach, bound, l1 = work[SIDE], work[PULL], work[STEP], work[REACH], work[BOUND], work[L1]
+    length = 1.0
+    for a in range(count):
+        j = active[a]
+        if l1[j] > 0 and step[a] * side[j] < 0:
+            bound[a] = 0.0
+        else:
+            bound[a] = upper[j] if step[a] > 0 else lower[j]
+        reach[a] = max((bound[a] - coef[j]) / step[a], 0.0) if step[a] != 0 else math.inf
+        if reach[a] < length:
+            length = reach[a]
+    for a in range(count - 1, -1, -1):
+        j = active[a]
+        coef[j] += length * step[a]
+        pull[j] *= 1 - length
+        if reach[a] <= length:
+            coef[j], side[j] = bound[a], 0.0
+            _remove(factor, active, count, a, work)
+            count -= 1
+    return length, count
+
+
+@helper
+def _minimise(
+    gram: Matrix, anchor: Vector, linear: Vector, lower: Vector, upper: Vector, slack: Vector, coef: OutVector,
+    factor: OutMatrix, active: OutIndex, shift: OutVector, state: OutIndex, work: OutMatrix,
+) -> float:  # fmt: skip
+    """Move `coef` until no violation exceeds `slack`. Returns the work done, negated if over the budget."""
+    count = _match_factor(gram, lower, upper, coef, factor, active, state[0], shift, work)
+    spent, idle = 1.0, 0
+    for turn in range(50 + 10 * len(coef)):  # a bound that only a cycle would reach
+        settled, waiting = _survey(gram, lower, upper, slack, coef, work)
+        if (settled and waiting == 0) or idle > MOST_IDLE:
             break
         if spent > BUDGET:
             spent = -spent
             break
-        before = count
-        for _ in range(min(waiting, 8 + count // 4) if settled or turn > 0 else 0):
-            j = 0
-            for other in range(m):
-                if wish[other] > wish[j]:
-                    j = other
-            wish[j] = 0.0
-            independent = _append(gram, factor, active, count, j, l2[j])
-            spent += count * count / 2
-            # A dependent column enters alone, so that its step can only push another one out.
-            if independent or count == before:
-                side[j] = math.copysign(1.0, coef[j] if coef[j] != 0 else pull[j])
-                shift[j], count = l2[j], count + 1
-                if not independent:
-                    break
-        idle += 1
+        before, idle = count, idle + 1
+        if settled or turn > 0:  # at first, the active ones catch up with the new strength
+            most = min(waiting, FEWEST_ENTERING + count // ACTIVE_PER_ENTERING)
+            count = _admit(gram, coef, most, factor, active, count, shift, work)
+            spent += most * count * count / 2
         length = 0.0
         while length < 1 and count > 0:
-            _direction(factor, active, count, l2, shift, slack, work)
+            _direction(factor, active, count, work[L2], shift, slack, work)
             spent += count * count
-            length, reach, bound = 1.0, work[4], work[5]
-            for a in range(count):
-                j = active[a]
-                kink = l1[j] > 0 and step[a] * side[j] < 0
-                bound[a] = 0.0 if kink else (upper[j] if step[a] > 0 else lower[j])
-                reach[a] = max((bound[a] - coef[j]) / step[a], 0.0) if step[a] != 0 else math.inf
-                length = min(length, reach[a])
-            for a in range(count - 1, -1, -1):
-                j = active[a]
-                coef[j] += length * step[a]
-                pull[j] *= 1 - length
-                if reach[a] <= length:
-                    coef[j], side[j] = bound[a], 0.0
-                    _remove(factor, active, count, a, work)
-                    count -= 1
-                    if length > 0:
-                        idle = 0
+            length, remaining = _advance(lower, upper, coef, factor, active, count, work)
+            if remaining < count and length > 0:
+                idle = 0
+            count = remaining
         if count > before:
             idle = 0
-        _refresh(gram, anchor, linear, coef, score)
-        spent += count * m
+        _refresh(gram, anchor, linear, coef, work[SCORE])
+        spent += count * len(coef)
     state[0] = count
     return spent
 
 
 @kernel
-def violations(
-    coef: Matrix, score: Matrix, factors: Matrix, l1: float, l2: float, yardstick: Vector, out: OutMatrix
-) -> float:
-    """Each coefficient's violation in units of `yardstick`. Returns the worst: infinite if a score is NaN."""
-    worst = 0.0
-    for k in range(len(coef)):
-        for j in range(len(yardstick)):
-            pull = score[k, j] - l2 * factors[1, j] * coef[k, j]
-            violation = _violation(coef[k, j], pull, l1 * factors[0, j], factors[2, j], factors[3, j])
-            out[k, j] = abs(violation) / yardstick[j] if pull == pull else math.inf
-            worst = max(worst, out[k, j])
-    return worst
-
-
-@kernel
 def solve_run(
-    gram: Matrix, anchor: Vector, linear: Vector, factors: Matrix, l1s: Vector, l2s: Vector, slacks: Matrix,
+    gram: Matrix, anchor: Vector, linear: Vector, table: Matrix, strengths: Vector, slacks: Matrix,
     coef: OutVector, factor: OutMatrix, active: OutIndex, shift: OutVector, state: OutIndex, work: OutMatrix,
     coefs: OutMatrix, facts: OutMatrix,
 ) -> int:  # fmt: skip
-    """Minimise at each pair of strengths in turn, from `coef`. Returns how many the budget allowed.
+    """Minimise at each strength in turn, from `coef`. Returns how many the budget allowed.
 
-    `linear` is the score at `anchor`, and `factors` holds the L1 and L2 factors and the limits. A row of
-    `facts` gets twice the fall in the smooth part, and the worst violation in units of its slack.
+    `linear` is the score at `anchor`, and `table` a penalty's. A row of `facts` gets twice the fall in the
+    smooth part, and the worst violation in units of its slack.
     """
-    l1, l2, score = work[8], work[9], work[10]
+    l1, l2, score, lower, upper = work[L1], work[L2], work[SCORE], table[2], table[3]
     _refresh(gram, anchor, linear, coef, score)
     spent = 0.0
-    for at in range(len(l1s)):
+    for at in range(len(strengths)):
         for j in range(len(coef)):
-            l1[j], l2[j] = l1s[at] * factors[0, j], l2s[at] * factors[1, j]
-        cost = _minimise(
-            gram, anchor, linear, l1, l2, factors[2], factors[3], slacks[at], coef, score,
-            factor, active, shift, state, work,
-        )  # fmt: skip
+            l1[j], l2[j] = strengths[at] * table[0, j], strengths[at] * table[1, j]
+        cost = _minimise(gram, anchor, linear, lower, upper, slacks[at], coef, factor, active, shift, state, work)
         if cost < 0:
             return at
         fall = worst = 0.0
         for j in range(len(coef)):
             coefs[at, j] = coef[j]
             fall += (coef[j] - anchor[j]) * (linear[j] + score[j])
-            violation = _violation(coef[j], score[j] - l2[j] * coef[j], l1[j], factors[2, j], factors[3, j])
+            violation = _violation(coef[j], score[j] - l2[j] * coef[j], l1[j], lower[j], upper[j])
             worst = max(worst, abs(violation) / slacks[at, j])
-        facts[at, 0], facts[at, 1] = fall, worst
+        facts[at, 0], facts[at, 1] = fall, math.inf if math.isnan(fall) else worst
         spent += cost
         if spent > BUDGET:
             return at + 1
-    return len(l1s)
+    return len(strengths)

@@ -4,6 +4,9 @@ import math
 
 from penreg.compiled import Index, Matrix, OutMatrix, Vector, kernel
 
+ROUNDING = 1e-12  # a pull this close to its threshold leaves the group at zero
+SMALL_STEP = 0.1  # as a share of the group's norm
+
 
 @kernel
 def sweep(
@@ -26,7 +29,7 @@ def sweep(
                     change[k, j] = score[k, j] + bound[g] * coef[k, j]
                     norm += change[k, j] * change[k, j]
             norm = math.sqrt(norm)
-            shrink = (1 - l1[g] / norm) / (bound[g] + l2[g]) if norm > l1[g] * (1 + 1e-12) else 0.0
+            shrink = (1 - l1[g] / norm) / (bound[g] + l2[g]) if norm > l1[g] * (1 + ROUNDING) else 0.0
             for k in range(len(coef)):
                 for j in range(first, last):
                     change[k, j] = shrink * change[k, j] - coef[k, j]
@@ -35,11 +38,12 @@ def sweep(
             if moved == 0:
                 continue
             worst = max(worst, moved * (bound[g] + l2[g]) / slack[g])
-            length = relaxation if moved < 0.1 * shrink * norm else 1.0
+            length = relaxation if moved < SMALL_STEP * shrink * norm else 1.0
             for k in range(len(coef)):
                 for j in range(first, last, 2):  # two rows at a time halve the traffic to `score`
                     other = min(j + 1, last - 1)
-                    a, b = length * change[k, j], length * change[k, other] * (other > j)
+                    a = length * change[k, j]
+                    b = length * change[k, other] if other > j else 0.0
                     coef[k, j] += a
                     coef[k, other] += b
                     for i in range(len(gram)):

@@ -1,11 +1,13 @@
 """Coordinate descent on the residual, for more active columns than a factorisation can hold.
 
-Columns are stored as in `columns.py`. Centring is implicit: the true residual is the stored one plus
+Columns are stored as in `matrix/kernels/columns.py`. Centring is implicit: the true residual is the stored one plus
 `drift` times the curvature.
 """
 
 from penreg.compiled import Index, Matrix, OutMatrix, OutVector, RowIndex, Vector, kernel
 
+NEARLY_ENTERING = 0.85  # of its threshold; the caller checks the other columns
+TINY = 1e-290  # stands for a curvature that is zero or negative
 FACTS = 12
 FIRST, LAST, PLACE, COEF, SUM, DIAGONAL, CENTRE, INVERSE, THRESHOLD, STEP, PER_SLACK, IMBALANCE = range(FACTS)
 
@@ -27,13 +29,13 @@ def column_sums(
             first += weighted
             second += weighted * data[at]
         out[0, a] = first
-        out[1, a] = max((second - centre[j] * (2 * first - centre[j] * total)) / scale[j] ** 2, 1e-290)
+        out[1, a] = max((second - centre[j] * (2 * first - centre[j] * total)) / scale[j] ** 2, TINY)
 
 
 @kernel
 def sweep(
     data: Vector, starts: Index, rows: RowIndex, centre: Vector, scale: Vector,
-    columns: Index, curvature: Vector, uniform: bool, sums: Matrix, factors: Matrix, l1: float, l2: float,
+    columns: Index, curvature: Vector, uniform: bool, sums: Matrix, penalty: Matrix, strength: float,
     slack: Vector, limited: bool, relaxation: float, sweeps: int, table: OutMatrix,
     score: Vector, coef: OutVector, residual: OutVector,
 ) -> float:  # fmt: skip
@@ -47,12 +49,12 @@ def sweep(
         total += residual[i]
         weight += curvature[i]
     count = 0
-    for a in range(len(columns)):
-        j, row, bend = columns[a], table[count], sums[1, a] + l2 * factors[1, a]
-        if coef[a] != 0 or abs(score[a]) >= 0.85 * l1 * factors[0, a]:
+    for a in range(min(len(columns), len(table))):
+        j, row, bend = columns[a], table[count], sums[1, a] + strength * penalty[1, a]
+        if coef[a] != 0 or abs(score[a]) >= NEARLY_ENTERING * strength * penalty[0, a]:
             row[FIRST], row[LAST], row[PLACE], row[COEF] = starts[j], starts[j + 1], a, coef[a]
             row[SUM], row[DIAGONAL], row[CENTRE], row[INVERSE] = (sums[0, a], sums[1, a], centre[j], 1 / scale[j])
-            row[THRESHOLD], row[STEP], row[PER_SLACK] = l1 * factors[0, a], 1 / bend, bend / slack[a]
+            row[THRESHOLD], row[STEP], row[PER_SLACK] = strength * penalty[0, a], 1 / bend, bend / slack[a]
             row[IMBALANCE], count = sums[0, a] - centre[j] * weight, count + 1
     for _ in range(sweeps):
         worst = 0.0
@@ -75,8 +77,8 @@ def sweep(
             beyond = old + relaxation * (best - old)
             new = beyond if beyond * best > 0 else best
             if limited:
-                best = min(max(best, factors[2, a]), factors[3, a])
-                new = new if factors[2, a] < new < factors[3, a] else best
+                best = min(max(best, penalty[2, a]), penalty[3, a])
+                new = new if penalty[2, a] < new < penalty[3, a] else best
             worst = max(worst, abs(best - old) * row[PER_SLACK])
             if new == old:
                 continue

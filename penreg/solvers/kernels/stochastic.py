@@ -4,10 +4,12 @@ import numpy as np
 
 from penreg.compiled import Index, Matrix, OutVector, RowScore, Vector, allocating_kernel
 
+FETCHED = 64  # rows. Fetching many before using any lets their cache misses overlap.
+
 
 @allocating_kernel
 def steps(
-    score_of: RowScore, zone: float, z: Matrix, facts: Matrix, order: Index, batch: int, rate: float,
+    score_of: RowScore, parameter: float, z: Matrix, facts: Matrix, order: Index, batch: int, rate: float,
     l1: Vector, l2: Vector, lower: Vector, upper: Vector, remember: bool,
     coef: OutVector, memory: OutVector, average: OutVector,
 ) -> None:  # fmt: skip
@@ -19,11 +21,10 @@ def steps(
     change = np.zeros(p)
     threshold, shrink = rate * l1, 1 / (1 + rate * l2)
     keep = 1 / n if remember else 0.0
-    block, block_facts = np.empty((64, p)), np.empty((64, 4))
+    block, block_facts = np.empty((FETCHED, p)), np.empty((FETCHED, 4))
     filled = 0
-    for first in range(0, len(order), 64):
-        # Fetching many rows before using any lets their cache misses overlap.
-        count = min(64, len(order) - first)
+    for first in range(0, len(order), FETCHED):
+        count = min(FETCHED, len(order) - first)
         for at in range(count):
             i = order[first + at]
             for j in range(p):
@@ -35,7 +36,7 @@ def steps(
             eta = block_facts[at, 1]
             for j in range(p):
                 eta += block[at, j] * coef[j]
-            score = block_facts[at, 2] * score_of(eta, block_facts[at, 0], zone)
+            score = block_facts[at, 2] * score_of(eta, block_facts[at, 0], parameter)
             news = score - block_facts[at, 3]
             if remember:
                 memory[order[first + at]] = score

@@ -1,0 +1,103 @@
+"""The rows of a matrix, as a problem."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from penreg.arrays import Array
+from penreg.design import inputs
+from penreg.design.frame import check_rows, complete_rows
+from penreg.design.recipe import MatrixLayout
+from penreg.design.rows_used import RowsUsed
+from penreg.design.values import numeric, take
+from penreg.errors import PenregError, flag, listing
+from penreg.fitting.sources import Source, bound_loss, check_weights, row_arguments
+from penreg.losses.base import Loss
+from penreg.matrix import store
+from penreg.matrix.storage import Storage
+from penreg.model.spec import Spec
+from penreg.problem.rows import Problem
+
+
+@dataclass(frozen=True)
+class _Original:
+    """Gives a matrix back from the fit's one copy of it, for update()."""
+
+    storage: Storage
+    used: Array
+    others: Any  # the rows that were not used
+    layout: MatrixLayout
+    index: pd.Index | None
+    beside: pd.DataFrame | None  # columns that were not predictors
+
+    def __call__(self) -> Any:
+        matrix = self.storage.original()
+        if self.others is not None:
+            everything = np.arange(len(self.used) + self.others.shape[0])
+            order = np.argsort(np.concatenate([self.used, np.delete(everything, self.used)]))
+            matrix = (
+                sp.vstack([matrix, self.others], "csr") if sp.issparse(matrix) else np.vstack([matrix, self.others])
+            )[order]
+        if self.beside is None:
+            return matrix
+        return pd.DataFrame(matrix, self.index, self.layout.names).assign(**self.beside)
+
+
+def _matrix_layout(spec: Spec, matrix: Any, names: list[str] | None) -> MatrixLayout:
+    terms, p = spec.arguments["terms"], matrix.shape[1]
+    if terms is not None and (np.ndim(terms) != 1 or len(terms) != p):
+        raise PenregError(f"terms must have a label for each of the {p:,} columns.")
+    if names is not None and len(set(names)) < p:
+        raise PenregError(
+            f"x has several columns named {listing({n for n in names if names.count(n) > 1})}. Rename them."
+        )
+    if spec.arguments["contrasts"] != "treatment":
+        raise PenregError("contrasts applies to the factors of a formula, and fit_matrix has none.")
+    return MatrixLayout(
+        p, names, None if terms is None else list(map(str, terms)), flag("intercept", spec.arguments["intercept"])
+    )
+
+
+def from_matrix(spec: Spec, loss: Loss) -> Source:
+    arguments, names, index, beside = spec.arguments, None, None, None
+    matrix, table = inputs.as_matrix(spec.data, "x")
+    if table is not None:
+        named = [
+            each for each in map(arguments.get, ("y", "weights", "offset")) if isinstance(each, str) and each in table
+        ]
+        predictors, index, beside = table.drop(columns=named), table.index, table[named]
+        matrix, names = inputs.table_numbers(predictors), list(predictors.columns)
+    n, layout, y = matrix.shape[0], _matrix_layout(spec, matrix, names), arguments["y"]
+    if index is None and isinstance(y, pd.Series | pd.DataFrame) and len(y) == n:
+        index = y.index
+    given, positive = row_arguments(arguments, table, index, n)
+    check_weights(positive)
+    given["y"], name = inputs.row_response(y, loss, table, index, n), y if isinstance(y, str) else "y"
+    used = np.arange(n) if positive is None else positive
+    kept, gaps = complete_rows([(label, take(value, positive)) for label, value in given.items()], len(used))
+    weightless, used = n - len(used), used if kept is None else used[kept]
+
+    def stored(rows: Array) -> tuple[Loss, Storage] | None:
+        check_rows(len(rows), gaps, arguments["na_action"])
+        bound = bound_loss(loss, take(given["y"], None if len(rows) == n else rows), name, given, rows)
+        chosen = inputs.matrix_rows(matrix, rows)
+        storage = store(chosen.T, bound.share, own=chosen is not matrix)
+        return (bound, storage) if np.isfinite(storage.variance).all() else None
+
+    # Looking for missing values costs a pass, so do it only once the moments show some.
+    if (found := stored(used)) is None:
+        absent, more = inputs.incomplete(inputs.matrix_rows(matrix, used), lambda: layout.names)
+        used, gaps = used[~absent], gaps | more
+        if (found := stored(used)) is None:
+            raise PenregError("x holds values so large that their squares overflow. Rescale its columns.")
+    bound, storage = found
+    offset = numeric(given["offset"])[None, used] if "offset" in given else None
+    others = None if len(used) == n else inputs.matrix_rows(matrix, np.delete(np.arange(n), used))
+    spec = replace(spec, data=_Original(storage, used, others, layout, index, beside))
+    problem = Problem(storage, bound, offset, layout.intercept and loss.has_intercept)
+    return Source(layout, problem, RowsUsed(n, used, index, table), spec, name, gaps, weightless)

@@ -1,0 +1,65 @@
+"""The same call with some arguments changed."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from penreg.design.algebra import expand
+from penreg.design.evaluate import caller_scope
+from penreg.design.recipe import Recipe
+from penreg.design.syntax import DOT, Node, deparse, parse, parse_formula, substitute_dot
+from penreg.errors import PenregError
+from penreg.keywords import check_keywords
+from penreg.losses import LOSSES
+from penreg.model.model import Model
+from penreg.model.spec import Spec
+from penreg.penalties import PENALTIES
+from penreg.penalties.elastic_net import ElasticNet
+
+
+def updated_spec(model: Model, formula: str | None, changes: dict[str, Any]) -> Spec:
+    spec, layout = model.trained("update()").spec, model.layout
+    source = "x" if spec.formula is None else "data"
+    check_keywords("update", changes, [source, *spec.arguments])
+    if formula is not None:
+        if not isinstance(layout, Recipe):
+            raise PenregError("This fit has no formula to update. Pass x= or y= instead.")
+        spec = replace(spec, formula=_updated_formula(layout, formula))
+    data = changes.pop(source) if source in changes else spec.with_data_at_hand().data
+    return replace(
+        spec,
+        data=data,
+        arguments=spec.arguments | _displaced(spec.arguments, changes) | changes,
+        scope=caller_scope().new_child(dict(spec.variables)),
+        vectors={},
+        steps=tuple(step.on_other_data() for step in spec.steps),
+    )
+
+
+def _updated_formula(old: Recipe, formula: str) -> str:
+    left, right = parse_formula(formula)
+    assert old.response is not None
+    response = substitute_dot(left or DOT, parse(old.response))
+    terms = expand(response, substitute_dot(right, Node("group", None, (parse(old.right_side()),))), [])
+    return f"{deparse(response)} ~ {terms.text()}"
+
+
+def _displaced(old: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Defaults for the old arguments that would contradict a new one."""
+    changed, reset = changes.keys(), dict[str, Any]()
+    if changed & {"penalty", "lambda1", "lambda2"}:
+        reset["alpha"] = None
+    if changed & {"alpha", "lambda1", "lambda2"} and issubclass(PENALTIES.get(old["penalty"], ElasticNet), ElasticNet):
+        reset["penalty"] = "auto"
+    if changed & {"lambda_", "alpha", "penalty"}:
+        reset |= {"lambda1": None, "lambda2": None}
+    if changes.get("penalty") == "none" or changed & {"lambda1", "lambda2", "nlambda", "lambda_min_ratio"}:
+        reset["lambda_"] = None
+    if "solver" in changed:
+        reset["control"] = None
+    for argument, table in (("penalty", PENALTIES), ("loss", LOSSES), ("family", LOSSES)):
+        if isinstance(old.get(argument), str) and old[argument] in table and argument in changed:
+            kept = table[changes[argument]].own_arguments if changes[argument] in table else ()
+            reset |= {name: default for name, default in table[old[argument]].own_arguments.items() if name not in kept}
+    return reset

@@ -1,0 +1,98 @@
+"""R's inference for a fit without a penalty, through statsmodels on well-scaled, independent columns."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from penreg.arrays import TINY, Array
+from penreg.errors import PenregError
+from penreg.path.models import Path
+from penreg.problem.rows import Problem
+
+LARGEST_DENSE = 2**28  # values: 2 GB
+
+
+@dataclass(frozen=True)
+class Classical:
+    """The facts that summary.lm or summary.glm prints."""
+
+    as_glm: bool
+    family: str
+    kept: Array  # the columns that have an estimate
+    columns: list[str]
+    table: Array
+    quartiles: Array  # of the residuals
+    weighted: bool
+    dispersion: float
+    df: int
+    null_df: int
+    deviance: float
+    null_deviance: float
+    aic: float
+    iterations: int
+
+
+def dense_columns(problem: Problem, columns: Array, centre: Array, scale: Array) -> Array:
+    """Some columns, dense, with a row for each observation and the intercept's column first."""
+    if problem.n * len(columns) > LARGEST_DENSE:
+        raise PenregError(
+            f"Inference needs a dense matrix, and {problem.n:,} rows by {len(columns):,} columns is too large."
+        )
+    z = problem.x.scaled(centre - problem.x.shift, scale)
+    return z.block(np.append(np.full(int(problem.intercept), problem.p), columns)).T
+
+
+def classical_summary(problem: Problem, path: Path, kept: Array, as_glm: bool, weightless: int) -> Classical:
+    """`weightless` rows had weight 0."""
+    from scipy import stats
+    from statsmodels.genmod import families
+
+    loss = problem.loss
+    centre = problem.mean if problem.intercept else np.zeros(problem.p)
+    scale = np.hypot(np.sqrt(problem.variance), problem.mean - centre) + TINY
+    exog = dense_columns(problem, kept, centre, scale)
+    rank, eta = exog.shape[1], path.predict(problem)[0]
+    if rank == 0:
+        raise PenregError("The model has no coefficients.")
+    back = np.diag(1 / np.append(np.ones(int(problem.intercept)), scale[kept]))
+    if problem.intercept:
+        back[0, 1:] = -centre[kept] / scale[kept]
+    estimate = np.append(path.intercepts[0, : int(problem.intercept)], path.slopes_on(kept)[0, 0])
+    with warnings.catch_warnings(action="ignore"):  # separation and perfect fits are said elsewhere
+        start, iterations = np.linalg.solve(back, estimate), 2
+        results = loss.statsmodels_fit(loss.y[0], exog, problem.offset, start[None])
+        if not loss.quadratic:
+            iterations = results.fit_history["iteration"]
+            # Its covariance lags one step behind its estimate, so take that step from ours.
+            results = results.model.fit(start, maxiter=1)
+        covariance = back @ np.asarray(results.normalized_cov_params) @ back.T
+    df = problem.n - rank
+    known_dispersion = isinstance(loss.glm_family(), families.Binomial | families.Poisson)
+    pearson = loss.residuals(eta, "pearson")[0]
+    dispersion = 1.0
+    if not known_dispersion:
+        dispersion = float(pearson @ pearson / df) if df else np.nan
+    with np.errstate(divide="ignore", invalid="ignore"):
+        error = np.sqrt(dispersion * covariance.diagonal())
+        statistic = estimate / error
+    letter, law = ("z", stats.norm) if known_dispersion else ("t", stats.t(df))
+    residuals = np.append(pearson, np.zeros(weightless))
+    return Classical(
+        as_glm=as_glm or not loss.quadratic,
+        family=type(loss.glm_family()).__name__,
+        kept=kept,
+        columns=["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"],
+        table=np.column_stack([estimate, error, statistic, 2 * law.sf(np.abs(statistic))]),
+        quartiles=np.quantile(residuals, [0, 0.25, 0.5, 0.75, 1]),
+        weighted=bool(np.ptp(loss.weights) > 0 or weightless),
+        dispersion=dispersion,
+        df=df,
+        null_df=problem.n - int(problem.intercept),
+        deviance=float(path.deviance[0]),
+        null_deviance=path.null_deviance,
+        aic=loss.minus_twice_log_likelihood(eta) + 2 * rank,
+        iterations=iterations,
+    )

@@ -1,0 +1,1 @@
+"""Compiled passes over a matrix. Each module is imported, and so compiled, on first use."""

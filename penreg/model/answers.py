@@ -1,0 +1,64 @@
+"""Results that need the training rows. They are worked out on first use, and a model file keeps them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from penreg.arrays import Array
+from penreg.inference.classical import Classical
+from penreg.path.models import Path
+from penreg.resampling.cross_validation import Curve
+from penreg.resampling.folds import Folds
+from penreg.resampling.plan import CvPlan
+
+
+class ModelKey(NamedTuple):
+    """Tells one model of a fit from its others."""
+
+    lambda_: str  # in full; as text, so that NaN equals itself
+    size: int
+
+
+def key_of(path: Path, at: int = 0) -> ModelKey:
+    return ModelKey(repr(float(path.lambdas[at])), int(path.slopes[at].any(axis=0).sum()))
+
+
+@dataclass(frozen=True)
+class CvResult:
+    curve: Curve
+    path: Path  # the models that the curve runs along
+    measure: str
+    description: str
+    seed: int | None
+    plan: CvPlan | None = None  # this and the rest need the rows in memory
+    repeats: Sequence[Folds] = ()
+    fold_labels: Array | None = None
+
+    def position(self, rule: str) -> int:
+        return self.curve.best if rule == "lambda.min" else self.curve.within_one_se
+
+    def places(self, path: Path) -> list[int]:
+        """Where each of a path's models lies on the curve, or -1 for one that is not on it."""
+        keys = {key_of(self.path, at): at for at in range(len(self.path))}
+        return [keys.get(key_of(path, at), -1) for at in range(len(path))]
+
+
+@dataclass
+class Answers:
+    cv: CvResult | None = None  # the default one
+    rules: dict[str, Path] = field(default_factory=dict)
+    refusals: dict[str, str] = field(default_factory=dict)  # by rule: why it could not be saved
+    criteria: dict[str, Array] | None = None
+    term_norms: Array | None = None
+    sizes: Path | None = None
+    classical: Classical | None = None
+    edf: dict[ModelKey, float] = field(default_factory=dict)
+    baselines: dict[ModelKey, Array] = field(default_factory=dict)
+    outliers: dict[ModelKey, str] = field(default_factory=dict)
+
+    def of_one_model(self, is_whole_path: bool) -> Answers:
+        """Those that still hold for one model of the path."""
+        kept = Answers(edf=dict(self.edf), baselines=dict(self.baselines), outliers=dict(self.outliers))
+        return replace(kept, classical=self.classical) if is_whole_path else kept

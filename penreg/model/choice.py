@@ -1,0 +1,139 @@
+"""The one place that turns an `s` into models."""
+
+from __future__ import annotations
+
+import numbers
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from penreg.arrays import Array
+from penreg.errors import PenregError, number, suggest, whole
+from penreg.model.answers import CvResult
+from penreg.model.cv import default_cv
+from penreg.model.model import Model
+from penreg.model.sizes import by_size
+from penreg.model.trouble import say_trouble
+from penreg.path.models import Path, join
+from penreg.resampling import criteria
+from penreg.resampling.constraint import penalty_norm, solve_for
+
+ONLY_MODEL = "Estimate"  # the label of a fit's one model
+SAME_LAMBDA = 1e-13  # a lambda this close to a known one went through text and back
+EDF_ROUNDING = 1e-6
+CV_RULES = ("lambda.min", "lambda.1se")
+RULES = (*CV_RULES, *criteria.RULES)
+_SPELLINGS = {rule: rule for rule in RULES}
+_SPELLINGS |= {
+    spelling: rule for rule in CV_RULES for spelling in (rule.replace(".", "_"), rule.removeprefix("lambda."))
+}
+
+
+@dataclass(frozen=True)
+class Choice:
+    path: Path
+    labels: list[Any]
+    single: bool  # one s, rather than a list
+
+    @property
+    def rules(self) -> list[str]:
+        return [rule_name(label) for label in self.labels if isinstance(label, str) and label != ONLY_MODEL]
+
+    def frame(self, values: Array, index: pd.Index, responses: tuple[Any, ...] = ()) -> Any:
+        """Name an array of shape (models, responses, rows)."""
+        if self.single and not responses:
+            return pd.Series(values[0, 0], index, name=self.labels[0])
+        columns = pd.Index(responses if self.single else self.labels, tupleize_cols=False)
+        if responses and not self.single:
+            columns = pd.MultiIndex.from_tuples([(label, each) for label in self.labels for each in responses])
+        return pd.DataFrame(values.reshape(len(columns), -1).T, index, columns)
+
+
+def rule_name(text: Any) -> str:
+    if not isinstance(text, str) or text.lower() not in _SPELLINGS:
+        raise PenregError(f"{text!r} is not a rule for lambda. {suggest(text, RULES)}")
+    return _SPELLINGS[text.lower()]
+
+
+def by_rule(model: Model, cv: CvResult | None, rule: str) -> Path:
+    if rule in CV_RULES:
+        result = cv or default_cv(model)
+        return result.path.take([result.position(rule)])
+    answers = model.answers
+    if rule in answers.refusals:
+        raise PenregError(answers.refusals[rule])
+    if rule not in answers.rules:
+        found = model.trained(f"The rule {rule!r}").criteria.choose(rule, model.path)
+        answers.rules[rule] = model.path.take([found]) if isinstance(found, int) else _solved(model, np.array([found]))
+    return answers.rules[rule]
+
+
+def _solved(model: Model, lambdas: Array) -> Path:
+    if not model.facts.has_lambda:
+        remedy = "Leave s out." if model.path.sizes is None else "Pick a model with at(size=k)."
+        raise PenregError(f"This fit has no lambda. {remedy}")
+    training = model.trained(f"s={lambdas[0]:g}, which is off the grid,")
+    path = training.method.path(training.data, lambdas)
+    say_trouble([path], training.method)
+    return path
+
+
+def _known(model: Model, cv: CvResult | None, value: float) -> Path | None:
+    for path in [model.path, *model.answers.rules.values(), *([cv.path] if cv else [])]:
+        found = np.flatnonzero(np.abs(path.lambdas - value) <= SAME_LAMBDA * value)
+        if len(found):
+            return path.take(found[-1:])
+    return None
+
+
+def choose(model: Model, cv: CvResult | None, s: Any, whole_path: bool = False) -> Choice:
+    """`cv` is the cross-validation that answers for its two rules; without it, the default one does."""
+    if s is None and cv is not None:
+        s = "lambda.1se"
+    if s is None:
+        path = model.path
+        if len(path) == 1:
+            return Choice(path, [ONLY_MODEL], True)
+        if whole_path:
+            return Choice(path, (path.lambdas if path.sizes is None else path.sizes).tolist(), False)
+        other = "a lambda" if model.facts.has_lambda else "pick one with at(size=k)"
+        raise PenregError(
+            f"This fit holds {len(path)} models, so say which with s: "
+            f'"lambda.min", "lambda.1se", "gcv", "loo", "hkb", "lw", "aic", "bic", or {other}.'
+        )
+    single = isinstance(s, str) or not np.iterable(s)
+    labels = [each.item() if isinstance(each, np.generic | np.ndarray) else each for each in ([s] if single else s)]
+    if not labels or not all(isinstance(each, str | numbers.Real) for each in labels):
+        raise PenregError(f's must be a lambda, a rule such as "lambda.min", or a list of them, not {s!r:.60}.')
+    paths = {
+        each: by_rule(model, cv, rule_name(each)) if isinstance(each, str) else _known(model, cv, number("s", each))
+        for each in labels
+    }
+    if unsolved := sorted((each for each, path in paths.items() if path is None), reverse=True):
+        solved = _solved(model, np.array(unsolved, float))
+        paths |= {each: solved.take([at]) for at, each in enumerate(unsolved)}
+    return Choice(join([paths[each] for each in labels]), labels, single)  # type: ignore[misc]
+
+
+def choose_one(model: Model, cv: CvResult | None, s: Any, purpose: str) -> Choice:
+    choice = choose(model, cv, s)
+    if len(choice.path) > 1:
+        raise PenregError(f"{purpose} takes one s, not a list.")
+    return Choice(choice.path, choice.labels, True)
+
+
+def by_constraint(model: Model, argument: str, target: Any) -> Path:
+    training, target = model.trained(f"at({argument}=...)"), number(argument, target)
+    known = training.criteria
+    if not (model.facts.has_lambda and known.method.on_penalised_path):
+        raise PenregError(f"at({argument}=...) is for a penalised path. Use at(size=k).")
+    if argument == "edf" and model.penalty.is_lasso:
+        return by_size(model, whole("The lasso's edf, which is its count of non-zero slopes,", target))
+    size_of = known.edf if argument == "edf" else lambda path: penalty_norm(known.standardisation, path)
+    path, reached = solve_for(training.data, known.method, size_of, target)
+    if not reached and argument == "edf" and (most := size_of(path)[0]) < target - EDF_ROUNDING:
+        raise PenregError(f"edf={target:g} is more than this model can have. The most is {most:.4g}.")
+    say_trouble([path], known.method)
+    return path

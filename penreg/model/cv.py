@@ -1,0 +1,113 @@
+"""Cross-validating a model's path."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from penreg.errors import PenregError, one_of, warn, whole
+from penreg.model.answers import CvResult
+from penreg.model.fold_arguments import read_folds
+from penreg.model.model import Model
+from penreg.model.sizes import size_path
+from penreg.model.trouble import say_trouble, unresolved_terms
+from penreg.path.sizes import Sizes
+from penreg.problem.partitioned import Partitioned
+from penreg.resampling import partition_folds
+from penreg.resampling.cross_validation import cross_validate
+from penreg.resampling.folds import Folds
+from penreg.resampling.partitioned import cross_validate_partitions
+from penreg.resampling.plan import CvPlan, with_pairs
+
+MANY_UNSEEN = 0.1  # of the held-out rows
+
+
+def default_cv(model: Model) -> CvResult:
+    answers = model.answers
+    if answers.cv is None:
+        if model.training is None and "lambda.min" in answers.refusals:
+            raise PenregError(answers.refusals["lambda.min"])
+        answers.cv = follow_plan(model, CvPlan())
+    return answers.cv
+
+
+def cv_from_arguments(model: Model, given: Mapping[str, Any]) -> CvResult:
+    training, measure, by = model.trained("cv()"), given["type_measure"], one_of("by", given["by"], ("lambda", "size"))
+    if training.data.in_memory:
+        plan, labels = read_folds(model.problem(), training.rows, given)
+        return replace(follow_plan(model, replace(plan, measure=measure, by=by), given["n_jobs"]), fold_labels=labels)
+    others = [given[name] for name in ("groups", "holdout", "rolling", "splits")]
+    if any(each is not None for each in others) or not given["stratify"] or not isinstance(given["foldid"], str | None):
+        raise PenregError("With a Dask table, cv() takes random folds, or foldid as the name of a column.")
+    repeats = whole("repeats", given["repeats"], 1)
+    if given["foldid"] and repeats > 1:
+        raise PenregError("foldid fixes the folds, so leave out repeats.")
+    plan = CvPlan(given["nfolds"], repeats=repeats, seed=given["seed"], measure=measure, by=by)
+    return follow_plan(model, plan, fold_column=given["foldid"])
+
+
+def follow_plan(model: Model, plan: CvPlan, n_jobs: int | None = None, fold_column: str | None = None) -> CvResult:
+    training, loss = model.trained("cv()"), model.loss
+    name = one_of("type_measure", loss.default_measure if plan.measure is None else plan.measure, loss.measures)
+    path, where = model.path, model.where
+    if plan.by == "size":
+        path = size_path(model)
+        where = Sizes(path.sizes, model.floor)
+    if isinstance(training.data, Partitioned):
+        with unresolved_terms(model.layout):
+            result = _on_partitions(model, training.data, plan, name, fold_column)
+    else:
+        problem, measure = model.problem("cv()"), loss.measures[name]
+        drawn = plan.draw(problem)
+        if measure.pairwise:
+            drawn = with_pairs(drawn, problem.loss, measure)
+        _warn_of_unseen_levels(training.factors, drawn.repeats)
+        curve = cross_validate(problem, training.method, where, drawn.repeats, measure, n_jobs)
+        result = CvResult(curve, path, name, drawn.description, drawn.seed, plan, drawn.repeats)
+    say_trouble((each for repeat in result.curve.paths for each in repeat), training.method, " in some folds")
+    if model.path.cut_short and result.curve.best == len(path) - 1:
+        warn(
+            "lambda.min is the last lambda of a grid that ended while the fit was still changing, so a smaller "
+            "one may be better. Extend the grid with a smaller lambda_min_ratio, or a larger dfmax if you set one."
+        )
+    return result
+
+
+def _warn_of_unseen_levels(factors: Mapping[str, Any], repeats: Sequence[Folds]) -> None:
+    if not factors:
+        return
+    share, worst = max(folds.unseen_share(list(factors.values())) for folds in repeats)
+    if share > MANY_UNSEEN:
+        label = list(factors)[worst]
+        warn(
+            f"{share:.0%} of the held-out rows have a level, most often of {label}, that their training rows lack. "
+            f"Such a level's effect cannot be predicted, so the curve says little of it. Leave {label} out of the "
+            "formula, merge its rare levels, or use folds that split its levels."
+        )
+
+
+def _on_partitions(model: Model, data: Partitioned, plan: CvPlan, name: str, fold_column: str | None) -> CvResult:
+    training = model.trained()
+    partitions = training.rows.partitions
+
+    def result(repeats: list[list[Any]], seed: int | None) -> CvResult:
+        curve = cross_validate_partitions(data, training.method, model.path.lambdas, repeats, data.loss.measures[name])
+        count = len(curve.paths[0])
+        text = f"cross-validation on {count} given folds" if fold_column else f"{count}-fold cross-validation"
+        if len(repeats) > 1:
+            text += f", repeated {len(repeats)} times"
+        return CvResult(curve, model.path, name, text, seed)
+
+    if fold_column:
+        return result([partitions.column(fold_column)], None)
+    seed = int(np.random.default_rng().integers(2**62)) if plan.seed is None else whole("seed", plan.seed)
+    dealing = plan.fold_count(data.n, "rows"), plan.repeats, seed
+    if partitions.keep_their_order:
+        try:
+            return result(partition_folds.folds_by_position(data, *dealing), plan.seed)
+        except partition_folds.OrderChanged:
+            pass  # the shuffle was hidden from us, as behind from_delayed
+    return result(partition_folds.folds_by_content(data, partitions.hashes(), *dealing), plan.seed)

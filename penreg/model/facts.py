@@ -1,0 +1,29 @@
+"""What a summary says about a fit, as plain data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Facts:
+    call: str
+    response: str
+    nobs: int
+    dropped: int  # rows with missing values
+    gaps: dict[str, int]  # missing values, by variable
+    weightless: int
+    weighted: bool
+    offset: str | bool  # the offset argument: a column's name, or whether there was one
+    lambda_scale: str
+    standardize: bool
+    automatic: bool  # the lambdas were not given
+    as_glm: bool
+    solver: str
+    tol: float
+    has_lambda: bool = True
+    notes: tuple[str, ...] = ()
+    filled: dict[str, int] = field(default_factory=dict)  # imputed values, by column
+    events: int | None = None
+    clusters: int | None = None
+    limited: bool = False

@@ -1,0 +1,53 @@
+"""The model file. docs/data.md describes it.
+
+Every key is written out here, so no rename elsewhere can change the format. An older version is rewritten into
+the next one as plain data, and only the newest has a reader.
+"""
+
+from __future__ import annotations
+
+import zipfile
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+from penreg.errors import PenregError
+from penreg.model.answers import CvResult
+from penreg.model.model import Model
+from penreg.modelfile import archive, version1
+from penreg.modelfile.gather import gathered
+from penreg.modelfile.reader import read_model
+from penreg.modelfile.record import Record
+from penreg.modelfile.writer import VERSION, model_content
+
+_DAMAGE: tuple[type[Exception], ...] = (zipfile.BadZipFile, zlib.error, OSError, EOFError)
+_DAMAGE += (LookupError, ValueError, TypeError, AttributeError, RuntimeError)
+
+
+def save(model: Model, cv: CvResult | None, path: Any) -> None:
+    archive.write(path, model_content(model, gathered(model, cv), cv))
+
+
+def load(path: Any, functions: Mapping[str, Any]) -> tuple[Model, CvResult | None]:
+    try:
+        with archive.opened(path) as (content, read_array):
+            if content["format"] != "penreg" or content["version"] < 1:
+                raise ValueError("its format is unknown")
+            if content["version"] > VERSION:
+                raise PenregError(
+                    f"{str(path)!r} is in a newer format, version {content['version']}, than this penreg reads "
+                    f"({VERSION}). Upgrade penreg."
+                )
+            if content["version"] == 1:
+                content = version1.to_version2(content, read_array)
+            else:
+                content = archive.decoded(content, read_array)
+        return read_model(Record(content), functions)
+    except PenregError:
+        raise
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise PenregError(f"Cannot open {str(path)!r}: {error.strerror}.") from None
+    except _DAMAGE as error:
+        raise PenregError(
+            f"{str(path)!r} is damaged, or is not a penreg model file ({error}). Save the model again."
+        ) from None

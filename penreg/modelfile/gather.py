@@ -1,0 +1,59 @@
+"""Working out, before a model is saved, all that it must answer without its rows."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from dataclasses import replace
+
+from penreg.errors import PenregError, PenregWarning
+from penreg.losses.cox import Cox
+from penreg.model import diagnostics
+from penreg.model.answers import Answers, CvResult
+from penreg.model.choice import CV_RULES, RULES, by_rule
+from penreg.model.model import Model
+from penreg.path.models import Path
+from penreg.prediction.survival import baseline
+
+QUICK_EDF = 1000  # a path with larger models keeps its degrees of freedom only at the rules
+
+
+def gathered(model: Model, cv: CvResult | None) -> Answers:
+    if model.training is None:
+        return model.answers
+    path = model.path
+    quick = path.df.max() <= QUICK_EDF or model.penalty.alpha in (0, 1)
+    chosen, refusals = _at_rules(model, RULES if quick else CV_RULES)
+    if len(path) == 1:
+        chosen.append(path)
+    if cv is not None:
+        chosen += [by_rule(model, cv, rule) for rule in CV_RULES]
+    for each in chosen:
+        diagnostics.effective_df(model, each)
+        diagnostics.down_weighted(model, each)
+        if isinstance(model.loss, Cox):
+            baseline(model, each)
+    if quick:
+        diagnostics.effective_df(model, path)
+        with contextlib.suppress(PenregError):
+            diagnostics.criteria(model)
+    if model.loss.down_weights:
+        for at in range(len(path)):
+            diagnostics.down_weighted(model, path.take([at]))
+    if model.penalty.by_term:
+        diagnostics.norms_of_terms(model)
+    diagnostics.classical(model)
+    return replace(model.answers, refusals=refusals)
+
+
+def _at_rules(model: Model, rules: tuple[str, ...]) -> tuple[list[Path], dict[str, str]]:
+    chosen, refusals = [], {}
+    for rule in rules:
+        try:
+            with warnings.catch_warnings():
+                if rule not in CV_RULES or len(model.path) == 1:  # advice on a rule that nobody asked for
+                    warnings.simplefilter("ignore", PenregWarning)
+                chosen.append(by_rule(model, None, rule))
+        except PenregError as error:
+            refusals[rule] = str(error)
+    return chosen, refusals

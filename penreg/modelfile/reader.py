@@ -1,0 +1,158 @@
+"""A model from the content of a version 2 file. What is wrong with a file is found here, not on first use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from penreg.design.recipe import Layout
+from penreg.errors import PenregError
+from penreg.inference.classical import Classical
+from penreg.losses import LOSSES
+from penreg.losses.base import Loss
+from penreg.model.answers import Answers, CvResult, ModelKey
+from penreg.model.facts import Facts
+from penreg.model.model import Model
+from penreg.modelfile.recipe_reader import read_matrix, read_recipe
+from penreg.modelfile.record import Record
+from penreg.path.models import Path
+from penreg.penalties import PENALTIES
+from penreg.resampling.cross_validation import Curve
+
+T = TypeVar("T")
+
+
+def read_model(saved: Record, functions: Mapping[str, Any]) -> tuple[Model, CvResult | None]:
+    layout = (
+        read_recipe(saved.record("recipe"), functions) if saved.has("recipe") else read_matrix(saved.record("matrix"))
+    )
+    of_loss, of_penalty = saved.record("loss"), saved.record("penalty")
+    loss = _known(LOSSES, of_loss.text("name")).from_settings(of_loss.record("settings").fields)
+    kind = _known(PENALTIES, of_penalty.text("name"))
+    penalty = kind.from_settings(of_penalty.number("alpha"), of_penalty.record("settings").fields)
+    reader = _Reader(layout, loss)
+    path, mean, sd = (
+        reader.path(saved.record("path")),
+        saved.array("mean", reader.width),
+        saved.array("sd", reader.width),
+    )
+    answers = reader.answers(saved.record("answers"), len(path))
+    model = Model(layout, loss, penalty, path, _facts(saved.record("facts")), mean, sd, None, answers)
+    return model, _if_there(saved, "cv", reader.cv)
+
+
+def _known(table: Mapping[str, T], name: str) -> T:
+    if name not in table:
+        raise PenregError(f"The model file uses {name!r}, which this penreg does not know. Upgrade penreg.")
+    return table[name]
+
+
+def _if_there(saved: Record, key: str, read: Callable[[Record], T]) -> T | None:
+    return read(saved.record(key)) if saved.has(key) else None
+
+
+def _by_model(saved: Record, key: str, read: Callable[[Record], T]) -> dict[ModelKey, T]:
+    return {ModelKey(each.text("lambda"), each.whole("size")): read(each) for each in saved.records(key)}
+
+
+def _facts(saved: Record) -> Facts:
+    return Facts(
+        call=saved.text("call"),
+        response=saved.text("response"),
+        nobs=saved.whole("nobs"),
+        dropped=saved.whole("dropped"),
+        gaps=saved.pairs("gaps", int),
+        weightless=saved.whole("weightless"),
+        weighted=saved.flag("weighted"),
+        offset=saved.get("offset", str, bool),
+        lambda_scale=saved.text("lambda_scale"),
+        standardize=saved.flag("standardize"),
+        automatic=saved.flag("automatic"),
+        as_glm=saved.flag("as_glm"),
+        solver=saved.text("solver"),
+        tol=saved.number("tol"),
+        has_lambda=saved.flag("has_lambda"),
+        notes=tuple(saved.texts("notes")),
+        filled=saved.pairs("filled", int),
+        events=saved.optional("events", saved.whole),
+        clusters=saved.optional("clusters", saved.whole),
+        limited=saved.flag("limited"),
+    )
+
+
+class _Reader:
+    """Reads the parts whose shapes follow from the design and the loss."""
+
+    def __init__(self, layout: Layout, loss: Loss) -> None:
+        self.layout, self.loss, self.width = layout, loss, len(layout.term_of)
+        self.intercepts = int(layout.intercept and loss.has_intercept)
+
+    def path(self, saved: Record) -> Path:
+        lambdas, support = saved.array("lambdas", None), saved.positions("support", self.width)
+        models, responses = len(lambdas), self.loss.n_responses
+        traces, actions, aliased = (
+            saved.list_of("traces", np.ndarray),
+            *(saved.list_of(k, int) for k in ("actions", "aliased")),
+        )
+        in_range = all(0 < abs(j) <= self.width for j in actions) and all(0 <= j < self.width for j in aliased)
+        if not models or len(traces) not in (0, models) or not in_range:
+            raise ValueError("its path is cut short")
+        return Path(
+            lambdas=lambdas,
+            intercepts=saved.array("intercepts", models, responses),
+            support=support,
+            slopes=saved.array("slopes", models, responses, len(support)),
+            scale=saved.array("scale", len(support)),
+            deviance=saved.array("deviance", models),
+            null_deviance=saved.number("null_deviance"),
+            kkt=saved.array("kkt", models),
+            sizes=saved.array("sizes", models, kind="i") if saved.has("sizes") else None,
+            traces=tuple(traces),
+            actions=tuple(actions),
+            aliased=tuple(aliased),
+            cut_short=saved.flag("cut_short"),
+            diverging=saved.flag("diverging"),
+            unfinished=saved.flag("unfinished"),
+        )
+
+    def cv(self, saved: Record) -> CvResult:
+        path, measure = self.path(saved.record("path")), saved.text("measure")
+        _known(self.loss.measures, measure)
+        curve = Curve(saved.array("cvm", len(path)), saved.array("cvsd", len(path)), saved.flag("larger_is_better"))
+        return CvResult(curve, path, measure, saved.text("description"), saved.optional("seed", saved.whole))
+
+    def classical(self, saved: Record) -> Classical:
+        kept = saved.positions("kept", self.width)
+        return Classical(
+            as_glm=saved.flag("as_glm"),
+            family=saved.text("family"),
+            kept=kept,
+            columns=saved.texts("columns"),
+            table=saved.array("table", self.intercepts + len(kept), len(saved.texts("columns"))),
+            quartiles=saved.array("quartiles", 5),
+            weighted=saved.flag("weighted"),
+            dispersion=saved.number("dispersion"),
+            df=saved.whole("df"),
+            null_df=saved.whole("null_df"),
+            deviance=saved.number("deviance"),
+            null_deviance=saved.number("null_deviance"),
+            aic=saved.number("aic"),
+            iterations=saved.whole("iterations"),
+        )
+
+    def answers(self, saved: Record, models: int) -> Answers:
+        criteria, terms = Record(saved.pairs("criteria", np.ndarray)), len(self.layout.term_labels)
+        return Answers(
+            cv=_if_there(saved, "cv", self.cv),
+            rules={each.text("rule"): self.path(each.record("path")) for each in saved.records("rules")},
+            refusals=saved.pairs("refusals", str),
+            criteria={name: criteria.array(name, models) for name in criteria.fields} or None,
+            term_norms=saved.array("term_norms", terms, models) if saved.has("term_norms") else None,
+            sizes=_if_there(saved, "sizes", self.path),
+            classical=_if_there(saved, "classical", self.classical),
+            edf=_by_model(saved, "edf", lambda each: each.number("value")),
+            baselines=_by_model(saved, "baselines", lambda each: each.array("value", 3, None)),
+            outliers=_by_model(saved, "outliers", lambda each: each.text("value")),
+        )

@@ -1,0 +1,105 @@
+"""The steps that every path goes through, whatever its loss, penalty and solver."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.path.models import Path
+from penreg.path.settings import Settings
+from penreg.path.standardisation import Standardisation
+from penreg.problem.data import Data
+from penreg.problem.objective import ALIASED
+from penreg.solvers.grid import Grid
+from penreg.solvers.solver import Solver
+from penreg.solvers.task import Run
+
+# glmnet's grid.
+NLAMBDA = 100
+RATIO, WIDE_RATIO = 1e-4, 0.01  # of the last lambda to the first
+FEWEST = 5  # its rule never stops a path sooner
+LONGEST_RIDGE = 250  # its ridge grid often ends with the fit still changing, so ours goes on
+
+
+def fit_path(data: Data, settings: Settings, solver: Solver, lambdas: Array | None) -> Path:
+    """The models at given, decreasing lambdas; or else along the automatic grid."""
+    standardisation = Standardisation(data, settings, solver.uses_moments)
+    task, fewest, dfmax = standardisation.task, None, None
+    if lambdas is None:
+        own = solver.own_path(task, task.first_strength * (settings.lambda_min_ratio or 0))
+        if own is not None:
+            return _within_dfmax(_at_own_lambdas(standardisation, [own]), settings.dfmax)
+        (lambdas, fewest), dfmax = _automatic_lambdas(standardisation), settings.dfmax
+    grid = Grid(task, lambdas * standardisation.strength_per_lambda, fewest, dfmax)
+    runs = grid.collect(solver.runs(task, grid))
+    return _to_path(standardisation, lambdas[: sum(map(len, runs))], runs, grid.cut_short)
+
+
+def fit_sizes(data: Data, settings: Settings, solver: Solver, floor: float) -> Path | None:
+    """The last model of each size down to the lambda `floor`, if the solver can find them without a search."""
+    standardisation = Standardisation(data, settings)
+    runs = solver.by_size(standardisation.task, floor * standardisation.strength_per_lambda, settings.dfmax)
+    return None if runs is None else _at_own_lambdas(standardisation, runs)
+
+
+def _automatic_lambdas(standardisation: Standardisation) -> tuple[Array, int]:
+    """The grid, and how many of its lambdas must be solved before it may stop."""
+    settings, data, first = standardisation.settings, standardisation.data, standardisation.first_lambda
+    if first == 0 or not settings.penalty.has_lambda:
+        return np.zeros(1), FEWEST
+    count = settings.nlambda or NLAMBDA
+    ratio = settings.lambda_min_ratio or (WIDE_RATIO if data.n < data.p else RATIO)
+    length, fewest = count, FEWEST
+    if not settings.penalty.selects and settings.nlambda is None and settings.lambda_min_ratio is None:
+        length, fewest = LONGEST_RIDGE, NLAMBDA
+    return first * ratio ** (np.arange(length) / max(count - 1, 1)), fewest
+
+
+def _at_own_lambdas(standardisation: Standardisation, runs: Sequence[Run]) -> Path:
+    strengths = np.concatenate([run.strengths for run in runs if run.strengths is not None])
+    return _to_path(standardisation, strengths / standardisation.strength_per_lambda, runs)
+
+
+def _within_dfmax(path: Path, dfmax: int | None) -> Path:
+    if dfmax is None or (path.df <= dfmax).all():
+        return path
+    return replace(path.take(np.arange(max(int((path.df > dfmax).argmax()), 1))), cut_short=True)
+
+
+def _kkt_outside_basis(standardisation: Standardisation, lambdas: Array, columns: Array, coefs: Array) -> Array:
+    """The solvers never see directions that a basis leaves out. If those are truly aliased, they have no score."""
+    basis, optimality = standardisation.coordinates.basis, standardisation.task.optimality
+    assert basis is not None
+    scores = standardisation.column_objective.scores(columns, coefs)
+    left_out = np.abs(scores.reshape(-1, scores.shape[-1]) @ basis.left_out).reshape(len(lambdas), -1).max(axis=1)
+    widest = np.diff(basis.left_out.indptr).max()  # a term's largest singular value is at most the root of this
+    excess = np.maximum(left_out - ALIASED * np.sqrt(widest) * optimality.spread, 0)
+    return excess / optimality.scale(np.array([-1]), lambdas * standardisation.strength_per_lambda)
+
+
+def _to_path(standardisation: Standardisation, lambdas: Array, runs: Sequence[Run], cut_short: bool = False) -> Path:
+    columns, coefs = standardisation.on_columns(runs)
+    kkt, basis = np.concatenate([run.kkt for run in runs]), standardisation.coordinates.basis
+    if basis is not None and basis.left_out.shape[1]:
+        kkt = np.maximum(kkt, _kkt_outside_basis(standardisation, lambdas, columns, coefs))
+    intercepts, support, slopes = standardisation.to_data_scale(columns, coefs)
+    deviance_per_value = 2 * standardisation.data.total
+    return Path(
+        lambdas,
+        intercepts,
+        support,
+        slopes,
+        scale=standardisation.scale[support],
+        deviance=deviance_per_value * np.concatenate([run.values for run in runs]),
+        null_deviance=deviance_per_value * standardisation.task.null_value,
+        kkt=kkt,
+        traces=tuple(trace / standardisation.loss_unit for run in runs for trace in run.traces),
+        actions=runs[-1].actions,
+        aliased=runs[-1].aliased,
+        cut_short=cut_short,
+        diverging=standardisation.diverging or any(run.diverging for run in runs),
+        unfinished=any(run.unfinished for run in runs),
+    )

@@ -1,0 +1,109 @@
+"""The models that a method returns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from penreg.arrays import Array, pieces
+from penreg.problem.rows import Problem
+
+PREDICTIONS = 2**22  # held at once: a few tens of megabytes
+
+
+@dataclass(frozen=True)
+class Path:
+    """Models on the data's scale. Only the columns in `support` are stored; the rest are zero throughout."""
+
+    lambdas: Array
+    intercepts: Array  # (models, responses)
+    support: Array
+    slopes: Array  # (models, responses, support)
+    scale: Array  # of the columns in `support`
+    deviance: Array
+    null_deviance: float
+    kkt: Array
+    sizes: Array | None = None  # where models were picked by size
+    traces: tuple[Array, ...] = ()  # each model's objective by epoch
+    actions: tuple[int, ...] = ()  # j + 1 as column j enters, and its negative as it leaves
+    aliased: tuple[int, ...] = ()
+    cut_short: bool = False  # the automatic grid ran out while the fit was still changing
+    diverging: bool = False  # unpenalised coefficients were running off to infinity
+    unfinished: bool = False  # the method's own budget ran out
+
+    def __len__(self) -> int:
+        return len(self.lambdas)
+
+    @property
+    def df(self) -> Array:
+        return self.slopes.any(axis=1).sum(axis=1)
+
+    @property
+    def dev_ratio(self) -> Array:
+        if self.null_deviance == 0:
+            return np.full(len(self), np.nan)
+        return 1 - self.deviance / self.null_deviance
+
+    def take(self, index: Array | Sequence[Any]) -> Path:
+        slopes = self.slopes[index]
+        used = np.flatnonzero(slopes.any(axis=(0, 1)))
+        return replace(
+            self,
+            lambdas=self.lambdas[index],
+            intercepts=self.intercepts[index],
+            support=self.support[used],
+            slopes=slopes[:, :, used],
+            scale=self.scale[used],
+            deviance=self.deviance[index],
+            kkt=self.kkt[index],
+            sizes=None if self.sizes is None else self.sizes[index],
+            traces=tuple(self.traces[i] for i in index) if self.traces else (),
+        )
+
+    def predict(self, problem: Problem, rows: Array | slice = slice(None)) -> Array:
+        """Linear predictors of shape (models, responses, rows)."""
+        models, responses, _ = self.slopes.shape
+        eta = problem.x.product(self.support, self.slopes.reshape(models * responses, -1), rows)
+        eta += self.intercepts.reshape(-1, 1)
+        eta = eta.reshape(models, responses, -1)
+        if problem.offset is not None:
+            eta += problem.offset[:, rows]
+        return eta
+
+    def chunks(self, n: int) -> Iterator[Path]:
+        """The path in parts whose predictions on n rows are of a bounded size."""
+        step = PREDICTIONS // (n * self.slopes.shape[1])
+        if step >= len(self):
+            return iter([self])
+        return (self.take(np.arange(part.start, part.stop)) for part in pieces(len(self), step))
+
+    def slopes_on(self, columns: Array) -> Array:
+        """Slopes on a rising set of columns that includes the support."""
+        out = np.zeros((*self.slopes.shape[:2], len(columns)))
+        out[:, :, np.searchsorted(columns, self.support)] = self.slopes
+        return out
+
+
+def join(paths: Sequence[Path]) -> Path:
+    """Models of one problem, end to end."""
+    if len(paths) == 1:
+        return paths[0]
+    support, first = np.unique(np.concatenate([path.support for path in paths]), return_index=True)
+    sizes = [path.sizes for path in paths if path.sizes is not None]
+    return replace(
+        paths[0],
+        support=support,
+        scale=np.concatenate([path.scale for path in paths])[first],
+        slopes=np.concatenate([path.slopes_on(support) for path in paths]),
+        sizes=np.concatenate(sizes) if len(sizes) == len(paths) else None,
+        traces=tuple(trace for path in paths for trace in path.traces),
+        diverging=any(path.diverging for path in paths),
+        unfinished=any(path.unfinished for path in paths),
+        lambdas=np.concatenate([path.lambdas for path in paths]),
+        intercepts=np.concatenate([path.intercepts for path in paths]),
+        deviance=np.concatenate([path.deviance for path in paths]),
+        kkt=np.concatenate([path.kkt for path in paths]),
+    )

@@ -1,0 +1,15 @@
+"""Penalties. A new one is a file here and a line in `PENALTIES`."""
+
+from penreg.penalties.base import Penalty
+from penreg.penalties.elastic_net import ElasticNet
+from penreg.penalties.group import GroupLasso
+from penreg.penalties.none import NoPenalty
+
+# By the name that users type and model files hold.
+PENALTIES: dict[str, type[Penalty]] = {
+    "ridge": ElasticNet,
+    "lasso": ElasticNet,
+    "elasticnet": ElasticNet,
+    "group": GroupLasso,
+    "none": NoPenalty,
+}

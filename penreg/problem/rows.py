@@ -1,0 +1,93 @@
+"""A problem whose rows are in memory."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.errors import PenregError
+from penreg.losses.base import Loss
+from penreg.matrix.storage import Storage
+from penreg.problem.data import FEW_COLUMNS, WHOLE_GRAM, Data
+from penreg.problem.moments import Moments
+from penreg.problem.row_objective import GRAM_TO_DATA, RowObjective
+
+
+class Problem(Data):
+    """A matrix, a loss bound to its response and weights, and an offset of shape (1, rows)."""
+
+    in_memory = True
+
+    def __init__(
+        self, x: Storage, loss: Loss, offset: Array | None, intercept: bool, clusters: Array | None = None
+    ) -> None:
+        self.x, self.loss, self.offset, self.intercept = x, loss, offset, intercept
+        self.clusters = clusters
+        self.n, self.total = len(loss.weights), loss.total
+        self.mean, self.variance = x.shift + x.mean, x.variance
+        self.dense = x.dense
+
+    def rows(self, index: Array) -> Problem:
+        loss = self.loss.rows(index)
+        offset = None if self.offset is None else self.offset[:, index]
+        clusters = None if self.clusters is None else self.clusters[index]
+        return Problem(self.x.rows(index, loss.share), loss, offset, self.intercept, clusters)
+
+    def columns(self, index: Array) -> Problem:
+        return Problem(self.x.columns(index), self.loss, self.offset, self.intercept, self.clusters)
+
+    def with_loss(self, loss: Loss) -> Problem:
+        return Problem(self.x, loss, self.offset, self.intercept, self.clusters)
+
+    def check_response(self, name: str) -> None:
+        super().check_response(name)
+        if self.loss.n_responses > 1 and self.offset is not None:
+            raise PenregError(f"One offset cannot serve the several responses of {self.loss.title}. Leave it out.")
+
+    def response_less_offset(self) -> Array:
+        return self.loss.y if self.offset is None else self.loss.y - self.offset
+
+    def _centred_response(self) -> tuple[Array, Array]:
+        """The response less the offset, centred exactly, and its mean."""
+        y = self.response_less_offset()
+        first = y[:, :1]
+        y = y - first
+        mean = y @ self.loss.share
+        y -= mean[:, None]
+        return y, first[:, 0] + mean
+
+    @property
+    def suits_moments(self) -> bool:
+        if not self.loss.quadratic:
+            return False
+        if self.p <= FEW_COLUMNS:
+            return True
+        return self.p <= min(WHOLE_GRAM, self.n) and self.p**2 <= GRAM_TO_DATA * self.x.values.size
+
+    def objective(self, scale: Array) -> RowObjective:
+        z = self.x.scaled(self.x.mean if self.centring else -self.x.shift, scale)
+        loss, offset, level = self.loss, self.offset, np.zeros(self.loss.n_responses)
+        if self.intercept and loss.quadratic:
+            y, level = self._centred_response()
+            loss, offset = loss.bind(y, loss.weights), None
+        elif self.intercept:
+            loss, level[:] = loss.centred()
+        return RowObjective(z, loss, offset, level)
+
+    def moments(self) -> Moments:
+        share, p = self.loss.share, self.p
+        y, level = self._centred_response()
+        weighted = y * share
+        cross = np.empty((p + len(y), p + len(y)))
+        cross[:p, :p] = self.x.covariance(share)
+        cross[:p, p:] = self.x.values @ weighted.T
+        cross[p:, :p] = cross[:p, p:].T
+        cross[p:, p:] = y @ weighted.T
+        means = np.concatenate((self.mean, level))
+        return Moments(self._loss_without_rows, self.intercept, self.n, self.total, means, cross)
+
+    @cached_property
+    def _loss_without_rows(self) -> Loss:
+        return self.loss.unbound()

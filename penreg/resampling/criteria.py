@@ -1,0 +1,170 @@
+"""Effective degrees of freedom, GCV, leave-one-out, AIC and BIC, and the closed-form ridge rules."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from penreg.arrays import TINY, Array
+from penreg.errors import PenregError, warn
+from penreg.path.method import Method
+from penreg.path.models import Path
+from penreg.path.standardisation import Standardisation
+from penreg.problem.data import Data
+from penreg.problem.objective import LARGEST_GRAM
+from penreg.solvers.ridge import Spectrum, decomposable
+
+CURVES = ("gcv", "loo", "aic", "bic")
+RULES = (*CURVES, "hkb", "lw")
+_USE_CV = "Choose lambda with cv() instead."
+
+LARGEST_DENSE_COPY = 2**27  # values of a sparse design that leave-one-out may make dense
+DAMPING = 1e-11  # of the Hessian's diagonal, so that aliased columns can be solved for
+PERFECT = 1e-30  # a residual sum of squares, beside the null model's, whose logarithm is still finite
+# Ridge's criteria are flat outside this range, in multiples of the smallest and largest squared singular values.
+WEAKEST, STRONGEST, SEARCH_STEP = 1e-8, 1e6, 0.2
+
+
+class Criteria:
+    """The criteria of one problem. Weights are scaled to mean 1 wherever a dispersion is estimated."""
+
+    def __init__(self, data: Data, method: Method) -> None:
+        self.data, self.method, self.loss = data, method, data.loss
+        self.standardisation = Standardisation(data, method.settings, by_moments=True)
+        self.task, self.per_lambda = self.standardisation.task, self.standardisation.strength_per_lambda
+        self.is_ridge = self.loss.quadratic and method.on_penalised_path and decomposable(self.task)
+        self.columns = int(self.standardisation.columns.usable[:-1].sum())
+        self.saturates = self.columns >= data.n - 1 and method.solver.has_lambda
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        return Spectrum(self.task)
+
+    @cached_property
+    def _row_spectrum(self) -> Spectrum:
+        return self.spectrum if self.spectrum.left.size else Spectrum(self.task, by_rows=True)
+
+    def objection(self, name: str) -> str | None:
+        """Why a rule is unsound or undefined here, if it is."""
+        data, loss = self.data, self.loss
+        if name in ("aic", "bic"):
+            if not loss.has_likelihood:
+                return f"{name.upper()} needs a likelihood, and the {loss.name} loss has none. {_USE_CV}"
+            if self.saturates:
+                return (
+                    f"With {self.columns:,} columns and {data.n:,} rows, {name.upper()} runs off to a perfect "
+                    f"fit. {_USE_CV}"
+                )
+            return None
+        if name == "gcv":
+            return None if loss.quadratic else f"GCV is for the squared loss. {_USE_CV}"
+        if not self.is_ridge:
+            return f"The rule {name!r} is for ridge with the squared loss and no limits. {_USE_CV}"
+        if name == "loo":
+            holds = data.in_memory and (data.n * data.p <= LARGEST_DENSE_COPY or data.dense)
+            return None if holds else f"Exact leave-one-out needs a dense design in memory. {_USE_CV}"
+        penalised = len(self.spectrum.columns)
+        if penalised < 3 or loss.n_responses > 1:
+            return f"The rule {name!r} needs one response and at least 3 penalised columns. {_USE_CV}"
+        if len(self.spectrum.squares) < penalised or data.n <= self.columns + data.intercept:
+            return f"The rule {name!r} needs a least-squares fit, and these columns have no unique one. {_USE_CV}"
+        return None
+
+    def edf(self, path: Path) -> Array:
+        """The trace of the hat matrix, less the intercept's share. For the lasso it is the count of non-zeros."""
+        method = self.method
+        if self.is_ridge:
+            return self.spectrum.edf(path.lambdas * self.per_lambda) * self.loss.n_responses
+        if method.penalty.is_lasso or not (method.on_penalised_path and method.solver.has_lambda and self.loss.smooth):
+            return self._count(path)
+        if not method.penalty.has_edf:
+            raise PenregError(f'penalty="{method.penalty.name}" has no known degrees of freedom here. {_USE_CV}')
+        columns, coefs = self.standardisation.to_coordinates(path)
+        return np.array([self._trace(columns, coef, each) for coef, each in zip(coefs, path.lambdas)])
+
+    def _count(self, path: Path) -> Array:
+        free, penalty = path.slopes != 0, self.method.penalty
+        for limits in (penalty.lower, penalty.upper):
+            if limits is not None:
+                free &= ~np.isclose(path.slopes, limits[path.support], rtol=1e-12, atol=0)
+        counts = free.sum(axis=1)
+        if self.loss.symmetric:  # a column's coefficients are known only up to a constant
+            counts = np.minimum(counts, self.loss.n_responses - 1)
+        return counts.sum(axis=1).astype(float)
+
+    def _trace(self, columns: Array, coef: Array, lambda_: float) -> float:
+        task = self.task
+        penalty, is_intercept = task.penalty.take(columns), columns == len(task.usable) - 1
+        free = (penalty.magnitude(coef) > 0) & (coef > penalty.lower) & (coef < penalty.upper) | is_intercept
+        response, places = np.nonzero(free)
+        if len(places) > LARGEST_GRAM:
+            raise PenregError(f"Degrees of freedom are computed for up to {LARGEST_GRAM:,} coefficients. {_USE_CV}")
+        if not (~is_intercept[places]).any():
+            return 0.0
+        hessian = task.objective.hessian(task.objective.at(columns, coef), columns[places], response)
+        used = penalty.whole_blocks(free.any(axis=0))
+        bend = task.penalty.take(columns[used]).hessian(coef[:, used], lambda_ * self.per_lambda)
+        among_used = free[:, used].ravel()
+        total = hessian + bend[np.ix_(among_used, among_used)] + np.diag(DAMPING * hessian.diagonal() + TINY)
+        trace = float(np.trace(np.linalg.solve(total, hessian)))
+        return trace - self._intercepts if is_intercept.any() else trace
+
+    @property
+    def _intercepts(self) -> int:
+        if not self.data.intercept:
+            return 0
+        return self.loss.n_responses - 1 if self.loss.symmetric else self.loss.n_responses
+
+    def table(self, path: Path) -> dict[str, Array]:
+        columns = self._from(self.edf(path), path.deviance)
+        if not self.objection("loo"):
+            columns["loo"] = self._row_spectrum.leave_one_out(path.lambdas * self.per_lambda)
+        return {name: columns[name] for name in ("edf", "rss", *CURVES) if name in columns}
+
+    def _from(self, edf: Array, deviance: Array) -> dict[str, Array]:
+        n, k, columns = self.data.n, edf + self._intercepts, {"edf": edf}
+        values, fit = n * self.loss.n_responses, deviance
+        if self.loss.free_dispersion:
+            rss = deviance * n / self.data.total
+            fit = values * np.log(np.maximum(rss, PERFECT * n * self.task.null_value + TINY) / values)
+            if self.loss.quadratic:
+                gcv = np.divide(values * rss, (values - k) ** 2, out=np.full(len(k), np.inf), where=k < values)
+                columns |= {"rss": rss, "gcv": gcv}
+        if not self.objection("aic"):
+            columns |= {"aic": fit + 2 * k, "bic": fit + np.log(n) * k}
+        return columns
+
+    def choose(self, name: str, path: Path) -> int | float:
+        """The position on the path that a rule picks or, for ridge, its lambda."""
+        if reason := self.objection(name):
+            raise PenregError(reason)
+        if not self.is_ridge:
+            if self.saturates:
+                warn(f"With {self.columns:,} columns and {self.data.n:,} rows, GCV favours a perfect fit. {_USE_CV}")
+            return int(self._from(self.edf(path), path.deviance)[name].argmin())
+        strength = self._minimiser(name) if name in CURVES else self._closed_form(name)
+        return strength / self.per_lambda
+
+    def _closed_form(self, name: str) -> float:
+        spectrum = self.spectrum
+        variance = spectrum.unexplained / (self.data.n - self.columns - self.data.intercept)
+        signal = spectrum.projections**2 / (spectrum.squares if name == "hkb" else 1)
+        return float((len(spectrum.columns) - 2) * variance / signal.sum())
+
+    def _minimiser(self, name: str) -> float:
+        from scipy.optimize import minimize_scalar
+
+        def curve(logs: Array) -> Array:
+            strengths, spectrum = np.exp(logs), self.spectrum
+            if name == "loo":
+                return self._row_spectrum.leave_one_out(strengths)
+            edf = spectrum.edf(strengths) * self.loss.n_responses
+            return self._from(edf, spectrum.mean_square(strengths) * self.data.total)[name]
+
+        squares = self.spectrum.squares
+        logs = np.arange(np.log(squares.min() * WEAKEST), np.log(squares.max() * STRONGEST), SEARCH_STEP)
+        best = int(curve(logs).argmin())
+        around = logs[max(best - 1, 0)], logs[min(best + 1, len(logs) - 1)]
+        found = minimize_scalar(lambda x: curve(np.array([x]))[0], bounds=around, options={"xatol": 1e-9})
+        return float(np.exp(found.x))

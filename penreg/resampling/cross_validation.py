@@ -1,0 +1,157 @@
+"""Cross-validation: every fold is standardised on its own rows and solved at the fit's lambdas."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.errors import PenregError
+from penreg.losses.base import MSE, Measure
+from penreg.path.method import Method, Where
+from penreg.path.models import Path
+from penreg.penalties.orthonormal import NearlyCollinear
+from penreg.problem.data import FEW_COLUMNS
+from penreg.problem.moments import Moments, without_each
+from penreg.problem.rows import Problem
+from penreg.resampling.folds import Folds
+from penreg.resampling.parallel import run_all
+from penreg.resampling.scoring import Score, jackknife_error, pooled, score_held_out
+
+HEAVY = 30_000  # values in a design, above which folds go to threads
+FEWEST_PER_FOLD = 3  # with fewer, as in cv.glmnet, the standard error is between rows
+MOST_MOMENTS = 2**25  # numbers in all the folds' cross-products: 270 MB
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A measure along a path, with its standard error."""
+
+    cvm: Array
+    cvsd: Array
+    larger_is_better: bool
+    paths: Sequence[Sequence[Path]] = field(default=(), repr=False)  # by repeat and fold
+
+    @property
+    def _badness(self) -> Array:
+        return np.nan_to_num(-self.cvm if self.larger_is_better else self.cvm, nan=np.inf, posinf=np.inf)
+
+    @property
+    def best(self) -> int:
+        return int(self._badness.argmin())
+
+    @property
+    def within_one_se(self) -> int:
+        return int((self._badness <= self._badness[self.best] + np.nan_to_num(self.cvsd[self.best])).argmax())
+
+
+def is_heavy(problem: Problem) -> bool:
+    return bool(problem.x.values.size > HEAVY)
+
+
+def training_set(problem: Problem, rows: Array) -> Problem:
+    if len(rows) < 2:
+        raise PenregError("A training set has fewer than two rows. Use more folds, or more data.")
+    part = problem.rows(rows)
+    part.loss.check_resample()
+    return part
+
+
+def refit(problem: Problem, method: Method, where: Where, rows: Array) -> Path:
+    return method.solve(training_set(problem, rows), where)
+
+
+def scored_by_row(measure: Measure, folds: Folds) -> bool:
+    """Whether rows, rather than folds, are the units of the standard error."""
+    return measure.by_row and (len(folds) == 1 or len(folds.ids) < FEWEST_PER_FOLD * len(folds))
+
+
+def cross_validate(
+    problem: Problem, method: Method, where: Where, repeats: Sequence[Folds], measure: Measure,
+    n_jobs: int | None = None,
+) -> Curve:  # fmt: skip
+    results = iter(_fit_folds(problem, method, where, repeats, measure, n_jobs))
+    curves, paths = [], []
+    for folds in repeats:
+        fitted, scores = zip(*(next(results) for _ in range(len(folds))))
+        paths.append(fitted)
+        if len(folds) == 1 and not measure.by_row:
+            curves.append((scores[0].mean, _error_of_one_split(problem, fitted[0], folds, measure)))
+        else:
+            curves.append(pooled(scores, scored_by_row(measure, folds)))
+    cvm, cvsd = np.mean(curves, axis=0)
+    if not np.isfinite(cvm).any():
+        raise PenregError(f"{measure.label} cannot be computed on the held-out rows. Hold out more of them.")
+    return Curve(cvm, cvsd, measure.larger_is_better, paths)
+
+
+def _fit_folds(
+    problem: Problem, method: Method, where: Where, repeats: Sequence[Folds], measure: Measure, n_jobs: int | None
+) -> list[tuple[Path, Score]]:
+    if measure is MSE and all(_suits_moments(problem, method, where, folds) for folds in repeats):
+        with contextlib.suppress(NearlyCollinear):  # which only the rows can resolve
+            return [each for folds in repeats for each in _by_moments(problem, method, where, folds, n_jobs)]
+    tasks = [(folds, fold) for folds in repeats for fold in range(len(folds))]
+    work = partial(_fold_from_rows, problem, method, where, measure)
+    return run_all(work, tasks, len(tasks), "folds", n_jobs, is_heavy(problem))
+
+
+def _fold_from_rows(
+    problem: Problem, method: Method, where: Where, measure: Measure, task: tuple[Folds, int]
+) -> tuple[Path, Score]:
+    folds, fold = task
+    train, test = folds.train(fold), folds.test(fold)
+    path = refit(problem, method, where, train)
+    return path, score_held_out(problem, path, measure, train, test, scored_by_row(measure, folds))
+
+
+def _suits_moments(problem: Problem, method: Method, where: Where, folds: Folds) -> bool:
+    """Least squares itself is left to the rows, which allow a more accurate decomposition."""
+    penalised = isinstance(where, np.ndarray) and where[-1] > 0
+    affordable = len(folds) * problem.p**2 <= MOST_MOMENTS
+    whole_folds = folds.trains_on_other_folds and not scored_by_row(MSE, folds)
+    return penalised and affordable and whole_folds and problem.suits_moments and method.uses_moments
+
+
+def _by_moments(
+    problem: Problem, method: Method, where: Where, folds: Folds, n_jobs: int | None
+) -> list[tuple[Path, Score]]:
+    count, tests = len(folds), map(folds.test, range(len(folds)))
+    parts = run_all(partial(_moments_of, problem), tests, count, "folds", n_jobs, is_heavy(problem))
+    pairs = zip(without_each(parts), parts)
+    return run_all(partial(fold_from_moments, method, where), pairs, count, "folds", n_jobs, problem.p > FEW_COLUMNS)
+
+
+def _moments_of(problem: Problem, rows: Array) -> Moments:
+    return problem.rows(rows).moments()
+
+
+def fold_from_moments(method: Method, where: Where, pair: tuple[Moments, Moments]) -> tuple[Path, Score]:
+    train, test = pair
+    path = method.solve(train, where)
+    return path, Score(test.mean_squared_error(path.support, path.slopes, path.intercepts), 0.0, test.total, test.n)
+
+
+def _error_of_one_split(problem: Problem, path: Path, folds: Folds, measure: Measure) -> Array:
+    train = folds.train(0)
+    return jackknife_error(lambda rows: score_held_out(problem, path, measure, train, rows).mean, folds.test(0))
+
+
+def held_out_predictions(problem: Problem, paths: Sequence[Path], folds: Folds) -> tuple[Array, Array]:
+    """For each row, the sum of its linear predictors from the folds that left it out, and their count."""
+    total, count = None, np.zeros(problem.n, int)
+    for fold, path in enumerate(paths):
+        test = folds.test(fold)
+        eta = path.predict(problem, test)
+        if not problem.loss.has_intercept:  # each fold would otherwise add a constant of its own
+            eta -= (path.slopes @ problem.mean[path.support])[..., None]
+        if total is None:
+            total = np.zeros((*eta.shape[:2], problem.n))
+        total[..., test] += eta
+        count[test] += 1
+    assert total is not None
+    return total, count

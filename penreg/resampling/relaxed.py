@@ -1,0 +1,68 @@
+"""The relaxed lasso."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.path.method import TwoStage, unpenalised
+from penreg.path.models import Path, join
+from penreg.problem.data import Data
+from penreg.problem.rows import Problem
+
+
+@dataclass(frozen=True)
+class Relaxed(TwoStage):
+    """gamma times the penalised fit, plus 1 - gamma times the unpenalised fit on its non-zero columns."""
+
+    gamma: float = field(kw_only=True)
+
+    @property
+    def promises_tol(self) -> bool:
+        return False
+
+    @property
+    def on_penalised_path(self) -> bool:
+        return False
+
+    def path(self, data: Data, lambdas: Array | None) -> Path:
+        return self._blend(data, self.inner.path(data, lambdas))
+
+    def sized(self, data: Data, floor: float) -> Path:
+        return self._blend(data, self.inner.sized(data, floor))
+
+    def _refits(self, problem: Problem, path: Path) -> Path:
+        known: dict[bytes, Path] = {}
+        refits = []
+        for at, slopes in enumerate(path.slopes):
+            active = path.support[slopes.any(axis=0)]
+            if len(active) + problem.intercept >= problem.n:  # nothing but the penalty pins such a model down
+                refits.append(path.take([at]))
+                continue
+            if active.tobytes() not in known:
+                method = unpenalised(replace(self.settings, penalty=self.penalty.columns(active)))
+                refit = method.path(problem.columns(active), None)
+                known[active.tobytes()] = replace(refit, support=active[refit.support])
+            refits.append(known[active.tobytes()])
+        return join(refits)
+
+    def _blend(self, data: Data, path: Path) -> Path:
+        assert isinstance(data, Problem)
+        free, gamma = self._refits(data, path), self.gamma
+        blend = replace(
+            path,
+            intercepts=gamma * path.intercepts + (1 - gamma) * free.intercepts,
+            slopes=gamma * path.slopes + (1 - gamma) * free.slopes_on(path.support),
+            kkt=path.kkt if gamma == 1 else np.full(len(path), np.nan),
+            traces=(),
+            diverging=path.diverging or (gamma < 1 and free.diverging),
+            unfinished=path.unfinished or (self.inner.promises_tol and path.kkt.max() > self.settings.tol),
+        )
+        values = [data.loss.value(eta) for part in blend.chunks(data.n) for eta in part.predict(data)]
+        return replace(blend, deviance=2 * data.total * np.array(values))
+
+    def describe(self) -> list[str]:
+        blend = f"{self.gamma:g} of the penalised fit and {1 - self.gamma:g} of the unpenalised fit on its columns"
+        return [*self.inner.describe(), f"Relaxed with gamma = {self.gamma:g}: {blend}."]

@@ -1,0 +1,24 @@
+"""Fit, then choose lambda: the first stage of other methods."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from penreg.arrays import Array
+from penreg.path.method import Method
+from penreg.path.models import Path
+from penreg.problem.rows import Problem
+from penreg.resampling.cross_validation import cross_validate, held_out_predictions
+from penreg.resampling.plan import CvPlan
+
+
+class Tuned(NamedTuple):
+    model: Path  # at lambda.min
+    held_out: Array  # each row's linear predictors there
+
+
+def tune(problem: Problem, method: Method, plan: CvPlan) -> Tuned:
+    path, folds = method.path(problem, None), plan.draw(problem).repeats
+    curve = cross_validate(problem, method, path.lambdas, folds, problem.loss.measures[problem.loss.default_measure])
+    eta, _ = held_out_predictions(problem, [each.take([curve.best]) for each in curve.paths[0]], folds[0])
+    return Tuned(path.take([curve.best]), eta[0])

@@ -1,0 +1,82 @@
+"""Lambdas and coefficients."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from penreg.display.document import Shown
+from penreg.errors import flag
+from penreg.keywords import checked
+from penreg.model.answers import CvResult
+from penreg.model.choice import RULES, Choice, by_rule, choose, choose_one, rule_name
+from penreg.model.model import Model
+from penreg.results import coefficients
+
+
+class Choosing(Shown):
+    _cv: CvResult | None = None
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    def _choose(self, s: Any, whole_path: bool = False) -> Choice:
+        return choose(self._model, self._cv, s, whole_path)
+
+    def _choose_one(self, s: Any, purpose: str) -> Choice:
+        return choose_one(self._model, self._cv, s, purpose)
+
+    def __getitem__(self, rule: str) -> float:
+        return float(by_rule(self._model, self._cv, rule_name(rule)).lambdas[0])
+
+    __iter__ = None  # without this, Python would iterate by indexing
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(RULES)
+
+    @property
+    def lambda_min(self) -> float:
+        """The lambda with the best cross-validated score. On a `Fit`, it is that of ``fit.cv()``."""
+        return self["lambda.min"]
+
+    @property
+    def lambda_1se(self) -> float:
+        """The largest lambda whose cross-validated score is within one standard error of the best."""
+        return self["lambda.1se"]
+
+    @checked
+    def coef(self, s: Any = None, *, standardized: bool = False) -> Any:
+        """The coefficients, with R's names in R's order.
+
+        Parameters
+        ----------
+        s : float, str or list, optional
+            A lambda, a rule ("lambda.min", "lambda.1se", "gcv", "loo", "hkb", "lw", "aic", "bic"), or a list
+            of them. A lambda off the grid is solved exactly. By default a `Fit` gives its whole path, and a
+            `CV` uses "lambda.1se".
+        standardized : bool
+            Give the coefficients of columns scaled to unit variance.
+
+        Returns
+        -------
+        Series or DataFrame
+            A Series for one `s`; otherwise a column for each, and for each class or response.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> penlm("CONSO ~ POIDS", load_data("cars")).coef(s=0.5).round(4).to_dict()
+        {'(Intercept)': 2.9702, 'POIDS': 0.0052}
+        """
+        return coefficients.coef(self._model, self._choose(s, whole_path=True), flag("standardized", standardized))
+
+    @checked
+    def selected(self, s: Any = None) -> Any:
+        """The names with non-zero slopes at `s`; for a list of `s`, a dict of such lists.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> penlm("progression ~ .", load_data("diabetes")).selected(s=30)
+        ['bmi', 'ltg']
+        """
+        return coefficients.selected(self._model, self._choose(s))

@@ -1,0 +1,60 @@
+"""The elastic net under squared loss, on the working set's Gram matrix: a whole run is one compiled loop."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.solvers.cholesky import Cholesky
+from penreg.solvers.optimality import MARGIN
+from penreg.solvers.task import Run, Task
+
+WORTH_KEEPING = 1000  # rows, from which copying old cross-products costs less than forming them again
+
+
+class LeastSquares:
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        objective, nothing = task.objective, np.empty(0, np.int64)
+        if task.start.any():
+            origin = objective.at(nothing, np.empty((1, 0)))
+            self.linear = objective.scores(nothing, origin.coef[None], [origin])[0, 0]
+        else:
+            self.linear = task.start_score[0]
+        self.squares = 2 * task.null_value
+        self.columns, self.gram = nothing, np.empty((0, 0))
+
+    def _gram_of(self, columns: Array) -> Array:
+        old, objective = self.columns, self.task.objective
+        if not len(old) or objective.z is None or objective.z.n <= WORTH_KEEPING:
+            return objective.gram(columns)
+        _, kept, places = np.intersect1d(old, columns, assume_unique=True, return_indices=True)
+        new = np.delete(np.arange(len(columns)), places)
+        gram = np.empty((len(columns), len(columns)))
+        gram[np.ix_(places, places)] = self.gram[np.ix_(kept, kept)]
+        gram[new] = objective.gram(columns[new], columns)
+        gram[:, new] = gram[new].T
+        return gram
+
+    def _focus(self, columns: Array) -> None:
+        self.gram = self._gram_of(columns)
+        self.cholesky: Cholesky = (
+            self.cholesky.moved(self.columns, columns) if len(self.columns) else Cholesky(len(columns))
+        )
+        self.columns, self.penalty = columns, self.task.penalty.take(columns)
+
+    def solve(self, columns: Array, start: Array, strengths: Array) -> Run:
+        if columns is not self.columns:
+            self._focus(columns)
+        optimality, linear = self.task.optimality, self.linear[columns]
+        slacks, origin = optimality.slack(columns, strengths[:, None]), np.zeros(len(columns))
+        found = self.cholesky.minimise(
+            self.gram, origin, linear, self.penalty.table, strengths, slacks, start[0, columns]
+        )
+        mean_square = np.maximum(self.squares - found.falls, 0)
+        kkt = MARGIN * optimality.tol * found.violations
+        if not kkt.max() <= optimality.tol:  # large terms that cancel raise the floor
+            magnitude = optimality.magnitude(columns, found.coefs[:, None], np.sqrt(mean_square))
+            violation = self.penalty.violation(found.coefs, linear - found.coefs @ self.gram, strengths[:, None])
+            kkt = (violation / optimality.scale(columns, strengths[:, None], magnitude[:, None])).max(axis=1)
+        return Run(columns, found.coefs[:, None], mean_square / 2, kkt)

@@ -1,0 +1,77 @@
+"""A penalty on whole groups: block descent on an explicit Hessian. Where that crawls, `group_scales` finishes."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+import numpy as np
+
+from penreg.arrays import TINY, Array
+from penreg.compiled import kernels
+from penreg.errors import PenregError
+from penreg.penalties.group import GroupFunction
+from penreg.problem.objective import LARGEST_GRAM, Point
+from penreg.solvers.subproblems.base import Expansion, Subproblem
+from penreg.solvers.subproblems.group_scales import GroupScales
+
+MOST_COLUMNS = 2 * LARGEST_GRAM
+BUDGET = 3e9  # multiplications before control returns to Python, for Ctrl-C
+COLUMNS_PER_SWEEP = 5  # finishing by scales costs about one sweep for each so many columns
+LEAST_PATIENCE = 20  # sweeps, which cost less than the Python of one step in the scales
+FEW_SWEEPS = 3  # once descent has crawled, these only settle which groups enter
+RELAXATION = 1.3  # the best overshoot for groups that are moderately correlated
+MOST_TURNS = 5
+
+
+class BlockDescent(Subproblem):
+    def __init__(self, expansion: Expansion) -> None:
+        super().__init__(expansion)
+        assert isinstance(expansion.penalty, GroupFunction)
+        self.places = np.flatnonzero(self.chosen[0])
+        # Under squared loss, one Hessian serves every response. Otherwise each column's responses lie side by side.
+        self.copies = 1 if self.is_the_loss else len(self.chosen)
+        self.penalty = expansion.penalty.take(np.repeat(self.places, self.copies))
+        self.hessian = self._hessian(expansion)
+        self.curvature[:, self.places] = self.hessian.diagonal().reshape(-1, self.copies).T
+        # Gershgorin's bound on each block's eigenvalues, which is tight for orthonormal groups.
+        edges = self.penalty.edges
+        blocks = (self.hessian[first:last, first:last] for first, last in pairwise(edges))
+        self.bounds = np.array([max(np.abs(block).sum(axis=1).max(), TINY) for block in blocks])
+        patience = max(len(self.hessian) / COLUMNS_PER_SWEEP, LEAST_PATIENCE)
+        self.sweeps = int(min(patience, BUDGET / (self.chosen.sum() * len(self.hessian) + 1) + FEW_SWEEPS))
+
+    def _hessian(self, expansion: Expansion) -> Array:
+        count, point = len(self.places), expansion.point
+        if count * self.copies > MOST_COLUMNS:
+            raise PenregError(
+                f"A penalty on groups can hold {MOST_COLUMNS:,} columns in a model, and this path needs "
+                "more. Stop it sooner with dfmax or lambda_min_ratio."
+            )
+        if self.copies == 1:
+            first_response = np.zeros(count, np.int64)
+            return expansion.objective.hessian(point, point.columns[self.places], first_response, expansion.damping)
+        by_column = np.arange(count * self.copies).reshape(self.copies, count).T.ravel()
+        return expansion.hessian()[np.ix_(by_column, by_column)]
+
+    def _arranged(self, values: Array) -> Array:
+        chosen = values.take(self.places, axis=1)
+        return chosen if self.copies == 1 else chosen.T.reshape(1, -1).copy()
+
+    def minimise(self, point: Point, strength: float, slack: Array, start: Array | None = None) -> Array:
+        coef, score = self._arranged(point.coef), self._arranged(point.score)
+        penalty, firsts = self.penalty, self.penalty.edges[:-1]
+        slack = np.minimum.reduceat(np.repeat(slack[self.places], self.copies), firsts)
+        thresholds, ridges = strength * penalty.threshold[firsts], strength * penalty.ridge[firsts]
+        for _ in range(MOST_TURNS):
+            worst = kernels("solvers.kernels.blocks").sweep(
+                self.hessian, penalty.edges, self.bounds, thresholds, ridges, slack / 2, RELAXATION, self.sweeps,
+                coef, score, np.empty_like(coef),
+            )  # fmt: skip
+            if worst <= 1:
+                break
+            self.sweeps = FEW_SWEEPS
+            if GroupScales(self.hessian, penalty, strength, slack).minimise(coef, score):
+                break
+        result = point.coef.copy()
+        result[:, self.places] = coef if self.copies == 1 else coef.reshape(-1, self.copies).T
+        return result

@@ -1,0 +1,75 @@
+"""What a solver is given, and what it gives back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.losses.base import Loss
+from penreg.penalties.function import PenaltyFunction
+from penreg.problem.data import Data
+from penreg.problem.objective import Objective, Point
+from penreg.problem.row_objective import RowObjective
+from penreg.solvers.optimality import Optimality
+
+
+@dataclass(frozen=True)
+class Task:
+    """A standardised problem, and its solution with every penalised coefficient at zero."""
+
+    data: Data
+    scale: Array  # of the data's columns
+    objective: Objective
+    penalty: PenaltyFunction
+    usable: Array  # a mask of coordinates
+    optimality: Optimality
+    start: Array
+    start_score: Array
+    null_value: float  # the loss with the intercept alone
+    first_strength: float  # where the automatic grid starts
+
+    @property
+    def loss(self) -> Loss:
+        return self.objective.loss
+
+    @property
+    def rows(self) -> RowObjective:
+        """The objective, for a solver that needs the rows in memory."""
+        assert isinstance(self.objective, RowObjective)
+        return self.objective
+
+    def count_slopes(self, columns: Array, coefs: Array) -> Array:
+        """How many columns, other than the intercept's, each solution uses."""
+        return coefs[..., columns < len(self.usable) - 1].any(axis=-2).sum(axis=-1)
+
+
+@dataclass
+class Run:
+    """Solutions at consecutive strengths, on one set of columns."""
+
+    columns: Array
+    coefs: Array  # (strengths, responses, columns)
+    values: Array  # of the loss
+    kkt: Array
+    points: list[Point] = field(default_factory=list)
+    strengths: Array | None = None  # where the solver chose them itself
+    traces: tuple[Array, ...] = ()
+    actions: tuple[int, ...] = ()  # so far: j + 1 as column j enters, and its negative as it leaves
+    aliased: tuple[int, ...] = ()
+    diverging: bool = False
+    unfinished: bool = False
+
+    def __len__(self) -> int:
+        return len(self.kkt)
+
+    @classmethod
+    def of_point(cls, point: Point, value: float, kkt: float) -> Run:
+        return cls(point.columns, point.coef[None].copy(), np.array([value]), np.array([kkt]))
+
+    def take(self, index: Array | slice) -> Run:
+        """Some of the solutions. A run with traces has one solution, and is never cut."""
+        strengths = None if self.strengths is None else self.strengths[index]
+        chosen = {"coefs": self.coefs[index], "values": self.values[index], "kkt": self.kkt[index]}
+        return replace(self, points=[], strengths=strengths, **chosen)  # type: ignore[arg-type]
