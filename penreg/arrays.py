@@ -1,14 +1,16 @@
 """Names for the array types, and the slicing of long axes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
 CHUNK = 2**18  # numbers in a temporary that should stay in cache
 LARGEST_EXPONENT = 700  # exp overflows a little above
+SAME = 1e-13  # linear predictors this close, beside the largest, differ only by rounding
 TINY = 1e-290  # stands for zero in a divisor, with room left to square its inverse root
 
 
@@ -16,3 +18,21 @@ def pieces(length: int, step: float) -> Iterator[slice]:
     """Consecutive slices of about `step` items, which bound temporaries and let Ctrl-C through."""
     size = max(1, int(step))
     return (slice(start, min(start + size, length)) for start in range(0, length, size))
+
+
+def order_by_name(found: Sequence[str], wanted: Sequence[str]) -> list[int] | slice:
+    """What puts columns in the order `wanted`, if they have just those names."""
+    if len(set(found)) == len(found) and sorted(found) == sorted(wanted):
+        return [found.index(name) for name in wanted]
+    return slice(None)
+
+
+def steps_in(ordered: Array) -> Array:
+    """Where a sorted array moves on to another value. Identical rows need not get identical sums from BLAS."""
+    return np.abs(np.diff(ordered)) > SAME * np.abs(ordered[np.isfinite(ordered)]).max(initial=0)
+
+
+def ranks_of(scores: Array) -> Array:
+    order, ranks = np.argsort(scores), np.zeros(len(scores), np.int64)
+    ranks[order[1:]] = np.cumsum(steps_in(scores[order]))
+    return ranks

@@ -49,6 +49,7 @@ class ConvergenceWarning(PenregWarning):
     """
 
 
+CLOSE = 0.76  # difflib's ratio: one wrong letter in five passes, and one in four does not
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
 
@@ -78,7 +79,7 @@ def counted(count: int, noun: str) -> str:
 def suggest(word: Any, choices: Collection[Any]) -> str:
     """A sentence that offers the nearest choice, or else lists them."""
     folded = {str(choice).casefold(): choice for choice in choices}
-    close = difflib.get_close_matches(str(word).casefold(), folded, n=1)
+    close = difflib.get_close_matches(str(word).casefold(), folded, n=1, cutoff=CLOSE)
     return f"Did you mean {folded[close[0]]!r}?" if close else f"The choices are {listing(choices, 12)}."
 
 

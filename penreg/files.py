@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +17,8 @@ def written(path: Any) -> Iterator[BinaryIO]:
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
         with draft.open("xb") as file:
+            with contextlib.suppress(FileNotFoundError):  # before any content, which may be private
+                shutil.copymode(target, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())

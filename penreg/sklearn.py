@@ -8,7 +8,8 @@ import numpy as np
 
 from penreg.api import fit_matrix
 from penreg.arrays import Array
-from penreg.errors import PenregError, number, require
+from penreg.errors import PenregError, number, require, whole
+from penreg.resampling.splits import generator, grouped_folds
 from penreg.results.fit import Fit
 
 require("sklearn", "sklearn")
@@ -71,8 +72,12 @@ class _Estimator(BaseEstimator):
             if (counts == 1).any() and (counts > 1).sum() > 1:
                 weights = weights * (counts[y] > 1)
                 fit = fit.update(weights=weights, lambda_=fit.lambdas)
-        nfolds = min(self.nfolds, len(np.unique(groups[weights > 0])))
-        return fit.cv(nfolds, groups=groups, type_measure=self.type_measure, seed=self.seed)[self.s]
+        # Folds are drawn among the distinct rows, however often each is repeated.
+        _, distinct, copy_of = np.unique(groups[weights > 0], return_index=True, return_inverse=True)
+        classes = y[weights > 0][distinct] if isinstance(self, ClassifierMixin) else None
+        nfolds = min(whole("nfolds", self.nfolds, 2), len(distinct))
+        folds = grouped_folds(np.arange(len(distinct)), nfolds, classes, generator(self.seed))
+        return fit.cv(foldid=folds[copy_of], type_measure=self.type_measure)[self.s]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")  # the parameter lambda_ would pass for a fitted attribute

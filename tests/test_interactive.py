@@ -109,3 +109,13 @@ penreg.fit_matrix(x, x[:, 0], lambda_=0.1, solver="sgd", control={"epochs": 10**
             assert process.communicate(timeout=60)[1].endswith("KeyboardInterrupt\n")
         finally:
             process.kill()
+
+
+def test_a_damaged_cache_is_compiled_afresh(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    script = "import penreg.penalties.elastic_net_kernels; print('compiled')"
+    python("-c", script)
+    files = list(tmp_path.rglob("*.nb?"))
+    for file in files:
+        file.write_bytes(file.read_bytes()[:40])
+    assert files and python("-c", script).strip() == "compiled"

@@ -13,7 +13,7 @@ from tests.support import close, simulate
 
 
 @pytest.mark.filterwarnings("ignore:lambda.min is the last")
-@parametrize_with_checks([PenregRegressor(), PenregClassifier()])
+@parametrize_with_checks([PenregRegressor(), PenregClassifier(), PenregClassifier(nfolds=3)])
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 

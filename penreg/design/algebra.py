@@ -1,8 +1,4 @@
-"""From the right side of a formula to R's terms, in R's order.
-
-formulaic expands each product, on placeholder names, so it never sees the user's text. The sum around the
-products is kept here, which makes a wide `.` linear.
-"""
+"""From the right side of a formula to R's terms, in R's order."""
 
 from __future__ import annotations
 
@@ -10,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from penreg.design.alternatives import FIXED_EFFECTS
 from penreg.design.syntax import DOT, Node, column_node, deparse, walk
 from penreg.errors import PenregError
 
@@ -57,14 +54,6 @@ def expand(left: Node | None, right: Node, columns: Sequence[str]) -> Terms:
     )
 
 
-def _balanced_sum(names: list[str]) -> str:
-    """formulaic copies the left side at each +, so a long sum goes in as a balanced tree."""
-    if len(names) <= 8:
-        return f"({' + '.join(names)})"
-    half = len(names) // 2
-    return f"({_balanced_sum(names[:half])} + {_balanced_sum(names[half:])})"
-
-
 class _Expansion:
     def __init__(self, dot: list[str]) -> None:
         self.dot, self.intercept = dot, True
@@ -98,12 +87,16 @@ class _Expansion:
             return list(found)
         if kind == "binary" and value in _PRODUCTS:
             return self._product(node, adding)
-        if kind == "binary" and value not in ("~", "|"):
+        if kind == "binary" and value not in ("~", "|", "||"):
             return [(self.place(node),)]
         hint = "Write a column's name bare or between backticks, and arithmetic inside I()."
+        if value in ("|", "||"):
+            hint = f"{FIXED_EFFECTS} For a logical or, write I(a | b)."
         raise PenregError(f"{deparse(node)} cannot be a term of a formula. {hint}")
 
     def _product(self, node: Node, adding: bool) -> list[Term]:
+        if node.value == "*":
+            self._check_factorial(node)
         symbol, left = node.value, self.terms(node.parts[0], adding)
         if symbol == "^":
             exponent = node.parts[1]
@@ -113,16 +106,26 @@ class _Expansion:
             self._check_count(node, sum(math.comb(len(left), k) for k in range(1, min(power, 20) + 1)), left)
             result = left
             for _ in range(power - 1):
-                result = _crossed(left, ":", result)
+                result = _crossed(left, result)
             return result
         right = self.terms(node.parts[1], adding)
         if symbol == "%in%":
-            outer = tuple(sorted({v for term in right for v in term}))
-            return _crossed(left, ":", [outer]) if left and outer else left
+            return _crossed(left, [_merged(*right)])
         if not (left and right):
             return [] if symbol == ":" else left
-        self._check_count(node, len(left) * len(right) if symbol != "/" else 0, left + right)
-        return _crossed(left, symbol, right)
+        if symbol == "/":
+            return _distinct(left + _crossed([_merged(*left)], right))
+        self._check_count(node, len(left) * len(right), left + right)
+        return _distinct(left + right + _crossed(left, right)) if symbol == "*" else _crossed(left, right)
+
+    def _check_factorial(self, node: Node) -> None:
+        """a * b * c ... doubles with each variable, so it is counted before any of it is expanded."""
+        crossed, rest = set(), node
+        while (rest.kind, rest.value) == ("binary", "*"):
+            rest, last = rest.parts
+            crossed.add(last)
+        variables: list[Term] = [(at,) for at, each in enumerate(crossed | {rest}) if each.kind in ("name", "call")]
+        self._check_count(node, 2 ** len(variables) - 1, variables)
 
     def _check_count(self, node: Node, count: int, terms: list[Term]) -> None:
         count = min(count, 2 ** min(len({v for term in terms for v in term}), 200))
@@ -133,9 +136,13 @@ class _Expansion:
             )
 
 
-def _crossed(left: list[Term], symbol: str, right: list[Term]) -> list[Term]:
-    from formulaic import Formula
+def _merged(*terms: Term) -> Term:
+    return tuple(sorted({variable for term in terms for variable in term}))
 
-    sides = (_balanced_sum([":".join(f"v{v}" for v in term) for term in side]) for side in (left, right))
-    formula = Formula("0 + " + symbol.join(sides), _ordering="none")
-    return [tuple(sorted(int(factor.expr[1:]) for factor in term.factors)) for term in formula]
+
+def _distinct(terms: list[Term]) -> list[Term]:
+    return list(dict.fromkeys(terms))
+
+
+def _crossed(left: list[Term], right: list[Term]) -> list[Term]:
+    return _distinct([_merged(one, other) for one in left for other in right])

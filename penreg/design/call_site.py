@@ -15,8 +15,12 @@ class CallSite:
 
     label: str
     arguments: tuple[str, ...]  # their labels
+    keywords: tuple[str, ...]  # their names, or "" for none
     state: dict[tuple[str, str], Any]  # for the whole formula
     mode: str  # "learn", "replay", or "partition" for a part of the training rows
+
+    def knows(self, what: str) -> bool:
+        return (self.label, what) in self.state
 
     def learned(self, what: str, compute: Callable[[], Any]) -> Any:
         """`what` is a key of the model file."""

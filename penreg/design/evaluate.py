@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import functools
+import datetime
 import inspect
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,10 +13,13 @@ import numpy as np
 import pandas as pd
 
 from penreg.arrays import Array
+from penreg.design import dates
+from penreg.design.alternatives import ALTERNATIVES
 from penreg.design.call_site import CallSite
-from penreg.design.functions import BINARY, CONSTANTS, FUNCTIONS, LITERALS, UNARY
-from penreg.design.syntax import Node, deparse
-from penreg.design.values import Columns, Factor, Value, from_column, from_python, length, take, to_python
+from penreg.design.functions import BINARY, COMPARING, CONSTANTS, FUNCTIONS, LITERALS, UNARY
+from penreg.design.matching import call_as_r
+from penreg.design.syntax import Node, deparse, walk
+from penreg.design.values import Columns, Factor, Value, from_column, from_python, length, numeric, take, to_python
 from penreg.errors import PenregError, outside_frame, suggest
 
 MANY_COLUMNS = 100
@@ -40,11 +43,6 @@ class Context:
 
 class _Located(PenregError):
     """An error that already names its place."""
-
-
-@functools.cache
-def _parameters(function: Callable[..., Any]) -> tuple[str, ...]:
-    return tuple(inspect.signature(function).parameters)
 
 
 class Evaluator:
@@ -94,12 +92,13 @@ class Evaluator:
         if kind == "number":
             return np.array([value])
         if kind == "text":
-            return Factor(np.zeros(1, int), (value,))
+            return Factor(np.zeros(1, int), (value,), is_text=True)
         if kind == "group":
             return self._value(parts[0])
         own = self._own_function(value) if kind == "call" else None
         values = [self._value(part) for part in parts]
-        call = CallSite(deparse(node), tuple(map(deparse, parts)), self.context.state, self.mode)
+        keywords = tags if kind == "call" else ("",) * len(parts)
+        call = CallSite(deparse(node), tuple(map(deparse, parts)), keywords, self.context.state, self.mode)
         try:
             if own is not None:
                 return self._call_own(own, call, values, tags)
@@ -110,22 +109,31 @@ class Evaluator:
                 return total
             if value not in (table := {"call": FUNCTIONS, "unary": UNARY, "binary": BINARY}[kind]):
                 raise PenregError(f"the operator {value} is not available")
-            return self._call(table[value], call, values, tags or ("",) * len(values))
+            if value in COMPARING:
+                values = [
+                    self._as_compared(each, other, side) for each, other, side in zip(values, values[::-1], parts[::-1])
+                ]
+            return call_as_r(table[value], call, values)
         except (ValueError, TypeError, IndexError, ZeroDivisionError, OverflowError) as error:
             reason = str(error).rstrip(".").rpartition("<locals>.")[2]
             raise _Located(f"In {call.label}: {reason}.") from (None if isinstance(error, PenregError) else error)
 
-    def _call(self, function: Any, call: CallSite, values: list[Any], keywords: tuple[str, ...]) -> Value:
-        parameters, named = _parameters(function), {}
-        for keyword, value in zip(keywords, values):
-            if keyword:
-                name = {"from": "start"}.get(keyword, keyword.replace(".", "_"))
-                fuller = [each for each in parameters if each.startswith(name)]  # R's partial matching
-                named[keyword if "named" in parameters else fuller[0] if len(fuller) == 1 else name] = value
-        positional = [value for keyword, value in zip(keywords, values) if not keyword]
-        if parameters[0] == "call":
-            positional.insert(0, call)
-        return function(*positional, **named)
+    def _as_compared(self, value: Value | None, other: Value | None, other_node: Node) -> Value | None:
+        """Text that is compared with dates is a date, as in R."""
+        if not isinstance(value, Factor) or isinstance(other, Factor):
+            return value
+        names = (node.value for node in walk(other_node) if node.kind == "name" and node.value in self.table.columns)
+        dated = next((self.table[name] for name in names if dates.holds_dates(self.table[name])), None)
+        if dated is not None:
+            return np.array([*(dates.text_as_days(text, dates.time_zone(dated)) for text in value.labels), np.nan])[
+                value.codes
+            ]
+        if (text := next(filter(dates.YEAR_FIRST.fullmatch, value.labels), None)) and np.isfinite(numeric(other)).any():
+            raise PenregError(
+                f"{text!r} looks like a date, but {deparse(other_node)} holds no dates. "
+                "Convert the column with pandas.to_datetime"
+            )
+        return value
 
     def _in_scope(self, name: str) -> Any:
         first, *attributes = name.split(".")
@@ -146,7 +154,7 @@ class Evaluator:
             return from_python(self.context.constants[name], name)
         thing = self._in_scope(name)
         if not isinstance(thing, np.ndarray | np.generic | pd.Series | pd.DataFrame | pd.Index | pd.Categorical
-                          | str | int | float | list | tuple | range):  # fmt: skip
+                          | str | int | float | list | tuple | range | datetime.date):  # fmt: skip
             if name in CONSTANTS:
                 return CONSTANTS[name]
             raise _Located(self._unknown(name))
@@ -154,7 +162,7 @@ class Evaluator:
             value = from_python(thing, name)
         except (ValueError, TypeError):
             raise _Located(self._unknown(name)) from None
-        if length(value) != len(self.table) or np.ndim(thing) == 0:
+        if length(value) != len(self.table) or not np.iterable(thing) or isinstance(thing, str):
             self.context.constants[name] = to_python(value)
             return value
         if isinstance(thing, pd.Series | pd.DataFrame) and not thing.index.equals(self.table.index):
@@ -172,6 +180,7 @@ class Evaluator:
         if name not in functions and name not in FUNCTIONS:
             close = suggest(name, FUNCTIONS)
             hint = close if close.startswith("Did") else "Define it before fitting, or compute the column first."
+            hint = ALTERNATIVES.get(name, hint)
             raise _Located(f"The formula calls {name}(), which is not a known function. {hint}")
         return functions.get(name)
 

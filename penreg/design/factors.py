@@ -24,7 +24,7 @@ def _relabelled(factor: Factor, labels: list[Any]) -> Factor:
 
 
 def factor(call: CallSite, x: Value, levels: Any = None, labels: Any = None, *, ordered: Any = None) -> Factor:
-    result = replace(as_factor(x), text=None)
+    result = replace(as_factor(x), text=None, is_text=False)
     if levels is not None:
         result = _among(call, result, _levels(levels), strict=False)
     elif labels is not None:
@@ -51,7 +51,7 @@ def ordered(call: CallSite, x: Value, levels: Any = None, labels: Any = None) ->
 
 def declared(x: Value) -> Factor:
     """as.factor, which keeps a factor's unused levels."""
-    return replace(x, text=None) if isinstance(x, Factor) else as_factor(x).used()
+    return replace(x, text=None, is_text=False) if isinstance(x, Factor) else as_factor(x).used()
 
 
 def relevel(call: CallSite, x: Value, ref: Value) -> Factor:
@@ -68,7 +68,7 @@ def relevel(call: CallSite, x: Value, ref: Value) -> Factor:
 def as_numeric(call: CallSite, x: Value) -> Value:
     if not isinstance(x, Factor):
         return numeric(x)
-    if x.text is not None:
+    if x.is_text and not call.knows("levels"):
         numbers = pd.to_numeric(pd.Series([*x.labels, None]), errors="coerce").to_numpy(float)
         if np.isnan(numbers[:-1]).any() and not np.isnan(numbers).all():
             raise PenregError(f"{x.labels[np.isnan(numbers).argmax()]!r} is not a number")

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from penreg.arrays import Array
+from penreg.arrays import Array, order_by_name
 from penreg.design.algebra import Term, Terms, expand
 from penreg.design.evaluate import Context, Evaluator
+from penreg.design.misread import look_alikes
 from penreg.design.recipe import Part, Recipe, Variable
 from penreg.design.syntax import Node, deparse, parse, parse_formula
 from penreg.design.values import (
@@ -22,7 +23,6 @@ from penreg.design.values import (
     as_factor,
     check_not_numbers,
     entries,
-    look_alikes,
     missing,
     numeric,
     take,
@@ -199,6 +199,8 @@ def _conformed(variable: Variable, value: Value) -> Value:
         numbers = np.atleast_2d(entries(value))
         if len(numbers) != len(variable.suffixes):
             raise PenregError(f"{label} had {len(variable.suffixes)} columns in training, not {len(numbers)}.")
+        if isinstance(value, Columns):  # a version 1 file lists the named arguments of cbind last
+            numbers = numbers[order_by_name(value.names, variable.suffixes)]
         return Columns(numbers, tuple(variable.suffixes))
     if not (isinstance(value, Factor | Logical) or empty):
         raise PenregError(

@@ -72,8 +72,24 @@ def _either(left: Value, right: Value, decisive: bool) -> Logical:
 
 def _member(x: Value, table: Value) -> Logical:
     if isinstance(x, Factor) or isinstance(table, Factor):
-        return Logical((as_factor(x).recoded(as_factor(table).used().levels).codes >= 0) * 1.0)
-    return Logical(np.isin(numeric(x), numeric(table)) * 1.0)
+        found = as_factor(x).recoded(as_factor(table).used().levels).codes >= 0
+    else:
+        found = np.isin(numeric(x), numeric(table))
+    return Logical(np.where(missing(x), missing(table).any(), found).astype(float))
+
+
+def _round(x: Value, digits: Any = None) -> Array:
+    """R's: the nearer of the two candidates as doubles, and of two equally near, the even one."""
+    values, places = numeric(x), 0.0 if digits is None else np.floor(numeric(digits) + 0.5)
+    power = 10.0**places
+    below, above = np.floor(np.abs(values) * power), np.ceil(np.abs(values) * power)
+    down, up = np.abs(values) - below / power, above / power - np.abs(values)
+    nearer = np.where((down < up) | ((down == up) & (below % 2 == 0)), below, above) / power
+    return np.where(above < 2.0**53, np.copysign(nearer, values), values)
+
+
+def _numpy_round(x: Value, digits: Any = None) -> Array:
+    return np.round(numeric(x), 0 if digits is None else int(numeric(digits).item()))
 
 
 def _sequence(start: Value, to: Value, by: Any = None, length_out: Any = None) -> Array:
@@ -145,15 +161,20 @@ def _extreme(strict: Any, lenient: Any) -> Callable[..., Array]:
     return lambda *parts, na_rm=False: reduce(lenient if bases.is_true(na_rm) else strict, map(numeric, parts))
 
 
-def _cbind(call: CallSite, *parts: Value, **named: Value) -> Columns:
-    columns = [numeric(part) for part in (*parts, *named.values())]
+def _cbind(call: CallSite, *parts: Value) -> Columns:
+    columns = [numeric(part) for part in parts]
     if any(column.ndim > 1 for column in columns):
         raise PenregError("cbind takes single columns")
-    return Columns(np.array(np.broadcast_arrays(*columns)), (*call.arguments[: len(parts)], *named))
+    return Columns(
+        np.array(np.broadcast_arrays(*columns)),
+        tuple(name or text for name, text in zip(call.keywords, call.arguments)),
+    )
 
 
-def _surv(time: Value, event: Any = None, *more: Value) -> Columns:
-    if more:
+def _surv(time: Value, time2: Any = None, event: Any = None) -> Columns:
+    if event is None:
+        event = time2
+    elif time2 is not None:
         raise PenregError("only right-censored times, Surv(time, status), can be fitted")
     status = np.ones(length(time)) if event is None else numeric(event)
     return Columns(np.array([numeric(time), status]), ("time", "status"), survival=True)
@@ -170,6 +191,7 @@ BINARY: dict[str, Callable[..., Value]] = {
     "%in%": _member,
     ":": _sequence,
 }
+COMPARING = (*_COMPARISONS, "%in%")
 UNARY: dict[str, Callable[..., Value]] = {
     "-": _elementwise(np.negative),
     "+": _elementwise(np.positive),
@@ -195,9 +217,9 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "c": _combine,
     "seq": _sequence,
     "log": _log,
-    "round": lambda x, digits=None: np.round(numeric(x), 0 if digits is None else int(numeric(digits).item())),
+    "round": _round,
     "ifelse": _ifelse,
-    "is.na": lambda x: Logical(missing(x) * 1.0),
+    "is.na": lambda x: Logical(missing(x).astype(float)),
     "pmin": _extreme(np.minimum, np.fmin),
     "pmax": _extreme(np.maximum, np.fmax),
     "scale": _scale,
@@ -219,10 +241,11 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "Surv": _surv,
     "strata": factors.interaction,
 }
-_NUMPY = {name: name for name in (*_SAME_IN_NUMPY, "log", "round", "mean", "median", "min", "max")}
+_NUMPY = {name: name for name in (*_SAME_IN_NUMPY, "log", "mean", "median", "min", "max")}
 _NUMPY |= {numpy_name: name for name, numpy_name in _RENAMED.items()}
 _NUMPY |= {"where": "ifelse", "minimum": "pmin", "maximum": "pmax"}
 FUNCTIONS |= {f"{module}.{name}": FUNCTIONS[ours] for module in ("np", "numpy") for name, ours in _NUMPY.items()}
+FUNCTIONS |= dict.fromkeys(["np.round", "numpy.round"], _numpy_round)
 FUNCTIONS |= {"np.std": _summary(np.std), "np.power": BINARY["^"], "np.square": _one(np.square)}
 
 _YES, _NO = Logical(np.ones(1)), Logical(np.zeros(1))

@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from penreg.design.arrow import to_pandas
 from penreg.errors import PenregError, suggest
+
+COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 
 
 def is_dask(data: Any) -> bool:
@@ -20,20 +23,21 @@ def is_table(data: Any) -> bool:
 def as_table(data: Any, argument: str = "data") -> pd.DataFrame:
     """A data frame with text names, which later edits to `data` cannot reach."""
     if isinstance(data, pd.DataFrame):
-        table = data.copy(deep=False)  # pandas copies on write
+        table = data.copy(deep=not COPIES_ON_WRITE)
     elif isinstance(data, Mapping):
         try:
-            table = pd.DataFrame(dict(data) if any(map(np.ndim, data.values())) else [dict(data)])
+            columns = {name: _by_position(column) for name, column in data.items()}
+            table = pd.DataFrame(columns if any(map(np.ndim, columns.values())) else [columns])
         except ValueError as error:
             raise PenregError(f"The columns of {argument} do not make a table: {error}.") from None
     elif is_table(data):
-        table = data.to_pandas()
-        if type(data).__module__.startswith("polars"):  # its Enum fixes the order of levels, as a plain factor does
-            table = table.assign(**{name: table[name].cat.as_unordered() for name in table.select_dtypes("category")})
+        table = to_pandas(data)
     else:
         remedy = "Open a file with penreg.read_data, or use fit_matrix for an array."
         if is_dask(data):
             remedy = "A Dask table works with penlm, penglm and predict. Here, call .compute() on it first."
+        elif hasattr(data, "collect"):
+            remedy = "Call .collect() on it first."
         elif isinstance(data, pd.Series):
             remedy = "Pick one row as a table, as in data.iloc[[0]]."
         raise PenregError(
@@ -43,6 +47,11 @@ def as_table(data: Any, argument: str = "data") -> pd.DataFrame:
     if table.columns.inferred_type != "string":
         table.columns = [str(name) for name in table.columns]
     return table
+
+
+def _by_position(column: Any) -> Any:
+    """A Polars or Arrow column has no index to align on."""
+    return to_pandas(column).array if hasattr(column, "to_pandas") else column
 
 
 def per_row(argument: str, given: Any, table: pd.DataFrame | None, index: pd.Index | None, n: int) -> Any:
@@ -60,7 +69,7 @@ def per_row(argument: str, given: Any, table: pd.DataFrame | None, index: pd.Ind
                 f"Use {argument}.loc[data.index], or {argument}.to_numpy() to go by position."
             )
     elif hasattr(given, "to_pandas"):
-        given = given.to_pandas()
+        given = to_pandas(given)
     elif not isinstance(given, np.ndarray | pd.Categorical):
         given = np.asarray(given) if np.ndim(given) != 1 else pd.Series(given)
     if np.ndim(given) not in (1, 2) or len(given) != n:

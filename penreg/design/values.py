@@ -5,9 +5,7 @@ A value is an array of floats (NaN where missing), or one of the three classes h
 
 from __future__ import annotations
 
-import re
-import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +13,10 @@ import numpy as np
 import pandas as pd
 
 from penreg.arrays import Array
+from penreg.design.arrow import to_pandas
+from penreg.design.collation import english_order
+from penreg.design.dates import dates_as_days, durations_as_days
+from penreg.design.misread import refuse_numbers_as_text
 from penreg.design.syntax import r_number
 from penreg.errors import PenregError, listing
 
@@ -32,6 +34,7 @@ class Factor:
     levels: tuple[Any, ...]
     ordered: bool = False
     text: str | None = None  # plain text that nobody declared a factor: where it came from
+    is_text: bool = False  # such text, or text that the formula itself made
 
     @property
     def labels(self) -> list[str]:
@@ -68,26 +71,11 @@ def label(level: Any) -> str:
     return r_number(level) if isinstance(level, float) else str(level)
 
 
-_PUNCTUATION = {mark: chr(at + 1) for at, mark in enumerate("\t\n _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$")}
-_COLLATION = str.maketrans(_PUNCTUATION | {"œ": "oe", "æ": "ae", "ø": "o", "ł": "l"})
-
-
-def _english_order(text: str) -> tuple[str, str, str]:
-    """Letters first, then accents, then case with lower before upper. Punctuation precedes digits."""
-    spelled = unicodedata.normalize("NFD", text.casefold())
-    bare = spelled if spelled.isascii() else "".join(c for c in spelled if not unicodedata.combining(c))
-    return (
-        bare.translate(_COLLATION),
-        spelled.replace("\u0300", "\u0302").replace("\u0301", "\u0300"),
-        text.swapcase(),
-    )
-
-
 def from_text(entries: Any, name: str) -> Factor:
     codes, found = pd.factorize(entries)
     check_level_count(name, len(found))
-    factor = Factor(codes, tuple(map(str, found)), text=name)
-    return factor.recoded(sorted(set(factor.levels), key=_english_order))
+    factor = Factor(codes, tuple(map(str, found)), text=name, is_text=True)
+    return factor.recoded(sorted(set(factor.levels), key=english_order))
 
 
 def check_level_count(name: str, count: int) -> None:
@@ -122,9 +110,8 @@ def from_column(column: pd.Series, name: str) -> Value:
     if kind in "iufb":
         numbers = column.to_numpy(float, na_value=np.nan)
         return Logical(numbers) if kind == "b" else numbers
-    if kind in "Mm":  # days, as R counts a Date
-        span = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC") if kind == "M" else pd.to_timedelta(column)
-        return (span / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
+    if kind in "Mm":
+        return dates_as_days(column) if kind == "M" else durations_as_days(column)
     if kind == "c" or not all(pd.api.types.is_scalar(entry) for entry in column.iloc[:20]):
         raise PenregError(f"{name!r} holds neither real numbers, logicals, dates nor text. Convert it to one.")
     return from_text(column, name)
@@ -132,6 +119,7 @@ def from_column(column: pd.Series, name: str) -> Value:
 
 def from_python(thing: Any, name: str) -> Value:
     """A number, text, sequence or matrix from the caller's scope, or from one of their functions."""
+    thing = to_pandas(thing)
     if np.ndim(thing) == 2:
         numbers = np.asarray(thing, float).T
         names = getattr(thing, "columns", None)
@@ -193,55 +181,7 @@ def as_factor(value: Value) -> Factor:
     return Factor(codes, tuple(levels)).recoded(list(distinct.values()))
 
 
-_NUMBER_LIKE = re.compile(
-    r"[\s'(<>=]*[-+−]?[$€£]?\s*[-+]?[.,]?\d[\d\s.,'’_]*([eE][-+]?\d+)?\s*([%$€£)-]|\s[^\W\d][\w/]{0,7})?\s*"
-)
-_DATE_LIKE = re.compile(r"\s*\d{1,4}([-/.])(\d{1,2}|[^\W\d]{3,9})\1\d{1,4}([ T][\d:.+Z]+)?\s*")
-_DECIMAL_COMMA = re.compile(r"\s*[-+]?\d*,\d+\s*")
-
-
-def _mostly(pattern: re.Pattern[str], factor: Factor) -> list[str]:
-    """The levels that match, if they make up most of the rows or most of the levels."""
-    matches = np.array([bool(pattern.fullmatch(level)) for level in factor.labels] + [False])
-    common = matches[factor.codes].sum() > (factor.codes >= 0).sum() / 2 or matches.sum() > max(len(matches) / 2, 2)
-    return [level for level, found in zip(factor.labels, matches) if found] if common else []
-
-
 def check_not_numbers(factor: Factor) -> None:
     """Refuse text that is really numbers or dates, which would silently become a factor."""
-    name = factor.text
-    if name is None:
-        return
-    as_levels = f"If its values are categories, write factor({name})."
-    if dates := _mostly(_DATE_LIKE, factor):
-        raise PenregError(
-            f"{name!r} holds text such as {dates[0]!r}, which looks like a date. Convert it with "
-            f"pandas.to_datetime, giving its format. {as_levels}"
-        )
-    if not (numbers := _mostly(_NUMBER_LIKE, factor)):
-        return
-    known = set(numbers)
-    if others := [level for level in factor.labels if level not in known]:
-        raise PenregError(
-            f"{name!r} holds mostly numbers, but also {listing(others, 3)}, which makes it text. Correct "
-            f"those, or read them as missing with penreg.read_data(path, na_values={others[:3]!r}). {as_levels}"
-        )
-    if comma := next(filter(_DECIMAL_COMMA.fullmatch, numbers), None):
-        raise PenregError(
-            f"{name!r} holds text such as {comma!r}, which looks like a number with a decimal comma. "
-            f'Read the file with penreg.read_data(), or pass decimal="," to pandas. {as_levels}'
-        )
-    raise PenregError(
-        f"{name!r} holds text such as {max(numbers, key=len)!r}, which looks like a number. Remove any units "
-        f"or symbols, and convert it with pandas.to_numeric. {as_levels}"
-    )
-
-
-def look_alikes(labels: Iterable[str]) -> list[str]:
-    """Two labels that differ only in how they were typed, if there are any."""
-    seen: dict[str, str] = {}
-    for each in labels:
-        first = seen.setdefault(" ".join(unicodedata.normalize("NFKC", each).casefold().rstrip(".").split()), each)
-        if first != each:
-            return [first, each]
-    return []
+    if factor.text is not None:
+        refuse_numbers_as_text(factor.text, factor.labels, factor.codes)

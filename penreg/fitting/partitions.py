@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,7 @@ class _Reader:
     loss: Loss
     scope: dict[str, Any]
     recipe: Recipe | None = None
+    columns: list[str] = field(default_factory=list)  # those that the formula reads
 
     def _table(self, partition: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Value], int]:
         """The rows of positive weight, their weights and offsets, and how many others there were."""
@@ -92,7 +93,7 @@ class _Reader:
 
     def hashes(self, partition: pd.DataFrame) -> Array | None:
         table, frame, loss = self._read(partition)
-        hashes = pd.util.hash_pandas_object(table.iloc[frame.rows].select_dtypes(exclude="object"), index=False)
+        hashes = pd.util.hash_pandas_object(table.iloc[frame.rows][self.columns], index=False)
         return None if loss is None else hashes.to_numpy()[loss.weights > 0]
 
 
@@ -113,6 +114,17 @@ class _Partitions:
         from dask import delayed
 
         return [delayed(self.reader.hashes)(partition) for partition in self.partitions]
+
+
+def _end_to_end(samples: list[pd.DataFrame]) -> pd.DataFrame:
+    """Where partitions disagree on a column's categories, those are sorted, so that no row's place matters."""
+    union = pd.concat(samples, ignore_index=True)
+    for name in samples[0].select_dtypes("category"):
+        orders = {tuple(sample[name].cat.categories) for sample in samples}
+        if len(orders) > 1:
+            levels = sorted({level for order in orders for level in order})
+            union[name] = pd.Categorical(union[name].astype(object), levels, samples[0][name].cat.ordered)
+    return union
 
 
 def _keeps_its_order(table: Any) -> bool:
@@ -144,8 +156,7 @@ def from_partitions(spec: Spec, loss: Loss, penalty: Penalty) -> Source:
     samples, given, complete, weightless, gaps = zip(*surveys)
     missing: dict[str, int] = dict(sum(map(Counter, gaps), Counter()))
     check_rows(sum(complete), missing, arguments["na_action"])
-    # Partitions may have different categories, and where they do, only the labels count.
-    union = pd.concat([sample for sample in samples if len(sample)], ignore_index=True)
+    union = _end_to_end([sample for sample in samples if len(sample)])
     frame = formula.frame(Evaluator(union, context, "learn", reader.scope), {})
     recipe = formula.recipe(frame, context, n=sum(complete))
     assert frame.response is not None
@@ -157,7 +168,7 @@ def from_partitions(spec: Spec, loss: Loss, penalty: Penalty) -> Source:
             f"From a Dask table, this solver takes up to {WHOLE_GRAM:,} columns, and the design has "
             f'{sum(recipe.widths):,}. Use solver="sgd".'
         )
-    reader = replace(reader, loss=loss, recipe=recipe, scope={})
+    reader = replace(reader, loss=loss, recipe=recipe, scope={}, columns=sorted(union.columns))
     parts = [dask.delayed(reader.problem)(partition) for partition in partitions]
     data = Partitioned(parts, loss, recipe.intercept, with_moments=loss.quadratic and not streaming)
     rows = RowsUsed(sum(given), np.empty(0, int), partitions=_Partitions(reader, partitions, _keeps_its_order(table)))

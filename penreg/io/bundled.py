@@ -6,7 +6,20 @@ import pandas as pd
 
 from penreg.errors import one_of
 
-NAMES = ("birthwt", "breast_cancer", "cars", "diabetes", "insurance", "iris", "lung", "stackloss")
+NAMES = (
+    "ames",
+    "heart",
+    "pbc",
+    "savings",
+    "birthwt",
+    "breast_cancer",
+    "cars",
+    "diabetes",
+    "insurance",
+    "iris",
+    "lung",
+    "stackloss",
+)
 
 
 def load_data(name: str) -> pd.DataFrame:
@@ -23,6 +36,12 @@ def load_data(name: str) -> pd.DataFrame:
         - "lung": survival of 228 patients; North Central Cancer Treatment Group, Loprinzi and others (1994).
         - "iris": 150 flowers; Anderson (1935), Fisher (1936).
         - "stackloss": 21 days of a chemical plant; Brownlee (1960).
+        - "pbc": 418 patients of the Mayo Clinic trial in primary biliary cirrhosis, in which `status` 2 is death;
+          Therneau and Grambsch (2000).
+        - "heart": the Stanford heart transplant programme, as start and stop times; Crowley and Hu (1977).
+        - "savings": 401(k) eligibility and net financial assets of 9,275 households, from the 1991 Survey of
+          Income and Program Participation; Abadie (2003).
+        - "ames": 2,930 house sales in Ames, Iowa; De Cock (2011).
 
     Examples
     --------

@@ -67,6 +67,13 @@ MAE = Measure("Mean absolute error", lambda loss, eta: np.abs(loss.y - loss.mean
 DEVIANCE = Measure("Deviance", lambda loss, eta: loss.row_deviance(eta))
 
 
+def saved_labels(labels: Any) -> tuple[Any, ...]:
+    """Classes or names of responses, from a model file."""
+    if not isinstance(labels, list) or len(labels) < 2 or not all(isinstance(e, str | int | float) for e in labels):
+        raise ValueError("its classes or responses are not a list of labels")
+    return tuple(labels)
+
+
 class Loss:
     """A loss, bound to a response by `read`. Its value is half the deviance per unit of weight."""
 

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from penreg.arrays import Array
+from penreg.arrays import Array, steps_in
 from penreg.errors import PenregError, listing
-from penreg.losses.base import Loss, Measure, Response
+from penreg.losses.base import Loss, Measure, Response, saved_labels
 
 PROBABILITY_FLOOR = 1e-5  # where glmnet clips probabilities when it scores deviance
 RAREST = 1e-10  # a class's share at the start, so that its logarithm is finite
@@ -35,7 +35,7 @@ def class_codes(response: Response, known: tuple[Any, ...]) -> tuple[Array, tupl
 def roc_curve(shares: Array, weights: Array, scores: Array) -> tuple[Array, Array]:
     """False and true positive rates as the threshold falls. Tied scores move together."""
     order = np.argsort(-scores)
-    last_of_tie = np.append(np.diff(scores[order]) != 0, True)
+    last_of_tie = np.append(steps_in(scores[order]), True)
     events = weights * shares
     false = np.append(0, np.cumsum((weights - events)[order])[last_of_tie])
     true = np.append(0, np.cumsum(events[order])[last_of_tie])
@@ -63,7 +63,7 @@ class Classifier(Loss):
 
     @classmethod
     def from_settings(cls, saved: Mapping[str, Any]) -> Self:
-        return cls(saved["classes"])
+        return cls(saved_labels(saved["classes"]))
 
     def counts(self) -> Array:
         """How many observations each row holds in each class."""

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from penreg.arrays import Array
+from penreg.arrays import Array, ranks_of
 from penreg.errors import PenregError, listing, one_of
 from penreg.losses.base import Curvature, Loss, Measure, Response, StopRule
 
@@ -22,7 +22,7 @@ def _ties(time: Array, stratum: Array) -> tuple[Array, Array, Array]:
 def _concordance(loss: "Cox", eta: Array) -> Array:
     from penreg.losses.cox_kernels import concordance
 
-    ranks = (np.unique(scores[0], return_inverse=True)[1] for scores in eta)
+    ranks = (ranks_of(scores[0]) for scores in eta)
     return np.array([concordance(rank, loss.weights, loss.y[1], *loss.layout) for rank in ranks])
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.errors import PenregError
-from penreg.losses.base import Curvature, Loss, Response
+from penreg.losses.base import Curvature, Loss, Response, saved_labels
 from penreg.losses.binomial import Binomial
 
 _EPS = float(np.finfo(float).eps)
@@ -153,7 +153,7 @@ class BinomialFamily(Family, Binomial):
 
     @classmethod
     def from_settings(cls, saved: Mapping[str, Any]) -> Self:
-        return cls(_rebuilt(saved["family"]), saved["classes"])
+        return cls(_rebuilt(saved["family"]), saved_labels(saved["classes"]))
 
     def read(self, response: Response, weights: Array) -> Self:
         return Binomial.read(self, response, weights)

@@ -5,9 +5,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from penreg.arrays import Array
+from penreg.arrays import Array, order_by_name
 from penreg.errors import PenregError
-from penreg.losses.base import DEVIANCE, MAE, MSE, Curvature, Loss, Measure, Response, StopRule
+from penreg.losses.base import DEVIANCE, MAE, MSE, Curvature, Loss, Measure, Response, StopRule, saved_labels
 
 
 class Location(Loss):
@@ -101,7 +101,7 @@ class MultiGaussian(Squared):
 
     @classmethod
     def from_settings(cls, saved: Mapping[str, Any]) -> Self:
-        return cls(saved["labels"])
+        return cls(saved_labels(saved["labels"]))
 
     def read(self, response: Response, weights: Array) -> Self:
         count = len(response.values)
@@ -112,6 +112,6 @@ class MultiGaussian(Squared):
             )
         if self.labels and count != len(self.labels):
             raise PenregError(f"The model has {len(self.labels)} responses, but y has {count} columns.")
-        bound = self.bind(response.values, weights)
+        bound = self.bind(response.values[order_by_name(response.columns, self.labels)], weights)
         bound.labels = self.labels or response.columns
         return bound

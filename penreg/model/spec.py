@@ -11,6 +11,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from penreg.arrays import Array
+from penreg.design.arrow import to_pandas
 from penreg.resampling.plan import CvPlan
 
 PER_ROW = ("y", "weights", "offset")
@@ -84,8 +85,7 @@ def _taken(values: Any, positions: Array) -> Any:
         return values
     if sp.issparse(values):
         return values.tocsr()[positions]
-    if hasattr(values, "to_pandas"):
-        values = values.to_pandas()
+    values = to_pandas(values)
     if isinstance(values, pd.Series | pd.DataFrame):
         return values.take(positions).reset_index(drop=True)
     return values[positions] if isinstance(values, pd.Categorical | pd.Index) else np.asarray(values)[positions]

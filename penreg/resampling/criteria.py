@@ -97,6 +97,8 @@ class Criteria:
         task = self.task
         penalty, is_intercept = task.penalty.take(columns), columns == len(task.usable) - 1
         free = (penalty.magnitude(coef) > 0) & (coef > penalty.lower) & (coef < penalty.upper) | is_intercept
+        if self.loss.symmetric:  # an unpenalised column's coefficients are known only up to a constant
+            free[-1, (penalty.factor == 0) & free.all(axis=0)] = False
         response, places = np.nonzero(free)
         if len(places) > LARGEST_GRAM:
             raise PenregError(f"Degrees of freedom are computed for up to {LARGEST_GRAM:,} coefficients. {_USE_CV}")

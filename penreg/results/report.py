@@ -5,6 +5,7 @@ from __future__ import annotations
 import platform
 from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from penreg._version import __version__
 from penreg.display import plots
 from penreg.display.document import Table, as_html, figure
 from penreg.display.page import page, picture
+from penreg.errors import warn
 from penreg.files import written
 from penreg.losses.classes import Classifier
 from penreg.model.answers import CvResult
@@ -55,6 +57,8 @@ def _versions(validation: CvResult | None) -> str:
 
 
 def report(model: Model, own: CvResult | None, path: Any) -> None:
+    if (suffix := Path(path).suffix).lower() not in (".html", ".htm", ""):
+        warn(f"A report is HTML, whatever its name, so it may not open as {suffix}. Name it .html, and convert that.")
     validation = own or (default_cv(model) if len(model.path) > 1 else None)
     sections = {"Call and data": as_html("", [*sentences.data_lines(model), *sentences.method_lines(model)])}
     if len(model.path) > 1:

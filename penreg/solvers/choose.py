@@ -100,7 +100,7 @@ def newton_for(objective: Objective, penalty: PenaltyFunction, optimality: Optim
 def subproblem_for(expansion: Expansion) -> Subproblem:
     objective, penalty, chosen = expansion.objective, expansion.penalty, expansion.chosen
     if isinstance(penalty, ElasticNetFunction):
-        if isinstance(objective.loss, Huber) and _suits_shifts(expansion):
+        if isinstance(objective.loss, Huber) and objective.z is not None and _suits_shifts(expansion):
             return MeanShift(expansion)
         if objective.prefers_gram(expansion.point.columns[np.nonzero(chosen)[1]]):
             return ActiveSet(expansion)

@@ -23,6 +23,7 @@ from penreg.solvers.task import Run
 HISTORY = 3  # solutions from which the next is extrapolated
 FURTHEST_GUESS = 3  # times the last step along the path, on the log scale
 NEARLY_SOLVED = 0.1  # a violation below which the loss is close to quadratic over a step
+WILD = 1.0  # a violation that the last solution seldom has at the next strength
 STRUGGLING = 15  # steps at one strength
 MOST_STALLS = 5  # steps in a row that move nothing
 ROUNDING = 1e-14  # a move this small beside the coefficients is none
@@ -88,7 +89,7 @@ class Newton:
         with np.errstate(over="ignore", invalid="ignore"):  # a step too far is caught by the line search
             for strength in strengths.tolist():
                 self.strength = strength
-                solution, progress = self._minimise(self._first_point(coef))
+                solution, progress = self._minimise(self._first_iterate(coef))
                 if strength == 0 and self.loss.can_separate:
                     diverging |= self._runs_off(solution, progress)
                 coef = solution.point.coef
@@ -119,9 +120,21 @@ class Newton:
 
     # The start at a new strength.
 
-    def _first_point(self, last: Array) -> Point:
+    def _first_iterate(self, last: Array) -> Iterate:
+        """From a guess, unless that proves worse than the last solution."""
         point = self.objective.at(self.columns, self._guess(last))
-        return point if np.isfinite(point.score).all() else self.objective.at(self.columns, last)
+        self._set_scale(point)
+        guessed = self._measured(point)
+        if guessed.kkt < WILD or point.coef is last:
+            return guessed
+        safe = self.objective.at(self.columns, last)
+        if self._penalised_value(point) <= self._penalised_value(safe):
+            return guessed
+        self.subproblem = None  # its Hessian is to blame
+        return self._measured(safe)
+
+    def _penalised_value(self, point: Point) -> float:
+        return self.objective.value(point) + self.penalty.value(point.coef, self.strength)
 
     def _extrapolated(self) -> Point | None:
         """The last solutions' coefficients and scores, carried on to this strength with no pass over the rows."""
@@ -162,10 +175,8 @@ class Newton:
 
     # The steps at one strength.
 
-    def _minimise(self, point: Point) -> tuple[Iterate, Progress]:
+    def _minimise(self, current: Iterate) -> tuple[Iterate, Progress]:
         tol = self.optimality.tol
-        self._set_scale(point)
-        current = self._measured(point)
         progress = Progress(current.kkt)
         while current.kkt > tol and progress.stalls <= MOST_STALLS and progress.steps < self.most_steps:
             if self._needs_new_hessian(current, progress):

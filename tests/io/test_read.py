@@ -109,7 +109,6 @@ def test_totals_and_notes_are_dropped_aloud(read):
     [
         ("", "no rows"),
         ("a,b\n", "no rows"),
-        ("1.5,2\n3,4.5\n5,6\n", "numbers where the column names"),
         ("a,b,a\n1,2,3\n", "several columns named 'a'"),
         ("a,b,c\n1,2,3\n4,5,5,6\n7,8,9\n1,2,3\n", "Row 3 .* 4 fields"),
         ("a,b\n1,\0\0\0\2\n", "not text"),

@@ -50,7 +50,10 @@ def test_a_version_1_file_gives_its_frozen_answers(name, tmp_path):
 def test_a_new_fit_gives_the_released_numbers_and_saves_them(name, tmp_path):
     frozen = {question: answer for question, answer in ANSWERS[name].items() if not is_printed(question)}
     cases.CASES[name][0]().save(tmp_path / "model")
-    agree(cases.answers(cases.load(tmp_path / "model"), cases.new_rows(name), only=frozen), frozen, SOLVED_TO)
+    found = cases.answers(cases.load(tmp_path / "model"), cases.new_rows(name), only=frozen)
+    if name == "family-multinomial":  # the release solved a singular system for this edf, and kept four digits
+        agree(found.pop("criteria"), frozen.pop("criteria"), 1e-4)
+    agree(found, frozen, SOLVED_TO)
 
 
 def test_a_seed_gives_the_released_folds_and_resamples():

@@ -1,5 +1,6 @@
 """Model files."""
 
+import io
 import json
 import pickle
 import zipfile
@@ -120,3 +121,52 @@ def test_a_failed_save_leaves_the_old_file(cars, tmp_path, monkeypatch):
     with refuses("No space left"):
         penlm(CARS, cars).save(tmp_path / "model")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_saving_over_a_file_keeps_its_mode(cars, tmp_path):
+    (file := tmp_path / "model").touch(0o600)
+    penlm(CARS, cars).save(file)
+    assert file.stat().st_mode & 0o777 == 0o600
+
+
+def places(thing, path=()):
+    yield path
+    if isinstance(thing, dict | list):
+        for key in thing if isinstance(thing, dict) else range(min(len(thing), 2)):
+            yield from places(thing[key], (*path, key))
+
+
+@pytest.mark.parametrize("name", ["gaussian", "cox", "multinomial", "huber"])
+def test_a_field_of_the_wrong_type_is_refused_on_loading(name, tmp_path):
+    fit, data = fit_model(name, nlambda=3)
+    fit.save(file := tmp_path / "model")
+    with zipfile.ZipFile(file) as archive:
+        text = archive.read("model.json")
+    for *parents, key in filter(None, places(json.loads(text))):
+        if key in ("written_by", "offset") or {"rules", "classes"} & set(parents):  # any text is valid in most of these
+            continue
+        content = holder = json.loads(text)
+        for parent in parents:
+            holder = holder[parent]
+        holder[key] = 1.5 if isinstance(holder[key], str) else "x"
+        try:
+            copy = load(edited(file, lambda _, content=content: json.dumps(content)))
+        except penreg.PenregError:
+            continue
+        same(copy.predict(data, "min"), fit.predict(data, "min"))
+        assert str(copy.summary())
+
+
+def test_a_shortened_array_is_refused_on_loading(cars, tmp_path):
+    penlm(CARS, cars, nlambda=4).save(file := tmp_path / "model")
+    with zipfile.ZipFile(file) as old:
+        members = {name: old.read(name) for name in old.namelist()}
+    for short in members.keys() - {"model.json"}:
+        array = np.load(io.BytesIO(members[short]))
+        if array.size:
+            np.save(buffer := io.BytesIO(), array[:-1])
+            with zipfile.ZipFile(tmp_path / "edited", "w") as new:
+                for name, content in (members | {short: buffer.getvalue()}).items():
+                    new.writestr(name, content)
+            with refuses("damaged"):
+                load(tmp_path / "edited")

@@ -1,0 +1,119 @@
+"""The cells of a delimited text file."""
+
+from __future__ import annotations
+
+import csv
+import io
+import itertools
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from penreg.errors import PenregError
+from penreg.io.cells import Sheet
+from penreg.io.columns import is_number
+
+_SEPARATORS = ("\t", ";", ",", "|", " ")  # the rarer first, since commas and spaces also occur inside cells
+SURVEYED_ROWS, SURVEYED_CHARACTERS = 200, 2**21
+LEAST_REGULAR, NEARLY_BEST = 0.4, 0.7  # as a share of the rows, and of the best separator's score
+_DATE_AND_TIME = re.compile(r"(?<!\S)(\d{4}-\d\d-\d\d) (\d\d:\d\d(?::\d\d(?:\.\d+)?)?)(?!\S)")
+
+
+def text_cells(file: Path, sep: str | None, encoding: str | None, skip: int) -> Sheet:
+    text = _with_doubled_quotes(unicodedata.normalize("NFC", _decoded(file, encoding)))
+    if sep in (None, " "):
+        text = _with_whole_times(text, sep, skip)
+    sep = sep or _separator(text[:SURVEYED_CHARACTERS], skip)
+    return Sheet([[cell.strip() for cell in row] for row in _rows(text, sep)], {",": ".", ";": ","}.get(sep))
+
+
+def _decoded(file: Path, encoding: str | None) -> str:
+    from charset_normalizer import from_bytes
+
+    raw = file.read_bytes()
+    # Sampling one character leaves the choice to what decodes: judged by its look, short UTF-8 passes for Windows text.
+    usual = ["utf_8", "utf_16", "cp1252"]
+    decoded = raw.decode(encoding) if encoding else from_bytes(raw, 1, 1, math.inf, cp_isolation=usual).best()
+    if decoded is None or "\0" in (text := str(decoded).removeprefix("\ufeff")):
+        raise PenregError(
+            f"{file.name!r} is not text in UTF-8, UTF-16 or Windows-1252, so its format is unsupported. Export it "
+            "as CSV; or correct its extension; or, if it is text, pass encoding=."
+        )
+    return text
+
+
+def _with_doubled_quotes(text: str) -> str:
+    r"""write.table escapes a quote as \", which shows in the other quotes of its line pairing up."""
+    lines = [line for line in text.splitlines() if '\\"' in line] if '\\"' in text else []
+    if lines and all((count := line.replace('\\"', "").count('"')) and count % 2 == 0 for line in lines):
+        return text.replace('\\"', '""')
+    return text
+
+
+def _with_whole_times(text: str, sep: str | None, skip: int) -> str:
+    """write.table leaves a date and its time unquoted. They are one cell if the header has no name for a second."""
+    if not _DATE_AND_TIME.search(text):
+        return text
+
+    def joined(line: str) -> str:
+        outside_quotes = line.split('"')
+        outside_quotes[::2] = [_DATE_AND_TIME.sub(r"\1T\2", part) for part in outside_quotes[::2]]
+        return '"'.join(outside_quotes)
+
+    head = text[:SURVEYED_CHARACTERS]
+    if (sep or _separator("\n".join(map(joined, head.splitlines())), skip)) != " ":
+        return text
+    widths = _widths(head, " ", skip)
+    return "\n".join(map(joined, text.splitlines())) if max(widths) > widths[0] else text
+
+
+def _rows(text: str, sep: str) -> Iterator[list[str]]:
+    lines: Any = io.StringIO(text, newline=None)
+    if sep == " ":
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    return csv.reader(lines, delimiter=sep, skipinitialspace=True)
+
+
+def _top_rows(text: str, sep: str, skip: int) -> list[list[str]]:
+    try:
+        return [row for row in itertools.islice(_rows(text, sep), skip, skip + SURVEYED_ROWS) if any(row)]
+    except csv.Error:
+        return []
+
+
+def _widths(text: str, sep: str, skip: int) -> list[int]:
+    return [len(row) for row in _top_rows(text, sep, skip)] or [0]
+
+
+def _regularity(text: str, sep: str, skip: int) -> float:
+    """The share of the first rows that split into the commonest number of fields."""
+    rows = _top_rows(text, sep, skip)
+    counts = Counter(map(len, rows))
+    width = max(counts, key=lambda each: (counts[each], each), default=0)
+    if width < 2:
+        return 0
+    if sep == "," and width == 2 and len(rows[0]) == 1 and not is_number(rows[0][0]):
+        # Decimal commas split one column into two regular fields, but not its header.
+        first = next(row for row in rows if len(row) == 2)
+        if all(cell.strip().lstrip("-").isdigit() for cell in first):
+            return 0
+    lacks_row_names_heading = width > 2 and counts[width - 1] > 0
+    return (counts[width] + (0.5 if lacks_row_names_heading else 0)) / len(rows)
+
+
+def _separator(text: str, skip: int) -> str:
+    scores = {each: _regularity(text, each, skip) for each in _SEPARATORS}
+    if scores[" "] > scores["\t"] > 0 and _mixes_tabs_and_spaces(text, skip):
+        return " "
+    good = max(LEAST_REGULAR, NEARLY_BEST * max(scores.values()))
+    return next((each for each, score in scores.items() if score > LEAST_REGULAR and score >= good), "\t")
+
+
+def _mixes_tabs_and_spaces(text: str, skip: int) -> bool:
+    """Whether spaces too set off numbers, in rows that have tabs."""
+    words = (cell.split() for row in _top_rows(text, "\t", skip) if len(row) > 1 for cell in row)
+    return any(len(each) > 1 and any(map(is_number, each)) for each in words)
