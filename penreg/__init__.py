@@ -20,6 +20,8 @@ from penreg.errors import ConvergenceWarning, PenregError, PenregWarning
 from penreg.io.bundled import load_data
 from penreg.io.read import read_data
 from penreg.results.fit import CV, Fit
+from penreg.results.inference import pool
+from penreg.results.model_table import modelsummary
 
 __all__ = [
     "CV",
@@ -31,8 +33,10 @@ __all__ = [
     "load",
     "load_data",
     "model_matrix",
+    "modelsummary",
     "penglm",
     "penlm",
+    "pool",
     "read_data",
     "scale",
 ]

@@ -47,8 +47,9 @@ lower_limits, upper_limits : float, array or dict, optional
     Bounds on the coefficients.
 contrasts : {"treatment", "sum", "onehot"}
     How factors are coded. "onehot" keeps a column for every level, and the intercept.
-na_action : {"omit", "fail"}
-    What to do with rows that have missing values.
+na_action : {"omit", "fail", "impute"}
+    What to do with rows that have missing values. "impute" keeps those that lack only predictors, here and in
+    prediction: a number gets its median and a term ``is.na(x)``, and a factor the level "(Missing)".
 solver : {"auto", "cd", "svd", "lars", "lar", "stagewise", "forward", "gd", "sgd"}
 control : dict, optional
     A solver's own settings: "eps" for stagewise; "backward" for forward; "rate" and "epochs" for gd; and
@@ -164,7 +165,8 @@ def penglm(
     ----------
     formula : str
         An R formula. The response may be ``cbind(successes, failures)``, ``cbind(y1, y2)`` or
-        ``Surv(time, status)``, and the right side may hold ``offset()`` and ``strata()``.
+        ``Surv(time, status)`` or ``Surv(start, stop, event)``, and the right side may hold ``offset()``,
+        ``strata()`` and ``cluster()``.
     data : table
         A pandas, Polars, Arrow or Dask table, or a dict of columns.
     family : str or statsmodels family
@@ -226,7 +228,7 @@ def fit_matrix(
     x : array, table or SciPy sparse matrix
         Unnamed columns are V1, V2, and so on.
     y : array or str
-        For Cox, two columns: time and status. For grouped binomial data, proportions, with the trials as
+        For Cox, time and status, or start, stop and status. For grouped binomial data, proportions, with the trials as
         `weights`. A column of `x` that is named here, or as `weights` or `offset`, is not a predictor.
     family, cox_ties
         As in `penglm`.
@@ -275,7 +277,10 @@ def model_matrix(formula: str, data: Any, contrasts: str = "treatment") -> pd.Da
     """
     table, context = as_table(data), Context()
     specification = ExpandedFormula(
-        formula, list(table.columns), one_of("contrasts", contrasts, ("treatment", "sum", "onehot"))
+        formula,
+        list(table.columns),
+        one_of("contrasts", contrasts, ("treatment", "sum", "onehot")),
+        callable(caller_scope().get("cluster")),
     )
     frame = specification.frame(Evaluator(table, context, "learn", caller_scope()), {})
     check_rows(len(frame.rows), frame.gaps, "omit")

@@ -138,3 +138,20 @@ MODELS = {
 def fit_model(name, **changes):
     data, formula, arguments = MODELS[name]
     return fit_case({"data": data, "formula": formula, "args": arguments}, **changes), data_set(data)
+
+
+def reference(file):
+    return json.loads((REFERENCE / f"{file}.json").read_text("utf-8"))
+
+
+def untidy_births():
+    """As in the R scripts: with weights, clusters, an aliased column and two gaps."""
+    table = penreg.load_data("birthwt")
+    row = np.arange(1, len(table) + 1)
+    table["lwt"] = table["lwt"].mask(np.isin(row, [3, 50]))
+    return table.assign(w=1 + row % 4 / 2, twice=2 * table["lwt"], g=row % 25)
+
+
+def reloaded(model, folder):
+    model.save(folder / "model")
+    return penreg.load(folder / "model")

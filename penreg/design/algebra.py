@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from penreg.design.alternatives import FIXED_EFFECTS
 from penreg.design.syntax import DOT, Node, column_node, deparse, walk
@@ -23,25 +23,36 @@ class Terms:
     intercept: bool
     offsets: list[Node]
     strata: list[Node]
+    clusters: list[Node]
+
+    def with_main_effects(self, nodes: Sequence[Node]) -> Terms:
+        added = [(len(self.variables) + at,) for at in range(len(nodes))]
+        return replace(self, variables=[*self.variables, *nodes], terms=sorted(self.terms + added, key=len))
 
     def text(self) -> str:
         """The same right side, written out term by term."""
         labels = [":".join(deparse(self.variables[v]) for v in term) for term in self.terms]
-        labels += [deparse(node) for node in self.offsets + self.strata]
+        labels += [deparse(node) for node in self.offsets + self.strata + self.clusters]
         return (" + ".join(labels) or "1") + ("" if self.intercept else " - 1")
 
 
-def expand(left: Node | None, right: Node, columns: Sequence[str]) -> Terms:
+def expand(left: Node | None, right: Node, columns: Sequence[str], own_cluster: bool = False) -> Terms:
+    """With `own_cluster`, cluster() is a function of the caller's like any other."""
+    specials = ("offset", "strata") if own_cluster else ("offset", "strata", "cluster")
     in_response = {node.value for node in walk(left) if node.kind == "name"} if left else set()
-    expansion = _Expansion([name for name in columns if name not in in_response])
+    calls = (node for node in walk(right) if (node.kind, node.value) == ("call", "cluster") and not own_cluster)
+    no_predictors = in_response | {part.value for node in calls for part in node.parts if part.kind == "name"}
+    expansion = _Expansion([name for name in columns if name not in no_predictors])
     response = expansion.place(left) if left else None
     found = [term for term in expansion.terms(right, True) if term != (response,)]
     nodes = list(expansion.places)
-    special = {at for at, node in enumerate(nodes) if node.kind == "call" and node.value in ("offset", "strata")}
+    special = {at for at, node in enumerate(nodes) if node.kind == "call" and node.value in specials}
     for term in found if special else ():
         if len(term) > 1 and special.intersection(term):
             label = ":".join(deparse(nodes[v]) for v in term)
-            raise PenregError(f"{label} puts an offset or strata in an interaction. Add it as a term of its own.")
+            raise PenregError(
+                f"{label} puts an offset, strata or cluster in an interaction. Add it as a term of its own."
+            )
     apart = [nodes[term[0]] for term in found if term[0] in special]
     terms = sorted((term for term in found if term[0] not in special), key=len)
     used = {v: at for at, v in enumerate(sorted({v for term in terms for v in term}))}
@@ -51,6 +62,7 @@ def expand(left: Node | None, right: Node, columns: Sequence[str]) -> Terms:
         expansion.intercept,
         [node for node in apart if node.value == "offset"],
         [node for node in apart if node.value == "strata"],
+        [node for node in apart if node.value == "cluster"],
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime
 import inspect
 from collections import ChainMap
@@ -17,6 +18,7 @@ from penreg.design import dates
 from penreg.design.alternatives import ALTERNATIVES
 from penreg.design.call_site import CallSite
 from penreg.design.functions import BINARY, COMPARING, CONSTANTS, FUNCTIONS, LITERALS, UNARY
+from penreg.design.imputation import Fill, filled, is_gap_indicator
 from penreg.design.matching import call_as_r
 from penreg.design.syntax import Node, deparse, walk
 from penreg.design.values import Columns, Factor, Value, from_column, from_python, length, numeric, take, to_python
@@ -39,6 +41,7 @@ class Context:
     state: dict[tuple[str, str], Any] = field(default_factory=dict)  # knots, centres and the like, by call
     constants: dict[str, Any] = field(default_factory=dict)  # values from the caller's scope
     functions: dict[str, Any] = field(default_factory=dict)  # the caller's own
+    fills: dict[str, Fill] = field(default_factory=dict)  # what stands for a missing value, by column
 
 
 class _Located(PenregError):
@@ -54,6 +57,7 @@ class Evaluator:
         self.n = len(table) if rows is None else len(rows)
         self.columns: dict[str, Value] = {}
         self.vectors: dict[str, Any] = {}  # variables of the caller's with a value for each row
+        self._filling = False
 
     def preload(self, names: list[str]) -> None:
         """Fetch many plain numeric columns as one block, which is far quicker than one by one."""
@@ -65,9 +69,23 @@ class Evaluator:
         block = self.table.take(places, axis=1).to_numpy(float).T
         self.columns.update(zip(self.table.columns[places], block if self.rows is None else block[:, self.rows]))
 
+    def column(self, name: str) -> Value | None:
+        """What a name holds, if that is a value for each row."""
+        with contextlib.suppress(_Located):
+            self._lookup(name)
+        return None if name in self.context.constants else self.columns.get(name)
+
+    def predictor(self, node: Node) -> Value:
+        """A `variable` whose columns have their gaps filled, if the model does that."""
+        self._filling = bool(self.context.fills)
+        try:
+            return self.variable(node)
+        finally:
+            self._filling = False
+
     def variable(self, node: Node) -> Value:
         """An expression that must give a value for each row."""
-        if node.kind == "name" and node.value in self.columns:
+        if node.kind == "name" and node.value in self.columns and not self._filling:
             return self.columns[node.value]
         try:
             with np.errstate(all="ignore"):
@@ -88,7 +106,9 @@ class Evaluator:
     def _value(self, node: Node) -> Value | None:
         kind, value, parts, tags = node
         if kind == "name":
-            return LITERALS[value] if value in LITERALS and not tags else self._lookup(value)
+            found = LITERALS[value] if value in LITERALS and not tags else self._lookup(value)
+            fill = self.context.fills.get(value) if self._filling else None
+            return found if fill is None or found is None else filled(found, fill)
         if kind == "number":
             return np.array([value])
         if kind == "text":
@@ -96,7 +116,10 @@ class Evaluator:
         if kind == "group":
             return self._value(parts[0])
         own = self._own_function(value) if kind == "call" else None
-        values = [self._value(part) for part in parts]
+        if self._filling and is_gap_indicator(node):
+            values = [self._lookup(parts[0].value)]
+        else:
+            values = [self._value(part) for part in parts]
         keywords = tags if kind == "call" else ("",) * len(parts)
         call = CallSite(deparse(node), tuple(map(deparse, parts)), keywords, self.context.state, self.mode)
         try:

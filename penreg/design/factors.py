@@ -9,6 +9,7 @@ import pandas as pd
 
 from penreg.design.bases import is_true
 from penreg.design.call_site import CallSite
+from penreg.design.imputation import MISSING_LEVEL
 from penreg.design.values import Factor, Logical, Value, as_factor, from_text, label, missing, numeric, to_python
 from penreg.errors import PenregError, listing, whole
 
@@ -25,14 +26,27 @@ def _relabelled(factor: Factor, labels: list[Any]) -> Factor:
 
 def factor(call: CallSite, x: Value, levels: Any = None, labels: Any = None, *, ordered: Any = None) -> Factor:
     result = replace(as_factor(x), text=None, is_text=False)
+    if MISSING_LEVEL in result.levels and (levels is not None or labels is not None):  # which cannot know of it
+        inner = factor(
+            call,
+            result.recoded([each for each in result.levels if each != MISSING_LEVEL]),
+            levels,
+            labels,
+            ordered=ordered,
+        )
+        codes = np.where(result.codes == result.levels.index(MISSING_LEVEL), len(inner.levels), inner.codes)
+        return replace(inner, codes=codes, levels=(*inner.levels, MISSING_LEVEL))
+    new_levels = []
     if levels is not None:
         result = _among(call, result, _levels(levels), strict=False)
     elif labels is not None:
-        result = _among(call, result, call.learned("levels", lambda: list(result.used().levels)), strict=True)
+        known = call.learned("levels", lambda: list(result.used().levels))
+        new_levels = [each for each in result.used().labels if each not in set(map(label, known))]
+        result = result.recoded([*known, *new_levels])
     else:
         result = result.used()
     if labels is not None:
-        result = _relabelled(result, _levels(labels))
+        result = _relabelled(result, _levels(labels) + [f"{each} (which has no label)" for each in new_levels])
     return result if ordered is None else replace(result, ordered=is_true(ordered))
 
 

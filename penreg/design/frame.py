@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from penreg.arrays import Array, order_by_name
+from penreg.arrays import Array
+from penreg.design import imputation
 from penreg.design.algebra import Term, Terms, expand
 from penreg.design.evaluate import Context, Evaluator
 from penreg.design.misread import look_alikes
 from penreg.design.recipe import Part, Recipe, Variable
-from penreg.design.syntax import Node, deparse, parse, parse_formula
+from penreg.design.syntax import Node, column_node, deparse, parse, parse_formula
 from penreg.design.values import (
     Columns,
     Factor,
-    Logical,
     Value,
     as_factor,
     check_not_numbers,
@@ -29,6 +29,8 @@ from penreg.design.values import (
 )
 from penreg.errors import PenregError, listing, warn
 
+FILL_THEM = 'keep rows that lack only a predictor with na_action="impute"'
+
 
 @dataclass
 class Frame:
@@ -38,7 +40,25 @@ class Frame:
     strata: Factor | None
     rows: Array  # positions in the table
     gaps: dict[str, int] = field(default_factory=dict)  # missing values, by variable
-    vectors: dict[str, Any] = field(default_factory=dict)
+    clusters: Array | None = None  # codes
+
+    def take(self, rows: Array) -> Frame:
+        def taken(value: Any) -> Any:
+            return None if value is None else take(value, rows)
+
+        parts = (self.response, self.offset, self.strata, self.rows)
+        response, offset, strata, positions = map(taken, parts)
+        return Frame(
+            list(map(taken, self.variables)), response, offset, strata, positions, self.gaps, taken(self.clusters)
+        )
+
+
+class Roles(NamedTuple):
+    variables: Sequence[Node]
+    response: Node | None
+    offsets: Sequence[Node]
+    strata: Node | None
+    cluster: Node | None = None
 
 
 def complete_rows(labelled: Iterable[tuple[str, Value]], n: int) -> tuple[Array | None, dict[str, int]]:
@@ -63,52 +83,106 @@ def complete_rows(labelled: Iterable[tuple[str, Value]], n: int) -> tuple[Array 
 def check_rows(count: int, gaps: Mapping[str, int], na_action: str) -> None:
     worst = ", ".join(f"{label} ({gaps[label]:,})" for label in sorted(gaps, key=lambda g: -gaps[g])[:5])
     if gaps and na_action == "fail":
-        raise PenregError(f'Values are missing in {worst}. Fill them in, or use na_action="omit".')
+        raise PenregError(f'Values are missing in {worst}. Use na_action="omit" or "impute".')
     if count == 0 and gaps:
-        raise PenregError(f"No row is complete. Most values are missing in {worst}. Leave those terms out.")
+        raise PenregError(
+            f"No row is complete. Most values are missing in {worst}. Leave those terms out, or {FILL_THEM}."
+        )
     if count == 0:
         raise PenregError("The data has no rows.")
 
 
-def evaluate_frame(
-    evaluator: Evaluator, variables: Sequence[Node], response: Node | None, offsets: Sequence[Node],
-    strata: Node | None, given: Mapping[str, Value],
-) -> Frame:  # fmt: skip
+def _cluster_codes(evaluator: Evaluator, call: Node) -> Array:
+    """With NaN where missing. A column may have more labels than a factor can."""
+    if len(call.parts) != 1:
+        raise PenregError(f"{deparse(call)} must name one variable, as in cluster(id).")
+    node, table = call.parts[0], evaluator.table
+    if node.kind == "name" and node.value in table.columns:
+        codes = take(pd.factorize(table[node.value], sort=True)[0], evaluator.rows)
+    else:
+        codes = as_factor(evaluator.variable(node)).codes
+    return np.where(entries(codes) < 0, np.nan, entries(codes))
+
+
+def evaluate_frame(evaluator: Evaluator, roles: Roles, given: Mapping[str, Value]) -> Frame:
     """Evaluate on every row, as R does, and then drop rows in which these or the `given` values are missing."""
-    evaluator.preload([node.value for node in variables if node.kind == "name"])
-    nodes = [*variables, *offsets, *(node for node in (response, strata) if node)]
-    values = {node: evaluator.variable(node) for node in nodes}
-    labelled = ((node.value if node.kind == "name" else deparse(node), value) for node, value in values.items())
+    evaluator.preload([node.value for node in roles.variables if node.kind == "name"])
+    predictors = [evaluator.predictor(node) for node in roles.variables]
+    others = {node: evaluator.variable(node) for node in (*roles.offsets, roles.response, roles.strata) if node}
+    if roles.cluster:
+        others[roles.cluster] = _cluster_codes(evaluator, roles.cluster)
+    values = [*zip(roles.variables, predictors), *others.items()]
+    labelled = ((node.value if node.kind == "name" else deparse(node), value) for node, value in values)
     kept, gaps = complete_rows([*labelled, *given.items()], evaluator.n)
-    shifts = [numeric(values[node]) for node in offsets] + ([numeric(given["offset"])] if "offset" in given else [])
-    rows = np.arange(evaluator.n) if evaluator.rows is None else evaluator.rows
-    return Frame(
-        [take(values[node], kept) for node in variables],
-        take(values[response], kept) if response else None,
-        numeric(take(np.sum(shifts, axis=0), kept)) if shifts else None,
-        as_factor(take(values[strata], kept)).used() if strata else None,
-        rows if kept is None else rows[kept],
+    shifts = [others[node] for node in roles.offsets] + ([given["offset"]] if "offset" in given else [])
+    frame = Frame(
+        predictors,
+        others[roles.response] if roles.response else None,
+        added_offsets([numeric(each) for each in shifts]),
+        as_factor(others[roles.strata]) if roles.strata else None,
+        np.arange(evaluator.n) if evaluator.rows is None else evaluator.rows,
         gaps,
-        evaluator.vectors,
+        numeric(others[roles.cluster]) if roles.cluster else None,
     )
+    frame = frame if kept is None else frame.take(kept)
+    frame.strata = frame.strata and frame.strata.used()
+    return frame
+
+
+def added_offsets(offsets: Sequence[Array]) -> Array | None:
+    if len({each.shape for each in offsets}) > 1:
+        raise PenregError("The offsets have different numbers of columns. Give each a column for each response.")
+    return np.sum(offsets, axis=0) if offsets else None
 
 
 class ExpandedFormula:
     """A formula, expanded for the columns of some table."""
 
-    def __init__(self, formula: str, columns: Sequence[str], contrasts: str) -> None:
+    def __init__(self, formula: str, columns: Sequence[str], contrasts: str, own_cluster: bool = False) -> None:
         self.response, right = parse_formula(formula)
         self.formula, self.contrasts = " ".join(formula.split("\n")).strip(), contrasts
         if "#" in formula:
             self.formula = deparse(parse(formula))
         self.response_label = deparse(self.response) if self.response else ""
-        self.terms: Terms = expand(self.response, right, columns)
+        self.terms: Terms = expand(self.response, right, columns, own_cluster)
         parts = tuple(part for node in self.terms.strata for part in node.parts)
         self.strata = Node("call", "strata", parts, ("",) * len(parts)) if parts else None
+        if len(self.terms.clusters) > 1:
+            raise PenregError("A formula takes one cluster(). Of nested groups, give the outermost.")
+        self.cluster = self.terms.clusters[0] if self.terms.clusters else None
+        self.added: list[Node] = []
+
+    def _roles(self, variables: Sequence[Node]) -> Roles:
+        return Roles(variables, self.response, self.terms.offsets, self.strata, self.cluster)
 
     def frame(self, evaluator: Evaluator, given: Mapping[str, Value]) -> Frame:
-        terms = self.terms
-        return evaluate_frame(evaluator, terms.variables, self.response, terms.offsets, self.strata, given)
+        return evaluate_frame(evaluator, self._roles(self.terms.variables), given)
+
+    def learn_fills(self, evaluator: Evaluator, given: Mapping[str, Value]) -> dict[str, Array]:
+        """Set what fills each predictor's gaps, and add their indicators. Returns where in the table they are."""
+        frame = evaluate_frame(evaluator, self._roles([]), given)
+        check_rows(len(frame.rows), frame.gaps, "impute")
+        positions = np.arange(evaluator.n) if evaluator.rows is None else evaluator.rows
+        kept = None if len(frame.rows) == evaluator.n else np.searchsorted(positions, frame.rows)
+        usage, gaps, indicators = imputation.uses(self.terms.variables), {}, dict[bytes, Node]()
+        evaluator.preload(list(usage))
+        for name, how in usage.items():
+            if (column := evaluator.column(name)) is None or isinstance(column, Columns):
+                continue
+            column = take(column, kept)
+            fill = evaluator.context.fills[name] = imputation.learn_fill(name, column, how)
+            if (absent := missing(column)).any():
+                gaps[name] = frame.rows[absent]
+                if not fill.as_level:
+                    indicator, pattern = (
+                        Node("call", "is.na", (column_node(name),), ("",)),
+                        np.packbits(absent).tobytes(),
+                    )
+                    if pattern not in indicators or indicator in self.terms.variables:
+                        indicators[pattern] = indicator
+        self.added = [node for node in indicators.values() if node not in self.terms.variables]
+        self.terms = self.terms.with_main_effects(self.added)
+        return gaps
 
     def recipe(self, frame: Frame, context: Context, drop_levels: bool = True, n: int | None = None) -> Recipe:
         """Fix levels and codings from a frame, whose factors are recoded to match."""
@@ -130,6 +204,8 @@ class ExpandedFormula:
             [deparse(node) for node in self.terms.offsets],
             Variable(deparse(self.strata), frame.strata.labels) if self.strata and frame.strata else None,
             context,
+            self.cluster and deparse(self.cluster),
+            [deparse(node) for node in self.added],
         )
 
 
@@ -149,7 +225,8 @@ def _describe(label: str, value: Value, drop_levels: bool) -> tuple[Variable, Va
             f"{label} has the levels {pair[0]!r} and {pair[1]!r}, which look like one level typed two ways. "
             f"Correct them, or write factor({label}) if they are distinct."
         )
-    return Variable(label, factor.labels, factor.ordered), factor
+    counts = np.bincount(factor.codes, minlength=len(factor.levels)).tolist()
+    return Variable(label, factor.labels, factor.ordered, counts=counts), factor
 
 
 def _coded(terms: list[Term], variables: list[Variable], intercept: bool, contrasts: str) -> list[list[Part]]:
@@ -171,48 +248,3 @@ def _coded(terms: list[Term], variables: list[Variable], intercept: bool, contra
             holders.setdefault(v, set()).add(at)
         coded.append(parts)
     return coded
-
-
-def replay(recipe: Recipe, table: pd.DataFrame, given: Mapping[str, Value], parts: Sequence[str] = ()) -> Frame:
-    """The frame of new rows, with the training levels. `parts` may ask for "response" and "strata" too."""
-    strata = recipe.strata if "strata" in parts else None
-    frame = evaluate_frame(
-        Evaluator(table, recipe.context, "replay"),
-        [parse(variable.label) for variable in recipe.variables],
-        parse(recipe.response) if "response" in parts and recipe.response else None,
-        [parse(source) for source in recipe.offsets],
-        parse(strata.label) if strata else None,
-        given,
-    )
-    frame.variables = [_conformed(*pair) for pair in zip(recipe.variables, frame.variables)]
-    if strata and frame.strata:
-        frame.strata = as_factor(_conformed(strata, frame.strata))
-    return frame
-
-
-def _conformed(variable: Variable, value: Value) -> Value:
-    label, empty = variable.label, not entries(value).size
-    if variable.levels is None:
-        if isinstance(value, Factor) and not empty:
-            check_not_numbers(value)
-            raise PenregError(f"{label} held numbers in the training rows, but here it holds categories.")
-        numbers = np.atleast_2d(entries(value))
-        if len(numbers) != len(variable.suffixes):
-            raise PenregError(f"{label} had {len(variable.suffixes)} columns in training, not {len(numbers)}.")
-        if isinstance(value, Columns):  # a version 1 file lists the named arguments of cbind last
-            numbers = numbers[order_by_name(value.names, variable.suffixes)]
-        return Columns(numbers, tuple(variable.suffixes))
-    if not (isinstance(value, Factor | Logical) or empty):
-        raise PenregError(
-            f"{label} was a factor in the training rows, but here it holds numbers. "
-            f"Give it the same levels: {listing(variable.levels)}."
-        )
-    found = as_factor(value)
-    recoded = found.recoded(variable.levels)
-    if len(unseen := np.unique(found.codes[recoded.codes < 0])):
-        labels = found.labels
-        raise PenregError(
-            f"{label} has the level {listing(labels[code] for code in unseen)}, which was not in the training "
-            f"rows. The model knows {listing(variable.levels)}: drop or recode the others."
-        )
-    return recoded

@@ -26,7 +26,7 @@ from penreg.design.values import (
     numeric,
     to_python,
 )
-from penreg.errors import PenregError, warn
+from penreg.errors import PenregError, listing, warn
 
 
 def _elementwise(function: Callable[..., Array]) -> Callable[..., Value]:
@@ -172,12 +172,13 @@ def _cbind(call: CallSite, *parts: Value) -> Columns:
 
 
 def _surv(time: Value, time2: Any = None, event: Any = None) -> Columns:
-    if event is None:
-        event = time2
-    elif time2 is not None:
-        raise PenregError("only right-censored times, Surv(time, status), can be fitted")
-    status = np.ones(length(time)) if event is None else numeric(event)
-    return Columns(np.array([numeric(time), status]), ("time", "status"), survival=True)
+    given = [each for each in (time, time2, event) if each is not None]
+    if isinstance(given[-1], Factor) and len(given) > 1:
+        levels = given[-1].labels
+        raise PenregError(f'the status holds {listing(levels)}. Say which is the event, as in status == "{levels[-1]}"')
+    columns = [numeric(each) for each in given] if len(given) > 1 else [numeric(time), np.ones(length(time))]
+    names = ("time", "status") if len(columns) == 2 else ("start", "stop", "status")
+    return Columns(np.array(np.broadcast_arrays(*columns)), names, survival=True)
 
 
 _ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,8 @@ from penreg.losses.classes import Binary, Classifier
 
 def row_numbers(argument: str, given: Any, table: Any, index: pd.Index | None, n: int) -> Array:
     value = from_python(per_row(argument, given, table, index, n), argument)
+    if argument == "offset" and isinstance(value, Columns) and len(value.names) > 1:
+        return np.array(value.values)  # a row for each response
     if isinstance(value, Factor) or numeric(value).ndim > 1:
         raise PenregError(f"{argument} must hold one number for each row.")
     values = np.array(numeric(value))
@@ -57,7 +60,9 @@ def row_response(given: Any, loss: Loss, table: Any, index: pd.Index | None, n: 
     return value
 
 
-def as_response(value: Value, name: str, loss: Loss, strata: Factor | None = None) -> Response:
+def as_response(
+    value: Value, name: str, loss: Loss, strata: Factor | None = None, row_label: Callable[[Any], Any] = int
+) -> Response:
     codes = None if strata is None else strata.codes
     if isinstance(value, Factor | Logical):
         factor = as_factor(value)
@@ -65,7 +70,7 @@ def as_response(value: Value, name: str, loss: Loss, strata: Factor | None = Non
             check_not_numbers(factor)
         return Response(name, factor.codes[None], factor.levels, strata=codes)
     if isinstance(value, Columns):
-        return Response(name, np.array(value.values, order="C"), None, value.names, value.survival, codes)
+        return Response(name, np.array(value.values, order="C"), None, value.names, value.survival, codes, row_label)
     return Response(name, np.array(value[None]), strata=codes)
 
 
@@ -99,8 +104,8 @@ def table_numbers(table: pd.DataFrame) -> Array:
     return np.array([numeric(column) for column in columns]).T
 
 
-def incomplete(matrix: Any, names: Any) -> tuple[Array, dict[str, int]]:
-    """A mask of the rows with a missing value, and each column's count of them. Infinity is an error."""
+def gaps_in(matrix: Any, names: Callable[[], list[str]]) -> tuple[Array, Array]:
+    """The row and column of each missing value. Infinity is an error."""
     if sp.issparse(matrix):
         entries = sp.coo_array(matrix)
         odd = ~np.isfinite(entries.data)
@@ -110,6 +115,12 @@ def incomplete(matrix: Any, names: Any) -> tuple[Array, dict[str, int]]:
         values = matrix[rows, columns]
     if np.isinf(values).any():
         raise PenregError(f"The column {names()[columns[np.isinf(values)][0]]} holds infinite values. Drop those rows.")
+    return rows, columns
+
+
+def incomplete(matrix: Any, names: Callable[[], list[str]]) -> tuple[Array, dict[str, int]]:
+    """A mask of the rows with a missing value, and each column's count of them."""
+    rows, columns = gaps_in(matrix, names)
     mask = np.zeros(matrix.shape[0], bool)
     mask[rows] = True
     return mask, {names()[j]: int(count) for j, count in zip(*np.unique(columns, return_counts=True))}

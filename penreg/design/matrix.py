@@ -40,19 +40,28 @@ def _contrasts(recipe: Recipe, part: Part) -> Any:
     return sp.csr_array(kind.get_coding_matrix(list(range(count)), sparse=True))
 
 
+def _coding(recipe: Recipe, part: Part, codes: Array) -> Any:
+    """The same, with a last row for an unseen level if a code asks for one: the others' mean, by frequency."""
+    contrasts, counts = _contrasts(recipe, part), recipe.variables[part.variable].counts
+    if codes.max(initial=0) < contrasts.shape[0]:
+        return contrasts
+    assert counts is not None
+    return sp.vstack([contrasts, sp.csr_array(np.array([counts]) / sum(counts) @ contrasts)], "csr")
+
+
 def _dense_part(recipe: Recipe, part: Part, value: Value) -> Array:
     if part.coding == "numbers":
         return np.atleast_2d(entries(value))
-    if part.coding in _FIRST_LEVEL:
-        count = len(recipe.variables[part.variable].levels or ())
-        return np.arange(_FIRST_LEVEL[part.coding], count)[:, None] == entries(value)
-    return _contrasts(recipe, part).T.toarray()[:, entries(value)]
+    codes, count = entries(value), len(recipe.variables[part.variable].levels or ())
+    if part.coding in _FIRST_LEVEL and codes.max(initial=0) < count:
+        return np.arange(_FIRST_LEVEL[part.coding], count)[:, None] == codes
+    return _coding(recipe, part, codes)[codes].toarray().T
 
 
 def _sparse_part(recipe: Recipe, part: Part, value: Value) -> Any:
     if part.coding == "numbers":
         return sp.csr_array(np.atleast_2d(entries(value)).T)
-    return _contrasts(recipe, part)[entries(value)]
+    return _coding(recipe, part, entries(value))[entries(value)]
 
 
 def _row_products(fast: Any, slow: Any) -> Any:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from penreg.arrays import Array
 from penreg.design.evaluate import Context
+from penreg.errors import PenregError, suggest
 
 
 class Variable(NamedTuple):
@@ -20,6 +21,7 @@ class Variable(NamedTuple):
     levels: Sequence[str] | None = None  # for a factor
     ordered: bool = False
     suffixes: Sequence[str] = ("",)  # for numbers: one for each column
+    counts: Sequence[int] | None = None  # of the training rows at each level
 
 
 class Part(NamedTuple):
@@ -50,6 +52,51 @@ class Layout:
     term_labels: list[str]
     term_of: Array
 
+    def variables_of(self, term: int) -> frozenset[int]:
+        """One term contains another if it has all of that one's variables."""
+        return frozenset([term])
+
+    def terms_with(self, variable: int) -> list[int]:
+        return sorted(self._terms_with[variable])
+
+    def terms_containing(self, term: int) -> list[int]:
+        """Itself included."""
+        return sorted(set.intersection(*(self._terms_with[variable] for variable in self.variables_of(term))))
+
+    def terms_within(self, term: int) -> list[int]:
+        """Itself included."""
+        own = self.variables_of(term)
+        sharing = set.union(*(self._terms_with[variable] for variable in own))
+        return sorted(other for other in sharing if self.variables_of(other) <= own)
+
+    @cached_property
+    def _terms_with(self) -> dict[int, set[int]]:
+        found: dict[int, set[int]] = {}
+        for term in range(len(self.term_labels)):
+            for variable in self.variables_of(term):
+                found.setdefault(variable, set()).add(term)
+        return found
+
+    def columns_named(self, argument: str, name: Any) -> Array:
+        """Those of a term, or one column. Backticks are optional."""
+        bare = str(name).replace("`", "")
+        if bare in self._places[0]:
+            return np.flatnonzero(self.term_of == self._places[0][bare])
+        if bare in self._places[1]:
+            return np.array([self._places[1][bare]])
+        choices = self._places[0] | self._places[1]
+        raise PenregError(f"{argument} names {name!r}, which is no term or column. {suggest(name, choices)}")
+
+    def has_name(self, name: Any) -> bool:
+        return any(str(name).replace("`", "") in each for each in self._places)
+
+    def is_term(self, name: Any) -> bool:
+        return str(name).replace("`", "") in self._places[0]
+
+    @cached_property
+    def _places(self) -> list[dict[str, int]]:
+        return [{name.replace("`", ""): at for at, name in enumerate(each)} for each in (self.term_labels, self.names)]
+
 
 @dataclass(frozen=True)
 class Recipe(Layout):
@@ -61,6 +108,8 @@ class Recipe(Layout):
     offsets: Sequence[str]
     strata: Variable | None
     context: Context
+    cluster: str | None = None
+    added: Sequence[str] = ()  # the terms that mark filled values, which the formula does not list
 
     @cached_property
     def term_labels(self) -> list[str]:  # type: ignore[override]
@@ -83,8 +132,15 @@ class Recipe(Layout):
             names += (":".join(reversed(combination)) for combination in itertools.product(*reversed(each)))
         return names
 
+    def variables_of(self, term: int) -> frozenset[int]:
+        return frozenset(part.variable for part in self.terms[term])
+
+    def with_terms(self, terms: Sequence[int]) -> Recipe:
+        return replace(self, terms=[self.terms[at] for at in terms])
+
     def right_side(self) -> str:
-        labels = [*self.term_labels, *self.offsets, *([self.strata.label] if self.strata else [])]
+        labels = [label for label in self.term_labels if label not in self.added]
+        labels += [each for each in (*self.offsets, self.strata and self.strata.label, self.cluster) if each]
         return (" + ".join(labels) or "1") + ("" if self.intercept else " - 1")
 
 
@@ -96,18 +152,34 @@ class MatrixLayout(Layout):
     given_names: Sequence[str] | None
     given_terms: Sequence[str] | None
     intercept: bool
+    medians: Array | None = None  # what fills each column's gaps
+    marked: Sequence[int] = ()  # the columns whose gaps have an indicator, after all the given ones
 
     @cached_property
-    def names(self) -> list[str]:  # type: ignore[override]
+    def given_labels(self) -> list[str]:
         return [f"V{j + 1}" for j in range(self.width)] if self.given_names is None else list(self.given_names)
 
     @cached_property
+    def names(self) -> list[str]:  # type: ignore[override]
+        return self.given_labels + [f"is.na({self.given_labels[j]})" for j in self.marked]
+
+    @cached_property
     def term_labels(self) -> list[str]:  # type: ignore[override]
-        return self.names if self.given_terms is None else list(dict.fromkeys(self.given_terms))
+        if self.given_terms is None:
+            return self.names
+        return [*dict.fromkeys(self.given_terms), *self.names[self.width :]]
 
     @cached_property
     def term_of(self) -> Array:  # type: ignore[override]
         if self.given_terms is None:
-            return np.arange(self.width)
+            return np.arange(self.width + len(self.marked))
         places = {label: at for at, label in enumerate(self.term_labels)}
-        return np.array([places[label] for label in self.given_terms], int)
+        return np.array([places[label] for label in [*self.given_terms, *self.names[self.width :]]], int)
+
+    def filled(self, matrix: Any) -> Any:
+        """The design of a matrix as it was given."""
+        if self.medians is None:
+            return matrix
+        matrix = np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix, float)
+        gaps = np.isnan(matrix)
+        return np.hstack([np.where(gaps, self.medians, matrix), gaps[:, list(self.marked)]])

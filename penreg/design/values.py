@@ -149,7 +149,7 @@ def take(value: Value, rows: Array | None) -> Value:
         return value
     if isinstance(value, Factor):
         return replace(value, codes=value.codes[rows])
-    return value[rows] if isinstance(value, np.ndarray) else replace(value, values=value.values[..., rows])
+    return value[..., rows] if isinstance(value, np.ndarray) else replace(value, values=value.values[..., rows])
 
 
 def missing(value: Value) -> Array:

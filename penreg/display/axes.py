@@ -1,6 +1,6 @@
 """What the plots share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -60,3 +60,30 @@ def mark(ax: Any, positions: Mapping[str, float]) -> None:
             name, (position, 0.98), xycoords=("data", "axes fraction"), xytext=(3 - 5 * turn, 0), fontsize=8,
             textcoords="offset points", rotation=90, va="top", ha="right" if turn else "left", color=GREY,
         )  # fmt: skip
+
+
+def legend(ax: Any, handles: Sequence[Any], labels: Sequence[str], **settings: Any) -> None:
+    for text in ax.legend(handles, labels, frameon=False, fontsize=9, **settings).get_texts():
+        text.set_parse_math(False)
+
+
+def named_rows(ax: Any, names: Sequence[str], xlabel: str, each: float) -> Any:
+    ax = prepared(ax, xlabel, "", height=max(2.6, 1.1 + each * len(names)))
+    ax.set_yticks(range(len(names)), [clipped(name) for name in names], parse_math=False)
+    ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
+    return ax
+
+
+def ratio_scale(ax: Any, which: str) -> None:
+    """A log scale whose ticks read as plain numbers."""
+    from matplotlib import ticker
+
+    axis = getattr(ax, f"{which}axis")
+    getattr(ax, f"set_{which}scale")("log")
+    decades = np.ptp(np.log10(axis.get_view_interval()))
+    if decades < 0.7:
+        axis.set_major_locator(ticker.MaxNLocator(6))
+    else:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if decades < 3 else (1,)))
+    axis.set_major_formatter(ticker.FormatStrFormatter("%g"))
+    axis.set_minor_locator(ticker.NullLocator())

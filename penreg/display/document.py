@@ -148,6 +148,10 @@ def figure(value: float, digits: int = 4) -> str:
     return f"{value:,.0f}" if 10**digits <= abs(value) < 1e9 else f"{value + 0.0:.{digits}g}"
 
 
+def p_value(value: float) -> str:
+    return "<0.0001" if value < 1e-4 else figure(value, 2)
+
+
 def coefficient(value: float) -> str:
     return "." if value == 0 else figure(value, 5).replace(",", "")
 

@@ -6,12 +6,18 @@ from typing import Any
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.display.axes import BLUE, GREY, ORANGE, PALETTE, clipped, counts_on_top, lambda_axis, mark, prepared
-
-
-def _legend(ax: Any, handles: Sequence[Any], labels: Sequence[str], **settings: Any) -> None:
-    for text in ax.legend(handles, labels, frameon=False, fontsize=9, **settings).get_texts():
-        text.set_parse_math(False)
+from penreg.display.axes import (
+    BLUE,
+    GREY,
+    ORANGE,
+    PALETTE,
+    counts_on_top,
+    lambda_axis,
+    legend,
+    mark,
+    named_rows,
+    prepared,
+)
 
 
 def draw_validation(
@@ -42,29 +48,22 @@ def draw_curves(
     if xlabel == "lambda":
         lambda_axis(ax, np.concatenate([x for x, _ in curves.values()]))
     if len(lines) > 1:
-        _legend(ax, lines, list(curves))
+        legend(ax, lines, list(curves))
     mark(ax, marks or {})
     return ax
 
 
 def draw_roc(ax: Any, curves: Mapping[str, tuple[Array, Array]]) -> Any:
     ax = draw_curves(ax, curves, "False positive rate", "True positive rate")
-    _legend(ax, ax.lines[-len(curves) :], list(curves), loc="lower right")
+    legend(ax, ax.lines[-len(curves) :], list(curves), loc="lower right")
     ax.axline((0, 0), slope=1, color=GREY, linestyle=":", linewidth=1)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
     return ax
 
 
-def _named_rows(ax: Any, names: Sequence[str], xlabel: str, each: float) -> Any:
-    ax = prepared(ax, xlabel, "", height=max(2.6, 1.1 + each * len(names)))
-    ax.set_yticks(range(len(names)), [clipped(name) for name in names], parse_math=False)
-    ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
-    return ax
-
-
 def draw_boxes(ax: Any, names: Sequence[str], samples: Mapping[str, Array], xlabel: str) -> Any:
     """For each name, one box from each sample, side by side. A sample has a column for each name."""
-    ax = _named_rows(ax, names, xlabel, 0.18 + 0.16 * len(samples))
+    ax = named_rows(ax, names, xlabel, 0.18 + 0.16 * len(samples))
     step, handles = 0.8 / len(samples), []
     for turn, sample in enumerate(samples.values()):
         colour = PALETTE[turn % len(PALETTE)]
@@ -77,12 +76,12 @@ def draw_boxes(ax: Any, names: Sequence[str], samples: Mapping[str, Array], xlab
         )  # fmt: skip
         handles += drawn["boxes"][:1]
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
-    _legend(ax, handles, list(samples), loc="lower left", bbox_to_anchor=(0, 1), ncols=min(len(samples), 3))
+    legend(ax, handles, list(samples), loc="lower left", bbox_to_anchor=(0, 1), ncols=min(len(samples), 3))
     return ax
 
 
 def draw_frequencies(ax: Any, names: Sequence[str], shares: Array, xlabel: str, cutoff: float | None = None) -> Any:
-    ax = _named_rows(ax, names, xlabel, 0.24)
+    ax = named_rows(ax, names, xlabel, 0.24)
     ax.barh(range(len(names)), shares, 0.7, color=[BLUE if share >= (cutoff or 0) else GREY for share in shares])
     ax.set_xlim(0, 1)
     if cutoff is not None:
@@ -118,5 +117,5 @@ def draw_intervals(ax: Any, series: Mapping[str, tuple[Array, Array, Array]], xl
         for turn, (x, y, error) in enumerate(series.values())
     ]
     ax.axhline(0, color=GREY, linewidth=0.8)
-    _legend(ax, bars, list(series))
+    legend(ax, bars, list(series))
     return ax

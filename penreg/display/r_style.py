@@ -37,20 +37,22 @@ def _p_values(values: Array, digits: int) -> list[str]:
     return list(texts)
 
 
-def coefficient_table(names: Sequence[str], table: Array, headers: Sequence[str]) -> list[Block]:
+def coefficient_table(
+    names: Sequence[str], table: Array, headers: Sequence[str], caption: str = "Coefficients"
+) -> list[Block]:
     known = np.flatnonzero(~np.isnan(table[:, 0]))
     sizes = np.abs(table[known, :2])
     smallest = sizes[sizes > 0].min(initial=1e300)
     pairs = r_format(np.round(table[known, :2], min(max(1, 3 - math.floor(math.log10(smallest))), 300)).ravel(), 4)
     p_values = table[known, 3]
     stars = [next((mark for mark, below in _STARS.items() if p < below), "") for p in p_values]
-    width = max(map(len, stars))
+    width = max(map(len, stars), default=0)
     cells = zip(pairs[::2], pairs[1::2], r_format(np.round(table[known, 2], 3), 4), _p_values(p_values, 3), stars)
     rows = [[name, "NA", "NA", "NA", "NA", ""] for name in names]
     for at, (*numbers, marks) in zip(known, cells):
         rows[at][1:] = [*numbers, marks.ljust(width)]
     aliased = len(names) - len(known)
-    caption = f"Coefficients: ({aliased} not defined because of singularities)" if aliased else "Coefficients:"
+    caption = f"{caption}: ({aliased} not defined because of singularities)" if aliased else f"{caption}:"
     shown = Table(["", *headers, ""], rows, caption, tight=True)
     return [shown, "---", _LEGEND] if width else [shown]
 

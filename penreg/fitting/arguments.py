@@ -12,12 +12,13 @@ import pandas as pd
 
 from penreg.arrays import Array
 from penreg.design.recipe import Layout
-from penreg.errors import PenregError, differs, flag, number, one_of, suggest, whole
+from penreg.errors import PenregError, differs, flag, number, one_of, whole
 from penreg.losses.base import Loss
 from penreg.path.settings import Settings
 from penreg.penalties import PENALTIES
 from penreg.penalties.base import Penalty
 
+BY_COLUMN = ("penalty_factor", "lower_limits", "upper_limits")
 MOST_LAMBDAS = 10_000
 
 
@@ -77,18 +78,9 @@ def by_column(argument: str, given: Any, layout: Layout, default: float, by_term
                 )
                 raise PenregError(f"{argument} has {values.size:,} values for {wanted}. A dict by name also works.")
             return np.full(p, values)
-        terms, columns = (
-            {name.replace("`", ""): at for at, name in enumerate(each)} for each in (layout.term_labels, layout.names)
-        )
         values = np.full(p, default)
-        # A column's own entry overrides its term's.
-        for key in sorted(given, key=lambda key: str(key).replace("`", "") not in terms):
-            bare = str(key).replace("`", "")
-            if bare not in terms and bare not in columns:
-                raise PenregError(
-                    f"{argument} names {key!r}, which is no term or column. {suggest(key, terms | columns)}"
-                )
-            values[columns[bare] if bare in columns else layout.term_of == terms[bare]] = given[key]
+        for key in sorted(given, key=layout.is_term, reverse=True):  # so a column's own entry overrides its term's
+            values[layout.columns_named(argument, key)] = given[key]
         return values
     except (TypeError, ValueError) as error:
         raise (error if isinstance(error, PenregError) else PenregError(f"{argument} must hold numbers.")) from None

@@ -63,6 +63,20 @@ def _matrix_layout(spec: Spec, matrix: Any, names: list[str] | None) -> MatrixLa
     )
 
 
+def _with_fills(layout: MatrixLayout, matrix: Any) -> tuple[MatrixLayout, dict[str, int]]:
+    """The layout with medians and indicators, and each column's count of gaps."""
+    if sp.issparse(matrix):
+        raise PenregError('na_action="impute" needs a dense matrix or a table. Fill in the sparse matrix first.')
+    gaps = np.isnan(matrix)
+    counts, names = gaps.sum(axis=0), layout.given_labels
+    if (counts == len(matrix)).any():
+        raise PenregError(f"{names[counts.argmax()]!r} has no values at all, so it cannot be filled in. Leave it out.")
+    patterns = {np.packbits(gaps[:, j]).tobytes(): int(j) for j in np.flatnonzero(counts)[::-1]}
+    medians = np.array([np.median(column[~absent]) for column, absent in zip(matrix.T, gaps.T)], float)
+    filled = {names[j]: int(counts[j]) for j in np.flatnonzero(counts)}
+    return replace(layout, medians=medians, marked=sorted(patterns.values())), filled
+
+
 def from_matrix(spec: Spec, loss: Loss) -> Source:
     arguments, names, index, beside = spec.arguments, None, None, None
     matrix, table = inputs.as_matrix(spec.data, "x")
@@ -82,9 +96,15 @@ def from_matrix(spec: Spec, loss: Loss) -> Source:
     kept, gaps = complete_rows([(label, take(value, positive)) for label, value in given.items()], len(used))
     weightless, used = n - len(used), used if kept is None else used[kept]
 
+    original, filled = None, dict[str, int]()
+    if arguments["na_action"] == "impute":
+        check_rows(len(used), gaps, "impute")
+        layout, filled = _with_fills(layout, inputs.matrix_rows(matrix, used))
+        original, matrix = matrix.copy() if table is None else table, layout.filled(matrix)
+
     def stored(rows: Array) -> tuple[Loss, Storage] | None:
         check_rows(len(rows), gaps, arguments["na_action"])
-        bound = bound_loss(loss, take(given["y"], None if len(rows) == n else rows), name, given, rows)
+        bound = bound_loss(loss, take(given["y"], None if len(rows) == n else rows), name, given, rows, index=index)
         chosen = inputs.matrix_rows(matrix, rows)
         storage = store(chosen.T, bound.share, own=chosen is not matrix)
         return (bound, storage) if np.isfinite(storage.variance).all() else None
@@ -96,8 +116,8 @@ def from_matrix(spec: Spec, loss: Loss) -> Source:
         if (found := stored(used)) is None:
             raise PenregError("x holds values so large that their squares overflow. Rescale its columns.")
     bound, storage = found
-    offset = numeric(given["offset"])[None, used] if "offset" in given else None
+    offset = np.atleast_2d(numeric(given["offset"])[..., used]) if "offset" in given else None
     others = None if len(used) == n else inputs.matrix_rows(matrix, np.delete(np.arange(n), used))
-    spec = replace(spec, data=_Original(storage, used, others, layout, index, beside))
+    spec = replace(spec, data=_Original(storage, used, others, layout, index, beside) if original is None else original)
     problem = Problem(storage, bound, offset, layout.intercept and loss.has_intercept)
-    return Source(layout, problem, RowsUsed(n, used, index, table), spec, name, gaps, weightless)
+    return Source(layout, problem, RowsUsed(n, used, index, table), spec, name, gaps, weightless, filled=filled)

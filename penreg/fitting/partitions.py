@@ -11,8 +11,9 @@ import pandas as pd
 
 from penreg.arrays import Array
 from penreg.design.evaluate import Context, Evaluator
-from penreg.design.frame import ExpandedFormula, Frame, check_rows, replay
+from penreg.design.frame import ExpandedFormula, Frame, check_rows
 from penreg.design.recipe import Recipe
+from penreg.design.replay import replay
 from penreg.design.rows_used import RowsUsed
 from penreg.design.syntax import parse, walk
 from penreg.design.tables import as_table, per_row
@@ -55,7 +56,7 @@ class _Reader:
         frame = self.formula.frame(evaluator, given)
         return frame, table[list(evaluator.columns.keys() & set(table))], weightless
 
-    def survey(self, partition: pd.DataFrame) -> tuple[pd.DataFrame, int, int, int, dict[str, int]]:
+    def survey(self, partition: pd.DataFrame) -> tuple[pd.DataFrame, int, int, int, dict[str, int], Counter[Any]]:
         """One complete row for each level of each factor, which is all that fixing the levels needs; and counts."""
         frame, table, weightless = self.learn(partition)
         witnesses = [np.arange(min(len(frame.rows), 1))]
@@ -66,12 +67,19 @@ class _Reader:
                 firsts = np.unique(value, return_index=True)[1]
                 witnesses += [firsts[:MANY_CLASSES], firsts[-1:]]
         sample = table.iloc[frame.rows[np.unique(np.concatenate(witnesses))]]
-        return sample, len(partition), len(frame.rows), weightless, frame.gaps
+        counts: Counter[Any] = Counter()
+        for at, value in enumerate(frame.variables):
+            if isinstance(value, Factor | Logical):
+                factor = as_factor(value)
+                counts.update(
+                    {(at, level): int(count) for level, count in zip(factor.labels, np.bincount(factor.codes))}
+                )
+        return sample, len(partition), len(frame.rows), weightless, frame.gaps, counts
 
     def _read(self, partition: pd.DataFrame) -> tuple[pd.DataFrame, Frame, Loss | None]:
         assert self.recipe is not None
         table, given, _ = self._table(partition)
-        frame = replay(self.recipe, table, given, ("response",))
+        frame = replay(self.recipe, table, given, ("response",)).complete()
         if not len(frame.rows) or frame.response is None:
             return table, frame, None
         loss = bound_loss(self.loss, frame.response, self.formula.response_label, given, frame.rows)
@@ -127,6 +135,14 @@ def _end_to_end(samples: list[pd.DataFrame]) -> pd.DataFrame:
     return union
 
 
+def _with_counts(recipe: Recipe, counts: Counter[Any]) -> Recipe:
+    variables = [
+        variable._replace(counts=variable.levels and [counts[at, level] for level in variable.levels])  # type: ignore[arg-type]
+        for at, variable in enumerate(recipe.variables)
+    ]
+    return replace(recipe, variables=variables)
+
+
 def _keeps_its_order(table: Any) -> bool:
     """After a shuffle, which merges and sorts also use, a partition's rows come in whatever order they arrive."""
     operations = {type(step).__name__ for step in table.expr.lower_completely().walk()}
@@ -146,6 +162,10 @@ def from_partitions(spec: Spec, loss: Loss, penalty: Penalty) -> Source:
     if not penalty.streams and (not loss.quadratic or arguments["solver"] == "sgd"):
         raise PenregError(f'With a Dask table, penalty="{penalty.name}" needs the squared loss and the default solver.')
     formula, context = (expand_formula(spec, map(str, table.columns), loss), Context(functions=dict(spec.functions)))
+    if formula.cluster or arguments["na_action"] == "impute":
+        raise PenregError(
+            'cluster() and na_action="impute" need the rows in memory. Call .compute() on the table first.'
+        )
     mentioned = {node.value.split(".")[0] for node in walk(parse(formula.formula)) if node.kind in ("name", "call")}
     wanted = [name for name in (mentioned - set(table.columns)) | {"__name__"} if name in spec.variables]
     row_names = {name: arguments[name] for name in ("weights", "offset")}
@@ -153,12 +173,13 @@ def from_partitions(spec: Spec, loss: Loss, penalty: Penalty) -> Source:
 
     partitions = table.to_delayed()
     surveys = dask.compute(*(dask.delayed(reader.survey)(partition) for partition in partitions))
-    samples, given, complete, weightless, gaps = zip(*surveys)
+    samples, given, complete, weightless, gaps, counts = zip(*surveys)
     missing: dict[str, int] = dict(sum(map(Counter, gaps), Counter()))
     check_rows(sum(complete), missing, arguments["na_action"])
     union = _end_to_end([sample for sample in samples if len(sample)])
     frame = formula.frame(Evaluator(union, context, "learn", reader.scope), {})
     recipe = formula.recipe(frame, context, n=sum(complete))
+    recipe = _with_counts(recipe, sum(counts, Counter()))
     assert frame.response is not None
     loss = bound_loss(loss, frame.response, formula.response_label, {}, frame.rows).unbound()
 

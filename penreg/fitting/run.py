@@ -5,14 +5,17 @@ from __future__ import annotations
 import copy
 from dataclasses import replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
 from penreg.arrays import Array
+from penreg.design.frame import FILL_THEM
+from penreg.design.recipe import Layout
 from penreg.design.tables import is_dask
 from penreg.errors import PenregError, one_of, warn
 from penreg.fitting.advice import advise_on_coding
-from penreg.fitting.arguments import read_lambdas, read_pair, read_penalty, read_settings
+from penreg.fitting.arguments import BY_COLUMN, read_lambdas, read_pair, read_penalty, read_settings
 from penreg.fitting.matrices import from_matrix
 from penreg.fitting.partitions import from_partitions
 from penreg.fitting.sources import Source, from_table
@@ -46,7 +49,7 @@ def _fit(spec: Spec) -> Model:
     penalty = read_penalty(arguments, loss)
     source = _read_rows(spec, loss, penalty)
     data, layout = source.data, source.layout
-    settings = read_settings(arguments, layout, data.loss, penalty)
+    settings = read_settings(_known_names(spec, layout), layout, data.loss, penalty)
     advise_on_coding(layout, settings.penalty, arguments["contrasts"])
     if isinstance(loss, Huber) and loss.estimated and isinstance(data, Problem):
         huber = Huber(default_threshold(data, settings), estimated=True)
@@ -58,7 +61,7 @@ def _fit(spec: Spec) -> Model:
     with unresolved_terms(layout):
         path = method.solve(data, lambdas)
     say_trouble([path], method)
-    mean = data.mean if data.intercept else np.zeros(data.p)
+    mean = data.mean if data.intercept or data.loss.cut_labels else np.zeros(data.p)
     sd = np.sqrt(np.where(data.variance > 0, data.variance, 1))
     training = Training(data, method, source.rows, source.spec, source.factors)
     facts = _facts(source, method, automatic=lambdas is None)
@@ -66,7 +69,7 @@ def _fit(spec: Spec) -> Model:
 
 
 def _read_rows(spec: Spec, loss: Loss, penalty: Penalty) -> Source:
-    one_of("na_action", spec.arguments["na_action"], ("omit", "fail"))
+    one_of("na_action", spec.arguments["na_action"], ("omit", "fail", "impute"))
     if spec.formula is None:
         source = from_matrix(spec, loss)
     elif is_dask(spec.data):
@@ -78,7 +81,23 @@ def _read_rows(spec: Spec, loss: Loss, penalty: Penalty) -> Source:
         name = source.layout.names[int(np.argmin(np.isfinite(data.variance)))]
         raise PenregError(f"{name} holds values so large that their squares overflow. Rescale it.")
     data.check_response(source.response)
+    dropped = source.rows.given - data.n - source.weightless
+    if dropped > data.n and spec.arguments["na_action"] == "omit":
+        worst = max(source.gaps, key=lambda name: source.gaps[name])
+        warn(
+            f"Most rows, {dropped:,} of {source.rows.given:,}, are dropped for missing values, above all in {worst}. "
+            f"Leave such terms out, or {FILL_THEM}."
+        )
     return source
+
+
+def _known_names(spec: Spec, layout: Layout) -> dict[str, Any]:
+    """The arguments, less their entries for columns that only other rows would have."""
+    arguments = dict(spec.arguments)
+    for name in BY_COLUMN if spec.on_some_rows else ():
+        if isinstance(arguments[name], dict):
+            arguments[name] = {key: value for key, value in arguments[name].items() if layout.has_name(key)}
+    return arguments
 
 
 def _from_pair(pair: tuple[float, float], data: Data, settings: Settings) -> tuple[Settings, Array]:

@@ -20,10 +20,12 @@ from penreg.design.tables import as_table
 from penreg.design.values import Factor, Value, numeric, take
 from penreg.errors import PenregError, one_of
 from penreg.losses.base import Loss
+from penreg.losses.cox import Cox
 from penreg.matrix import store
 from penreg.model.spec import Spec
 from penreg.problem.data import Data
 from penreg.problem.rows import Problem
+from penreg.resampling.splits import dense_codes
 
 
 @dataclass(frozen=True)
@@ -55,25 +57,35 @@ def check_weights(positive: Array | None) -> None:
 
 
 def bound_loss(
-    loss: Loss, response: Value, name: str, given: Mapping[str, Value], rows: Array, strata: Factor | None = None
+    loss: Loss,
+    response: Value,
+    name: str,
+    given: Mapping[str, Value],
+    rows: Array,
+    strata: Factor | None = None,
+    index: pd.Index | None = None,
 ) -> Loss:
     weights = numeric(given["weights"])[rows] if "weights" in given else np.ones(len(rows))
-    return loss.read(inputs.as_response(response, name, loss, strata), weights)
+    return loss.read(
+        inputs.as_response(response, name, loss, strata, lambda at: rows[at] if index is None else index[rows[at]]),
+        weights,
+    )
 
 
 def frame_problem(recipe: Recipe, frame: Frame, loss: Loss) -> Problem:
     storage = store(design_matrix(recipe, frame), loss.share, own=True)
-    offset = None if frame.offset is None else frame.offset[None]
-    return Problem(storage, loss, offset, recipe.intercept and loss.has_intercept)
+    offset = None if frame.offset is None else np.atleast_2d(frame.offset)
+    clusters = None if frame.clusters is None else dense_codes(frame.clusters)
+    return Problem(storage, loss, offset, recipe.intercept and loss.has_intercept, clusters)
 
 
 def expand_formula(spec: Spec, columns: Any, loss: Loss) -> ExpandedFormula:
     assert spec.formula is not None
     contrasts = one_of("contrasts", spec.arguments["contrasts"], ("treatment", "sum", "onehot"))
-    formula = ExpandedFormula(spec.formula, list(columns), contrasts)
+    formula = ExpandedFormula(spec.formula, list(columns), contrasts, spec.has_own_function("cluster"))
     if formula.response is None:
         raise PenregError(f'The formula {spec.formula!r} has no response. Write it as "y ~ x".')
-    if formula.strata and loss.separable:
+    if formula.strata and not isinstance(loss, Cox):
         raise PenregError('strata() is for family="cox". Elsewhere, add the variable as a factor.')
     if not loss.has_intercept:  # factors keep their contrasts, since the model absorbs any constant
         formula.terms = replace(formula.terms, intercept=True)
@@ -82,27 +94,46 @@ def expand_formula(spec: Spec, columns: Any, loss: Loss) -> ExpandedFormula:
 
 def from_table(spec: Spec, loss: Loss) -> Source:
     table = as_table(spec.data)
-    formula, context = expand_formula(spec, table.columns, loss), Context(functions=dict(spec.functions))
+    context, filled = Context(functions=dict(spec.functions)), {}
     given, positive = row_arguments(spec.arguments, table, table.index, len(table))
     check_weights(positive)
     while True:
-        evaluator = Evaluator(table, context, "learn", spec.variables, positive)
-        frame = formula.frame(evaluator, {name: take(value, positive) for name, value in given.items()})
+        formula, evaluator = (
+            expand_formula(spec, table.columns, loss),
+            Evaluator(table, context, "learn", spec.variables, positive),
+        )
+        on_positive = {name: take(value, positive) for name, value in given.items()}
+        if spec.arguments["na_action"] == "impute":
+            filled = formula.learn_fills(evaluator, on_positive)
+        frame = formula.frame(evaluator, on_positive)
         check_rows(len(frame.rows), frame.gaps, spec.arguments["na_action"])
         assert frame.response is not None
-        bound = bound_loss(loss, frame.response, formula.response_label, given, frame.rows, frame.strata)
+        bound = bound_loss(loss, frame.response, formula.response_label, given, frame.rows, frame.strata, table.index)
         if bound.weights.all():
             break
         # Rows without a trial have no weight either.
         positive = np.setdiff1d(np.arange(len(table)) if positive is None else positive, frame.rows[bound.weights == 0])
         check_weights(positive)
     recipe = formula.recipe(frame, context)
-    kept = replace(spec, data=table, scope=dict(context.constants), vectors=frame.vectors, functions=context.functions)
+    kept = replace(
+        spec, data=table, scope=dict(context.constants), vectors=evaluator.vectors, functions=context.functions
+    )
     rows, weightless = RowsUsed(len(table), frame.rows, table.index, table), len(table) - evaluator.n
     factors = {
         variable.label: value.codes
         for variable, value in zip(recipe.variables, frame.variables)
         if isinstance(value, Factor)
     }
+    counts = {name: int(np.isin(gaps, frame.rows).sum()) for name, gaps in filled.items()}
     problem = frame_problem(recipe, frame, bound)
-    return Source(recipe, problem, rows, kept, formula.response_label, frame.gaps, weightless, factors)
+    return Source(
+        recipe,
+        problem,
+        rows,
+        kept,
+        formula.response_label,
+        frame.gaps,
+        weightless,
+        factors,
+        {name: count for name, count in counts.items() if count},
+    )

@@ -41,7 +41,12 @@ def _updated_formula(old: Recipe, formula: str) -> str:
     left, right = parse_formula(formula)
     assert old.response is not None
     response = substitute_dot(left or DOT, parse(old.response))
-    terms = expand(response, substitute_dot(right, Node("group", None, (parse(old.right_side()),))), [])
+    terms = expand(
+        response,
+        substitute_dot(right, Node("group", None, (parse(old.right_side()),))),
+        [],
+        "cluster" in old.context.functions,
+    )
     return f"{deparse(response)} ~ {terms.text()}"
 
 

@@ -9,10 +9,9 @@ import numpy as np
 
 from penreg.arrays import TINY, Array
 from penreg.errors import PenregError
+from penreg.inference.columns import dense_columns
 from penreg.path.models import Path
 from penreg.problem.rows import Problem
-
-LARGEST_DENSE = 2**28  # values: 2 GB
 
 
 @dataclass(frozen=True)
@@ -35,20 +34,9 @@ class Classical:
     iterations: int
 
 
-def dense_columns(problem: Problem, columns: Array, centre: Array, scale: Array) -> Array:
-    """Some columns, dense, with a row for each observation and the intercept's column first."""
-    if problem.n * len(columns) > LARGEST_DENSE:
-        raise PenregError(
-            f"Inference needs a dense matrix, and {problem.n:,} rows by {len(columns):,} columns is too large."
-        )
-    z = problem.x.scaled(centre - problem.x.shift, scale)
-    return z.block(np.append(np.full(int(problem.intercept), problem.p), columns)).T
-
-
 def classical_summary(problem: Problem, path: Path, kept: Array, as_glm: bool, weightless: int) -> Classical:
     """`weightless` rows had weight 0."""
     from scipy import stats
-    from statsmodels.genmod import families
 
     loss = problem.loss
     centre = problem.mean if problem.intercept else np.zeros(problem.p)
@@ -70,7 +58,7 @@ def classical_summary(problem: Problem, path: Path, kept: Array, as_glm: bool, w
             results = results.model.fit(start, maxiter=1)
         covariance = back @ np.asarray(results.normalized_cov_params) @ back.T
     df = problem.n - rank
-    known_dispersion = isinstance(loss.glm_family(), families.Binomial | families.Poisson)
+    known_dispersion = loss.known_dispersion
     pearson = loss.residuals(eta, "pearson")[0]
     dispersion = 1.0
     if not known_dispersion:

@@ -8,9 +8,12 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.errors import PenregError
-from penreg.inference.classical import dense_columns
+from penreg.inference.columns import raw_columns
+from penreg.inference.estimates import Estimates
+from penreg.inference.wald import critical_value
 from penreg.matrix.dense import Dense
 from penreg.path.method import Method
+from penreg.path.models import Path
 from penreg.path.settings import Settings
 from penreg.penalties.elastic_net import ElasticNet
 from penreg.problem.rows import Problem
@@ -42,25 +45,29 @@ class _Profile:
         return float(np.sqrt(max(deviance - self.deviance, 0) / self.dispersion)) - self.goal
 
 
-def profile_intervals(
-    problem: Problem, kept: Array, estimates: Array, errors: Array, deviance: float, dispersion: float, level: float
-) -> Array:
-    """Where the deviance, with one coefficient held and the others refitted, rises by the chi-squared quantile."""
-    from scipy.optimize import brentq
-    from scipy.stats import norm
+def profile_intervals(problem: Problem, path: Path, found: Estimates, level: float) -> Array:
+    """Where the deviance, with one coefficient held and the others refitted, rises by the chi-squared quantile.
 
-    exog = dense_columns(problem, kept, np.zeros(problem.p), np.ones(problem.p)).T
-    eta = estimates[None] @ exog + (0 if problem.offset is None else problem.offset)
-    root = np.sqrt(problem.loss.curvature(eta).diagonal[0])
-    goal, limits = norm.ppf((1 + level) / 2), np.full((len(exog), 2), np.nan)
-    for j, (estimate, error) in enumerate(zip(estimates, errors)):
+    As in R, theta is held at its estimate. Cut points, for which R gives nothing, get Wald's interval.
+    """
+    from scipy.optimize import brentq
+
+    fitted, cuts = path.predict(problem)[0], len(problem.loss.cut_labels)
+    loss, eta, exog = problem.loss.held_at(fitted), fitted[:1], raw_columns(problem, found.kept).T
+    deviance, dispersion = 2 * loss.total * loss.value(eta), found.noise * problem.total / problem.n
+    root, goal = np.sqrt(loss.curvature(eta).diagonal[0]), float(critical_value(level, np.inf))
+    limits = found.values[:, None] + goal * found.errors[:, None] * np.array([-1, 1])
+    limits[cuts:] = np.nan
+    for j, (estimate, error) in enumerate(zip(found.values[cuts:], found.errors[cuts:])):
         rest, intercept = np.delete(exog, j, axis=0), problem.intercept and j > 0
         # Moving along the part of the column that the others cannot follow keeps each start near its answer.
-        direction = exog[j] - np.linalg.lstsq((rest * root).T, exog[j] * root)[0] @ rest
-        others = Problem(Dense.of(rest[1:] if intercept else rest, problem.loss.share), problem.loss, eta, intercept)
+        followers = np.vstack([rest, np.ones(problem.n)]) if cuts else rest
+        direction = exog[j] - np.linalg.lstsq((followers * root).T, exog[j] * root)[0] @ followers
+        others = Problem(Dense.of(rest[1:] if intercept else rest, loss.share), loss, eta, intercept)
         excess = _Profile(others, direction, deviance, dispersion, goal).excess
         for side, sign in enumerate((-1, 1)):
             far = (sign * goal * error * stretch for stretch in STRETCHES)
             if (beyond := next((move for move in far if excess(move) > 0), None)) is not None:
-                limits[j, side] = estimate + brentq(excess, 0, beyond, xtol=1e-9 * min(error, abs(estimate) + 1))
+                move = brentq(excess, 0, beyond, xtol=1e-9 * min(error, abs(estimate) + 1))
+                limits[cuts + j, side] = estimate + move
     return limits

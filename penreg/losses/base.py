@@ -14,6 +14,7 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.errors import PenregError, one_of
+from penreg.losses.equations import WITH_LEVERAGE, Equations, cross_products
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Response:
     columns: tuple[str, ...] = ()
     survival: bool = False
     strata: Array | None = None
+    row_label: Callable[[Any], Any] = int  # names a row in an error, by its position here
 
 
 @dataclass(frozen=True)
@@ -103,9 +105,19 @@ class Loss:
     free_dispersion = False
     in_response_units = False  # eta has the response's units
     selects_jointly = False  # a column enters for all responses at once
+    is_relative = False  # a constant added to every row's eta changes nothing, so only differences count
     symmetric = False  # a constant added to every response's eta changes nothing
     can_separate = False  # coefficients can run off to infinity
 
+    # Its inference.
+    vcovs: ClassVar[tuple[str, ...]] = WITH_LEVERAGE
+    ratio: str | None = None  # what exp(coefficient) is called, where it means something
+    has_statsmodels_fit = True
+    classical_errors = "classical"  # their name
+    known_dispersion = True  # otherwise it is estimated, and tests use t
+
+    count_own = 0  # parameters of its own, which it estimates for each eta and carries after it
+    cut_labels: tuple[str, ...] = ()  # cut points stand where an intercept would
     classes: tuple[Any, ...] = ()
     labels: tuple[str, ...] = ()  # names along the response axis, where there are several
     y: Array
@@ -167,6 +179,11 @@ class Loss:
         return len(self.labels) or 1
 
     @property
+    def mean_labels(self) -> tuple[Any, ...]:
+        """Names along the response axis of `mean`."""
+        return self.labels
+
+    @property
     def default_measure(self) -> str:
         return next(iter(self.measures))
 
@@ -177,6 +194,10 @@ class Loss:
 
     def check_resample(self) -> None:
         """Refuse a resample on which the loss has no minimiser."""
+
+    def advice_on_splitting(self) -> str | None:
+        """A warning for folds that go by row, if rows are likely to belong together."""
+        return None
 
     def count_events(self) -> int | None:
         """For a summary, where a row either has the event or not."""
@@ -246,6 +267,46 @@ class Loss:
     def describe(self) -> list[str]:
         """Sentences for the summary."""
         return []
+
+    def working_weights(self, eta: Array) -> Array:
+        """Each row's weight times its expected curvature, which is what R's glm uses."""
+        return self.total * self.curvature(eta).diagonal[0]
+
+    @property
+    def is_profiled(self) -> bool:
+        """Whether R's confint would profile its likelihood."""
+        return self.glm_family() is not None
+
+    @property
+    def allows_double_selection(self) -> bool:
+        return self.has_likelihood and self.n_responses == 1 and not self.cut_labels
+
+    def held_at(self, eta: Array) -> Self:
+        """The loss with any dispersion of its own held at a fit's."""
+        return self
+
+    def count_strata(self) -> int:
+        return 1
+
+    def absorbed(self, x: Array, weights: Array) -> Array:
+        """Columns, less whatever of them the loss itself takes up, as Cox's does each stratum's mean."""
+        return x
+
+    def equations(self, x: Array, eta: Array) -> Equations:
+        """`x` has a row for each observation, and includes any intercept's column."""
+        working, dispersion = self.working_weights(eta), 1.0
+        if not self.known_dispersion:
+            pearson, spare_rows = self.residuals(eta, "pearson")[0], len(x) - x.shape[1]
+            dispersion = float(pearson @ pearson) / spare_rows
+        residuals = self.weights * self.score(eta)
+        return Equations(x, working, cross_products(x, working), residuals, dispersion=dispersion)
+
+    def contrasts(self) -> tuple[tuple[Any, ...], Array]:
+        """The responses that inference reports, and the matrix that makes them from the fit's own."""
+        return self.labels, np.eye(self.n_responses)
+
+    def default_vcov(self, clustered: bool) -> str:
+        return "HC1" if clustered else "classical"
 
     def glm_family(self) -> Any:
         """The statsmodels family behind R's summary.lm or summary.glm, if there is one."""

@@ -29,6 +29,7 @@ class Binomial(Binary):
         "brier": Measure("Brier score", MSE.score),
     }
     streams = True
+    ratio: str | None = "Odds ratio"
     saturated: Array | float
     trials: Array | None = None  # for a response given as cbind(successes, failures)
 

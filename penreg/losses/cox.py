@@ -1,37 +1,35 @@
-"""Cox's partial likelihood for right-censored times, with Efron's or Breslow's ties and strata."""
+"""Cox's partial likelihood, with Efron's or Breslow's ties, strata, and optional start times."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from penreg.arrays import Array, ranks_of
+from penreg.arrays import TINY, Array, ranks_of
+from penreg.compiled import kernels
 from penreg.errors import PenregError, listing, one_of
 from penreg.losses.base import Curvature, Loss, Measure, Response, StopRule
+from penreg.losses.equations import WITHOUT_LEVERAGE, Equations
+from penreg.losses.risk_sets import RiskSets
+from penreg.losses.running_sums import RunningSums, Ties
 
 TIES = ("efron", "breslow")
 
 
-def _ties(time: Array, stratum: Array) -> tuple[Array, Array, Array]:
-    order = np.lexsort((-time, stratum))
-    opens_stratum = np.diff(stratum[order], prepend=-1) != 0
-    starts = np.flatnonzero(opens_stratum | (np.diff(time[order], prepend=np.inf) != 0))
-    return order, np.append(starts, len(time)), opens_stratum[starts].astype(np.int64)
+def _concordance(loss: Cox, eta: Array) -> Array:
+    start = loss.start_times
+    rows = (loss.weights, loss.y[1], *loss.tied, loss.y[0], start, np.lexsort((-start, loss.strata)))
+    return np.array([kernels("losses.cox_kernels").concordance(ranks_of(scores[0]), *rows) for scores in eta])
 
 
-def _concordance(loss: "Cox", eta: Array) -> Array:
-    from penreg.losses.cox_kernels import concordance
-
-    ranks = (ranks_of(scores[0]) for scores in eta)
-    return np.array([concordance(rank, loss.weights, loss.y[1], *loss.layout) for rank in ranks])
-
-
-def _deviance(loss: "Cox", eta: Array) -> Array:
+def _deviance(loss: Cox, eta: Array) -> Array:
     return np.array([2 * loss.total * loss.value(each) for each in eta])
 
 
 class Cox(Loss):
-    """`y` holds times and 0/1 statuses."""
+    """`y` holds times and 0/1 statuses, and then any start times."""
 
     name = "cox"
     title = "Cox regression"
@@ -42,61 +40,95 @@ class Cox(Loss):
     stop_rule = StopRule(gain=1e-3, lag=4, ceiling=0.99)
     separable = False
     has_intercept = False
+    is_relative = True
     can_separate = True
     default_residual = "martingale"
+    ratio = "Hazard ratio"
+    vcovs = WITHOUT_LEVERAGE
     strata: Array
-    layout: tuple[Array, Array, Array]
+    tied: Ties
+    sums: RunningSums | RiskSets
     saturated: float
 
-    def __init__(self, ties: str = "efron", event: int | None = None) -> None:
+    def __init__(self, ties: str = "efron", event: int | None = None, start_stop: bool = False) -> None:
         self.ties = one_of("cox_ties", ties, TIES)
         self.event = event  # the status that marked an event in the training rows: 1 or 2
+        self.start_stop = start_stop
 
     @classmethod
     def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
         return cls(arguments["cox_ties"])
 
     def settings(self) -> dict[str, Any]:
-        return {"ties": self.ties, "event": self.event}
+        return {"ties": self.ties, "event": self.event, "start_stop": self.start_stop}
 
     @classmethod
     def from_settings(cls, saved: Mapping[str, Any]) -> Self:
-        return cls(saved["ties"], saved["event"])
+        if saved["event"] not in (1, 2) or not isinstance(saved.get("start_stop", False), bool):
+            raise ValueError("its Cox settings are unknown")
+        return cls(saved["ties"], saved["event"], saved.get("start_stop", False))
 
     def read(self, response: Response, weights: Array) -> Self:
-        if len(response.values) != 2:
+        if len(response.values) not in (2, 3):
             raise PenregError(
-                f'family="cox" needs a time and a status, as in Surv(time, status) ~ x, not {response.name!r}.'
+                f'family="cox" needs a time and a status, as in Surv(time, status) ~ x, or a start, a stop and a '
+                f"status, not {response.name!r}."
             )
-        time, status = response.values
-        if (time < 0).any():
+        *start, time, status = response.values
+        if not start and (time < 0).any():
             raise PenregError(f"{response.name!r} holds a negative time, {time.min():g}. Correct or drop it.")
+        if start and (time <= start[0]).any():
+            empty = np.flatnonzero(time <= start[0])
+            raise PenregError(
+                f"In {response.name!r}, each stop must come after its start, but row {response.row_label(empty[0])} "
+                f"starts at {start[0][empty[0]]:g} and stops at {time[empty[0]]:g}. Correct or drop such rows, of "
+                f"which there are {len(empty):,}."
+            )
+        event = self._event_code(status, response)
+        y = np.array([time, status == event, *start])
+        return type(self)(self.ties, event, bool(start)).bind(y, weights, response.strata)
+
+    def _event_code(self, status: Array, response: Response) -> int:
         codes = set(np.unique(status).tolist())
         if not (codes <= {0, 1} or codes <= {1, 2}):
+            shown = [int(code) if code.is_integer() else code for code in sorted(codes)]
             raise PenregError(
-                f"The status in {response.name!r} holds {listing(sorted(codes))}. "
-                "Code it as 0/1, 1/2 or logical, with the larger value for an event."
+                f"The status in {response.name!r} holds {listing(shown)}. Code it as 0/1, 1/2 or logical, with the "
+                f"larger value for an event. To fit one of several causes, with the others as censoring, write a "
+                f"condition such as status == {shown[-1]}."
             )
-        event = 2 if 2 in codes else 1
         if codes == {1} and self.event:  # which only the training rows can tell from censoring
-            event = self.event
-        return type(self)(self.ties, event).bind(np.array([time, status == event]), weights, response.strata)
+            return self.event
+        return 2 if 2 in codes else 1
 
     def bind(self, y: Array, weights: Array, strata: Array | None = None) -> Self:
         bound = super().bind(y, weights)
         bound.strata = np.zeros(len(weights), int) if strata is None else strata
-        order, ties, _ = bound.layout = _ties(y[0], bound.strata)
-        if not len(order):
-            return bound
-        counts = np.add.reduceat(y[1, order], ties[:-1])
-        tied_weight = np.add.reduceat((weights * y[1])[order], ties[:-1])[counts > 0]
-        bound.saturated = -float(tied_weight @ np.log(tied_weight))
-        if self.ties == "efron" and counts.max() > 1:
+        bound.tied = Ties.of(y[0], bound.strata)
+        efron = self.ties == "efron"
+        bound.sums = bound.risk_sets(efron) if self.start_stop else RunningSums(bound.tied, y[1], weights, efron)
+        bound.saturated = bound._saturated() if len(weights) else 0.0
+        return bound
+
+    def _saturated(self) -> float:
+        order, firsts = self.tied.order, self.tied.starts[:-1]
+        counts = np.add.reduceat(self.y[1, order], firsts)
+        tied_weight = np.add.reduceat((self.weights * self.y[1])[order], firsts)
+        counts, tied_weight = counts[tied_weight > 0], tied_weight[tied_weight > 0]
+        saturated = -float(tied_weight @ np.log(tied_weight))
+        if self.ties == "efron" and counts.max(initial=0) > 1:
             from scipy.special import gammaln
 
-            counts = counts[counts > 0]
-            bound.saturated -= float(tied_weight @ (gammaln(counts + 1) / counts - np.log(counts)))
-        return bound
+            saturated -= float(tied_weight @ (gammaln(counts + 1) / counts - np.log(counts)))
+        return saturated
+
+    @property
+    def start_times(self) -> Array:
+        return self.y[2] if self.start_stop else np.full(len(self.weights), -np.inf)
+
+    def risk_sets(self, efron: bool | None = None) -> RiskSets:
+        efron = self.ties == "efron" if efron is None else efron
+        return RiskSets(self.start_times, self.y[0], self.y[1], self.strata, self.weights, efron)
 
     def rows(self, index: Array | slice) -> Self:
         return self.bind(np.ascontiguousarray(self.y[:, index]), self.weights[index], self.strata[index])
@@ -109,6 +141,14 @@ class Cox(Loss):
         if not self.y[1].any():
             raise PenregError("A training set holds no events. Resampling needs events in two or more folds.")
 
+    def advice_on_splitting(self) -> str | None:
+        if not self.start_stop:
+            return None
+        return (
+            "With start and stop times, one subject may have several rows, and these must stay in one fold. "
+            "Add cluster(id) to the formula, or pass groups=."
+        )
+
     def count_events(self) -> int:
         return int(self.y[1].sum())
 
@@ -118,41 +158,21 @@ class Cox(Loss):
     def mean(self, eta: Array) -> Array:
         return np.exp(eta)
 
-    def _sums(self, eta: Array, want_value: bool = False, efron: bool = False) -> tuple[float, Array, Array, Array]:
-        from penreg.losses.cox_kernels import risk_sums
-
-        table = np.empty((len(self.layout[2]), 6))
-        risk, expected = np.empty((2, eta.shape[-1]))
-        efron |= self.ties == "efron"
-        scores = np.ascontiguousarray(eta[0])
-        value = risk_sums(scores, self.weights, self.y[1], *self.layout, efron, want_value, table, risk, expected)
-        return value, table, risk, expected
-
     def value(self, eta: Array) -> float:
-        return (self.saturated - self._sums(eta, want_value=True)[0]) / self.total
+        return (self.saturated - self.sums.at(eta[0], want_value=True).value) / self.total
 
     def score(self, eta: Array) -> Array:
-        return self.y[1:] - self._sums(eta)[3]
+        return self.y[1:2] - self.sums.at(eta[0]).expected
 
     def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
-        from penreg.losses.cox_kernels import EVENT_TERM, RISK_TERM, risk_means
-
-        _, table, risk, expected = self._sums(eta)
-        table[:, RISK_TERM:] /= np.sqrt(self.total)
-
-        def coupling(block: Array, response: Array, rows: slice) -> Array:
-            out = np.zeros((np.count_nonzero(table[:, [RISK_TERM, EVENT_TERM]]), len(block)))
-            risk_means(block, self.weights, self.y[1], *self.layout, table, risk, out)
-            return out.T
-
-        return Curvature((self.share * expected)[None], coupling)
+        risks = self.sums.at(eta[0])
+        return Curvature((self.share * risks.expected)[None], lambda block, *_: risks.coupling(block, self.total))
 
     def residuals(self, eta: Array, kind: str) -> Array:
         martingale = np.array([self.score(each) for each in eta])
-        if one_of("type", kind, ("martingale", "deviance")) == "martingale":
+        if one_of("type", kind, ("martingale", "deviance", "schoenfeld")) == "martingale":
             return martingale
-        status = self.y[1]
-        log_expected = np.log(np.where(status == 1, 1 - martingale, 1))
+        log_expected = np.log(np.where(self.y[1] == 1, 1 - martingale, 1))
         return np.sign(martingale) * np.sqrt(np.maximum(-2 * (martingale + log_expected), 0))
 
     def baseline(self, eta: Array) -> Array:
@@ -160,13 +180,11 @@ class Cox(Loss):
 
         As in glmnet's survfit, the hazard is Efron's whichever way the fit handles ties.
         """
-        from penreg.losses.cox_kernels import HAZARD, PEAK
-
-        order, ties, _ = self.layout
-        table = self._sums(eta, efron=True)[1][::-1]
-        first = order[ties[:-1]][::-1]
-        with np.errstate(divide="ignore"):
-            jumps = np.log(table[:, HAZARD]) - table[:, PEAK]
+        sets, (order, starts, _) = self.risk_sets(efron=True), self.tied
+        jumps = np.full(len(order), -np.inf)
+        jumps[sets.events] = sets.at(eta[0]).log_jumps()
+        first, jumps = order[starts[:-1]], np.logaddexp.reduceat(jumps[order], starts[:-1])
+        first, jumps = first[::-1], jumps[::-1]
         by_stratum = np.split(jumps, np.flatnonzero(np.diff(self.strata[first])) + 1)
         cumulative = np.concatenate([np.logaddexp.accumulate(part) for part in by_stratum])
         return np.array([self.strata[first], self.y[0, first], cumulative])
@@ -174,11 +192,37 @@ class Cox(Loss):
     def describe(self) -> list[str]:
         return [f"Tied times are handled by {self.ties.capitalize()}'s method."]
 
+    def working_weights(self, eta: Array) -> Array:
+        return self.weights * np.maximum(self.sums.at(eta[0]).expected, 0)
+
+    def count_strata(self) -> int:
+        return len(np.unique(self.strata))
+
+    def absorbed(self, x: Array, weights: Array) -> Array:
+        totals = np.zeros((self.strata.max() + 1, x.shape[1]))
+        np.add.at(totals, self.strata, x * weights[:, None])
+        return x - (totals / np.maximum(np.bincount(self.strata, weights), TINY)[:, None])[self.strata]
+
+    def equations(self, x: Array, eta: Array) -> Equations:
+        risks, working = self.risk_sets().at(eta[0]), self.working_weights(eta)
+        x = self.absorbed(x, working)
+        means = risks.means(x)
+        scores = risks.accumulated(means) - x * risks.expected[:, None]
+        scores[risks.sets.events] += risks.schoenfeld(x, means)
+        information = risks.information(x, means, np.ones(len(means)))
+        return Equations(x, working, information, own_scores=scores * self.weights[:, None])
+
+    def default_vcov(self, clustered: bool) -> str:
+        return "coxph" if clustered or (self.weights % 1).any() else "classical"
+
     def statsmodels_fit(self, response: Any, exog: Any, offset: Array | None, start: Array) -> Any:
         from statsmodels.duration.hazard_regression import PHReg
 
         if (self.weights != 1).any():
-            raise PenregError("statsmodels' Cox model takes no weights. Refit without weights.")
-        shift = None if offset is None else offset[0]
-        model = PHReg(response, exog, self.y[1], strata=self.strata, offset=shift, ties=self.ties)
+            raise PenregError("statsmodels' Cox model takes no weights. Refit without weights, or use infer().")
+        shift, entry = None if offset is None else offset[0], None
+        if self.start_stop:  # it counts a row as at risk at its very start, and takes no negative time
+            origin = min(self.y[2].min(), 0)
+            response, entry = response - origin, np.nextafter(self.y[2] - origin, np.inf)
+        model = PHReg(response, exog, self.y[1], entry, self.strata, shift, self.ties)
         return model.fit(start_params=start[0])  # from zero, its undamped steps can overflow

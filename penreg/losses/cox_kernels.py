@@ -10,7 +10,8 @@ import numpy as np
 
 from penreg.compiled import Index, Matrix, OutMatrix, OutVector, Vector, allocating_kernel, helper, kernel
 
-PEAK, HAZARD, OWN_HAZARD, RISK_TERM, CROSS_TERM, EVENT_TERM = range(6)
+PEAK, HAZARD, OWN_HAZARD, RISK_TERM, CROSS_TERM, EVENT_TERM = range(TABLE_WIDTH := 6)
+EMPTY = 1e-9  # what rounding can leave of a risk set once all its rows have gone
 
 
 @kernel
@@ -133,17 +134,35 @@ def _weight_below(tree: Vector, rank: int) -> float:
 
 
 @allocating_kernel
-def concordance(rank: Index, weights: Vector, status: Vector, order: Index, ties: Index, fresh: Index) -> float:
-    """Harrell's C within strata, from a Fenwick tree of the weight still at risk by rank of the score."""
+def concordance(
+    rank: Index,
+    weights: Vector,
+    status: Vector,
+    order: Index,
+    ties: Index,
+    fresh: Index,
+    time: Vector,
+    start: Vector,
+    by_start: Index,
+) -> float:
+    """Harrell's C within strata, from a Fenwick tree of the weight still at risk by rank of the score.
+
+    `by_start` sorts the rows by stratum, then by falling start: the order in which they leave the tree.
+    """
     tree = np.zeros(len(rank) + 1)
     at_rank = np.zeros(len(rank))
     at_risk = agreeing = pairs = 0.0
-    stratum_start = 0
+    stratum_start = gone = 0
     for g in range(len(fresh)):
         if fresh[g]:
             for at in range(stratum_start, ties[g]):
                 _clear(tree, at_rank, rank[order[at]])
             stratum_start, at_risk = ties[g], 0.0
+            gone = stratum_start
+        while gone < ties[g] and start[by_start[gone]] >= time[order[ties[g]]]:
+            _add(tree, at_rank, rank[by_start[gone]], -weights[by_start[gone]])
+            at_risk -= weights[by_start[gone]]
+            gone += 1
         # A row censored at an event's time outlives it; two events at one time are no pair.
         for at in range(ties[g], ties[g + 1]):
             i = order[at]
@@ -152,7 +171,7 @@ def concordance(rank: Index, weights: Vector, status: Vector, order: Index, ties
                 at_risk += weights[i]
         for at in range(ties[g], ties[g + 1]):
             i = order[at]
-            if status[i]:
+            if status[i] and at_risk > EMPTY * weights[i]:
                 agreeing += weights[i] * (_weight_below(tree, rank[i]) + at_rank[rank[i]] / 2)
                 pairs += weights[i] * at_risk
         for at in range(ties[g], ties[g + 1]):

@@ -55,6 +55,8 @@ class Family(Loss):
         self.title = f"{type(self.family).__name__} regression ({type(self.family.link).__name__} link)"
         counts = (families.Binomial, families.Poisson, families.NegativeBinomial)
         self.free_dispersion = not isinstance(self.family, counts)
+        self.known_dispersion = isinstance(self.family, families.Binomial | families.Poisson)
+        self.ratio = {"log": "Ratio of means", "logit": "Odds ratio"}.get(type(family.link).__name__.lower())
         power = getattr(self.family, "var_power", None)
         self.signed = isinstance(self.family, families.Gaussian) or power == 0
         self.allows_zero = not self.free_dispersion or (power is not None and power < 2)
@@ -115,6 +117,9 @@ class Family(Loss):
             observed = (self.score(eta - step) - self.score(eta + step)) / (2 * step)
         return Curvature(self.share * np.fmax(observed, LEAST_CURVATURE * expected))
 
+    def working_weights(self, eta: Array) -> Array:
+        return self.weights * (self._slope(eta) ** 2 / self.variance(self.mean(eta)))[0]
+
     def curvature_bound(self) -> Array:
         null = np.broadcast_to(self.start(None)[:, None], self.y.shape)
         each = self.curvature(null).diagonal[0]
@@ -147,6 +152,8 @@ class BinomialFamily(Family, Binomial):
     def __init__(self, family: Any, classes: tuple[Any, ...] = ()) -> None:
         Family.__init__(self, family)
         self.classes = tuple(classes)
+        if self.ratio == "Ratio of means":
+            self.ratio = "Risk ratio"
 
     def settings(self) -> dict[str, Any]:
         return Family.settings(self) | Binomial.settings(self)

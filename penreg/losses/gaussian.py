@@ -8,6 +8,7 @@ import numpy as np
 from penreg.arrays import Array, order_by_name
 from penreg.errors import PenregError
 from penreg.losses.base import DEVIANCE, MAE, MSE, Curvature, Loss, Measure, Response, StopRule, saved_labels
+from penreg.losses.equations import Equations, cross_products
 
 
 class Location(Loss):
@@ -15,6 +16,7 @@ class Location(Loss):
 
     in_response_units = True
     free_dispersion = True
+    known_dispersion = False
     stop_rule = StopRule()
     default_residual = "response"
 
@@ -115,3 +117,9 @@ class MultiGaussian(Squared):
         bound = self.bind(response.values[order_by_name(response.columns, self.labels)], weights)
         bound.labels = self.labels or response.columns
         return bound
+
+    def equations(self, x: Array, eta: Array) -> Equations:
+        residuals, each = self.y - eta, cross_products(x, self.weights)
+        between_responses = cross_products(residuals.T, self.weights) / (len(x) - x.shape[1])
+        information, classical = np.kron(np.eye(len(eta)), each), np.kron(between_responses, np.linalg.inv(each))
+        return Equations(x, self.weights, information, residuals * self.weights, own_classical=classical, apart=True)

@@ -8,6 +8,7 @@ import numpy as np
 from penreg.arrays import Array
 from penreg.errors import PenregError, number
 from penreg.losses.base import DEVIANCE, MAE, MSE, Curvature, Measure
+from penreg.losses.equations import Equations, cross_products
 from penreg.losses.gaussian import Location
 
 EFFICIENT = 1.345  # standard deviations: this threshold is 95% efficient under normal errors
@@ -26,6 +27,7 @@ class Huber(Location):
     own_arguments: ClassVar[Mapping[str, Any]] = {"huber_c": None}
     down_weights = True
     has_likelihood = False
+    vcovs = ("HC0", "HC1")
     zone: float
 
     def __init__(self, c: float, estimated: bool = False) -> None:
@@ -66,6 +68,13 @@ class Huber(Location):
     def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
         influence = self.row_influence(eta)
         return Curvature(self.share * np.where(influence == 1, 1, damping * influence))
+
+    def equations(self, x: Array, eta: Array) -> Equations:
+        inside = np.where(np.abs(self.y - eta)[0] <= self.zone, self.weights, 0)
+        return Equations(x, self.weights, cross_products(x, inside), self.weights * self.score(eta))
+
+    def default_vcov(self, clustered: bool) -> str:
+        return "HC1" if clustered else "HC0"
 
     def describe(self) -> list[str]:
         origin = f"{EFFICIENT} times the MAD of held-out residuals" if self.estimated else "as given"

@@ -14,6 +14,7 @@ class _Margin(Binary):
     measures: ClassVar[dict[str, Measure]] = {"class": MISCLASSIFIED, "auc": AUC}
     smooth = False
     has_likelihood = False
+    vcovs = ()
     has_unpenalised_fit = False
     can_separate = False
     margin: ClassVar[float]

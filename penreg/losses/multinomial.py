@@ -8,6 +8,7 @@ from penreg.arrays import TINY, Array
 from penreg.errors import PenregError
 from penreg.losses.base import MAE, MSE, Curvature, Measure, Response
 from penreg.losses.classes import MISCLASSIFIED, PROBABILITY_FLOOR, RAREST, Classifier, class_codes
+from penreg.losses.equations import WITHOUT_LEVERAGE, Equations, cross_products
 
 MOST_CLASSES = 200
 
@@ -28,6 +29,8 @@ class Multinomial(Classifier):
         "brier": Measure("Brier score", MSE.score),
     }
     symmetric = True
+    vcovs = WITHOUT_LEVERAGE
+    ratio = "Odds ratio"
     default_residual = "response"
 
     def __init__(self, classes: tuple[Any, ...] = ()) -> None:
@@ -74,6 +77,19 @@ class Multinomial(Classifier):
         if kind == "deviance":
             raise PenregError('Multinomial deviance residuals have no sign. Use type="response".')
         return super().residuals(eta, kind)
+
+    def contrasts(self) -> tuple[tuple[Any, ...], Array]:
+        each = np.eye(self.n_responses)
+        return self.labels[1:], each[1:] - each[0]
+
+    def equations(self, x: Array, eta: Array) -> Equations:
+        mean, width = self.mean(eta)[1:], x.shape[1]
+        side_by_side = np.hstack([each[:, None] * x for each in mean])
+        information = -cross_products(side_by_side, self.weights)
+        for k, each in enumerate(mean):
+            own = slice(k * width, (k + 1) * width)
+            information[own, own] += cross_products(x, self.weights * each)
+        return Equations(x, self.weights, information, self.weights * (self.y[1:] - mean))
 
     def statsmodels_fit(self, response: Any, exog: Any, offset: Array | None, start: Array) -> Any:
         from statsmodels.discrete.discrete_model import MNLogit

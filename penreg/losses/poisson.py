@@ -18,6 +18,7 @@ class Poisson(Loss):
     stop_rule = StopRule(gain=1e-4, lag=4)
     can_separate = True
     streams = True
+    ratio = "Rate ratio"
     log_y: Array
 
     def read(self, response: Response, weights: Array) -> Self:

@@ -7,11 +7,14 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from penreg.arrays import Array
+from penreg.design.profiles import Profile
 from penreg.inference.classical import Classical
+from penreg.inference.estimates import Estimates
 from penreg.path.models import Path
 from penreg.resampling.cross_validation import Curve
 from penreg.resampling.folds import Folds
 from penreg.resampling.plan import CvPlan
+from penreg.resampling.residual_ranks import ResidualRanks
 
 
 class ModelKey(NamedTuple):
@@ -35,6 +38,7 @@ class CvResult:
     plan: CvPlan | None = None  # this and the rest need the rows in memory
     repeats: Sequence[Folds] = ()
     fold_labels: Array | None = None
+    residuals: dict[ModelKey, ResidualRanks] = field(default_factory=dict)
 
     def position(self, rule: str) -> int:
         return self.curve.best if rule == "lambda.min" else self.curve.within_one_se
@@ -57,8 +61,15 @@ class Answers:
     edf: dict[ModelKey, float] = field(default_factory=dict)
     baselines: dict[ModelKey, Array] = field(default_factory=dict)
     outliers: dict[ModelKey, str] = field(default_factory=dict)
+    residuals: dict[ModelKey, ResidualRanks] = field(default_factory=dict)  # of the default cross-validation
+    picked_by: CvResult | None = None  # whose folds then give the residuals instead
+    estimates: Estimates | None = None
+    profiles: dict[str, Profile] | None = None
+    typical_offset: Array | None = None  # of the offset argument
+    centres: Array | None = None
 
-    def of_one_model(self, is_whole_path: bool) -> Answers:
-        """Those that still hold for one model of the path."""
-        kept = Answers(edf=dict(self.edf), baselines=dict(self.baselines), outliers=dict(self.outliers))
-        return replace(kept, classical=self.classical) if is_whole_path else kept
+    def of_one_model(self, is_whole_path: bool, cv: CvResult | None) -> Answers:
+        """Those that still hold for one model of the path, which `cv` may have picked."""
+        kept = replace(self, cv=None, rules={}, refusals={}, criteria=None, term_norms=None, sizes=None)
+        kept.picked_by = cv or self.picked_by
+        return kept if is_whole_path else replace(kept, classical=None, estimates=None)

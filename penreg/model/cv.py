@@ -61,6 +61,7 @@ def follow_plan(model: Model, plan: CvPlan, n_jobs: int | None = None, fold_colu
             result = _on_partitions(model, training.data, plan, name, fold_column)
     else:
         problem, measure = model.problem("cv()"), loss.measures[name]
+        plan.advise(problem)
         drawn = plan.draw(problem)
         if measure.pairwise:
             drawn = with_pairs(drawn, problem.loss, measure)

@@ -17,10 +17,6 @@ from penreg.path.term_norms import term_norms
 MOST_OUTLIERS = 5  # that a sentence names
 
 
-def _in_memory(model: Model) -> bool:
-    return model.training is not None and model.training.data.in_memory
-
-
 def effective_df(model: Model, path: Path) -> Array:
     """NaN where it cannot be had."""
     known, keys = model.answers.edf, [key_of(path, at) for at in range(len(path))]
@@ -45,7 +41,7 @@ def norms_of_terms(model: Model) -> Array:
 def down_weighted(model: Model, path: Path) -> str | None:
     """A sentence on the rows that a robust loss trusts least, in the first model of `path`."""
     known, key = model.answers.outliers, key_of(path)
-    if key not in known and model.loss.down_weights and _in_memory(model):
+    if key not in known and model.loss.down_weights and model.in_memory:
         problem, labels = model.problem(), model.trained().rows.labels
         influence = problem.loss.row_influence(path.take([0]).predict(problem)[0])[0]
         count = int((influence < 1).sum())
@@ -58,9 +54,11 @@ def down_weighted(model: Model, path: Path) -> str | None:
 def classical(model: Model) -> Classical | None:
     """What summary.lm or summary.glm prints, where that applies."""
     facts = model.facts
-    applies = model.is_unpenalised and not facts.has_lambda and not facts.limited and not facts.filled
+    applies = (
+        model.is_unpenalised and not facts.has_lambda and not facts.limited and not facts.filled and not facts.clusters
+    )
     has_coefficients = model.intercept or len(model.mean)
-    if model.answers.classical is None and applies and has_coefficients and _in_memory(model):
+    if model.answers.classical is None and applies and has_coefficients and model.in_memory:
         if model.loss.glm_family() is None:
             return None
         problem, kept = model.problem(), kept_columns(model)

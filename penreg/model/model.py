@@ -63,6 +63,10 @@ class Model:
         return self.layout.intercept and self.loss.has_intercept
 
     @property
+    def in_memory(self) -> bool:
+        return self.training is not None and self.training.data.in_memory
+
+    @property
     def is_unpenalised(self) -> bool:
         """Whether it is the formula's full model, as R's own functions would fit it."""
         return not self.penalty.has_lambda and self.path.sizes is None

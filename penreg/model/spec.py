@@ -45,10 +45,14 @@ class Spec:
     functions: Mapping[str, Any] = field(default_factory=dict)
     vectors: Mapping[str, Any] = field(default_factory=dict)  # those of its variables with a value for each row
     steps: tuple[Step, ...] = ()
+    on_some_rows: bool = False  # which may lack a level or a term that the arguments name
 
     @property
     def variables(self) -> Mapping[str, Any]:
         return {**self.scope, **self.vectors} if self.vectors else self.scope
+
+    def has_own_function(self, name: str) -> bool:
+        return name in self.functions or callable(self.scope.get(name))
 
     def with_data_at_hand(self) -> Spec:
         return replace(self, data=self.data()) if callable(self.data) else self
@@ -61,6 +65,7 @@ class Spec:
             self,
             data=_taken(self.with_data_at_hand().data, positions),
             arguments=self.arguments | arguments,
+            on_some_rows=True,
             vectors={name: _taken(vector, positions) for name, vector in self.vectors.items()},
             steps=tuple(replace(step, plan=step.plan and step.plan.on_rows(rows)) for step in self.steps),
         )

@@ -49,7 +49,7 @@ def one_model(model: Model, cv: CvResult | None, arguments: Mapping[str, Any]) -
         notes += (f"Picked by {name}={value!r}.",)
     path = replace(path, cut_short=False, sizes=None if model.facts.has_lambda else path.sizes)
     derived = model.derived(path, None, step, automatic=False, notes=notes)
-    return replace(derived, answers=model.answers.of_one_model(len(model.path) == 1))
+    return replace(derived, answers=model.answers.of_one_model(len(model.path) == 1, cv))
 
 
 def _is_numpy_number(value: Any) -> bool:

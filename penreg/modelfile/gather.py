@@ -8,13 +8,16 @@ from dataclasses import replace
 
 from penreg.errors import PenregError, PenregWarning
 from penreg.losses.cox import Cox
-from penreg.model import diagnostics
-from penreg.model.answers import Answers, CvResult
+from penreg.model import diagnostics, uncertainty
+from penreg.model.answers import Answers, CvResult, key_of
 from penreg.model.choice import CV_RULES, RULES, by_rule
 from penreg.model.model import Model
-from penreg.path.models import Path
+from penreg.model.typical import column_centres, column_profiles
+from penreg.path.models import Path, join
+from penreg.prediction.intervals import needs_held_out, residual_ranks
 from penreg.prediction.survival import baseline
 
+LARGEST_COVARIANCE = 2000  # coefficients: 32 MB
 QUICK_EDF = 1000  # a path with larger models keeps its degrees of freedom only at the rules
 
 
@@ -43,6 +46,19 @@ def gathered(model: Model, cv: CvResult | None) -> Answers:
     if model.penalty.by_term:
         diagnostics.norms_of_terms(model)
     diagnostics.classical(model)
+    if not model.in_memory:
+        return replace(model.answers, refusals=refusals)
+    column_centres(model, "")
+    column_profiles(model, "", {model.layout.names[j] for each in chosen for j in each.support})
+    if model.is_unpenalised and len(model.mean) * model.loss.n_responses <= LARGEST_COVARIANCE:
+        with contextlib.suppress(PenregError):
+            uncertainty.estimates(model, "")
+    if needs_held_out(model) and chosen:
+        with contextlib.suppress(PenregError), warnings.catch_warnings(action="ignore", category=PenregWarning):
+            if cv is not None:
+                residual_ranks(model, cv, join(chosen))
+            ranks = residual_ranks(model, None, join(chosen))
+            model.answers.residuals.update((key_of(each), own) for each, own in zip(chosen, ranks))
     return replace(model.answers, refusals=refusals)
 
 

@@ -7,9 +7,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from penreg.design.profiles import KINDS, Profile
 from penreg.design.recipe import Layout
 from penreg.errors import PenregError
 from penreg.inference.classical import Classical
+from penreg.inference.estimates import Estimates
 from penreg.losses import LOSSES
 from penreg.losses.base import Loss
 from penreg.model.answers import Answers, CvResult, ModelKey
@@ -20,6 +22,7 @@ from penreg.modelfile.record import Record
 from penreg.path.models import Path
 from penreg.penalties import PENALTIES
 from penreg.resampling.cross_validation import Curve
+from penreg.resampling.residual_ranks import ResidualRanks
 
 T = TypeVar("T")
 
@@ -82,6 +85,23 @@ def _facts(saved: Record) -> Facts:
     )
 
 
+def _residuals(by_model: Record) -> ResidualRanks:
+    saved = by_model.record("value")
+    ranks = saved.array("ranks", None, kind="i")
+    return ResidualRanks(
+        saved.whole("total"), ranks, saved.array("lower", len(ranks)), saved.array("upper", len(ranks))
+    )
+
+
+def _profile(saved: Record) -> tuple[str, Profile]:
+    kind, quartiles = saved.text("kind"), saved.list_of("quartiles", float)
+    is_number = kind in ("number", "date")
+    if kind not in KINDS or len(quartiles) != (5 if is_number else 0):
+        raise ValueError("a column's typical values are cut short")
+    types = (float,) if is_number else (str, int, float, bool)
+    return saved.text("column"), Profile(kind, saved.get("typical", *types), saved.list_of("levels", *types), quartiles)
+
+
 class _Reader:
     """Reads the parts whose shapes follow from the design and the loss."""
 
@@ -108,6 +128,7 @@ class _Reader:
             deviance=saved.array("deviance", models),
             null_deviance=saved.number("null_deviance"),
             kkt=saved.array("kkt", models),
+            own=saved.array("own", models, self.loss.count_own) if self.loss.count_own else None,
             sizes=saved.array("sizes", models, kind="i") if saved.has("sizes") else None,
             traces=tuple(traces),
             actions=tuple(actions),
@@ -121,7 +142,14 @@ class _Reader:
         path, measure = self.path(saved.record("path")), saved.text("measure")
         _known(self.loss.measures, measure)
         curve = Curve(saved.array("cvm", len(path)), saved.array("cvsd", len(path)), saved.flag("larger_is_better"))
-        return CvResult(curve, path, measure, saved.text("description"), saved.optional("seed", saved.whole))
+        return CvResult(
+            curve,
+            path,
+            measure,
+            saved.text("description"),
+            saved.optional("seed", saved.whole),
+            residuals=_by_model(saved, "residuals", _residuals),
+        )
 
     def classical(self, saved: Record) -> Classical:
         kept = saved.positions("kept", self.width)
@@ -142,6 +170,21 @@ class _Reader:
             iterations=saved.whole("iterations"),
         )
 
+    def estimates(self, saved: Record) -> Estimates:
+        kept = saved.positions("kept", self.width)
+        count = len(self.loss.contrasts()[1]) * (self.intercepts + len(self.loss.cut_labels) + len(kept))
+        return Estimates(
+            kept=kept,
+            values=saved.array("values", count),
+            root=saved.array("root", count, count),
+            unsupported=saved.array("unsupported", count, kind="b"),
+            df=saved.number("df"),
+            vcov=saved.text("vcov"),
+            clusters=saved.optional("clusters", saved.whole),
+            noise=saved.number("noise"),
+            concordance=saved.optional("concordance", saved.number),
+        )
+
     def answers(self, saved: Record, models: int) -> Answers:
         criteria, terms = Record(saved.pairs("criteria", np.ndarray)), len(self.layout.term_labels)
         return Answers(
@@ -155,4 +198,11 @@ class _Reader:
             edf=_by_model(saved, "edf", lambda each: each.number("value")),
             baselines=_by_model(saved, "baselines", lambda each: each.array("value", 3, None)),
             outliers=_by_model(saved, "outliers", lambda each: each.text("value")),
+            residuals=_by_model(saved, "residuals", _residuals),
+            estimates=_if_there(saved, "estimates", self.estimates),
+            profiles=dict(map(_profile, saved.records("profiles"))) if saved.has("profiles") else None,
+            typical_offset=saved.array("typical_offset", self.loss.n_responses)
+            if saved.has("typical_offset")
+            else None,
+            centres=saved.array("centres", self.width) if saved.has("centres") else None,
         )

@@ -9,6 +9,7 @@ import numpy as np
 
 from penreg.design.evaluate import Context
 from penreg.design.functions import FUNCTIONS
+from penreg.design.imputation import Fill
 from penreg.design.recipe import MatrixLayout, Part, Recipe, Variable
 from penreg.design.syntax import parse, walk
 from penreg.errors import PenregError, listing
@@ -25,26 +26,40 @@ def read_matrix(saved: Record) -> MatrixLayout:
     )
     if any(each is not None and len(each) != width for each in (names, terms)):
         raise ValueError("its names do not match its columns")
-    return MatrixLayout(width, names, terms, saved.flag("intercept"))
+    medians = saved.array("medians", width) if saved.has("medians") else None
+    marked = saved.list_of("marked", int) if saved.has("marked") else []
+    return MatrixLayout(width, names, terms, saved.flag("intercept"), medians, marked)
 
 
 def read_recipe(saved: Record, functions: Mapping[str, Any]) -> Recipe:
     variables = [_variable(each) for each in saved.records("variables")]
     strata = _variable(saved.record("strata")) if saved.has("strata") else None
     formula, response, offsets = saved.text("formula"), saved.text("response"), saved.texts("offsets")
-    sources = [formula, response, *offsets, *(each.label for each in [*variables, strata] if each)]
+    cluster, added = saved.optional("cluster", saved.text), saved.optional("added", saved.texts) or []
+    sources = [response, *offsets, *(each.label for each in [*variables, strata] if each)]
     context = Context(
         {(each.text("call"), each.text("what")): _learned(each) for each in saved.records("learned")},
         saved.pairs("constants", list),
         _own_functions(sources, saved.texts("functions"), functions),
+        {each.text("column"): _fill(each) for each in saved.records("fills")},
     )
     terms = [[_part(variables, *part) for part in term] for term in saved.list_of("terms", list)]
-    return Recipe(formula, response, variables, terms, saved.flag("intercept"), offsets, strata, context)
+    return Recipe(
+        formula, response, variables, terms, saved.flag("intercept"), offsets, strata, context, cluster, added
+    )
 
 
 def _variable(saved: Record) -> Variable:
     levels = saved.optional("levels", saved.texts)
-    return Variable(saved.text("label"), levels, saved.flag("ordered"), saved.texts("suffixes"))
+    counts = saved.list_of("counts", int) if saved.has("counts") else None
+    if counts is not None and len(counts) != len(levels or ()):
+        raise ValueError("a factor's frequencies do not match its levels")
+    return Variable(saved.text("label"), levels, saved.flag("ordered"), saved.texts("suffixes"), counts)
+
+
+def _fill(saved: Record) -> Fill:
+    as_level = saved.flag("as_level")
+    return Fill(saved.get("value", int, float, bool, *([str] if as_level else [])), as_level)
 
 
 def _part(variables: Sequence[Variable], position: int, coding: str) -> Part:

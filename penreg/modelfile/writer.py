@@ -6,12 +6,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from penreg._version import __version__
+from penreg.design.profiles import Profile
 from penreg.design.recipe import MatrixLayout, Recipe, Variable
 from penreg.inference.classical import Classical
+from penreg.inference.estimates import Estimates
 from penreg.model.answers import Answers, CvResult, ModelKey
 from penreg.model.facts import Facts
 from penreg.model.model import Model
 from penreg.path.models import Path
+from penreg.resampling.residual_ranks import ResidualRanks
 
 VERSION = 2
 
@@ -47,6 +50,7 @@ def _variable(variable: Variable) -> Content:
         "levels": variable.levels,
         "ordered": variable.ordered,
         "suffixes": variable.suffixes,
+        "counts": variable.counts,
     }
 
 
@@ -63,6 +67,11 @@ def _recipe(recipe: Recipe) -> Content:
         "learned": [{"call": call, "what": what, "value": value} for (call, what), value in context.state.items()],
         "constants": _pairs(context.constants),
         "functions": list(context.functions),
+        "cluster": recipe.cluster,
+        "fills": [
+            {"column": name, "value": fill.value, "as_level": fill.as_level} for name, fill in context.fills.items()
+        ],
+        "added": recipe.added,
     }
 
 
@@ -72,6 +81,8 @@ def _matrix(layout: MatrixLayout) -> Content:
         "names": layout.given_names,
         "terms": layout.given_terms,
         "intercept": layout.intercept,
+        "medians": layout.medians,
+        "marked": layout.marked,
     }
 
 
@@ -110,6 +121,7 @@ def _path(path: Path) -> Content:
         "deviance": path.deviance,
         "null_deviance": path.null_deviance,
         "kkt": path.kkt,
+        "own": path.own,
         "sizes": path.sizes,
         "traces": path.traces,
         "actions": path.actions,
@@ -129,6 +141,7 @@ def _cv(cv: CvResult) -> Content:
         "measure": cv.measure,
         "description": cv.description,
         "seed": cv.seed,
+        "residuals": _residuals(cv.residuals),
     }
 
 
@@ -155,6 +168,37 @@ def _by_model(values: Mapping[ModelKey, Any]) -> list[Content]:
     return [{"lambda": key.lambda_, "size": key.size, "value": value} for key, value in values.items()]
 
 
+def _residuals(by_model: Mapping[ModelKey, ResidualRanks]) -> list[Content]:
+    def content(kept: ResidualRanks) -> Content:
+        return {"total": kept.total, "ranks": kept.ranks, "lower": kept.lower, "upper": kept.upper}
+
+    return _by_model({key: content(ranks.thinned()) for key, ranks in by_model.items()})
+
+
+def _estimates(found: Estimates) -> Content:
+    return {
+        "kept": found.kept,
+        "values": found.values,
+        "root": found.root,
+        "unsupported": found.unsupported,
+        "df": found.df,
+        "vcov": found.vcov,
+        "clusters": found.clusters,
+        "noise": found.noise,
+        "concordance": found.concordance,
+    }
+
+
+def _profile(column: str, profile: Profile) -> Content:
+    return {
+        "column": column,
+        "kind": profile.kind,
+        "typical": profile.typical,
+        "levels": profile.levels,
+        "quartiles": profile.quartiles,
+    }
+
+
 def _answers(answers: Answers) -> Content:
     return {
         "cv": answers.cv and _cv(answers.cv),
@@ -167,4 +211,9 @@ def _answers(answers: Answers) -> Content:
         "edf": _by_model(answers.edf),
         "baselines": _by_model(answers.baselines),
         "outliers": _by_model(answers.outliers),
+        "residuals": _residuals(answers.residuals | (answers.picked_by.residuals if answers.picked_by else {})),
+        "estimates": answers.estimates and _estimates(answers.estimates),
+        "profiles": None if answers.profiles is None else [_profile(*each) for each in answers.profiles.items()],
+        "typical_offset": answers.typical_offset,
+        "centres": answers.centres,
     }

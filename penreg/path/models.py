@@ -26,6 +26,7 @@ class Path:
     deviance: Array
     null_deviance: float
     kkt: Array
+    own: Array | None = None  # (models, any): the loss's own parameters, such as cut points
     sizes: Array | None = None  # where models were picked by size
     traces: tuple[Array, ...] = ()  # each model's objective by epoch
     actions: tuple[int, ...] = ()  # j + 1 as column j enters, and its negative as it leaves
@@ -59,31 +60,48 @@ class Path:
             scale=self.scale[used],
             deviance=self.deviance[index],
             kkt=self.kkt[index],
+            own=None if self.own is None else self.own[index],
             sizes=None if self.sizes is None else self.sizes[index],
             traces=tuple(self.traces[i] for i in index) if self.traces else (),
         )
 
     def predict(self, problem: Problem, rows: Array | slice = slice(None)) -> Array:
-        """Linear predictors of shape (models, responses, rows)."""
+        """Linear predictors of shape (models, responses, rows), and after them any of the loss's own parameters."""
         models, responses, _ = self.slopes.shape
         eta = problem.x.product(self.support, self.slopes.reshape(models * responses, -1), rows)
         eta += self.intercepts.reshape(-1, 1)
         eta = eta.reshape(models, responses, -1)
         if problem.offset is not None:
             eta += problem.offset[:, rows]
-        return eta
+        return self.with_own(eta)
+
+    def with_own(self, eta: Array) -> Array:
+        if self.own is None:
+            return eta
+        return np.concatenate([eta, np.broadcast_to(self.own[..., None], (*self.own.shape, eta.shape[-1]))], axis=1)
+
+    @property
+    def depth(self) -> int:
+        """How many numbers `predict` gives for one model and row."""
+        return self.slopes.shape[1] + (0 if self.own is None else self.own.shape[1])
+
+    def leading(self, intercept: bool, cuts: int) -> Array:
+        """What stands before the slopes: the intercept, or the cut points, or nothing."""
+        if cuts and self.own is not None:
+            return self.own[:, None, :cuts]
+        return self.intercepts[..., None][..., : int(intercept)]
 
     def chunks(self, n: int) -> Iterator[Path]:
         """The path in parts whose predictions on n rows are of a bounded size."""
-        step = PREDICTIONS // (n * self.slopes.shape[1])
+        step = PREDICTIONS // (n * self.depth)
         if step >= len(self):
             return iter([self])
         return (self.take(np.arange(part.start, part.stop)) for part in pieces(len(self), step))
 
     def slopes_on(self, columns: Array) -> Array:
-        """Slopes on a rising set of columns that includes the support."""
-        out = np.zeros((*self.slopes.shape[:2], len(columns)))
-        out[:, :, np.searchsorted(columns, self.support)] = self.slopes
+        """Slopes on a rising set of columns, which includes all that are not zero throughout."""
+        out, present = np.zeros((*self.slopes.shape[:2], len(columns))), np.isin(self.support, columns)
+        out[:, :, np.searchsorted(columns, self.support[present])] = self.slopes[..., present]
         return out
 
 
@@ -93,8 +111,10 @@ def join(paths: Sequence[Path]) -> Path:
         return paths[0]
     support, first = np.unique(np.concatenate([path.support for path in paths]), return_index=True)
     sizes = [path.sizes for path in paths if path.sizes is not None]
+    own = [path.own for path in paths if path.own is not None]
     return replace(
         paths[0],
+        own=np.concatenate(own) if own else None,
         support=support,
         scale=np.concatenate([path.scale for path in paths])[first],
         slopes=np.concatenate([path.slopes_on(support) for path in paths]),

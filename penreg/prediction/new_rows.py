@@ -1,85 +1,205 @@
-"""New rows, as the model's design."""
+"""New rows, as those columns of the model's design that are needed."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 
 from penreg.arrays import Array
 from penreg.design import inputs
-from penreg.design.frame import complete_rows, replay
+from penreg.design.frame import complete_rows
 from penreg.design.matrix import design_matrix
 from penreg.design.recipe import MatrixLayout, Recipe
+from penreg.design.replay import UNSEEN, replay
 from penreg.design.tables import as_table
 from penreg.design.values import Factor, Value, numeric, take
-from penreg.errors import PenregError, listing
+from penreg.errors import PenregError, listing, one_of
 from penreg.model.model import Model
 from penreg.path.models import Path
 
 
 @dataclass(frozen=True)
+class Given:
+    """Rows as the caller gives them. Without `newdata`, they are the training rows."""
+
+    newdata: Any = None
+    offset: Any = None
+    unseen: str = "error"
+    y: Any = None
+    weights: Any = None
+
+    def __post_init__(self) -> None:
+        one_of("unseen", self.unseen, UNSEEN)
+        if self.newdata is None and not (self.y is None and self.weights is None and self.offset is None):
+            raise PenregError("offset=, y= and weights= are for newdata. The training rows keep their own.")
+
+
+class Gap(NamedTuple):
+    """Columns of the design that some rows lack."""
+
+    columns: Array
+    rows: Array
+
+
+@dataclass(frozen=True)
 class NewRows:
-    transposed: Any  # the design of the complete rows
-    offset: Array | None
+    columns: Array  # of the design, rising
+    transposed: Any  # those columns on the rows `used`, with gaps plugged
+    gaps: Sequence[Gap]
     used: Array
     index: pd.Index
-    response: Value | None
-    strata: Factor | None
-    weights: Array | None
+    offset: Array | None
+    response: Value | None = None
+    strata: Factor | None = None
+    weights: Array | None = None
 
     def linear_predictors(self, path: Path) -> Array:
+        """NaN where a model uses a column that a row lacks."""
         models, responses, _ = path.slopes.shape
-        block = self.transposed if len(path.support) == self.transposed.shape[0] else self.transposed[path.support]
-        eta = path.slopes.reshape(models * responses, len(path.support)) @ block + path.intercepts.reshape(-1, 1)
-        return (eta if self.offset is None else eta + self.offset).reshape(models, responses, len(self.used))
+        flat = path.slopes_on(self.columns).reshape(models * responses, len(self.columns))
+        eta = (flat @ self.transposed + path.intercepts.reshape(-1, 1)).reshape(models, responses, len(self.used))
+        if self.offset is not None:
+            eta += self.offset
+        for gap in self.gaps:
+            needing = np.flatnonzero(path.slopes[..., np.isin(path.support, gap.columns)].any(axis=(1, 2)))
+            eta[np.ix_(needing, np.arange(responses), gap.rows)] = np.nan
+        return path.with_own(eta)
+
+    def dense(self) -> Array:
+        """With a row for each column, and NaN in the gaps."""
+        values = np.array(self.transposed.toarray() if sp.issparse(self.transposed) else self.transposed, float)
+        for gap in self.gaps:
+            values[np.ix_(np.searchsorted(self.columns, gap.columns), gap.rows)] = np.nan
+        return values
+
+    def complete(self) -> NewRows:
+        if not self.gaps:
+            return self
+        kept = np.setdiff1d(np.arange(len(self.used)), np.concatenate([gap.rows for gap in self.gaps]))
+        parts: list[Any] = [self.offset, self.response, self.strata, self.weights]
+        taken: list[Any] = [None if part is None else take(part, kept) for part in parts]
+        return NewRows(self.columns, self.transposed[:, kept], (), self.used[kept], self.index, *taken)
 
 
-def _new_matrix(layout: MatrixLayout, newdata: Any) -> tuple[Any, pd.DataFrame | None]:
-    matrix, table = inputs.as_matrix(newdata, "newdata")
-    if table is not None:
-        if absent := [name for name in layout.given_names or () if name not in table.columns]:
-            raise PenregError(f"newdata has no column {listing(absent)}, which the model needs. Add it.")
-        matrix = inputs.table_numbers(table if layout.given_names is None else table[list(layout.given_names)])
-    elif np.ndim(newdata) == 1 and layout.width > 1:
-        matrix = matrix.T
-    if matrix.shape[1] != layout.width:
-        raise PenregError(f"newdata has {matrix.shape[1]:,} columns, but the model was fitted on {layout.width:,}.")
-    return (matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()), table
+def used_columns(path: Path) -> Array:
+    return path.support[path.slopes.any(axis=(0, 1))]
 
 
-def new_rows(
-    model: Model, newdata: Any, offset: Any, y: Any = None, weights: Any = None, parts: tuple[str, ...] = ()
-) -> NewRows:
-    layout, facts = model.layout, model.facts
-    matrix, table = (None, as_table(newdata, "newdata")) if isinstance(layout, Recipe) else _new_matrix(layout, newdata)
-    n, index = (matrix.shape[0], None) if table is None else (len(table), table.index)  # type: ignore[union-attr]
+def new_rows(model: Model, given: Given, columns: Array | None, parts: tuple[str, ...] = ()) -> NewRows:
+    """At least the `columns` asked for, or else all. `parts` may list "response", "strata" and "no offset"."""
+    layout = model.layout
+    columns = np.arange(len(model.mean)) if columns is None else columns
+    if isinstance(layout, Recipe):
+        return _of_table(model, layout, given, columns, parts)
+    return _of_matrix(model, layout, given, columns, parts)
+
+
+def _per_row(model: Model, given: Given, parts: tuple[str, ...], table: Any, n: int) -> dict[str, Value]:
+    facts, offset, index = model.facts, given.offset, None if table is None else table.index
     if offset is not None and facts.offset is False:
         raise PenregError(
             "The model was not fitted with offset=, so it takes none. An offset() in the formula is read from newdata."
         )
-    if offset is None and facts.offset is True:
-        raise PenregError("The model was fitted with an offset, so it needs one for the new rows. Pass offset=.")
-    numbers = {"offset": facts.offset or None if offset is None else offset, "weights": weights}
-    given: dict[str, Value] = {
+    if offset is None and facts.offset is not False and "no offset" not in parts:
+        if facts.offset is True:
+            raise PenregError("The model was fitted with an offset, so it needs one for the new rows. Pass offset=.")
+        offset = facts.offset
+    numbers = {"offset": offset, "weights": given.weights}
+    values: dict[str, Value] = {
         name: inputs.row_numbers(name, each, table, index, n) for name, each in numbers.items() if each is not None
     }
-    if "response" in parts and (y is not None or not isinstance(layout, Recipe)):
-        if y is None and (table is None or facts.response not in table.columns):
+    if "offset" in values and len(np.atleast_2d(numeric(values["offset"]))) != model.loss.n_responses:
+        raise PenregError(f"offset needs a column for each of the model's {model.loss.n_responses} responses.")
+    if "response" in parts and (given.y is not None or not isinstance(model.layout, Recipe)):
+        if given.y is None and (table is None or facts.response not in table.columns):
             raise PenregError("Scoring new rows needs their response. Pass y=.")
-        given["y"] = inputs.row_response(facts.response if y is None else y, model.loss, table, index, n)
+        values["y"] = inputs.row_response(facts.response if given.y is None else given.y, model.loss, table, index, n)
+    return values
+
+
+def _with_arguments(rows: NewRows, values: dict[str, Value]) -> NewRows:
+    response = take(values["y"], rows.used) if "y" in values else rows.response
+    weights = numeric(values["weights"])[rows.used] if "weights" in values else None
+    return replace(rows, response=response, weights=weights)
+
+
+def _of_table(model: Model, recipe: Recipe, given: Given, columns: Array, parts: tuple[str, ...]) -> NewRows:
+    table = as_table(given.newdata, "newdata")
+    values, terms = _per_row(model, given, parts, table, len(table)), np.unique(recipe.term_of[columns])
+    if "y" in values:
         parts = tuple(part for part in parts if part != "response")
-    if isinstance(layout, Recipe):
-        frame = replay(layout, table, given, parts)
-        used, shift, response, strata = frame.rows, frame.offset, frame.response, frame.strata
-        transposed = design_matrix(layout, frame)
+    needed = {variable for term in terms for variable in recipe.variables_of(term)}
+    found = replay(recipe, table, values, parts, needed, given.unseen)
+    frame, columns = found.frame, np.flatnonzero(np.isin(recipe.term_of, terms))
+    gaps = [
+        Gap(columns[np.isin(recipe.term_of[columns], recipe.terms_with(variable))], np.flatnonzero(rows))
+        for variable, rows in found.gaps.items()
+    ]
+    transposed = design_matrix(recipe if len(terms) == len(recipe.terms) else recipe.with_terms(terms.tolist()), frame)
+    rows = NewRows(columns, transposed, gaps, frame.rows, table.index, frame.offset, frame.response, frame.strata)
+    return _with_arguments(rows, values)
+
+
+def _matrix_block(layout: MatrixLayout, newdata: Any, columns: Array) -> tuple[Any, pd.DataFrame | None]:
+    """The design's `columns`, with a row for each new row; and the table that they came from, if any."""
+    matrix, table = inputs.as_matrix(newdata, "newdata")
+    source_of = np.append(np.arange(layout.width), layout.marked).astype(int)
+    sources = source_of[columns]
+    block: Any
+    if table is not None and layout.given_names is not None:
+        names = [layout.given_names[j] for j in sources]
+        if absent := [name for name in names if name not in table.columns]:
+            raise PenregError(f"newdata has no column {listing(absent)}, which the model needs. Add it.")
+        block = inputs.table_numbers(table[names])
     else:
-        kept, complete = (complete_rows(given.items(), n)[0], ~inputs.incomplete(matrix, lambda: layout.names)[0])
-        used = np.flatnonzero(complete) if kept is None else kept[complete[kept]]
-        transposed, response, strata = inputs.matrix_rows(matrix, used).T, None, None
-        shift = numeric(given["offset"])[used] if "offset" in given else None
-    response = take(given["y"], used) if "y" in given else response
-    chosen = numeric(given["weights"])[used] if "weights" in given else None
-    return NewRows(transposed, shift, used, pd.RangeIndex(n) if index is None else index, response, strata, chosen)
+        if table is not None:
+            matrix = inputs.table_numbers(table)
+        elif np.ndim(newdata) == 1 and layout.width > 1:
+            matrix = matrix.T
+        if matrix.shape[1] != layout.width:
+            raise PenregError(f"newdata has {matrix.shape[1]:,} columns, but the model was fitted on {layout.width:,}.")
+        block = matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
+        if len(columns) < layout.width or layout.marked:
+            block = block[:, sources]
+    if layout.medians is not None:
+        block = np.asarray(block.toarray() if sp.issparse(block) else block, float)
+        block = np.where(
+            columns < layout.width, np.where(np.isnan(block), layout.medians[sources], block), np.isnan(block)
+        )
+    return block, table
+
+
+def _of_matrix(model: Model, layout: MatrixLayout, given: Given, columns: Array, parts: tuple[str, ...]) -> NewRows:
+    block, table = _matrix_block(layout, given.newdata, columns)
+    n = block.shape[0]
+    values = _per_row(model, given, parts, table, n)
+    kept = complete_rows(values.items(), n)[0]
+    used = np.arange(n) if kept is None else kept
+    block = inputs.matrix_rows(block, used)
+    rows, places = inputs.gaps_in(block, lambda: [layout.names[j] for j in columns])
+    gaps = [Gap(columns[[at]], rows[places == at]) for at in np.unique(places)]
+    if gaps and sp.issparse(block):
+        block = sp.csr_array((np.nan_to_num(block.data), block.indices, block.indptr), block.shape)
+    elif gaps:
+        block = np.nan_to_num(block)
+    offset = numeric(values["offset"])[..., used] if "offset" in values else None
+    index = pd.RangeIndex(n) if table is None else table.index
+    return _with_arguments(NewRows(columns, block.T, gaps, used, index, offset), values)
+
+
+def training_rows(model: Model, columns: Array | None, purpose: str) -> NewRows:
+    problem = model.problem(purpose)
+    columns = np.arange(problem.p) if columns is None else columns
+    transposed = problem.x.columns(columns).original().T
+    return NewRows(columns, transposed, (), np.arange(problem.n), model.trained().rows.labels, problem.offset)
+
+
+def rows_of(model: Model, given: Given, columns: Array | None, purpose: str, parts: tuple[str, ...] = ()) -> NewRows:
+    if given.newdata is None:
+        return training_rows(model, columns, f"{purpose} without newdata")
+    return new_rows(model, given, columns, parts)

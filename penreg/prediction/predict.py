@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from penreg.losses.classes import Classifier
 from penreg.model.answers import Answers
 from penreg.model.choice import Choice
 from penreg.model.model import Model
-from penreg.prediction.new_rows import new_rows
+from penreg.prediction.new_rows import Given, new_rows, used_columns
 
 
 def classifier(model: Model, purpose: str) -> Classifier:
@@ -27,12 +29,17 @@ def classifier(model: Model, purpose: str) -> Classifier:
 def as_type(model: Model, choice: Choice, eta: Array, kind: str, index: pd.Index, used: Array | None = None) -> Any:
     """Linear predictors as the type asked for. Rows other than those `used` are missing."""
     responses = model.loss.labels
-    if one_of("type", kind, ("link", "response", "class")) == "class":
+    if one_of("type", kind, ("link", "response", "class"), remedy='predict() also takes "terms".') == "class":
         loss, responses = classifier(model, 'type="class"'), ()
         labels = np.array(loss.classes, object if isinstance(loss.classes[0], str) else None)
-        values = labels[loss.classify(eta)][:, None]
+        values, unknown = labels[loss.classify(np.nan_to_num(eta))][:, None], np.isnan(eta[:, :1])
+        if unknown.any():
+            values = np.where(unknown, np.array(np.nan, object), values.astype(object))
+    elif kind == "link":
+        values = eta[:, : model.loss.n_responses]
     else:
-        values = eta if kind == "link" else model.loss.mean(eta)
+        values = model.loss.mean(eta)
+        responses = model.loss.mean_labels
     if used is not None and len(used) < len(index):
         everywhere = np.full((*values.shape[:2], len(index)), np.nan, object if kind == "class" else float)
         everywhere[..., used] = values
@@ -40,36 +47,40 @@ def as_type(model: Model, choice: Choice, eta: Array, kind: str, index: pd.Index
     return choice.frame(values, index, responses)
 
 
-def predict(model: Model, choice: Choice, newdata: Any, kind: str, offset: Any = None) -> Any:
-    if newdata is None and offset is not None:
-        raise PenregError("offset= is for newdata. The training rows keep their own.")
-    if newdata is None:
+def predict(model: Model, choice: Choice, given: Given, kind: str) -> Any:
+    if given.newdata is None:
         training = model.trained("Predicting without newdata")
         if training.data.in_memory:
             return as_type(model, choice, choice.path.predict(model.problem()), kind, training.rows.labels)
-        newdata = training.spec.data
-    if is_dask(newdata):
-        if not isinstance(offset, str | None):
-            raise PenregError("With a Dask table, give offset as the name of a column.")
-        work = _PartitionPredictor(replace(model, training=None, answers=Answers()), choice, kind, offset)
-        meta = work(newdata._meta)
-        return newdata.map_partitions(work, meta=meta.astype(object) if kind == "class" else meta)
-    rows = new_rows(model, newdata, offset)
+        given = replace(given, newdata=training.spec.data)
+    if is_dask(given.newdata):
+        return by_partition(
+            partial(predict, replace(model, training=None, answers=Answers()), choice, kind=kind), given
+        )
+    rows = new_rows(model, given, used_columns(choice.path))
     return as_type(model, choice, rows.linear_predictors(choice.path), kind, rows.index, rows.used)
+
+
+def by_partition(work: Callable[[Given], Any], given: Given) -> Any:
+    if not isinstance(given.offset, str | None):
+        raise PenregError("With a Dask table, give offset as the name of a column.")
+    predictor = _PartitionPredictor(work, given.offset, given.unseen)
+    meta = predictor(given.newdata._meta)
+    is_numeric = all(dtype.kind == "f" for dtype in pd.DataFrame(meta).dtypes)
+    return given.newdata.map_partitions(predictor, meta=meta if is_numeric else meta.astype(object))
 
 
 @dataclass(frozen=True, eq=False)
 class _PartitionPredictor:
-    model: Model
-    choice: Choice
-    kind: str
+    work: Callable[[Given], Any]
     offset: str | None
+    unseen: str
 
     def __call__(self, table: pd.DataFrame) -> Any:
-        return predict(self.model, self.choice, table, self.kind, self.offset)
+        return self.work(Given(table, self.offset, self.unseen))
 
 
 def residuals(model: Model, choice: Choice, kind: str | None) -> Any:
     problem = model.problem("residuals()")
     values = problem.loss.residuals(choice.path.predict(problem), kind or problem.loss.default_residual)
-    return choice.frame(values, model.trained().rows.labels, model.loss.labels)
+    return choice.frame(values, model.trained().rows.labels, model.loss.mean_labels)

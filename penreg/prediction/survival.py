@@ -14,7 +14,7 @@ from penreg.model.answers import key_of
 from penreg.model.choice import Choice
 from penreg.model.model import Model
 from penreg.path.models import Path
-from penreg.prediction.new_rows import new_rows
+from penreg.prediction.new_rows import Given, new_rows, used_columns
 
 
 def baseline(model: Model, path: Path) -> Array:
@@ -47,20 +47,20 @@ def survival_at(hazards: Array, eta: Array, strata: Array, times: Array) -> Arra
     return curves
 
 
-def survival(model: Model, choice: Choice, newdata: Any, times: Any, offset: Any) -> pd.DataFrame:
+def survival(model: Model, choice: Choice, given: Given, times: Any) -> pd.DataFrame:
     if not isinstance(model.loss, Cox):
         raise PenregError(f'survival() is for family="cox", not {model.loss.title}.')
     hazards = baseline(model, choice.path)
     asked = np.unique(hazards[1]) if times is None else read_times(times)
-    rows = new_rows(model, newdata, offset, parts=("strata",))
+    rows = new_rows(model, given, used_columns(choice.path), ("strata",))
     eta = rows.linear_predictors(choice.path)[0, 0]
     strata = np.zeros(len(eta)) if rows.strata is None else rows.strata.codes
-    last = min((hazards[1, hazards[0] == code].max() for code in np.unique(strata)), default=np.inf)
+    last = min((hazards[1, hazards[0] == code].max() for code in np.unique(strata[strata >= 0])), default=np.inf)
     if times is not None and asked.max(initial=0) > last:
         warn(
             f"times={asked.max():g} is past the last follow-up, {last:g}. The data say nothing of survival there, "
             "so the curve only repeats its last value."
         )
     curves = np.full((len(asked), len(rows.index)), np.nan)
-    curves[:, rows.used] = survival_at(hazards, eta, strata, asked)
+    curves[:, rows.used] = np.where(strata >= 0, survival_at(hazards, eta, strata, asked), np.nan)
     return pd.DataFrame(curves, pd.Index(asked, name="time"), rows.index)

@@ -114,3 +114,6 @@ class GramObjective(Objective):
     def rotated(self, basis: Any) -> GramObjective:
         matrix = np.ascontiguousarray(basis.T @ (basis.T @ self.matrix).T)
         return GramObjective(self.loss, matrix, np.ascontiguousarray(self.linear @ basis), self.squares, self.level)
+
+    def explaining(self, column: int) -> GramObjective:
+        return GramObjective(self.loss, self.matrix, self.matrix[[column]], self.matrix[column, column], np.zeros(1))

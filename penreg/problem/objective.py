@@ -76,6 +76,10 @@ class Objective:
         """The same objective in coordinates that the sparse matrix `basis` turns into coefficients."""
         raise NotImplementedError
 
+    def explaining(self, column: int) -> Objective:
+        """Under squared loss: the same objective, with one of its own columns for a response."""
+        raise NotImplementedError
+
     def prefers_gram(self, columns: Array) -> bool:
         """Whether to solve on these columns through a matrix, rather than by passes over the rows."""
         return True

@@ -145,6 +145,10 @@ class RowObjective(Objective):
                 values[part, rows] = mixing @ z.block(columns, rows=rows)
         return RowObjective(DenseColumns(values, np.zeros(width), np.ones(width)), self.loss, self.offset, self.level)
 
+    def explaining(self, column: int) -> RowObjective:
+        loss = self.loss.bind(self.z.block(np.array([column])), self.loss.weights)
+        return RowObjective(self.z, loss, None, np.zeros(1))
+
     def prefers_gram(self, columns: Array) -> bool:
         z, count = self.z, len(columns)
         if not z.dense and not self.loss.separable and count * z.n > LARGEST_DENSE_COPY:

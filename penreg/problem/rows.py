@@ -43,8 +43,11 @@ class Problem(Data):
 
     def check_response(self, name: str) -> None:
         super().check_response(name)
-        if self.loss.n_responses > 1 and self.offset is not None:
-            raise PenregError(f"One offset cannot serve the several responses of {self.loss.title}. Leave it out.")
+        if self.offset is not None and len(self.offset) != self.loss.n_responses:
+            raise PenregError(
+                f"The offset needs a column for each response, and {self.loss.title} here has "
+                f"{self.loss.n_responses}, not {len(self.offset)}."
+            )
 
     def response_less_offset(self) -> Array:
         return self.loss.y if self.offset is None else self.loss.y - self.offset

@@ -147,7 +147,7 @@ def held_out_predictions(problem: Problem, paths: Sequence[Path], folds: Folds) 
     for fold, path in enumerate(paths):
         test = folds.test(fold)
         eta = path.predict(problem, test)
-        if not problem.loss.has_intercept:  # each fold would otherwise add a constant of its own
+        if problem.loss.is_relative:  # each fold would otherwise add a constant of its own
             eta -= (path.slopes @ problem.mean[path.support])[..., None]
         if total is None:
             total = np.zeros((*eta.shape[:2], problem.n))

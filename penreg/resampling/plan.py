@@ -77,6 +77,11 @@ class CvPlan:
                 f"{MOST_FITS:,}. Lower repeats or nfolds."
             )
 
+    def advise(self, problem: Problem) -> None:
+        by_row = all(each is None for each in (self.foldid, self.groups, self.rolling, self.splits, problem.clusters))
+        if by_row and (advice := problem.loss.advice_on_splitting()):
+            warn(advice)
+
     def draw(self, problem: Problem) -> Drawn:
         if self.foldid is not None:
             folds = [Folds(each) for each in self.foldid]

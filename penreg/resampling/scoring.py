@@ -50,7 +50,7 @@ def score_rows(problem: Problem, path: Path, measure: Measure, rows: Array, with
         chunks = [measure.score(loss, part.predict(problem, rows)) for part in path.chunks(len(rows))]
         return Score(np.concatenate(chunks), 0.0, loss.total, len(rows))
     scores = []
-    for part in pieces(len(rows), max(FEWEST_AT_ONCE, SCORED_AT_ONCE // (len(path) * path.slopes.shape[1]))):
+    for part in pieces(len(rows), max(FEWEST_AT_ONCE, SCORED_AT_ONCE // (len(path) * path.depth))):
         loss = problem.loss.rows(rows[part])
         values = measure.score(loss, path.predict(problem, rows[part]))
         mean = values @ loss.share

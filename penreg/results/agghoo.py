@@ -21,6 +21,7 @@ from penreg.model.trouble import say_trouble
 from penreg.path.models import join
 from penreg.path.sizes import Sizes
 from penreg.prediction import predict
+from penreg.prediction.new_rows import Given
 from penreg.problem.rows import Problem
 from penreg.resampling.hold_out import hold_out_families
 from penreg.resampling.plan import MOST_FITS, CvPlan
@@ -81,6 +82,8 @@ class Agghoo(Shown):
         )
         self.members.index = pd.RangeIndex(1, len(chosen) + 1, name="split")
         means = {name: getattr(chosen, name).mean(axis=0, keepdims=True) for name in ("intercepts", "slopes")}
+        if chosen.own is not None:
+            means["own"] = chosen.own.mean(axis=0, keepdims=True)
         self._choice = Choice(replace(chosen, lambdas=np.full(1, np.nan), aliased=(), **means), [ONLY_MODEL], True)
         self._model, self._chosen = model, chosen.slopes.any(axis=1).mean(axis=0)
         fewest, most = min(map(len, trains)), max(map(len, trains))
@@ -100,7 +103,7 @@ class Agghoo(Shown):
         return coefficients.coef(self._model, self._choice, flag("standardized", standardized))
 
     @checked
-    def predict(self, newdata: Any = None, *, type: str = "link", offset: Any = None) -> Any:
+    def predict(self, newdata: Any = None, *, type: str = "link", offset: Any = None, unseen: str = "error") -> Any:
         """Predictions from the mean of the members' linear predictors. The arguments are those of `Fit.predict`.
 
         Examples
@@ -109,7 +112,7 @@ class Agghoo(Shown):
         >>> penlm("CONSO ~ POIDS", load_data("cars")).agghoo(3).predict({"POIDS": [1000]}).shape
         (1,)
         """
-        return predict.predict(self._model, self._choice, newdata, type, offset)
+        return predict.predict(self._model, self._choice, Given(newdata, offset, unseen), type)
 
     def summary(self) -> Summary:
         """The averaged coefficients, and how often each variable was chosen.
@@ -120,7 +123,7 @@ class Agghoo(Shown):
         >>> list(penlm("CONSO ~ POIDS", load_data("cars")).agghoo(3).summary().coefficients)
         ['Estimate', 'Chosen']
         """
-        model, first, members = self._model, int(self._model.intercept), self.members
+        model, first, members = self._model, len(coefficients.leading_names(self._model)), self.members
         table, shares = pd.DataFrame(self.coef()), np.zeros(first + len(model.mean))
         shares[:first], shares[first + self._choice.path.support] = 1, self._chosen
         order = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]

@@ -21,7 +21,7 @@ from penreg.model.cv import cv_from_arguments, default_cv
 from penreg.prediction.held_out import held_out
 from penreg.prediction.predict import as_type
 from penreg.resampling.plan import TEN_FOLDS
-from penreg.results import coefficients, path_figures, sentences, summary, unpenalised
+from penreg.results import coefficients, hazards, path_figures, sentences, summary, unpenalised
 from penreg.results.agghoo import Agghoo
 from penreg.results.alpha_search import AlphaSearch
 from penreg.results.members.checking import Checking
@@ -124,7 +124,9 @@ class Fit(_Models):
 
     @checked
     def confint(self, level: float = 0.95) -> pd.DataFrame:
-        """R's confidence intervals, by profile likelihood for a GLM. Only with ``penalty="none"``.
+        """R's confidence intervals, with ``penalty="none"``. For a penalised fit, use `infer`.
+
+        They are by profile likelihood for GLMs and ordinal fits. Otherwise, or with ``cluster()``, as `infer`.
 
         Examples
         --------
@@ -133,6 +135,19 @@ class Fit(_Models):
         ['2.5 %', '97.5 %']
         """
         return unpenalised.confint(self._model, level)
+
+    def zph(self) -> pd.DataFrame:
+        """R's cox.zph: for each term and for all, a test that its hazard ratio stays the same over time.
+
+        It needs ``penalty="none"``. A small `p` speaks against proportional hazards.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penglm
+        >>> penglm("Surv(time, status) ~ age + sex", load_data("lung"), "cox", "none").zph()["p"].round(2).to_dict()
+        {'age': 0.65, 'sex': 0.11, 'GLOBAL': 0.25}
+        """
+        return hazards.zph(self._model)
 
     def tidy(self) -> pd.DataFrame:
         """The path in long form, without its zero slopes.

@@ -22,6 +22,7 @@ from penreg.model.choice import CV_RULES, ONLY_MODEL, Choice, choose
 from penreg.model.cv import default_cv
 from penreg.model.model import Model, NeedsRows
 from penreg.prediction import scores
+from penreg.prediction.new_rows import Given
 from penreg.results import path_figures, sentences, summary
 
 
@@ -31,14 +32,14 @@ def _diagnostics(model: Model, choice: Choice) -> str:
     except NeedsRows as error:
         return as_html("", [str(error)])
     where = "" if choice.labels == [ONLY_MODEL] else f" at {choice.labels[0]}"
-    values = scores.assess(model, choice, scores.ToScore()).iloc[0]
+    values = scores.assess(model, choice, Given()).iloc[0]
     rows = [[measure.label, figure(values[name])] for name, measure in model.loss.measures.items()]
     blocks: list[Any] = [f"On the training rows{where}, so they flatter the model.", Table(["Measure", "Value"], rows)]
     if isinstance(model.loss, Classifier):
-        counts = scores.confusion(model, choice, scores.ToScore())
+        counts = scores.confusion(model, choice, Given())
         cells = [[f"Predicted {label}", *map(figure, row)] for label, row in zip(counts.index, counts.to_numpy())]
         blocks.append(Table(["", *(f"True {label}" for label in counts)], cells, "Confusion table"))
-        curves = scores.roc_curves(model, choice, scores.ToScore())
+        curves = scores.roc_curves(model, choice, Given())
         return as_html("", blocks) + picture("ROC curve", partial(plots.draw_roc, curves=curves))
     eta = choice.path.predict(problem)
     residuals = problem.loss.residuals(eta, "deviance").ravel()

@@ -11,8 +11,8 @@ import pandas as pd
 from penreg.display import document
 from penreg.display.document import Block, Shown, Table, coefficient, figure
 from penreg.display.r_style import unpenalised_blocks
-from penreg.errors import counted
-from penreg.model import diagnostics
+from penreg.errors import PenregError, counted
+from penreg.model import diagnostics, uncertainty
 from penreg.model.answers import CvResult
 from penreg.model.choice import CV_RULES, ONLY_MODEL, Choice, choose
 from penreg.model.cv import default_cv
@@ -128,7 +128,13 @@ def result_blocks(model: Model, cv: CvResult | None, s: Any) -> tuple[list[str],
     lines = [] if used_cv is None else [cv_line(model, used_cv)]
     lines += [f"{rule} {_RULES[rule]}." for rule in dict.fromkeys(choice.rules) if rule in _RULES]
     table = coefficients.coef(model, Choice(choice.path, choice.labels, False))
-    blocks = [*coefficient_blocks(table), "", measures_table(model, choice, used_cv)]
+    blocks = coefficient_blocks(table)
+    if s is None and cv is None and model.is_unpenalised:
+        try:
+            blocks, table = unpenalised.wald_summary(model, uncertainty.estimates(model, "A standard error"))
+        except PenregError as reason:
+            blocks += ["", str(reason)]
+    blocks += ["", measures_table(model, choice, used_cv)]
     if line := diagnostics.down_weighted(model, choice.path):
         blocks += ["", line if choice.single else f"At {_heading(choice.labels[0])}: {line}"]
     return lines, blocks, table

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
-from penreg.arrays import Array
-from penreg.errors import PenregError, number, warn
-from penreg.inference.classical import dense_columns
+from penreg.arrays import LARGEST_EXPONENT, Array
+from penreg.display.document import Block, Table, figure, p_value
+from penreg.display.r_style import coefficient_table
+from penreg.errors import number
+from penreg.inference.estimates import Estimates
 from penreg.inference.profile import profile_intervals
-from penreg.model import diagnostics
-from penreg.model.choice import Choice
+from penreg.inference.wald import critical_value, two_sided
+from penreg.model import diagnostics, uncertainty
 from penreg.model.model import Model
-from penreg.path.method import unpenalised
-from penreg.path.models import Path
-from penreg.results.coefficients import coefficient_array, row_names
+from penreg.results.coefficients import coefficient_array, positions_of, row_names
+from penreg.results.inference_words import errors_sentence
 
 
 def with_aliased(model: Model, kept: Array, rows: Array, columns: list[str]) -> pd.DataFrame:
@@ -26,56 +24,65 @@ def with_aliased(model: Model, kept: Array, rows: Array, columns: list[str]) -> 
     return pd.DataFrame(table, row_names(model), columns)
 
 
-def positions_of(model: Model, columns: Array) -> Array:
-    """Where the intercept and some columns lie among the coefficients."""
-    first = int(model.intercept)
-    return np.append(np.arange(first), first + columns)
+def _wald_table(model: Model, found: Estimates) -> tuple[Array, Array]:
+    """Estimates and errors on the fit's own scale, with a row for each response."""
+    values, errors = (
+        coefficient_array(model, model.path)[0],
+        np.full((model.loss.n_responses, len(row_names(model))), np.nan),
+    )
+    places = positions_of(model, found.kept)
+    errors[:, places] = np.linalg.norm(uncertainty.on_own_scale(model, found), axis=-1)
+    errors[:, places[found.unsupported[: len(places)]]] = np.nan
+    return values, errors
+
+
+def wald_summary(model: Model, found: Estimates) -> tuple[list[Block], pd.DataFrame]:
+    """The tables of a fit that summary.lm and summary.glm do not cover."""
+    uncertainty.warn_of_few_clusters(found.clusters)
+    (values, errors), names, loss = _wald_table(model, found), row_names(model), model.loss
+    letter = "z" if np.isinf(found.df) else "t"
+    headers = ["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        numbers = np.array([values, errors, values / errors, two_sided(values / errors, found.df)])
+    blocks: list[Block] = []
+    for at, label in enumerate(loss.labels or (None,)):
+        caption = "Coefficients" if label is None else f"Coefficients of {label}"
+        blocks += [*coefficient_table(names, numbers[:, at].T, headers, caption), ""]
+    if found.concordance is not None:
+        blocks += _survival_blocks(model, found, values[0], errors[0])
+    blocks.append(errors_sentence(model, found.vcov, found.clusters))
+    if found.unsupported.any():
+        blocks.append("An error is NaN where the estimate rests on one row or cluster.")
+    columns = pd.MultiIndex.from_product([headers, loss.labels]) if loss.labels else headers
+    return blocks, pd.DataFrame(numbers.reshape(-1, len(names)).T, names, columns)
+
+
+def _survival_blocks(model: Model, found: Estimates, values: Array, errors: Array) -> list[Block]:
+    from scipy.special import chdtrc
+
+    half_width = critical_value(0.95, found.df) * errors
+    ratios = np.exp(np.minimum([values, values - half_width, values + half_width], LARGEST_EXPONENT))
+    rows = [[name, *map(figure, own)] for name, own in zip(row_names(model), ratios.T)]
+    gain, df = model.path.null_deviance - model.path.deviance[0], len(found.kept)
+    p = p_value(chdtrc(df, max(gain, 0)))
+    test = f"Likelihood ratio test: {figure(gain)} on {df} df, p {p.replace('<', '< ') if '<' in p else f'= {p}'}."
+    if found.vcov != "classical":
+        test += " Unlike the errors above, it assumes independent rows."
+    return [Table(["", "Hazard ratio", "2.5 %", "97.5 %"], rows), "", f"Concordance: {found.concordance:.3f}.", test]
 
 
 def confint(model: Model, level: float) -> pd.DataFrame:
-    from scipy.stats import t
-
     level, facts = number("level", level, 0, 1, strict=True), diagnostics.classical(model)
-    if facts is None:
-        raise PenregError(
-            'confint() is for a linear or generalised linear model with penalty="none", in memory and without '
-            "limits. Penalised coefficients are biased, so such intervals would not cover: see bootstrap()."
-        )
-    if model.path.diverging:
-        raise PenregError("The data are separated, so the estimates have no finite intervals. Add a penalty.")
-    tails, (estimates, errors) = np.array([1 - level, 1 + level]) / 2, facts.table[:, :2].T
-    if facts.as_glm:
-        problem = model.problem("A profile likelihood")
-        limits = profile_intervals(problem, facts.kept, estimates, errors, facts.deviance, facts.dispersion, level)
+    headers = [f"{100 * tail:.6g} %" for tail in ((1 - level) / 2, (1 + level) / 2)]
+    if facts is not None and not facts.as_glm:
+        half_width = critical_value(level, facts.df) * facts.table[:, 1:2]
+        return with_aliased(model, facts.kept, facts.table[:, :1] + half_width * np.array([-1, 1]), headers)
+    found, loss = uncertainty.estimates(model, "confint()"), model.loss
+    uncertainty.warn_of_few_clusters(found.clusters)
+    if loss.is_profiled and found.clusters is None:
+        limits = profile_intervals(model.problem("A profile likelihood"), model.path, found, level)
     else:
-        limits = estimates[:, None] + errors[:, None] * t.ppf(tails, facts.df)
-    return with_aliased(model, facts.kept, limits, [f"{100 * tail:.6g} %" for tail in tails])
-
-
-def to_statsmodels(model: Model, choice: Choice) -> Any:
-    problem, labels = model.problem("to_statsmodels()"), model.trained().rows.labels
-    columns = choice.path.support[choice.path.slopes[0].any(axis=0)]
-    places = positions_of(model, columns)
-    if not 0 < len(places) < problem.n:
-        raise PenregError(
-            f"With {len(columns):,} columns for {problem.n:,} rows, this model cannot be refitted. Choose another s."
-        )
-    names = [row_names(model)[at] for at in places]
-    exog = pd.DataFrame(dense_columns(problem, columns, np.zeros(problem.p), np.ones(problem.p)), labels, names)
-    response = pd.Series(problem.loss.y[0], labels, name=model.facts.response)
-    start = coefficient_array(model, _refit(model, choice, columns))[0][:, places]
-    try:
-        results = problem.loss.statsmodels_fit(response, exog, problem.offset, np.nan_to_num(start))
-    except np.linalg.LinAlgError:
-        raise PenregError("The selected columns have no unique unpenalised fit. Choose a larger s.") from None
-    if not model.is_unpenalised:
-        warn("These p-values and intervals ignore the selection of the columns, so they overstate the evidence.")
-    return results
-
-
-def _refit(model: Model, choice: Choice, columns: Array) -> Path:
-    """Our own unpenalised fit, from which statsmodels' undamped steps cannot go astray."""
-    if not model.loss.has_unpenalised_fit:
-        return choice.path
-    refit = unpenalised().path(model.problem().columns(columns), None)
-    return replace(refit, support=columns[refit.support], aliased=())
+        limits = found.values[:, None] + (critical_value(level, found.df) * found.errors)[:, None] * np.array([-1, 1])
+    responses = loss.contrasts()[0]
+    tables = [with_aliased(model, found.kept, own, headers) for own in np.split(limits, len(responses) or 1)]
+    return pd.concat(tables, keys=responses, names=["response", "term"]) if responses else tables[0]

@@ -5,12 +5,51 @@ from __future__ import annotations
 from typing import Any
 
 from penreg.keywords import checked
-from penreg.results import unpenalised
+from penreg.results import statsmodels_fit
 from penreg.results.bootstrap import Bootstrap
+from penreg.results.findings import find
+from penreg.results.inference import Inference
 from penreg.results.members.choosing import Choosing
 
 
 class Checking(Choosing):
+    @checked
+    def infer(
+        self, terms: Any = None, *, vcov: str | None = None, cluster: Any = None, level: float = 0.95,
+        n_jobs: int | None = None,
+    ) -> Inference:  # fmt: skip
+        """Estimates, intervals and tests for the formula's full model. They do not depend on lambda.
+
+        With ``penalty="none"`` they are R's. With any other penalty each term is estimated by double selection:
+        without a penalty, and adjusted for the columns that predict either it or the response.
+
+        Parameters
+        ----------
+        terms : str or list, optional
+            Terms or columns. By default, every term.
+        vcov : {"classical", "HC0", "HC1", "HC2", "HC3"}, optional
+            As in R's sandwich package. By default "HC3" after a penalty; without one, "classical", or "HC1"
+            for clusters.
+        cluster : array or str, optional
+            Each row's cluster. By default, that of ``cluster()`` in the formula.
+        level : float
+        n_jobs : int, optional
+            As in `Fit.cv`.
+
+        Returns
+        -------
+        Inference
+            With `tidy`, `anova`, `controls`, `vcov`, `summary` and `plot`.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> fit = penlm("nettfa ~ e401k + (ns(inc, 4) + ns(age, 3) + fsize + marr + male)^2", load_data("savings"))
+        >>> round(float(fit.infer("e401k").tidy()["estimate"][0]))
+        9
+        """
+        return Inference(find(self._model, terms, vcov, cluster, level, n_jobs))
+
     @checked
     def bootstrap(
         self, s: Any = None, *, n: int = 1000, groups: Any = None, seed: int | None = 0, n_jobs: int | None = None
@@ -43,4 +82,4 @@ class Checking(Choosing):
         >>> round(float(fit.to_statsmodels().rsquared), 3)
         0.893
         """
-        return unpenalised.to_statsmodels(self._model, self._choose_one(s, "to_statsmodels()"))
+        return statsmodels_fit.to_statsmodels(self._model, self._choose_one(s, "to_statsmodels()"))

@@ -70,8 +70,10 @@ class Choosing(Shown):
         return coefficients.coef(self._model, self._choose(s, whole_path=True), flag("standardized", standardized))
 
     @checked
-    def selected(self, s: Any = None) -> Any:
+    def selected(self, s: Any = None, *, terms: bool = False) -> Any:
         """The names with non-zero slopes at `s`; for a list of `s`, a dict of such lists.
+
+        With `terms`, they are the labels of whole terms, which can be pasted into a formula.
 
         Examples
         --------
@@ -79,4 +81,4 @@ class Choosing(Shown):
         >>> penlm("progression ~ .", load_data("diabetes")).selected(s=30)
         ['bmi', 'ltg']
         """
-        return coefficients.selected(self._model, self._choose(s))
+        return coefficients.selected(self._model, self._choose(s), flag("terms", terms))

@@ -6,17 +6,33 @@ from typing import Any
 
 import pandas as pd
 
+from penreg.design.tables import is_dask
 from penreg.display import plots
+from penreg.errors import PenregError
 from penreg.keywords import checked
-from penreg.prediction import predict, scores, survival
-from penreg.prediction.scores import ToScore
+from penreg.prediction import effects, intervals, predict, scores, survival, terms
+from penreg.prediction.new_rows import Given
+from penreg.results import effect_figures, hazards
 from penreg.results.members.choosing import Choosing
 
 
 class Predicting(Choosing):
     @checked
-    def predict(self, newdata: Any = None, s: Any = None, *, type: str = "link", offset: Any = None) -> Any:
-        """Predictions, with the index of `newdata`. A row with a missing predictor gives NaN.
+    def predict(
+        self,
+        newdata: Any = None,
+        s: Any = None,
+        *,
+        type: str = "link",
+        offset: Any = None,
+        interval: str = "none",
+        level: float = 0.95,
+        unseen: str = "error",
+    ) -> Any:
+        """Predictions, with the index of `newdata`.
+
+        They need only the columns with a non-zero coefficient at `s`, and any offset. A row that lacks one of those
+        gives NaN, unless the fit had ``na_action="impute"``.
 
         Parameters
         ----------
@@ -24,10 +40,19 @@ class Predicting(Choosing):
             By default, the rows used in the fit. A Dask table gives a lazy result.
         s : float, str or list, optional
             As in `coef`. A path needs it.
-        type : {"link", "response", "class"}
-            The linear predictor; the mean, probability or relative risk; or the most likely class.
+        type : {"link", "response", "class", "terms"}
+            The linear predictor; the mean or probability; the most likely class; or each term's centred part of the
+            linear predictor. As in glmnet, a Cox "response" is exp(linear predictor), which is not centred and can
+            be huge: see `effect` for hazard ratios, and `survival` for probabilities.
         offset : array or str, optional
             For a model fitted with the `offset` argument.
+        interval : {"none", "confidence", "prediction"}
+            Give the columns `fit`, `lwr` and `upr`. "confidence" bounds the mean, and needs ``penalty="none"``.
+            "prediction" bounds a new value of a numeric response. After a penalty it comes from held-out residuals,
+            and covers on average over rows, not for each one.
+        level : float
+        unseen : {"error", "average", "na"}
+            For a level that the training rows lacked. "average" is the mean over the known levels, by frequency.
 
         Examples
         --------
@@ -36,7 +61,74 @@ class Predicting(Choosing):
         >>> fit.predict({"POIDS": [1000, 1500]}, s=0.1).round(1).tolist()
         [7.9, 11.1]
         """
-        return predict.predict(self._model, self._choose(s), newdata, type, offset)
+        model, choice, given = self._model, self._choose(s), Given(newdata, offset, unseen)
+        if interval in ("none", None) and type != "terms":
+            return predict.predict(model, choice, given, type)
+        if is_dask(newdata):
+            raise PenregError('interval= and type="terms" need newdata in memory. Call .compute() on it first.')
+        if interval in ("none", None):
+            return terms.by_term(model, choice, given)
+        return intervals.with_interval(model, self._cv, choice, given, type, interval, level)
+
+    @checked
+    def model_matrix(self, newdata: Any = None) -> pd.DataFrame:
+        """The fit's own design, with its levels, knots and filled values. By default, for the rows used.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> penlm("bwt ~ race", load_data("birthwt")).model_matrix({"race": ["white"]}).to_dict("records")
+        [{'(Intercept)': 1.0, 'raceother': 0.0, 'racewhite': 1.0}]
+        """
+        return terms.model_matrix(self._model, Given(newdata))
+
+    @checked
+    def effect(
+        self, variable: str, s: Any = None, *, by: str | None = None, at: Any = None, type: str = "link"
+    ) -> pd.DataFrame:
+        """Predictions as one column of the data varies, with the others at their median or commonest level.
+
+        Parameters
+        ----------
+        variable : str
+            A column of the data, whatever the formula does with it.
+        s : float or str, optional
+            As in `coef`.
+        by : str, optional
+            A second column, taken at each of its levels, or at its quartiles.
+        at : dict, optional
+            Other values for some columns. For `variable` and `by`, a list of them.
+        type : {"link", "response"}
+            Cox effects are relative to the typical row, so "response" gives hazard ratios.
+
+        Returns
+        -------
+        DataFrame
+            The variable, `by`, `response` if there are several, and `fit`. With ``penalty="none"``, also a 95%
+            confidence interval, `lwr` and `upr`.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> list(penlm("bwt ~ ns(age, 3) * smoke", load_data("birthwt"), "none").effect("age", by="smoke"))
+        ['age', 'smoke', 'fit', 'lwr', 'upr']
+        """
+        return effects.effect(self._model, self._choose_one(s, "effect()").path, variable, by, at, type).table()
+
+    @checked
+    def plot_effect(
+        self, variable: str, s: Any = None, *, by: str | None = None, at: Any = None, type: str = "link", ax: Any = None
+    ) -> Any:
+        """Plot `effect`, with where the training rows lie, and return the Axes.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penglm
+        >>> fit = penglm("Surv(time, status == 2) ~ ns(age, 3) + log(bili)", load_data("pbc"), "cox", "none")
+        >>> ax = fit.plot_effect("bili", type="response")
+        """
+        found = effects.effect(self._model, self._choose_one(s, "plot_effect()").path, variable, by, at, type)
+        return effect_figures.plot_effect(self._model, found, type, ax)
 
     @checked
     def fitted(self, s: Any = None) -> Any:
@@ -48,7 +140,7 @@ class Predicting(Choosing):
         >>> penlm("CONSO ~ POIDS", load_data("cars")).fitted(s=0.1).shape
         (27,)
         """
-        return predict.predict(self._model, self._choose(s), None, "response")
+        return predict.predict(self._model, self._choose(s), Given(), "response")
 
     @checked
     def residuals(self, s: Any = None, *, type: str | None = None) -> Any:
@@ -58,9 +150,9 @@ class Predicting(Choosing):
         ----------
         s : float, str or list, optional
             As in `coef`.
-        type : {"deviance", "response", "pearson", "martingale"}, optional
+        type : {"deviance", "response", "pearson", "martingale", "schoenfeld"}, optional
             By default response residuals for `penlm`, deviance residuals for `penglm`, and martingale
-            residuals for Cox.
+            residuals for Cox. Schoenfeld's need ``penalty="none"``, and have a row for each event.
 
         Examples
         --------
@@ -68,11 +160,20 @@ class Predicting(Choosing):
         >>> bool(abs(penlm("CONSO ~ POIDS", load_data("cars")).residuals(s=0.1).sum()) < 1e-9)
         True
         """
+        if type == "schoenfeld":
+            return hazards.schoenfeld(self._model)
         return predict.residuals(self._model, self._choose(s), type)
 
     @checked
     def assess(
-        self, newdata: Any = None, s: Any = None, *, y: Any = None, weights: Any = None, offset: Any = None
+        self,
+        newdata: Any = None,
+        s: Any = None,
+        *,
+        y: Any = None,
+        weights: Any = None,
+        offset: Any = None,
+        unseen: str = "error",
     ) -> pd.DataFrame:
         """Every measure of the family, with a row for each lambda.
 
@@ -84,6 +185,8 @@ class Predicting(Choosing):
             As in `coef`.
         y, weights, offset : array or str, optional
             Those of `newdata`. A formula finds its response there by itself.
+        unseen : {"error", "average", "na"}
+            As in `predict`. Only rows that are complete in every variable of the formula are scored.
 
         Examples
         --------
@@ -92,10 +195,12 @@ class Predicting(Choosing):
         >>> list(penlm("CONSO ~ POIDS", cars[:20]).assess(cars[20:], s="lambda.min"))
         ['lambda_', 'mse', 'mae', 'deviance']
         """
-        return scores.assess(self._model, self._choose(s, whole_path=True), ToScore(newdata, y, weights, offset))
+        return scores.assess(self._model, self._choose(s, whole_path=True), Given(newdata, offset, unseen, y, weights))
 
     @checked
-    def confusion(self, newdata: Any = None, s: Any = None, *, y: Any = None, offset: Any = None) -> pd.DataFrame:
+    def confusion(
+        self, newdata: Any = None, s: Any = None, *, y: Any = None, offset: Any = None, unseen: str = "error"
+    ) -> pd.DataFrame:
         """Counts by predicted class (rows) and true class (columns). The arguments are those of `assess`.
 
         Examples
@@ -105,10 +210,19 @@ class Predicting(Choosing):
         >>> int(fit.confusion(s=0.01).to_numpy().sum())
         683
         """
-        return scores.confusion(self._model, self._choose_one(s, "confusion()"), ToScore(newdata, y, None, offset))
+        return scores.confusion(self._model, self._choose_one(s, "confusion()"), Given(newdata, offset, unseen, y))
 
     @checked
-    def plot_roc(self, newdata: Any = None, s: Any = None, *, y: Any = None, offset: Any = None, ax: Any = None) -> Any:
+    def plot_roc(
+        self,
+        newdata: Any = None,
+        s: Any = None,
+        *,
+        y: Any = None,
+        offset: Any = None,
+        ax: Any = None,
+        unseen: str = "error",
+    ) -> Any:
         """Plot the ROC curve, with its area, and return the Axes. The arguments are those of `assess`.
 
         Examples
@@ -116,10 +230,12 @@ class Predicting(Choosing):
         >>> from penreg import load_data, penglm
         >>> ax = penglm("class ~ .", load_data("breast_cancer"), "binomial").plot_roc(s=0.01)
         """
-        return plots.draw_roc(ax, scores.roc_curves(self._model, self._choose(s), ToScore(newdata, y, None, offset)))
+        return plots.draw_roc(ax, scores.roc_curves(self._model, self._choose(s), Given(newdata, offset, unseen, y)))
 
     @checked
-    def survival(self, newdata: Any, s: Any = None, *, times: Any = None, offset: Any = None) -> pd.DataFrame:
+    def survival(
+        self, newdata: Any, s: Any = None, *, times: Any = None, offset: Any = None, unseen: str = "error"
+    ) -> pd.DataFrame:
         """A Cox model's survival curves: a row for each time, and a column for each row of `newdata`.
 
         Parameters
@@ -129,8 +245,8 @@ class Predicting(Choosing):
             As in `coef`.
         times : array, optional
             By default, every time in the training rows.
-        offset : array or str, optional
-            For a model fitted with the `offset` argument.
+        offset, unseen
+            As in `predict`.
 
         Examples
         --------
@@ -140,4 +256,18 @@ class Predicting(Choosing):
         >>> fit.survival(lung.head(2), s=0.01, times=[180, 365]).shape
         (2, 2)
         """
-        return survival.survival(self._model, self._choose_one(s, "survival()"), newdata, times, offset)
+        return survival.survival(self._model, self._choose_one(s, "survival()"), Given(newdata, offset, unseen), times)
+
+    @checked
+    def plot_survival(
+        self, newdata: Any, s: Any = None, *, offset: Any = None, unseen: str = "error", ax: Any = None
+    ) -> Any:
+        """Plot `survival` as a step curve for each row of `newdata`, and return the Axes.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penglm
+        >>> fit = penglm("Surv(time, status) ~ age + sex", load_data("lung"), "cox", "none")
+        >>> ax = fit.plot_survival({"age": [60, 60], "sex": ["female", "male"]})
+        """
+        return effect_figures.plot_survival(self.survival(newdata, s, offset=offset, unseen=unseen), newdata, ax)

@@ -1,0 +1,82 @@
+"""Plots of estimates with their intervals."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.display.axes import BLUE, GREY, PALETTE, clipped, legend, named_rows, prepared, ratio_scale
+
+MOST_RUG = 1000  # marks, beyond which they only merge
+
+
+class Series(NamedTuple):
+    fit: Array
+    lower: Array | None = None
+    upper: Array | None = None
+
+
+def draw_forest(
+    ax: Any, names: Sequence[str], estimates: Array, lower: Array, upper: Array, xlabel: str, ratios: bool = False
+) -> Any:
+    ax, rows = named_rows(ax, names, xlabel, 0.3), np.arange(len(names))
+    ax.hlines(rows, lower, upper, color=BLUE, linewidth=1.6)
+    ax.plot(estimates, rows, "s", color=BLUE, markersize=5)
+    ax.axvline(1 if ratios else 0, color=GREY, linewidth=0.8, zorder=0)
+    if ratios:
+        ratio_scale(ax, "x")
+    return ax
+
+
+def _with_legend(ax: Any, handles: Sequence[Any], series: Mapping[str, Series]) -> Any:
+    if len(series) > 1:
+        legend(ax, handles, [clipped(label) for label in series])
+    return ax
+
+
+def draw_effect_curves(
+    ax: Any, x: Array, series: Mapping[str, Series], xlabel: str, ylabel: str, observed: Array | None
+) -> Any:
+    ax, handles = prepared(ax, xlabel, ylabel), []
+    for turn, (fit, lower, upper) in enumerate(series.values()):
+        colour = PALETTE[turn % len(PALETTE)]
+        handles += ax.plot(x, fit, color=colour, marker="o" if len(x) <= 12 else None, markersize=4)
+        if lower is not None:
+            ax.fill_between(x, lower, upper, color=colour, alpha=0.15, linewidth=0)
+    if observed is not None:
+        marks = np.sort(observed)[np.unique(np.linspace(0, len(observed) - 1, MOST_RUG).astype(int))]
+        marks = marks[(marks >= x.min()) & (marks <= x.max())]
+        ax.vlines(marks, 0, 0.03, transform=ax.get_xaxis_transform(), color=GREY, alpha=0.5, linewidth=0.6)
+    return _with_legend(ax, handles, series)
+
+
+def draw_effect_levels(
+    ax: Any, levels: Sequence[str], series: Mapping[str, Series], name: str, label: str, counts: Sequence[int] | None
+) -> Any:
+    """Levels go down the side, with their counts of rows."""
+    names = list(levels) if counts is None else [f"{clipped(each, 30)} ({n:,})" for each, n in zip(levels, counts)]
+    ax, handles = named_rows(ax, names, label, 0.14 + 0.1 * len(series)), []
+    ax.set_ylabel(name if counts is None else f"{name} (rows)", parse_math=False)
+    for turn, (fit, lower, upper) in enumerate(series.values()):
+        colour, rows = PALETTE[turn % len(PALETTE)], np.arange(len(levels)) + 0.6 * ((turn + 0.5) / len(series) - 0.5)
+        handles += ax.plot(fit, rows, "o", color=colour, markersize=5)
+        if lower is not None:
+            ax.hlines(rows, lower, upper, color=colour, linewidth=1.4)
+    ax.grid(axis="y", color="#eceef1", zorder=0)
+    ax.set_axisbelow(True)
+    return _with_legend(ax, handles, series)
+
+
+def draw_survival(ax: Any, times: Array, curves: Mapping[str, Array]) -> Any:
+    ax, handles = prepared(ax, "Time", "Survival probability"), []
+    named = len(curves) <= len(PALETTE)
+    for turn, curve in enumerate(curves.values()):
+        style = {"color": PALETTE[turn]} if named else {"color": BLUE, "alpha": 0.3, "linewidth": 0.8}
+        handles += ax.step(np.append(min(times[0], 0), times), np.append(1, curve), where="post", **style)
+    ax.set(ylim=(0, 1.02), xlim=(min(times[0], 0), None))
+    if named and len(curves) > 1:
+        legend(ax, handles, [clipped(label, 50) for label in curves])
+    return ax

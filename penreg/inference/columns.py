@@ -1,0 +1,68 @@
+"""Some of a problem's columns as a dense, well-conditioned matrix, and the way back to their own scale."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from penreg.arrays import TINY, Array
+from penreg.errors import PenregError
+from penreg.losses.equations import cross_products
+from penreg.problem.objective import ALIASED
+from penreg.problem.rows import Problem
+from penreg.solvers.unpenalised import independent
+
+LARGEST_DENSE = 2**28  # values: 2 GB
+CLEARLY_INDEPENDENT = 1e-3  # what is left of each column, for cross-products to keep ten digits
+
+
+def dense_columns(problem: Problem, columns: Array, centre: Array, scale: Array) -> Array:
+    """With a row for each observation, and any intercept's column first."""
+    if problem.n * len(columns) > LARGEST_DENSE:
+        raise PenregError(
+            f"This needs a dense matrix, and {problem.n:,} rows by {len(columns):,} columns is too large."
+        )
+    z = problem.x.scaled(centre - problem.x.shift, scale)
+    return z.block(np.append(np.full(int(problem.intercept), problem.p), columns).astype(np.int64)).T
+
+
+def raw_columns(problem: Problem, columns: Array) -> Array:
+    return dense_columns(problem, columns, np.zeros(problem.p), np.ones(problem.p))
+
+
+@dataclass(frozen=True)
+class Conditioned:
+    """`back` turns coefficients of `x`, after any cut points, into those of the data."""
+
+    kept: Array  # the columns that none to their left determine
+    x: Array
+    back: Array
+
+    @classmethod
+    def of(cls, problem: Problem, columns: Array) -> Conditioned:
+        loss, first = problem.loss, int(problem.intercept)
+        centre = problem.mean if problem.centring else np.zeros(problem.p)
+        scale = np.hypot(np.sqrt(problem.variance), problem.mean - centre) + TINY
+        x = loss.absorbed(dense_columns(problem, columns, centre, scale), loss.weights)
+        rotation = np.eye(x.shape[1])
+        if not _clearly_independent(x, loss.share):
+            x[:, np.sqrt(loss.share @ x**2) < ALIASED] = 0
+            triangle: Any = np.linalg.qr(x * np.sqrt(loss.share)[:, None], mode="r")
+            places = independent(triangle)
+            rotation = np.linalg.inv(np.linalg.qr(triangle[:, places], mode="r"))
+            columns, x = columns[places[first:] - first], x[:, places] @ rotation
+        cuts = len(loss.cut_labels)
+        back = np.diag(np.append(np.ones(first + cuts), 1 / scale[columns]))
+        back[:first, first:] = -centre[columns] / scale[columns]
+        back[:cuts, cuts + first :] = centre[columns] / scale[columns]
+        back[:, cuts:] = back[:, cuts:] @ rotation
+        return cls(columns, x, back)
+
+
+def _clearly_independent(x: Array, share: Array) -> bool:
+    try:
+        return bool((np.linalg.cholesky(cross_products(x, share)).diagonal() > CLEARLY_INDEPENDENT).all())
+    except np.linalg.LinAlgError:
+        return False

@@ -1,0 +1,211 @@
+"""Estimates of some columns' coefficients in the full model, adjusted for controls that three lassos choose.
+
+docs/inference.md gives the method and its evidence.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.errors import PenregError
+from penreg.inference.columns import Conditioned, raw_columns
+from penreg.inference.estimates import NO_INFORMATION, Undetermined
+from penreg.inference.leverage import rests_on_one
+from penreg.inference.sandwich import Vcov
+from penreg.inference.scaled_lasso import ScaledLasso
+from penreg.losses.equations import Equations
+from penreg.losses.gaussian import Gaussian
+from penreg.matrix import store
+from penreg.path.null_model import fit_null_model
+from penreg.path.settings import Settings
+from penreg.path.standardisation import Standardisation
+from penreg.penalties.elastic_net import ElasticNet
+from penreg.problem.objective import Point
+from penreg.problem.rows import Problem
+
+# Multiples of sqrt(log(p) / n). The usual ones, above 1.5, miss controls that are each weak.
+FOR_RESPONSE, FOR_TARGET = 1.2, 0.75
+MOST_OF_ROWS = 0.8  # with more columns than this share of the rows, leverages are too near 1 to correct for
+LARGEST_RANK_CHECK = 1000  # columns, whose cross-products take a fraction of a second to decompose
+SPANNED = 1e-11  # an eigenvalue of the columns' correlations that is zero but for rounding
+NO_WEIGHT = 1e-12  # of the largest working weight
+
+
+class TooManyControls(PenregError):
+    pass
+
+
+class Separated(PenregError):
+    pass
+
+
+@dataclass(frozen=True)
+class Adjusted:
+    targets: Array  # those that have an estimate
+    controls: Array
+    values: Array
+    root: Array  # times its transpose, their covariance
+    unsupported: Array
+    df: float
+
+
+def _standardised(problem: Problem, factors: Array) -> Standardisation:
+    return Standardisation(problem, Settings(ElasticNet(factors=factors), "mean"), by_moments=True)
+
+
+class DoubleSelection:
+    def __init__(self, problem: Problem, factors: Array | None, vcov: Vcov) -> None:
+        """Of the penalty `factors`, only 0 and infinity count."""
+        given = np.ones(problem.p) if factors is None else factors
+        self.factors = np.where((given == 0) | np.isinf(given), given, 1.0)
+        self.problem, self.vcov, self.standardisation = problem, vcov, _standardised(problem, self.factors)
+        task = self.standardisation.task
+        self.lasso = ScaledLasso(task.objective, task.usable, np.append(self.factors == 0, True), task.optimality.size)
+        # Every term starts from one fit, so its answer does not depend on which others are asked for.
+        self.start = _spread_out(self.lasso.solve(self._level(FOR_RESPONSE, 1), task.start[0]), problem.p)
+        self.null_space = self._null_space()
+
+    def _level(self, multiple: float, targets: int) -> float:
+        others = int(self.lasso.usable[:-1].sum()) - targets
+        return multiple * float(np.sqrt(np.log(max(others, 2)) / self.problem.n))
+
+    def _null_space(self) -> Array:
+        """Combinations of columns that are zero. A lasso need not choose all the columns of one."""
+        columns = np.flatnonzero(self.lasso.usable[:-1])
+        if not 0 < len(columns) < min(self.problem.n - 1, LARGEST_RANK_CHECK):
+            return np.zeros((self.problem.p, 0))
+        size = self.lasso.size[columns]
+        values, vectors = np.linalg.eigh(self.lasso.objective.gram(columns) / size / size[:, None])
+        null_space = np.zeros((self.problem.p, np.count_nonzero(values < SPANNED)))
+        null_space[columns] = vectors[:, values < SPANNED]
+        return null_space
+
+    def adjusted(self, asked: Array, marginal: Array) -> Adjusted:
+        """`marginal` columns, such as an interaction's main effects, are always controls."""
+        targets = self._estimable(asked, marginal)
+        if not len(targets):
+            return Adjusted(targets, targets, np.empty(0), np.empty((0, 0)), np.empty(0, bool), np.inf)
+        usable, free = self.lasso.usable.copy(), self.lasso.free.copy()
+        usable[asked], free[marginal] = False, True
+        of_controls = replace(self.lasso, usable=usable, free=free)
+        with_targets = replace(self.lasso, usable=_marked(usable, targets), free=_marked(free, targets))
+        self._check_separation(with_targets)
+        level = self._level(FOR_RESPONSE, len(targets))
+        fits = [of_controls.solve(level, self.start), with_targets.solve(level, self.start)]
+        eta = self._linear_predictor(fits[1])
+        fits += self._explain(targets, of_controls, eta)
+        chosen = free & usable
+        for fit in fits:
+            chosen[fit.columns[fit.coef[0] != 0]] = True
+        chosen[targets] = False
+        return self._one_step(targets, np.flatnonzero(chosen[:-1]), fits[1], eta)
+
+    def _estimable(self, asked: Array, marginal: Array) -> Array:
+        """The columns that their own terms do not span, as they do an empty cell of an interaction."""
+        targets, marginal = asked[self.lasso.usable[asked]], marginal[self.lasso.usable[marginal]]
+        own = np.append(marginal, targets)
+        kept = Conditioned.of(self.problem, own).kept if len(own) > 1 else own
+        estimable = targets[np.isin(targets, kept)]
+        if self.null_space.size and len(targets):
+            loadings = np.linalg.svd(self.null_space[targets], compute_uv=False)
+            if np.count_nonzero(loadings > np.sqrt(SPANNED)) > len(targets) - len(estimable):
+                raise Undetermined(int(targets[np.abs(self.null_space[targets]).max(axis=1).argmax()]))
+        return estimable
+
+    def _check_separation(self, lasso: ScaledLasso) -> None:
+        if self.problem.loss.can_separate:
+            coordinates = replace(
+                self.standardisation.coordinates, usable=lasso.usable, factor=np.where(lasso.free, 0, 1.0)
+            )
+            if fit_null_model(lasso.objective, coordinates, self.standardisation.settings.tol).diverging:
+                raise Separated
+
+    def _linear_predictor(self, fit: Point) -> Array:
+        problem, (intercept, columns, slopes) = self.problem, self._on_data_scale(fit)
+        eta = problem.x.product(columns, slopes[None]) + intercept
+        return eta if problem.offset is None else eta + problem.offset
+
+    def _on_data_scale(self, fit: Point) -> tuple[float, Array, Array]:
+        intercepts, columns, slopes = self.standardisation.to_data_scale(fit.columns, fit.coef[None].copy())
+        return float(intercepts[0, 0]), columns, slopes[0, 0]
+
+    def _explain(self, targets: Array, of_controls: ScaledLasso, eta: Array) -> list[Point]:
+        """Each target's lasso on the controls, by least squares weighted with the fit's curvature."""
+        if not self.problem.loss.quadratic:
+            task = _standardised(self._weighted(eta), self.factors).task
+            of_controls = ScaledLasso(
+                task.objective, of_controls.usable & task.usable, of_controls.free, task.optimality.size
+            )
+        level, nothing = self._level(FOR_TARGET, len(targets)), np.zeros(self.problem.p + 1)
+        lassos = (replace(of_controls, objective=of_controls.objective.explaining(column)) for column in targets)
+        return [lasso.solve(level, nothing) for lasso in lassos]
+
+    def _weighted(self, eta: Array) -> Problem:
+        problem, weights = self.problem, self.problem.loss.working_weights(eta)
+        rows = np.flatnonzero(weights > NO_WEIGHT * weights.max())
+        loss = Gaussian().bind(np.zeros((1, len(rows))), weights[rows])
+        if problem.loss.count_strata() > 1:
+            matrix = store(problem.loss.absorbed(self._all_columns, weights)[rows].T, loss.share)
+        else:
+            matrix = problem.x.rows(rows, loss.share)
+        return Problem(matrix, loss, None, problem.centring)
+
+    @cached_property
+    def _all_columns(self) -> Array:
+        return raw_columns(self.problem, np.arange(self.problem.p))
+
+    def _one_step(self, targets: Array, controls: Array, fit: Point, eta: Array) -> Adjusted:
+        """One Newton step from the lasso. A full refit would be biased away from zero."""
+        problem, loss, count = self.problem, self.problem.loss, len(targets)
+        room = min(MOST_OF_ROWS * problem.n, loss.count_events() or np.inf)
+        if len(controls) + count > room:
+            raise TooManyControls(len(controls), int(room))
+        conditioned = Conditioned.of(problem, np.append(controls, targets))
+        if len(lost := targets[~np.isin(targets, conditioned.kept)]):
+            raise Undetermined(int(lost[0]))
+        equations, to_targets = loss.equations(conditioned.x, eta), conditioned.back[-count:]
+        try:
+            step = np.linalg.solve(equations.information, equations.total_score())
+            after = self._after(equations, step, eta)
+            covariance = to_targets @ self.vcov.covariance(after) @ to_targets.T
+            unsupported = np.zeros(count, bool)
+            if self.vcov.is_robust:
+                unsupported = rests_on_one(equations, self.vcov.clusters, to_targets)
+        except np.linalg.LinAlgError:
+            raise PenregError(NO_INFORMATION) from None
+        values = _spread_out(fit, problem.p)[targets] / self.standardisation.scale[targets] + to_targets @ step
+        df = self.vcov.df(loss, problem.n - conditioned.x.shape[1])
+        return Adjusted(targets, conditioned.kept[:-count], values, _root(covariance), unsupported, df)
+
+    def _after(self, equations: Equations, step: Array, eta: Array) -> Equations:
+        """The equations with their scores moved along the step, to first order, so that they sum to zero."""
+        move, working = equations.x @ step, equations.working_weights
+        if equations.residuals is None:
+            return replace(equations, own_scores=equations.scores() - (working * move)[:, None] * equations.x)
+        residuals, dispersion = equations.residuals - working * move, 1.0
+        if not self.problem.loss.known_dispersion:
+            dispersion = float(residuals[0] ** 2 @ (1 / working)) / (len(move) - len(step))
+        return replace(equations, residuals=residuals, dispersion=dispersion)
+
+
+def _marked(mask: Array, columns: Array) -> Array:
+    mask = mask.copy()
+    mask[columns] = True
+    return mask
+
+
+def _spread_out(fit: Point, p: int) -> Array:
+    coef = np.zeros(p + 1)
+    coef[fit.columns] = fit.coef[0]
+    return coef
+
+
+def _root(covariance: Array) -> Array:
+    """Through the correlations, since the targets may be on very different scales."""
+    errors = np.sqrt(np.maximum(covariance.diagonal(), np.finfo(float).tiny))
+    values, vectors = np.linalg.eigh(covariance / errors / errors[:, None])
+    return errors[:, None] * vectors * np.sqrt(np.maximum(values, 0))

@@ -1,0 +1,77 @@
+"""An unpenalised fit's parameters, with their covariance."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.errors import PenregError
+from penreg.inference.columns import Conditioned
+from penreg.inference.leverage import rests_on_one
+from penreg.inference.sandwich import Vcov
+from penreg.path.models import Path
+from penreg.problem.rows import Problem
+
+NO_INFORMATION = (
+    "The fit holds no information on some combination of its coefficients, so it has no standard errors. "
+    "Drop the terms that fit some rows perfectly, or merge rare levels."
+)
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """For each of the loss's contrasts in turn: the intercept or the cut points, and then the columns `kept`."""
+
+    kept: Array
+    values: Array
+    root: Array  # times its transpose, the covariance
+    unsupported: Array  # a mask of those that rest on one row or cluster, whose robust errors mean nothing
+    df: float
+    vcov: str
+    clusters: int | None
+    noise: float  # the variance of a new row of the mean weight
+    concordance: float | None = None
+
+    @property
+    def errors(self) -> Array:
+        return np.where(self.unsupported, np.nan, np.linalg.norm(self.root, axis=1))
+
+
+def estimate(problem: Problem, path: Path, columns: Array, vcov: Vcov) -> Estimates:
+    loss, conditioned = problem.loss, Conditioned.of(problem, columns)
+    if len(conditioned.kept) < len(columns):
+        raise Undetermined(int(np.setdiff1d(columns, conditioned.kept)[0]))
+    spare_rows = problem.n - conditioned.x.shape[1]
+    if spare_rows < 1:
+        raise PenregError("The model has as many coefficients as rows, so it has no standard errors. Drop some terms.")
+    eta, contrasts = path.predict(problem), loss.contrasts()[1]
+    equations, cuts = loss.equations(conditioned.x, eta[0]), len(loss.cut_labels)
+    unsupported = np.zeros(len(conditioned.back), bool)
+    try:
+        root = np.kron(np.eye(len(contrasts)), conditioned.back) @ vcov.root(equations)
+        if vcov.is_robust and conditioned.x.size:
+            unsupported[cuts:] = rests_on_one(equations, vcov.clusters, conditioned.back[cuts:, cuts:])
+    except np.linalg.LinAlgError:
+        raise PenregError(NO_INFORMATION) from None
+    values = contrasts @ np.hstack([path.leading(problem.intercept, cuts)[0], path.slopes_on(columns)[0]])
+    return Estimates(
+        kept=columns,
+        values=values.ravel(),
+        root=root,
+        unsupported=np.tile(unsupported, len(contrasts)),
+        df=vcov.df(loss, spare_rows),
+        vcov=vcov.kind,
+        clusters=vcov.count,
+        noise=equations.dispersion * problem.n / problem.total,
+        concordance=float(loss.measures["C"].score(loss, eta)[0]) if "C" in loss.measures else None,
+    )
+
+
+class Undetermined(PenregError):
+    """A column that others, or the strata, determine exactly."""
+
+    def __init__(self, column: int) -> None:
+        super().__init__(column)
+        self.column = column

@@ -1,0 +1,110 @@
+"""The outcome of inference, as plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from penreg.arrays import LARGEST_EXPONENT, Array
+from penreg.errors import PenregError
+from penreg.inference.wald import critical_value, two_sided
+
+
+class Coefficient(NamedTuple):
+    name: str
+    term: str | None  # None for an intercept or a cut point
+    response: Any
+    estimate: float
+    error: float
+    df: float
+    is_cut: bool = False
+
+
+class TermTest(NamedTuple):
+    label: str
+    df: int
+    statistic: float
+    p_value: float
+
+
+@dataclass(frozen=True)
+class Findings:
+    title: str
+    about: Sequence[str]  # sentences on the data
+    method: Sequence[str]
+    coefficients: Sequence[Coefficient]
+    level: float
+    ratio: str | None
+    nobs: int
+    errors: str  # their kind, in a word or two
+    selection: str  # how the controls were found, likewise
+    terms: Sequence[str]  # all of the model's
+    tests: Sequence[TermTest] = ()
+    f_tests: bool = False
+    notes: Sequence[str] = ()
+    controls: Mapping[str, list[str]] = field(default_factory=dict)
+    covariance: Array | None = None
+
+    @property
+    def has_responses(self) -> bool:
+        return any(each.response is not None for each in self.coefficients)
+
+    def table(self, exponentiate: bool) -> pd.DataFrame:
+        rows = pd.DataFrame(self.coefficients, columns=Coefficient._fields)
+        estimate, error, df = (rows[name].to_numpy(float) for name in ("estimate", "error", "df"))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            statistic, half_width = estimate / error, critical_value(self.level, df) * error
+        on_scale = np.array([estimate, estimate - half_width, estimate + half_width])
+        if exponentiate:
+            check_ratio(self.ratio, self.title)
+            on_scale = np.where(rows["is_cut"].to_numpy(bool), on_scale, np.exp(np.minimum(on_scale, LARGEST_EXPONENT)))
+        columns = {"term": rows["name"], "estimate": on_scale[0], "std_error": error, "statistic": statistic}
+        columns |= {"p_value": two_sided(statistic, df), "conf_low": on_scale[1], "conf_high": on_scale[2]}
+        return pd.DataFrame(columns | ({"response": rows["response"]} if self.has_responses else {}))
+
+
+def check_ratio(ratio: str | None, title: str) -> None:
+    if ratio is None:
+        raise PenregError(
+            f"exponentiate needs a log or logit link, or a Cox model, and this is {title[0].lower()}{title[1:]}. "
+            "Leave it out."
+        )
+
+
+def pooled(each: Sequence[Findings]) -> Findings:
+    """Rubin's rules, with Barnard and Rubin's (1999) degrees of freedom."""
+    first, m = each[0], len(each)
+    keys = [(row.name, row.response) for row in first.coefficients]
+    rows = [{(row.name, row.response): row for row in findings.coefficients} for findings in each]
+    for number, (findings, own) in enumerate(zip(each, rows), 1):
+        if differing := own.keys() ^ set(keys):
+            raise PenregError(
+                f"Inference {number} and the first do not both have {min(name for name, _ in differing)!r}. "
+                "Pool the same model and terms from each imputed data set."
+            )
+        if (findings.title, findings.level) != (first.title, first.level):
+            raise PenregError(f"Inference {number} has another family, method or level than the first. Match them.")
+    estimates, errors, df = np.array([[own[key][3:6] for key in keys] for own in rows]).transpose(2, 0, 1)
+    between = (1 + 1 / m) * estimates.var(axis=0, ddof=1)
+    total = (errors**2).mean(axis=0) + between
+    missing_share, complete = between / total, df.min(axis=0)
+    with np.errstate(divide="ignore"):
+        observed = (1 - 2 / (complete + 3)) * complete * (1 - missing_share)
+        combined = 1 / (missing_share**2 / (m - 1) + 1 / observed)
+    coefficients = [
+        row._replace(estimate=estimate, error=error, df=own_df)
+        for row, estimate, error, own_df in zip(first.coefficients, estimates.mean(axis=0), np.sqrt(total), combined)
+    ]
+    sentence = (
+        f"Pooled over {m} imputed data sets by Rubin's rules, with Barnard and Rubin's degrees of freedom. This assumes "
+        "that the values were missing at random, and that the imputations used the response and every term."
+    )
+    notes = list(dict.fromkeys(note for findings in each for note in findings.notes))
+    return replace(
+        first, title=f"{first.title}, pooled", method=[*first.method, sentence], coefficients=coefficients, tests=(),
+        notes=notes, controls={}, covariance=None, errors=f"{first.errors}, pooled",
+    )  # fmt: skip

@@ -1,0 +1,81 @@
+"""How much each row or cluster decides its own fit. Nothing here is as large as rows by rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from penreg.arrays import TINY, Array
+from penreg.losses.equations import Equations
+
+WHOLE = 1 - 1e-8  # a leverage above this is 1 but for rounding
+NEGLIGIBLE = 1e-8  # a share of a coefficient's variance
+
+
+def _whitened(equations: Equations, matrix: Array) -> tuple[Array, Array]:
+    """The weighted columns in coordinates in which `matrix` is the identity, and its Cholesky factor."""
+    factor = np.linalg.cholesky(matrix)
+    return (equations.x * np.sqrt(equations.working_weights)[:, None]) @ np.linalg.inv(factor).T, factor
+
+
+def _of_equal_size(clusters: Array, wanted: Array) -> Iterator[Array]:
+    """The rows of the `wanted` clusters, as one array for each size, so that LAPACK takes many at a time."""
+    order, sizes = np.argsort(clusters, kind="stable"), np.bincount(clusters)
+    starts = np.cumsum(sizes) - sizes
+    for size in np.unique(sizes[wanted]):
+        yield order[starts[wanted & (sizes == size), None] + np.arange(size)]
+
+
+def _inflation(leverage: Array, power: float) -> Array:
+    """(1 - leverage) ** -power, as a pseudo-inverse: a residual that is 0 by construction stays 0."""
+    return np.where(leverage < WHOLE, np.maximum(1 - leverage, TINY) ** -power, 0.0)
+
+
+def rests_on_one(equations: Equations, clusters: Array | None, coefficients: Array) -> Array:
+    """Which of some combinations of the columns' coefficients would be undetermined without one row or cluster."""
+    rooted = equations.x * np.sqrt(equations.working_weights)[:, None]
+    q, factor = _whitened(equations, rooted.T @ rooted)
+    leverage = np.einsum("ij,ij->i", q, q)
+    lone = [q[leverage > WHOLE]]
+    if clusters is not None:
+        for rows in _of_equal_size(clusters, np.bincount(clusters, leverage) > WHOLE):
+            _, singular, right = np.linalg.svd(q[rows], full_matrices=False)
+            lone.append(right[singular**2 > WHOLE])
+    influence = np.linalg.solve(factor, coefficients.T)
+    return ((np.vstack(lone) @ influence) ** 2).sum(axis=0) > NEGLIGIBLE * (influence**2).sum(axis=0)
+
+
+def inflated_scores(equations: Equations, clusters: Array | None, power: float) -> Array:
+    """Scores corrected for leverage: a `power` of 1/2 gives HC2, and 1 gives HC3."""
+    width = equations.x.shape[1]
+    q, factor = _whitened(equations, equations.information[:width, :width])
+    if equations.residuals is None:
+        return _of_partial_likelihood(equations.scores(), q, factor, clusters, power)
+    if clusters is None:
+        return equations.scores(equations.residuals * _inflation(np.einsum("ij,ij->i", q, q), power))
+    residuals, root = equations.residuals.T.copy(), np.sqrt(np.maximum(equations.working_weights, TINY))
+    for rows in _of_equal_size(clusters, np.bincount(clusters) > 0):
+        left, singular, _ = np.linalg.svd(q[rows], full_matrices=False)
+        # sandwich weights the hat matrix on its right. Where it has no inverse to take, only weighting it on the left
+        # leaves alone the residuals that a fixed effect has already centred.
+        side = np.where(singular[:, :1] ** 2 < WHOLE, root[rows], 1 / root[rows])[..., None]
+        along = left.transpose(0, 2, 1) @ (residuals[rows] * side)
+        residuals[rows] += left @ ((_inflation(singular**2, power) - 1)[..., None] * along) / side
+    return equations.scores(residuals.T)
+
+
+def _of_partial_likelihood(scores: Array, q: Array, factor: Array, clusters: Array | None, power: float) -> Array:
+    """Here the leverage is approximate, and can pass 1. Such a row is left as it is."""
+
+    def inflation(leverage: Array) -> Array:
+        return np.maximum(_inflation(leverage, power), 1)
+
+    if clusters is None:
+        return scores * inflation(np.einsum("ij,ij->i", q, q))[:, None]
+    white = scores @ np.linalg.inv(factor).T
+    for rows in _of_equal_size(clusters, np.bincount(clusters) > 0):
+        _, singular, right = np.linalg.svd(q[rows], full_matrices=False)
+        along = white[rows] @ right.transpose(0, 2, 1)
+        white[rows] += (along * (inflation(singular**2) - 1)[:, None]) @ right
+    return white @ factor.T

@@ -1,0 +1,65 @@
+"""The lasso whose lambda is a multiple of the spread of its own score residuals (Sun and Zhang, 2012)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.penalties.elastic_net import ElasticNetFunction
+from penreg.penalties.function import weight_table
+from penreg.problem.objective import Objective, Point
+from penreg.solvers.choose import newton_for
+from penreg.solvers.optimality import Optimality
+
+SETTLED = 0.01  # the change in lambda at which the iteration stops
+TOL = 1e-4  # it only picks columns
+NEARLY_ENTERING = 0.7  # of the threshold, which falls from one round to the next
+FEWEST_CANDIDATES = 40
+MOST_ROUNDS = 100
+EXACT = 1e-6  # a spread this small beside the first is a perfect fit
+
+
+@dataclass(frozen=True)
+class ScaledLasso:
+    """Masks and `size` have an entry for each column, and the intercept's last."""
+
+    objective: Objective
+    usable: Array
+    free: Array
+    size: Array
+
+    def solve(self, level: float, start: Array) -> Point:
+        """lambda is `level` times the spread. `start` has a coefficient for each column."""
+        objective, free = self.objective, self.free & self.usable
+        unlimited = np.full(len(free), np.inf)
+        penalty = ElasticNetFunction(weight_table(np.where(free, 0, self.size), 1, -unlimited, unlimited))
+        coef = np.where(self.usable, start, 0)[None]
+        columns = np.flatnonzero(free | (coef[0] != 0))
+        point = objective.at(columns, coef.take(columns, axis=1))
+        first_spread, strength = objective.spread(point), np.inf
+        newton = newton_for(objective, penalty, Optimality(TOL, self.size, first_spread))
+        for _ in range(MOST_ROUNDS):
+            spread, pull = objective.spread(point), self._pull_outside(point)
+            settled = abs(level * spread - strength) <= SETTLED * level * spread and pull.max() <= strength
+            if settled or spread <= EXACT * first_spread:
+                break
+            strength = level * spread
+            if pull.max() > strength:  # otherwise the same set serves, and so does its Hessian
+                columns = self._widened(free | (coef[0] != 0), pull, strength)
+            if len(columns):
+                point = newton.solve(columns, coef, np.array([strength])).points[0]
+                coef[:, columns] = point.coef
+        return point
+
+    def _pull_outside(self, point: Point) -> Array:
+        pull = np.abs(self.objective.scores(point.columns, point.coef[None], [point])[0, 0])
+        pull[point.columns] = 0
+        return np.divide(pull, self.size, out=np.zeros(len(pull)), where=self.usable)
+
+    def _widened(self, held: Array, pull: Array, strength: float) -> Array:
+        candidates = np.flatnonzero(pull > NEARLY_ENTERING * strength)
+        room = max(FEWEST_CANDIDATES, int(np.count_nonzero(held)))
+        held[candidates[np.argsort(-pull[candidates])[:room]]] = True
+        return np.flatnonzero(held)

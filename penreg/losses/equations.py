@@ -1,0 +1,50 @@
+"""What inference asks of a loss: its estimating equations at a fit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from penreg.arrays import Array
+
+WITH_LEVERAGE = ("classical", "HC0", "HC1", "HC2", "HC3")
+WITHOUT_LEVERAGE = ("classical", "HC0", "HC1")
+
+
+@dataclass(frozen=True)
+class Equations:
+    """The parameters are any cut points, and then each response's coefficients in turn.
+
+    `x` and `working_weights` give each row's leverage. Where the scores are `residuals` times `x`, as in a
+    GLM, that leverage is exact.
+    """
+
+    x: Array  # (rows, columns)
+    working_weights: Array
+    information: Array
+    residuals: Array | None = None  # (responses, rows), weighted
+    own_scores: Array | None = None  # (rows, parameters), weighted
+    own_classical: Array | None = None  # the classical covariance, if it is no multiple of the inverse information
+    dispersion: float = 1.0
+    apart: bool = False  # each response is fitted on its own
+
+    @property
+    def spent(self) -> int:
+        """The degrees of freedom that the fit takes from its rows."""
+        return self.x.shape[1] if self.apart else len(self.information)
+
+    def total_score(self) -> Array:
+        return self.scores().sum(axis=0) if self.residuals is None else (self.residuals @ self.x).ravel()
+
+    def scores(self, residuals: Array | None = None) -> Array:
+        if self.own_scores is not None:
+            return self.own_scores
+        residuals = self.residuals if residuals is None else residuals
+        assert residuals is not None
+        return np.hstack([each[:, None] * self.x for each in residuals])
+
+
+def cross_products(x: Array, weights: Array) -> Array:
+    rooted = x * np.sqrt(weights)[:, None]
+    return rooted.T @ rooted

@@ -1,0 +1,42 @@
+"""The Kaplan-Meier curve."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from penreg.arrays import TINY, Array
+
+
+class KaplanMeier(NamedTuple):
+    times: Array
+    survival: Array  # with a 1 before the first time
+    greenwood: Array  # the variance of its logarithm, likewise
+
+    @classmethod
+    def of(
+        cls, time: Array, status: Array, weights: Array | None = None, start: Array | None = None,
+        leaving_first: Array | None = None,
+    ) -> KaplanMeier:  # fmt: skip
+        """Rows marked `leaving_first` are no longer at risk at their own time."""
+        weights = np.ones(len(time)) if weights is None else weights
+        times, at = np.unique(time, return_inverse=True)
+        events, at_risk = np.bincount(at, weights * status), np.cumsum(np.bincount(at, weights)[::-1])[::-1]
+        if start is not None:
+            entered = np.bincount(np.searchsorted(times, start, side="right"), weights, len(times) + 1)
+            at_risk = at_risk - np.cumsum(entered[::-1])[::-1][1:]
+        if leaving_first is not None:
+            at_risk = at_risk - np.bincount(at, weights * leaving_first)
+        hazard = np.minimum(events / np.maximum(at_risk, TINY), 1)
+        variance = np.divide(hazard, at_risk - events, out=np.zeros(len(times)), where=at_risk > events)
+        return cls(times, np.cumprod(np.append(1, 1 - hazard)), np.cumsum(np.append(0, variance)))
+
+    def at(self, times: Array | float) -> Array:
+        return self.survival[np.searchsorted(self.times, times, side="right")]
+
+    def before(self, times: Array) -> Array:
+        return self.survival[np.searchsorted(self.times, times)]
+
+    def log_variance(self, time: float) -> float:
+        return float(self.greenwood[np.searchsorted(self.times, time, side="right")])

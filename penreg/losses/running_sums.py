@@ -1,0 +1,54 @@
+"""Sums over risk sets that rows only join, as time runs backwards: one compiled pass."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.compiled import kernels
+
+
+class Ties(NamedTuple):
+    """Rows by stratum and falling time, as `cox_kernels` takes them."""
+
+    order: Array
+    starts: Array
+    opens_stratum: Array
+
+    @classmethod
+    def of(cls, time: Array, stratum: Array) -> Ties:
+        order = np.lexsort((-time, stratum))
+        opens_stratum = np.diff(stratum[order], prepend=-1) != 0
+        starts = np.flatnonzero(opens_stratum | (np.diff(time[order], prepend=np.inf) != 0))
+        return cls(order, np.append(starts, len(time)), opens_stratum[starts].astype(np.int64))
+
+
+class RunningSums(NamedTuple):
+    ties: Ties
+    status: Array
+    weights: Array
+    efron: bool
+
+    def at(self, eta: Array, want_value: bool = False) -> RunningRisks:
+        return RunningRisks(self, np.ascontiguousarray(eta), want_value)
+
+
+class RunningRisks:
+    """`TreeRisks`, as far as a solver needs it."""
+
+    def __init__(self, sums: RunningSums, eta: Array, want_value: bool) -> None:
+        self.kernels, self.rows = kernels("losses.cox_kernels"), (sums.weights, sums.status, *sums.ties)
+        self.table = np.empty((len(sums.ties.opens_stratum), self.kernels.TABLE_WIDTH))
+        self.risk, self.expected = np.empty((2, len(eta)))
+        self.value = self.kernels.risk_sums(
+            eta, *self.rows, sums.efron, want_value, self.table, self.risk, self.expected
+        )
+
+    def coupling(self, block: Array, total_weight: float) -> Array:
+        table, terms = self.table.copy(), [self.kernels.RISK_TERM, self.kernels.EVENT_TERM]
+        table[:, self.kernels.RISK_TERM :] /= np.sqrt(total_weight)
+        out = np.zeros((np.count_nonzero(table[:, terms]), len(block)))
+        self.kernels.risk_means(block, *self.rows, table, self.risk, out)
+        return out.T

@@ -1,0 +1,95 @@
+"""Intervals around predictions."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from penreg.arrays import Array
+from penreg.errors import PenregError, number, one_of
+from penreg.inference.estimates import Estimates
+from penreg.inference.wald import critical_value
+from penreg.model import uncertainty
+from penreg.model.answers import CvResult, key_of
+from penreg.model.choice import Choice
+from penreg.model.cv import default_cv
+from penreg.model.model import Model
+from penreg.path.models import Path
+from penreg.prediction.held_out import held_out
+from penreg.prediction.new_rows import Given, NewRows, rows_of, used_columns
+from penreg.resampling.residual_ranks import ResidualRanks
+
+
+def has_numeric_response(model: Model) -> bool:
+    return model.loss.in_response_units and model.loss.n_responses == 1
+
+
+def needs_held_out(model: Model) -> bool:
+    """Whether its prediction intervals come from residuals, rather than from predict.lm's formula."""
+    facts = model.facts
+    classical = model.is_unpenalised and model.loss.quadratic and not (facts.filled or facts.limited)
+    return has_numeric_response(model) and not classical
+
+
+def residual_ranks(model: Model, cv: CvResult | None, path: Path) -> list[ResidualRanks]:
+    """For each model of `path`, from the first repeat."""
+    keys, cv = [key_of(path, at) for at in range(len(path))], cv or model.answers.picked_by
+    known = model.answers.residuals if cv is None else cv.residuals
+    if any(key not in known for key in keys):
+        if not model.in_memory:
+            raise PenregError(
+                "A prediction interval here needs held-out residuals, which this model does not hold. A model saved by "
+                'this release has them at its rules, such as s="lambda.min". Otherwise, fit it again on rows in memory.'
+            )
+        eta, used = held_out(model, cv or default_cv(model), path, repeats=1)
+        known.update(zip(keys, map(ResidualRanks.of, model.problem().loss.y[0, used] - eta[:, 0])))
+    return [known[key] for key in keys]
+
+
+def standard_errors(model: Model, found: Estimates, rows: NewRows) -> Array:
+    """Of each row's linear predictor."""
+    first, places = int(model.intercept), np.searchsorted(rows.columns, found.kept)
+    images = rows.transposed[places].T @ found.root[first:] + found.root[:first].sum(axis=0)
+    return np.linalg.norm(images, axis=1)
+
+
+def with_interval(
+    model: Model, cv: CvResult | None, choice: Choice, given: Given, kind: str, interval: str, level: float
+) -> pd.DataFrame:
+    level, path = number("level", level, 0, 1, strict=True), choice.path
+    one_of("interval", interval, ("none", "confidence", "prediction"))
+    _check(model, kind, interval)
+    if interval == "prediction" and needs_held_out(model):
+        ends = np.array([(0, *ranks.ends(level)) for ranks in residual_ranks(model, cv, path)])[..., None]
+        rows = rows_of(model, given, used_columns(path), "predict()")
+    else:
+        found = uncertainty.estimates(model, f'interval="{interval}"')
+        uncertainty.warn_of_few_clusters(found.clusters)
+        rows = rows_of(model, given, found.kept, "predict()")
+        variance = standard_errors(model, found, rows) ** 2 + (found.noise if interval == "prediction" else 0)
+        ends = np.array([[0], [-1], [1]]) * critical_value(level, found.df) * np.sqrt(variance)
+    values = np.full((len(path), 3, len(rows.index)), np.nan)
+    values[..., rows.used] = rows.linear_predictors(path)[:, :1] + ends
+    if kind == "response":
+        values = model.loss.mean(values.reshape(-1, 1, len(rows.index))).reshape(values.shape)
+        values[:, 1:] = np.sort(values[:, 1:], axis=1)  # a link may fall
+    return choice.frame(values, rows.index, ("fit", "lwr", "upr"))
+
+
+def _check(model: Model, kind: str, interval: str) -> None:
+    loss = model.loss
+    if kind not in ("link", "response"):
+        raise PenregError(f'interval= goes with type="link" or "response", not {kind!r}.')
+    if interval == "prediction" and not has_numeric_response(model):
+        raise PenregError(
+            f'interval="prediction" is for one numeric response with the squared, Huber or quantile loss, not for '
+            f'{loss.title}. With penalty="none", interval="confidence" bounds the mean.'
+        )
+    if interval == "confidence" and not model.is_unpenalised:
+        other = 'interval="prediction"' if has_numeric_response(model) else "bootstrap()"
+        raise PenregError(
+            f'interval="confidence" needs penalty="none", since a penalty biases the predictions. Use {other}, or '
+            "infer() for a coefficient."
+        )
+    if loss.n_responses > 1 or not loss.has_intercept:
+        raise PenregError(f'interval="confidence" is not offered for {loss.title}. Use effect(), which has intervals.')

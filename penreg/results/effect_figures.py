@@ -1,0 +1,82 @@
+"""What the plots of predictions show."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from penreg.design.dates import days_as_dates
+from penreg.design.tables import as_table, is_table
+from penreg.design.values import as_factor, label, numeric
+from penreg.display import estimate_plots
+from penreg.display.axes import ratio_scale
+from penreg.display.document import figure
+from penreg.display.estimate_plots import Series
+from penreg.model.model import Model
+from penreg.model.typical import observed
+from penreg.prediction.effects import Effect
+
+MOST_IN_LEGEND = 3  # columns that tell new rows apart
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, np.datetime64):
+        return str(pd.Timestamp(value).date())
+    value = value.item() if isinstance(value, np.generic) else value
+    return figure(value) if isinstance(value, float) else label(value)
+
+
+def _quantity(model: Model, effect: Effect, kind: str) -> str:
+    loss, response = model.loss, model.facts.response
+    if loss.is_relative:
+        return f"{'Log hazard' if kind == 'link' else 'Hazard'} ratio to the typical row"
+    if loss.in_response_units:
+        return f"Predicted {response}"
+    if kind == "link":
+        return "Linear predictor"
+    if loss.classes:
+        return "Probability" if effect.responses else f"Probability that {response} is {_text(loss.classes[1])}"
+    return f"Expected {response}"
+
+
+def plot_effect(model: Model, effect: Effect, kind: str, ax: Any) -> Any:
+    series = {}
+    for at, turn in np.ndindex(effect.fit.shape[:2]):
+        words = [_text(effect.responses[at])] if effect.responses else []
+        if effect.by is not None:
+            words.append(f"{effect.by} = {_text(effect.by_values[turn])}")
+        limits = () if effect.limits is None else effect.limits[:, at, turn]
+        series[", ".join(words)] = Series(effect.fit[at, turn], *limits)
+    column, quantity, profile = observed(model, effect.variable), _quantity(model, effect, kind), effect.profile
+    if profile.is_number:
+        marks = None if column is None else numeric(column)[np.isfinite(numeric(column))]
+        if marks is not None and profile.kind == "date":
+            marks = days_as_dates(marks)
+        ax = estimate_plots.draw_effect_curves(ax, np.asarray(effect.values), series, effect.variable, quantity, marks)
+    else:
+        levels, counts = [_text(level) for level in effect.values], None
+        if column is not None:
+            codes = as_factor(column).recoded(list(np.asarray(effect.values).tolist())).codes
+            counts = np.bincount(codes[codes >= 0], minlength=len(levels)).tolist()
+        ax = estimate_plots.draw_effect_levels(ax, levels, series, effect.variable, quantity, counts)
+    if model.loss.is_relative and kind == "response":
+        ratio_scale(ax, "y" if profile.is_number else "x")
+    return ax
+
+
+def plot_survival(curves: pd.DataFrame, newdata: Any, ax: Any) -> Any:
+    """Curves are named by the few columns in which their rows differ, or else by the rows' labels."""
+    names = [str(name) for name in curves.columns]
+    if is_table(newdata):
+        table = as_table(newdata)
+        differing = [name for name in table if table[name].astype(str).nunique() > 1]
+        if 0 < len(differing) <= MOST_IN_LEGEND:
+            names = [
+                ", ".join(f"{name} = {_text(row[name])}" for name in differing)
+                for _, row in table[differing].astype(object).iterrows()
+            ]
+    if len(set(names)) < len(names):
+        names = [f"{at}: {name}" for at, name in enumerate(names, 1)]
+    return estimate_plots.draw_survival(ax, curves.index.to_numpy(), dict(zip(names, curves.to_numpy().T)))

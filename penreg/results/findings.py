@@ -1,0 +1,194 @@
+"""From the arguments of infer() to its findings."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.errors import PenregError, listing, number
+from penreg.inference.double_selection import Adjusted, DoubleSelection, Separated, TooManyControls
+from penreg.inference.estimates import Estimates, Undetermined
+from penreg.inference.findings import Coefficient, Findings, TermTest
+from penreg.inference.wald import wald_test
+from penreg.model import uncertainty
+from penreg.model.model import Model
+from penreg.resampling.parallel import run_all
+from penreg.results import inference_words as words
+from penreg.results.coefficients import leading_names
+from penreg.results.sentences import data_lines
+
+WORTH_THREADS = 10**6  # values in a design; below this a term is mostly Python
+
+
+class Question(NamedTuple):
+    label: str
+    shown: Array  # columns
+    tested: Array  # those too of every interaction that contains it
+    family: Array  # those of its whole term, and of those interactions
+    marginal: Array  # those of the other terms that any of these contain
+
+
+def _questions(model: Model, terms: Any) -> list[Question]:
+    layout = model.layout
+    columns_of: list[list[int]] = [[] for _ in layout.term_labels]
+    for column, term in enumerate(layout.term_of):
+        columns_of[term].append(column)
+
+    def columns(terms: Any) -> Array:
+        return np.array([column for term in sorted(terms) for column in columns_of[term]], np.int64)
+
+    def question(term: int, column: Array | None = None) -> Question:
+        outer = layout.terms_containing(term)
+        marginal = columns({inner for each in outer for inner in layout.terms_within(each)} - set(outer))
+        if column is None:
+            return Question(layout.term_labels[term], columns([term]), columns(outer), columns(outer), marginal)
+        return Question(layout.names[column[0]], column, column, columns(outer), marginal)
+
+    if terms is None:
+        return [question(term) for term in range(len(columns_of))]
+    names = [terms] if isinstance(terms, str) or not np.iterable(terms) else list(terms)
+    if not names:
+        raise PenregError("terms is empty. Name a term, or leave it out for all of them.")
+    found = [(layout.columns_named("terms", name), layout.is_term(name)) for name in names]
+    questions = [question(layout.term_of[own[0]], None if is_term else own) for own, is_term in found]
+    return list({each.label: each for each in questions}.values())
+
+
+def find(
+    model: Model, terms: Any, vcov: str | None, cluster: Any, level: float, n_jobs: int | None, strict: bool = True
+) -> Findings:
+    """Unless `strict`, an unpenalised estimate that rests on one row or cluster only lacks its standard error."""
+    level, questions = number("level", level, 0, 1, strict=True), _questions(model, terms)
+    uncertainty.check_inferable(model, "infer()")
+    if model.is_unpenalised:
+        asked = None if vcov is None and cluster is None else uncertainty.read_vcov(model, vcov, cluster)
+        estimates = uncertainty.estimates(model, "infer()", asked)
+        found = _of_the_fit(model, questions, estimates, level, terms is None)
+        if strict:
+            lone = [
+                row.name
+                for row in found.coefficients
+                if row.term and np.isnan(row.error) and not np.isnan(row.estimate)
+            ]
+            _refuse_unsupported(lone, estimates.clusters)
+    else:
+        found = _by_double_selection(model, questions, vcov, cluster, level, n_jobs)
+    distinct = {(row.name, row.response): row for row in found.coefficients}
+    return replace(found, coefficients=list(distinct.values()), notes=words.notes(model, questions, found))
+
+
+def _refuse_unsupported(names: Sequence[str], clusters: int | None) -> None:
+    if names:
+        raise PenregError(
+            f"The estimate of {listing(names, 4)} rests on one {'cluster' if clusters else 'row'}, so it has no robust "
+            "standard error. Ask only for the other terms, with terms=, or merge rare levels."
+        )
+
+
+def _of_the_fit(model: Model, questions: list[Question], found: Estimates, level: float, whole: bool) -> Findings:
+    layout, loss, leading = model.layout, model.loss, leading_names(model)
+    responses, width = loss.contrasts()[0] or (None,), len(leading) + len(found.kept)
+    place = np.full(len(layout.term_of), -1)
+    place[found.kept] = len(leading) + np.arange(len(found.kept))
+
+    def parameters(columns: Array) -> Array:
+        return (width * np.arange(len(responses))[:, None] + place[columns][place[columns] >= 0]).ravel()
+
+    shown = np.concatenate([np.empty(0, int), *(each.shown for each in questions)])
+    entries: list[tuple[str, str | None, int]] = [(name, None, at) for at, name in enumerate(leading) if whole]
+    entries += [(layout.names[j], layout.term_labels[layout.term_of[j]], place[j]) for j in dict.fromkeys(shown)]
+    values, errors, rows, positions = np.append(found.values, np.nan), np.append(found.errors, np.nan), [], []
+    for turn, response in enumerate(responses):
+        for name, term, at in entries:
+            positions.append(turn * width + at if at >= 0 else -1)
+            is_cut = term is None and bool(loss.cut_labels)
+            rows.append(
+                Coefficient(name, term, response, values[positions[-1]], errors[positions[-1]], found.df, is_cut)
+            )
+    root = np.vstack([found.root, np.full(len(found.root), np.nan)])[positions]
+    tests = []
+    for each in questions:
+        own = parameters(each.tested)
+        outcome = wald_test(found.values[own], found.root[own], found.df if loss.quadratic else None)
+        tests.append(TermTest(each.label, len(own), *((np.nan, np.nan) if found.unsupported[own].any() else outcome)))
+    controls = {each.label: [layout.names[j] for j in np.setdiff1d(found.kept, each.shown)] for each in questions}
+    method = words.of_the_fit(model, found.vcov, found.clusters, found.df)
+    uncertainty.warn_of_few_clusters(found.clusters)
+    found_by = _heading(model, method, level, words.error_kind(model, found.vcov, found.clusters))
+    return replace(found_by, coefficients=rows, tests=tests, controls=controls, covariance=root @ root.T)
+
+
+def _heading(model: Model, method: list[str], level: float, errors: str) -> Findings:
+    return Findings(
+        title=words.title(model),
+        about=data_lines(model),
+        method=method,
+        coefficients=(),
+        level=level,
+        ratio=model.loss.ratio,
+        nobs=model.facts.nobs,
+        errors=errors,
+        selection="unpenalised" if model.is_unpenalised else "double selection",
+        terms=model.layout.term_labels,
+        f_tests=model.loss.quadratic,
+    )
+
+
+def _by_double_selection(
+    model: Model, questions: list[Question], kind: str | None, cluster: Any, level: float, n_jobs: int | None
+) -> Findings:
+    layout, loss = model.layout, model.loss
+    if not loss.allows_double_selection:
+        raise PenregError(
+            f"infer() on a penalised fit is for least squares, GLMs with one response and Cox models, not "
+            f'{loss.title}. Refit with penalty="none".'
+        )
+    problem, vcov = model.problem("infer()"), uncertainty.read_vcov(model, kind, cluster)
+    selection = DoubleSelection(problem, model.trained().method.penalty.factors, vcov)
+    heavy = problem.x.values.size > WORTH_THREADS
+    outcomes = run_all(partial(_adjusted, model, selection), questions, len(questions), "terms", n_jobs, heavy)
+    rows, tests, controls = [], [], {}
+    for each, found in zip(questions, outcomes):
+        place, errors = {j: at for at, j in enumerate(found.targets)}, np.linalg.norm(found.root, axis=1)
+        _refuse_unsupported(
+            [layout.names[j] for j in each.shown if j in place and found.unsupported[place[j]]], vcov.count
+        )
+        for j in each.shown:
+            value, error = (found.values[place[j]], errors[place[j]]) if j in place else (np.nan, np.nan)
+            rows.append(
+                Coefficient(layout.names[j], layout.term_labels[layout.term_of[j]], None, value, error, found.df)
+            )
+        own = [place[j] for j in each.tested if j in place]
+        outcome = wald_test(found.values[own], found.root[own], found.df if loss.quadratic else None)
+        tests.append(TermTest(each.label, len(own), *((np.nan, np.nan) if found.unsupported[own].any() else outcome)))
+        others = {*found.controls, *found.targets} - set(each.shown)
+        controls[each.label] = [layout.names[j] for j in sorted(others)]
+    uncertainty.warn_of_few_clusters(vcov.count)
+    method, kind = words.of_double_selection(model, vcov, controls), words.error_kind(model, vcov.kind, vcov.count)
+    return replace(_heading(model, method, level, kind), coefficients=rows, tests=tests, controls=controls)
+
+
+def _adjusted(model: Model, selection: DoubleSelection, question: Question) -> Adjusted:
+    label = question.label
+    try:
+        return selection.adjusted(question.family, question.marginal)
+    except Undetermined as error:
+        raise PenregError(
+            f"The controls determine {model.layout.names[error.column]} exactly, so the effect of {label} cannot be "
+            "told from theirs. Drop the controls that repeat it, or ask for other terms."
+        ) from None
+    except Separated:
+        raise PenregError(
+            f"Separation: {label}, with the unpenalised controls, fits some rows perfectly, so its estimate is "
+            "infinite. Merge the levels that have no events or only events, or ask for other terms."
+        ) from None
+    except TooManyControls as error:
+        raise PenregError(
+            f"{label} needs {error.args[0]:,} controls, and these rows and their events can bear about "
+            f"{error.args[1]:,} columns in all. Offer fewer controls, or ask for a term with fewer columns."
+        ) from None

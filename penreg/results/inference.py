@@ -1,0 +1,207 @@
+"""The results of `infer` and `pool`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from penreg.display.document import Block, Shown, Table, figure, p_value
+from penreg.display.estimate_plots import draw_forest
+from penreg.errors import PenregError, flag, suggest
+from penreg.inference.findings import Findings, TermTest, pooled
+from penreg.inference.wald import holm
+from penreg.keywords import checked
+from penreg.results.summary import Summary
+
+MOST_PLOTTED = 40
+
+
+class Intervals(Shown):
+    """Estimates with intervals.
+
+    Examples
+    --------
+    >>> from penreg import load_data, penlm
+    >>> len(penlm("CONSO ~ POIDS + PUISSANCE", load_data("cars"), "none").infer().tidy())
+    3
+    """
+
+    def __init__(self, findings: Findings) -> None:
+        self._findings = findings
+
+    @checked
+    def tidy(self, exponentiate: bool = False) -> pd.DataFrame:
+        """A row for each coefficient, with its Wald interval.
+
+        Parameters
+        ----------
+        exponentiate : bool
+            Give odds, rate or hazard ratios. Only estimates and intervals change.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penglm
+        >>> found = penglm("low ~ smoke + lwt", load_data("birthwt"), "binomial", "none").infer("smoke")
+        >>> found.tidy(exponentiate=True)[["estimate", "conf_low", "conf_high"]].round(2).to_numpy().tolist()
+        [[1.97, 1.04, 3.72]]
+        """
+        return self._findings.table(flag("exponentiate", exponentiate))
+
+    def _labels(self) -> list[str]:
+        rows = self._findings.coefficients
+        return [row.name if row.response is None else f"{row.response}: {row.name}" for row in rows]
+
+    def _more_blocks(self) -> list[Block]:
+        return []
+
+    @checked
+    def summary(self, exponentiate: bool = False) -> Summary:
+        """The tables, with the method and its assumptions. `exponentiate` is as in `tidy`.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> "chosen in advance" in str(penlm("progression ~ .", load_data("diabetes")).infer("bmi").summary())
+        True
+        """
+        found, table = self._findings, self.tidy(exponentiate)
+        letter = "z" if all(np.isinf(row.df) for row in found.coefficients) else "t"
+        estimate, error = (found.ratio, "SE of log") if exponentiate else ("Estimate", "Std. Error")
+        headers = ["", str(estimate), f"{100 * found.level:g}% interval", error, letter, "p"]
+        rows = [
+            [label, figure(row.estimate), interval_text(row.conf_low, row.conf_high), figure(row.std_error),
+             "NA" if np.isnan(row.statistic) else f"{row.statistic:.2f}", p_value(row.p_value)]
+            for label, row in zip(self._labels(), table.itertuples())
+        ]  # fmt: skip
+        blocks: list[Block] = [*found.about, "", Table(headers, rows), *self._more_blocks(), ""]
+        if exponentiate and any(row.is_cut for row in found.coefficients):
+            blocks.append("Cut points stay on the logit scale.")
+        return Summary(found.title, [*blocks, *found.notes, *found.method], table)
+
+    @checked
+    def plot(self, exponentiate: bool = False, *, ax: Any = None) -> Any:
+        """Draw a forest plot, without intercepts, and return the Axes. Of many, it shows the 40 clearest.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penglm
+        >>> fit = penglm("Surv(time, status) ~ age + sex + ph.ecog", load_data("lung"), "cox", "none")
+        >>> ax = fit.infer().plot(exponentiate=True)
+        """
+        found, table = self._findings, self.tidy(exponentiate).assign(label=self._labels())
+        slopes = table[[row.term is not None for row in found.coefficients]].dropna(subset="std_error")
+        shown = (slopes if len(slopes) else table).nsmallest(MOST_PLOTTED, "p_value").sort_index()
+        xlabel = f"{found.ratio if exponentiate else 'Estimate'} and {100 * found.level:g}% interval"
+        if len(slopes) > len(shown):
+            xlabel += f" (the {len(shown)} smallest p-values of {len(slopes):,})"
+        estimates, lower, upper = shown[["estimate", "conf_low", "conf_high"]].to_numpy().T
+        return draw_forest(ax, list(shown["label"]), estimates, lower, upper, xlabel, ratios=exponentiate)
+
+    def _document(self) -> tuple[str, Sequence[Block]]:
+        return self.summary()._document()
+
+
+def interval_text(low: float, high: float) -> str:
+    return "NA" if np.isnan(low) else f"{figure(low)} to {figure(high)}"
+
+
+class Inference(Intervals):
+    """Estimates, intervals and tests for the formula's full model, from `Fit.infer`.
+
+    Examples
+    --------
+    >>> from penreg import load_data, penlm
+    >>> list(penlm("progression ~ .", load_data("diabetes")).infer("bmi").tidy()["term"])
+    ['bmi']
+    """
+
+    def anova(self) -> pd.DataFrame:
+        """A Wald test of each term, jointly with every interaction that contains it.
+
+        The statistic is F for least squares, and otherwise chi-squared. `p_adjusted` is Holm's, over these terms.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> penlm("bwt ~ race * smoke", load_data("birthwt"), "none").infer().anova()["df"].to_dict()
+        {'race': 4, 'smoke': 3, 'race:smoke': 2}
+        """
+        table = pd.DataFrame(self._findings.tests, columns=TermTest._fields).set_index("label").rename_axis("term")
+        return table.assign(p_adjusted=holm(table["p_value"].to_numpy(float)))
+
+    @checked
+    def controls(self, term: str) -> list[str]:
+        """The columns that a term was adjusted for.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> "ltg" in penlm("progression ~ .", load_data("diabetes")).infer("bmi").controls("bmi")
+        True
+        """
+        found = self._findings
+        known = {row.name: row.term for row in found.coefficients if row.term in found.controls}
+        known = {name.replace("`", ""): own for name, own in (known | {own: own for own in found.controls}).items()}
+        if (label := known.get(str(term).replace("`", ""))) is None:
+            raise PenregError(f"{term!r} is not among the terms that were asked for. {suggest(term, found.controls)}")
+        return list(found.controls[label])
+
+    def vcov(self) -> pd.DataFrame:
+        """The covariance matrix of the coefficients in `tidy`. Only with ``penalty="none"``.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> penlm("CONSO ~ POIDS", load_data("cars"), "none").infer(vcov="HC3").vcov().shape
+        (2, 2)
+        """
+        found = self._findings
+        if found.covariance is None:
+            raise PenregError(
+                "vcov() is not offered after double selection, which adjusts each term for controls of its own. Use "
+                'anova() for joint tests, or refit with penalty="none".'
+            )
+        index = pd.Index([(row.response, row.name) if found.has_responses else row.name for row in found.coefficients])
+        return pd.DataFrame(found.covariance.copy(), index, index)
+
+    def _more_blocks(self) -> list[Block]:
+        tests = self.anova()
+        if len(tests) < 2 and not (tests["df"] > 1).any():
+            return []
+        rows = [
+            [label, str(row.df), figure(row.statistic), p_value(row.p_value), p_value(row.p_adjusted)]
+            for label, row in zip(tests.index, tests.itertuples())
+        ]
+        headers = ["", "Df", "F" if self._findings.f_tests else "Chi-squared", "p", "Adjusted p (Holm)"]
+        return ["", Table(headers, rows, "Tests of whole terms:")]
+
+
+@checked
+def pool(inferences: Iterable[Inference]) -> Intervals:
+    """Combine the inferences from multiply imputed data by Rubin's rules.
+
+    Parameters
+    ----------
+    inferences : list
+        The result of the same call of `infer`, on each imputed data set.
+
+    Returns
+    -------
+    Intervals
+        With `tidy`, `summary` and `plot`.
+
+    Examples
+    --------
+    >>> from penreg import load_data, penlm, pool
+    >>> cars = load_data("cars")
+    >>> imputed = [cars.assign(POIDS=cars["POIDS"].mask(cars.index == 0, guess)) for guess in (600, 700, 800)]
+    >>> list(pool([penlm("CONSO ~ POIDS", each, "none").infer("POIDS") for each in imputed]).tidy()["term"])
+    ['POIDS']
+    """
+    each = list(inferences.values() if isinstance(inferences, dict) else inferences) if np.iterable(inferences) else []
+    if len(each) < 2 or not all(isinstance(one, Inference) for one in each):
+        raise PenregError("pool() takes a list of two or more results of infer(), one for each imputed data set.")
+    return Intervals(pooled([one._findings for one in each]))

@@ -1,0 +1,92 @@
+"""What an inference says of its method, its assumptions, and any number that is missing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from penreg.errors import listing
+from penreg.inference.findings import Findings
+from penreg.inference.sandwich import Vcov
+from penreg.model.model import Model
+
+INFLATED = 100  # a standard error this many times that of an uncorrelated column comes from near collinearity
+HUGE_LOG_RATIO = 10  # a standard error on a log scale, for a change of one standard deviation
+
+
+def title(model: Model) -> str:
+    how = "" if model.is_unpenalised else " by double selection"
+    return f"Inference{how} for {model.loss.title}"
+
+
+def error_kind(model: Model, kind: str, clusters: int | None) -> str:
+    if kind == "classical":
+        return model.loss.classical_errors
+    name = "robust" if kind == "coxph" else kind
+    return name if clusters is None else f"{name}, {clusters:,} clusters"
+
+
+def errors_sentence(model: Model, kind: str, clusters: int | None) -> str:
+    name = "as in coxph" if kind == "coxph" else kind
+    if kind == "classical":
+        return f"Standard errors are {model.loss.classical_errors}: they assume independent rows and a right model."
+    if clusters is None:
+        return f"Standard errors are robust ({name}): they assume independent rows, whatever their variances."
+    return f"Standard errors are clustered ({name}): they assume that the {clusters:,} clusters are independent."
+
+
+def of_the_fit(model: Model, kind: str, clusters: int | None, df: float) -> list[str]:
+    law = "the normal distribution" if np.isinf(df) else f"t on {df:,.0f} degrees of freedom"
+    lines = [
+        f"Estimates are the unpenalised model's, and intervals are Wald's, from {law}.",
+        errors_sentence(model, kind, clusters),
+    ]
+    if model.loss.symmetric:
+        lines.append(f"Each class is contrasted with {model.loss.classes[0]!r}.")
+    return lines
+
+
+def of_double_selection(model: Model, vcov: Vcov, controls: Mapping[str, list[str]]) -> list[str]:
+    counts = [len(each) for each in controls.values()] or [0]
+    chosen = f"{min(counts):,}" if min(counts) == max(counts) else f"{min(counts):,} to {max(counts):,}"
+    return [
+        f"Each term is estimated without a penalty, adjusted for the columns that predict it or the response: {chosen} "
+        f"of the formula's {len(model.mean):,}. Lambda plays no part.",
+        "This assumes that few controls matter, beside the number of rows. A causal reading also needs every "
+        "confounder in the formula, and no consequence of the term.",
+        errors_sentence(model, vcov.kind, vcov.count),
+        "The intervals hold for a term chosen in advance. For one picked after seeing the fit, call infer() with all "
+        "terms, and read the adjusted p-values.",
+    ]
+
+
+def notes(model: Model, questions: Sequence[Any], found: Findings) -> list[str]:
+    rows, lines = found.coefficients, []
+    if joint := [each.label for each in questions if len(each.tested) > len(each.shown)]:
+        lines.append(
+            f"Tested jointly with the interactions that contain them: {listing(joint)}. Their own coefficients hold "
+            "only where the other variables of those interactions are zero, or at their baseline."
+        )
+    if aliased := [row.name for row in rows if np.isnan(row.estimate)]:
+        lines.append(
+            f"No estimate for {listing(dict.fromkeys(aliased))}: constant, excluded, or spanned by other columns."
+        )
+    if lone := [row.name for row in rows if np.isnan(row.error) and not np.isnan(row.estimate)]:
+        lines.append(f"No standard error for {listing(dict.fromkeys(lone))}, which rests on one row or cluster.")
+    if untested := [test.label for test in found.tests if test.df and np.isnan(test.statistic)]:
+        lines.append(f"No test of {listing(untested)}: too few rows or clusters bear on all its columns at once.")
+    if huge := _huge_errors(model, found):
+        lines.append(
+            f"The standard error of {listing(huge)} is very large, since other columns nearly determine it, or it "
+            "nearly separates the rows. See vif(), and centre the variables in interactions and powers."
+        )
+    return lines
+
+
+def _huge_errors(model: Model, found: Findings) -> list[str]:
+    sd = dict(zip(model.layout.names, model.sd))
+    typical = np.sqrt(model.path.null_deviance / model.facts.nobs**2) if model.loss.in_response_units else np.inf
+    limit = min(INFLATED * typical, np.inf if model.loss.ratio is None else HUGE_LOG_RATIO)
+    return list(dict.fromkeys(row.name for row in found.coefficients if row.term and row.error * sd[row.name] > limit))

@@ -1,0 +1,49 @@
+"""The unpenalised model on the selected columns, from statsmodels."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from penreg.arrays import Array
+from penreg.errors import PenregError, warn
+from penreg.inference.columns import raw_columns
+from penreg.model.choice import Choice
+from penreg.model.model import Model
+from penreg.path.method import unpenalised
+from penreg.path.models import Path
+from penreg.results.coefficients import coefficient_array, positions_of, row_names
+
+
+def to_statsmodels(model: Model, choice: Choice) -> Any:
+    problem, labels = model.problem("to_statsmodels()"), model.trained().rows.labels
+    columns = choice.path.support[choice.path.slopes[0].any(axis=0)]
+    places = positions_of(model, columns)
+    if not 0 < len(places) < problem.n:
+        raise PenregError(
+            f"With {len(columns):,} columns for {problem.n:,} rows, this model cannot be refitted. Choose another s."
+        )
+    if not model.loss.has_statsmodels_fit:
+        raise PenregError(f"statsmodels has no model like ours for {model.loss.title}. Use infer().")
+    names = np.array(row_names(model), object)[places]
+    exog = pd.DataFrame(raw_columns(problem, columns), labels, names)
+    response = pd.Series(problem.loss.y[0], labels, name=model.facts.response)
+    start = coefficient_array(model, _refit(model, choice, columns))[0][:, places]
+    try:
+        results = problem.loss.statsmodels_fit(response, exog, problem.offset, np.nan_to_num(start))
+    except np.linalg.LinAlgError:
+        raise PenregError("The selected columns have no unique unpenalised fit. Choose a larger s.") from None
+    if not model.is_unpenalised:
+        warn("These p-values and intervals ignore the selection of the columns, so they overstate the evidence.")
+    return results
+
+
+def _refit(model: Model, choice: Choice, columns: Array) -> Path:
+    """Our own unpenalised fit, from which statsmodels' undamped steps cannot go astray."""
+    if not model.loss.has_unpenalised_fit:
+        return choice.path
+    refit = unpenalised().path(model.problem().columns(columns), None)
+    return replace(refit, support=columns[refit.support], aliased=())
