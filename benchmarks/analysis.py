@@ -73,9 +73,7 @@ def imputation():
             return penreg.penlm("y ~ .", table, na_action="impute")
 
         size = table.memory_usage().sum() / 2**20
-        print(
-            f"Imputing {n:,} by 50: {seconds(job, 1):.1f} s, and {peak_megabytes(job):,.0f} MB for a table of {size:.0f}"
-        )
+        print(f"Imputing {n:,} by 50 ({size:.0f} MB): {seconds(job, 1):.1f} s, {peak_megabytes(job):,.0f} MB")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,9 @@
 For `infer`, each design gives a table, a formula whose target is `d`, its other arguments, and d's true coefficients.
 """
 
+if __name__ == "coverage":  # numba looks for the package of this name, and from this folder it would find this file
+    raise ImportError("This script is not coverage.py, the package.")
+
 import argparse
 import functools
 import warnings
@@ -10,7 +13,7 @@ import warnings
 import joblib
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy import special
 from tabulate import tabulate
 
 import penreg
@@ -55,7 +58,12 @@ def five_confounders(random, n=400, p=200):
 
 def logistic(random):
     x, t, d = five_confounders(random)
-    return table(x, d=d, y=random.random(400) < expit(-1 + 0.6 * d + 0.7 * t)), "y ~ .", {"family": "binomial"}, [0.6]
+    return (
+        table(x, d=d, y=random.random(400) < special.expit(-1 + 0.6 * d + 0.7 * t)),
+        "y ~ .",
+        {"family": "binomial"},
+        [0.6],
+    )
 
 
 def counts(random):
@@ -95,17 +103,19 @@ def factor(random):
     return table(x, d=np.array(list("abc"))[d], y=y), "y ~ .", {}, [0.5, 1.0]
 
 
-@functools.cache
 def houses():
     design = penreg.model_matrix("Sale_Price ~ .", penreg.load_data("ames")).iloc[:, 1:]
     t = penreg.scale(design[["Gr_Liv_Area", "Year_Built", "Total_Bsmt_SF", "Garage_Cars", "Central_AirY"]])
     return design.to_numpy(), t.to_numpy() @ [0.5, 0.3, 0.2, 0.2, 0.1]
 
 
+HOUSES = houses()
+
+
 def real(random):
     """500 of the Ames houses, with their 140 skewed columns and rare levels, and a 0/1 target."""
     rows = random.choice(2930, 500, replace=False)
-    x, t = (each[rows] for each in houses())
+    x, t = (each[rows] for each in HOUSES)
     d = (t + random.standard_normal(500) > 0).astype(float)
     return table(x, d=d, y=0.5 * d + t + random.standard_t(5, 500)), "y ~ .", {}, [0.5]
 

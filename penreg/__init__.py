@@ -19,6 +19,7 @@ from penreg.api import fit_matrix, load, model_matrix, penglm, penlm, scale
 from penreg.errors import ConvergenceWarning, PenregError, PenregWarning
 from penreg.io.bundled import load_data
 from penreg.io.read import read_data
+from penreg.results.comparison import compare
 from penreg.results.fit import CV, Fit
 from penreg.results.inference import pool
 from penreg.results.model_table import modelsummary
@@ -29,6 +30,7 @@ __all__ = [
     "Fit",
     "PenregError",
     "PenregWarning",
+    "compare",
     "fit_matrix",
     "load",
     "load_data",

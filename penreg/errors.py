@@ -1,5 +1,6 @@
 """The error and warning classes, and the checks that word their messages."""
 
+import contextlib
 import difflib
 import importlib
 import math
@@ -7,7 +8,8 @@ import numbers
 import os
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextvars import ContextVar
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -51,6 +53,7 @@ class ConvergenceWarning(PenregWarning):
 
 CLOSE = 0.76  # difflib's ratio: one wrong letter in five passes, and one in four does not
 _PACKAGE = os.path.dirname(__file__) + os.sep
+_collector: ContextVar[list[tuple[str, type[Warning]]] | None] = ContextVar("collector", default=None)
 
 
 def outside_frame() -> tuple[FrameType | None, int]:
@@ -63,7 +66,21 @@ def outside_frame() -> tuple[FrameType | None, int]:
 
 
 def warn(message: str, category: type[Warning] = PenregWarning) -> None:
-    warnings.warn(message, category, stacklevel=outside_frame()[1])
+    if (collector := _collector.get()) is None:
+        warnings.warn(message, category, stacklevel=outside_frame()[1])
+    else:
+        collector.append((message, category))
+
+
+@contextlib.contextmanager
+def collected_warnings() -> Iterator[list[tuple[str, type[Warning]]]]:
+    """Hold back our own warnings. Unlike `warnings.catch_warnings`, this is safe among threads."""
+    caught: list[tuple[str, type[Warning]]] = []
+    token = _collector.set(caught)
+    try:
+        yield caught
+    finally:
+        _collector.reset(token)
 
 
 def listing(names: Iterable[Any], most: int = 8) -> str:

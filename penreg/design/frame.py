@@ -184,11 +184,18 @@ class ExpandedFormula:
         self.terms = self.terms.with_main_effects(self.added)
         return gaps
 
-    def recipe(self, frame: Frame, context: Context, drop_levels: bool = True, n: int | None = None) -> Recipe:
+    def recipe(
+        self,
+        frame: Frame,
+        context: Context,
+        drop_levels: bool = True,
+        n: int | None = None,
+        allow_one_level: bool = False,
+    ) -> Recipe:
         """Fix levels and codings from a frame, whose factors are recoded to match."""
         variables = []
         for at, node in enumerate(self.terms.variables):
-            variable, frame.variables[at] = _describe(deparse(node), frame.variables[at], drop_levels)
+            variable, frame.variables[at] = _describe(deparse(node), frame.variables[at], drop_levels, allow_one_level)
             variables.append(variable)
             if variable.levels and len(variable.levels) == (n or len(frame.rows)) > 3:
                 warn(
@@ -209,7 +216,7 @@ class ExpandedFormula:
         )
 
 
-def _describe(label: str, value: Value, drop_levels: bool) -> tuple[Variable, Value]:
+def _describe(label: str, value: Value, drop_levels: bool, allow_one_level: bool) -> tuple[Variable, Value]:
     if isinstance(value, np.ndarray):
         return Variable(label), value
     if isinstance(value, Columns):
@@ -218,6 +225,8 @@ def _describe(label: str, value: Value, drop_levels: bool) -> tuple[Variable, Va
     if isinstance(value, Factor) and (drop_levels or value.text):
         factor = factor.used()
     check_not_numbers(factor)
+    if len(factor.levels) < 2 and allow_one_level:  # in a fold, it is merely a constant column
+        factor = factor.recoded([*factor.levels, "(no other)"])
     if len(factor.levels) < 2:
         raise PenregError(f"{label} has only the level {listing(factor.labels)} in the rows used. Leave it out.")
     if factor.text and (pair := look_alikes(factor.labels)):

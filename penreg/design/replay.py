@@ -14,10 +14,14 @@ from penreg.design.frame import Frame, Roles, evaluate_frame
 from penreg.design.recipe import Recipe, Variable
 from penreg.design.syntax import parse
 from penreg.design.values import Columns, Factor, Logical, Value, as_factor, check_not_numbers, entries, missing, take
-from penreg.errors import PenregError, counted, listing, warn
+from penreg.errors import PenregError, PenregWarning, counted, listing, warn
 
 UNSEEN = ("error", "average", "na")
 MOST_LISTED = 200  # unseen levels of one variable
+
+
+class UnseenWarning(PenregWarning):
+    pass
 
 
 @dataclass
@@ -64,7 +68,9 @@ def replay(
         frame.variables[at], lost = levels.conformed(variable, value)
         if lost.any():
             result.gaps[at] = lost
-    if recipe.strata and frame.strata and not ("response" in parts and unseen != "error"):  # a score can use any strata
+    if recipe.strata and frame.strata and "response" in parts and unseen != "error":  # a score can use any strata
+        frame.strata = frame.strata.recoded(list(dict.fromkeys([*(recipe.strata.levels or ()), *frame.strata.labels])))
+    elif recipe.strata and frame.strata:
         frame.strata = levels.known_strata(recipe.strata, frame.strata)
     levels.report()
     return result
@@ -147,4 +153,4 @@ class _UnseenLevels:
                 'unseen="average" or unseen="na", or recode them.'
             )
         outcome = "the average over the known levels" if self.treatment == "average" else "no prediction"
-        warn(f"{count} with a level that was not in the training rows got {outcome}: {found}.")
+        warn(f"{count} with a level that was not in the training rows got {outcome}: {found}.", UnseenWarning)

@@ -11,11 +11,11 @@ BLUE, ORANGE, GREY = "#2a6fb0", "#d9722b", "#8a8f98"
 PALETTE = [BLUE, ORANGE, "#2f9160", "#c8404f", "#7d5bb5", "#8c6239", "#c957a8", "#1f99a8", "#8a8a1f", "#555b66"]
 
 
-def prepared(ax: Any, xlabel: str, ylabel: str, height: float = 4.4) -> Any:
+def prepared(ax: Any, xlabel: str, ylabel: str, height: float = 4.4, width: float = 7) -> Any:
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.subplots(figsize=(7, height), layout="constrained")[1]
+        ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
     ax.set_xlabel(xlabel, parse_math=False)
     ax.set_ylabel(ylabel, parse_math=False)
     ax.spines[["top", "right"]].set_visible(False)

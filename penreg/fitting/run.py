@@ -81,8 +81,14 @@ def _read_rows(spec: Spec, loss: Loss, penalty: Penalty) -> Source:
         name = source.layout.names[int(np.argmin(np.isfinite(data.variance)))]
         raise PenregError(f"{name} holds values so large that their squares overflow. Rescale it.")
     data.check_response(source.response)
+    if (
+        data.clusters is None
+        and spec.source_rows is not None
+        and len(np.unique(spec.source_rows)) < len(spec.source_rows)
+    ):
+        data.clusters = spec.source_rows[source.rows.used]  # so that copies of a row share a fold
     dropped = source.rows.given - data.n - source.weightless
-    if dropped > data.n and spec.arguments["na_action"] == "omit":
+    if dropped > data.n and spec.source_rows is None and spec.arguments["na_action"] == "omit":
         worst = max(source.gaps, key=lambda name: source.gaps[name])
         warn(
             f"Most rows, {dropped:,} of {source.rows.given:,}, are dropped for missing values, above all in {worst}. "
@@ -94,7 +100,7 @@ def _read_rows(spec: Spec, loss: Loss, penalty: Penalty) -> Source:
 def _known_names(spec: Spec, layout: Layout) -> dict[str, Any]:
     """The arguments, less their entries for columns that only other rows would have."""
     arguments = dict(spec.arguments)
-    for name in BY_COLUMN if spec.on_some_rows else ():
+    for name in () if spec.source_rows is None else BY_COLUMN:
         if isinstance(arguments[name], dict):
             arguments[name] = {key: value for key, value in arguments[name].items() if layout.has_name(key)}
     return arguments

@@ -114,7 +114,7 @@ def from_table(spec: Spec, loss: Loss) -> Source:
         # Rows without a trial have no weight either.
         positive = np.setdiff1d(np.arange(len(table)) if positive is None else positive, frame.rows[bound.weights == 0])
         check_weights(positive)
-    recipe = formula.recipe(frame, context)
+    recipe = formula.recipe(frame, context, allow_one_level=spec.source_rows is not None)
     kept = replace(
         spec, data=table, scope=dict(context.constants), vectors=evaluator.vectors, functions=context.functions
     )

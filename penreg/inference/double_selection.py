@@ -64,7 +64,9 @@ class DoubleSelection:
         self.factors = np.where((given == 0) | np.isinf(given), given, 1.0)
         self.problem, self.vcov, self.standardisation = problem, vcov, _standardised(problem, self.factors)
         task = self.standardisation.task
-        self.lasso = ScaledLasso(task.objective, task.usable, np.append(self.factors == 0, True), task.optimality.size)
+        self.room = min(MOST_OF_ROWS * problem.n, problem.loss.count_events() or np.inf)
+        free = np.append(self.factors == 0, True)
+        self.lasso = ScaledLasso(task.objective, task.usable, free, task.optimality.size, self.room / 2)
         # Every term starts from one fit, so its answer does not depend on which others are asked for.
         self.start = _spread_out(self.lasso.solve(self._level(FOR_RESPONSE, 1), task.start[0]), problem.p)
         self.null_space = self._null_space()
@@ -137,9 +139,8 @@ class DoubleSelection:
         """Each target's lasso on the controls, by least squares weighted with the fit's curvature."""
         if not self.problem.loss.quadratic:
             task = _standardised(self._weighted(eta), self.factors).task
-            of_controls = ScaledLasso(
-                task.objective, of_controls.usable & task.usable, of_controls.free, task.optimality.size
-            )
+            usable = of_controls.usable & task.usable
+            of_controls = replace(of_controls, objective=task.objective, usable=usable, size=task.optimality.size)
         level, nothing = self._level(FOR_TARGET, len(targets)), np.zeros(self.problem.p + 1)
         lassos = (replace(of_controls, objective=of_controls.objective.explaining(column)) for column in targets)
         return [lasso.solve(level, nothing) for lasso in lassos]
@@ -161,9 +162,8 @@ class DoubleSelection:
     def _one_step(self, targets: Array, controls: Array, fit: Point, eta: Array) -> Adjusted:
         """One Newton step from the lasso. A full refit would be biased away from zero."""
         problem, loss, count = self.problem, self.problem.loss, len(targets)
-        room = min(MOST_OF_ROWS * problem.n, loss.count_events() or np.inf)
-        if len(controls) + count > room:
-            raise TooManyControls(len(controls), int(room))
+        if len(controls) + count > self.room:
+            raise TooManyControls(len(controls), int(self.room))
         conditioned = Conditioned.of(problem, np.append(controls, targets))
         if len(lost := targets[~np.isin(targets, conditioned.kept)]):
             raise Undetermined(int(lost[0]))

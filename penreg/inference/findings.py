@@ -87,7 +87,7 @@ def pooled(each: Sequence[Findings]) -> Findings:
                 "Pool the same model and terms from each imputed data set."
             )
         if (findings.title, findings.level) != (first.title, first.level):
-            raise PenregError(f"Inference {number} has another family, method or level than the first. Match them.")
+            raise PenregError(f"Inference {number} differs in family, method or level. Match them.")
     estimates, errors, df = np.array([[own[key][3:6] for key in keys] for own in rows]).transpose(2, 0, 1)
     between = (1 + 1 / m) * estimates.var(axis=0, ddof=1)
     total = (errors**2).mean(axis=0) + between
@@ -100,8 +100,8 @@ def pooled(each: Sequence[Findings]) -> Findings:
         for row, estimate, error, own_df in zip(first.coefficients, estimates.mean(axis=0), np.sqrt(total), combined)
     ]
     sentence = (
-        f"Pooled over {m} imputed data sets by Rubin's rules, with Barnard and Rubin's degrees of freedom. This assumes "
-        "that the values were missing at random, and that the imputations used the response and every term."
+        f"Pooled over {m} imputed data sets by Rubin's rules, with Barnard and Rubin's degrees of freedom. This "
+        "assumes that the values were missing at random, and that the imputations used the response and every term."
     )
     notes = list(dict.fromkeys(note for findings in each for note in findings.notes))
     return replace(

@@ -17,6 +17,7 @@ SETTLED = 0.01  # the change in lambda at which the iteration stops
 TOL = 1e-4  # it only picks columns
 NEARLY_ENTERING = 0.7  # of the threshold, which falls from one round to the next
 FEWEST_CANDIDATES = 40
+BACK_OFF = 1.1  # the factor on a lambda that let in too many columns
 MOST_ROUNDS = 100
 EXACT = 1e-6  # a spread this small beside the first is a perfect fit
 
@@ -29,6 +30,7 @@ class ScaledLasso:
     usable: Array
     free: Array
     size: Array
+    most: float  # penalised columns. With far more columns than rows, the spread would otherwise chase lambda to zero.
 
     def solve(self, level: float, start: Array) -> Point:
         """lambda is `level` times the spread. `start` has a coefficient for each column."""
@@ -38,14 +40,17 @@ class ScaledLasso:
         coef = np.where(self.usable, start, 0)[None]
         columns = np.flatnonzero(free | (coef[0] != 0))
         point = objective.at(columns, coef.take(columns, axis=1))
-        first_spread, strength = objective.spread(point), np.inf
+        first_spread, strength, least = objective.spread(point), 0.0, 0.0
         newton = newton_for(objective, penalty, Optimality(TOL, self.size, first_spread))
         for _ in range(MOST_ROUNDS):
             spread, pull = objective.spread(point), self._pull_outside(point)
-            settled = abs(level * spread - strength) <= SETTLED * level * spread and pull.max() <= strength
+            if strength and np.count_nonzero(coef[0, ~free]) > self.most:
+                least = BACK_OFF * strength
+            wanted = max(level * spread, least)
+            settled = abs(wanted - strength) <= SETTLED * wanted and pull.max() <= strength
             if settled or spread <= EXACT * first_spread:
                 break
-            strength = level * spread
+            strength = wanted
             if pull.max() > strength:  # otherwise the same set serves, and so does its Hessian
                 columns = self._widened(free | (coef[0] != 0), pull, strength)
             if len(columns):

@@ -6,7 +6,7 @@ further leading axes, one entry for each lambda.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -98,6 +98,7 @@ class Loss:
 
     # The model that it stands for.
     has_intercept = True
+    has_mean = True
     has_minimiser = True
     has_likelihood = True
     has_unpenalised_fit = True  # a minimiser that the exact solvers can find
@@ -186,6 +187,19 @@ class Loss:
     @property
     def default_measure(self) -> str:
         return next(iter(self.measures))
+
+    def label_of(self, measure: str) -> str:
+        """For a table that shows all the measures."""
+        return self.measures[measure].label
+
+    def compared_by(self, measure: str) -> Measure:
+        """The form of a measure that other families can share."""
+        return self.measures[measure]
+
+    def definition(self, measure: str) -> Hashable:
+        """Two losses' scores compare if this is equal."""
+        own = self.compared_by(measure)
+        return (own, self.title) if own is DEVIANCE else own
 
     def check(self, name: str) -> None:
         """Refuse a response that leaves nothing to fit."""

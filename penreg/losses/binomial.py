@@ -68,6 +68,10 @@ class Binomial(Binary):
             part.trials = self.trials[index]
         return part
 
+    def label_of(self, measure: str) -> str:
+        label = self.measures[measure].label
+        return f"{label}, summed over both classes" if measure in ("mse", "mae") else label
+
     def counts(self) -> Array:
         grouped = self.trials is not None or (self.y % 1).any()  # then the weights count trials
         return self.membership() * self.weights if grouped else self.membership()

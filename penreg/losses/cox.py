@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -188,6 +188,10 @@ class Cox(Loss):
         by_stratum = np.split(jumps, np.flatnonzero(np.diff(self.strata[first])) + 1)
         cumulative = np.concatenate([np.logaddexp.accumulate(part) for part in by_stratum])
         return np.array([self.strata[first], self.y[0, first], cumulative])
+
+    def definition(self, measure: str) -> Hashable:
+        _, firsts, codes = np.unique(self.strata, return_index=True, return_inverse=True)
+        return measure, firsts[codes].tobytes(), self.ties if measure == "deviance" else None
 
     def describe(self) -> list[str]:
         return [f"Tied times are handled by {self.ties.capitalize()}'s method."]

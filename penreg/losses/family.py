@@ -1,14 +1,14 @@
 """Any statsmodels family and link, as a loss."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, Self
 
 import numpy as np
 
 from penreg.arrays import Array
 from penreg.errors import PenregError
-from penreg.losses.base import Curvature, Loss, Response, saved_labels
+from penreg.losses.base import DEVIANCE, Curvature, Loss, Response, saved_labels
 from penreg.losses.binomial import Binomial
 
 _EPS = float(np.finfo(float).eps)
@@ -124,6 +124,10 @@ class Family(Loss):
         null = np.broadcast_to(self.start(None)[:, None], self.y.shape)
         each = self.curvature(null).diagonal[0]
         return np.maximum(each / self.share, each.sum())
+
+    def definition(self, measure: str) -> Hashable:
+        own, name = self.measures[measure], type(self.family).__name__
+        return (own, name, getattr(self.family, _FAMILY_PARAMETERS.get(name, ""), None)) if own is DEVIANCE else own
 
     def glm_family(self) -> Any:
         return self.family

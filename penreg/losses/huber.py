@@ -1,6 +1,6 @@
 """Huber's loss: u^2/2 for |u| <= c, and c(|u| - c/2) beyond."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -75,6 +75,10 @@ class Huber(Location):
 
     def default_vcov(self, clustered: bool) -> str:
         return "HC1" if clustered else "HC0"
+
+    def definition(self, measure: str) -> Hashable:
+        own = self.measures[measure]
+        return own if own in (MSE, MAE) else (own, self.zone)
 
     def describe(self) -> list[str]:
         origin = f"{EFFICIENT} times the MAD of held-out residuals" if self.estimated else "as given"

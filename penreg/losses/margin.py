@@ -13,7 +13,7 @@ from penreg.losses.classes import AUC, MISCLASSIFIED, Binary
 class _Margin(Binary):
     measures: ClassVar[dict[str, Measure]] = {"class": MISCLASSIFIED, "auc": AUC}
     smooth = False
-    has_likelihood = False
+    has_likelihood = has_mean = False
     vcovs = ()
     has_unpenalised_fit = False
     can_separate = False

@@ -7,9 +7,10 @@ import numpy as np
 
 from penreg.arrays import TINY, Array
 from penreg.errors import PenregError
-from penreg.losses.base import Curvature, Loss, Response, StopRule
+from penreg.losses.base import Curvature, Loss, Measure, Response, StopRule
 
 LARGEST_LOG_MEAN = 300  # so that even the square of a mean is finite
+FULL_LIKELIHOOD = Measure("Minus twice the log-likelihood", lambda loss, eta: -2 * loss.row_log_likelihood(eta))
 
 
 class Poisson(Loss):
@@ -68,12 +69,18 @@ class Poisson(Loss):
     def variance(self, mean: Array) -> Array:
         return mean
 
+    def compared_by(self, measure: str) -> Measure:
+        return FULL_LIKELIHOOD if measure == "deviance" else self.measures[measure]
+
+    def row_log_likelihood(self, eta: Array) -> Array:
+        from scipy.special import gammaln
+
+        return (self.y * eta - self.mean(eta) - gammaln(self.y + 1))[..., 0, :]
+
     def glm_family(self) -> Any:
         from statsmodels.genmod import families
 
         return families.Poisson()
 
     def minus_twice_log_likelihood(self, eta: Array) -> float:
-        from scipy.special import gammaln
-
-        return -2 * float((self.y * eta - self.mean(eta) - gammaln(self.y + 1))[0] @ self.weights)
+        return -2 * float(self.row_log_likelihood(eta) @ self.weights)

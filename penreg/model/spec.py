@@ -45,7 +45,7 @@ class Spec:
     functions: Mapping[str, Any] = field(default_factory=dict)
     vectors: Mapping[str, Any] = field(default_factory=dict)  # those of its variables with a value for each row
     steps: tuple[Step, ...] = ()
-    on_some_rows: bool = False  # which may lack a level or a term that the arguments name
+    source_rows: Array | None = None  # if its data are some of another fit's rows, which may repeat or lack a level
 
     @property
     def variables(self) -> Mapping[str, Any]:
@@ -65,7 +65,7 @@ class Spec:
             self,
             data=_taken(self.with_data_at_hand().data, positions),
             arguments=self.arguments | arguments,
-            on_some_rows=True,
+            source_rows=rows,
             vectors={name: _taken(vector, positions) for name, vector in self.vectors.items()},
             steps=tuple(replace(step, plan=step.plan and step.plan.on_rows(rows)) for step in self.steps),
         )

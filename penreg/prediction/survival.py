@@ -39,8 +39,8 @@ def read_times(times: Any) -> Array:
 def survival_at(hazards: Array, eta: Array, strata: Array, times: Array) -> Array:
     """A row for each time, and a column for each linear predictor. `hazards` is a `Cox.baseline`."""
     stratum, time, log_hazard = hazards
-    curves = np.empty((len(times), len(eta)))
-    for code in np.unique(strata):
+    curves = np.full((len(times), len(eta)), np.nan)
+    for code in np.intersect1d(strata, stratum):
         own, members = stratum == code, strata == code
         so_far = np.append(-np.inf, log_hazard[own])[np.searchsorted(time[own], times, side="right")]
         curves[:, members] = np.exp(-np.exp(np.minimum(so_far[:, None] + eta[members], LARGEST_EXPONENT)))
@@ -62,5 +62,5 @@ def survival(model: Model, choice: Choice, given: Given, times: Any) -> pd.DataF
             "so the curve only repeats its last value."
         )
     curves = np.full((len(asked), len(rows.index)), np.nan)
-    curves[:, rows.used] = np.where(strata >= 0, survival_at(hazards, eta, strata, asked), np.nan)
+    curves[:, rows.used] = survival_at(hazards, eta, strata, asked)
     return pd.DataFrame(curves, pd.Index(asked, name="time"), rows.index)

@@ -48,7 +48,7 @@ class CvPlan:
     by: str = "lambda"
 
     def on_rows(self, rows: Array) -> CvPlan:
-        """The same plan for some of the rows. Copies of a row share a fold."""
+        """The same plan for some of the rows."""
         plan = replace(self, nfolds=AtMost(self.nfolds))
         if self.foldid is not None:
             return replace(plan, foldid=np.array([splits.dense_codes(each[rows]) for each in self.foldid]))
@@ -57,9 +57,7 @@ class CvPlan:
         if self.splits is not None:
             pairs = [tuple(np.flatnonzero(np.isin(rows, side)) for side in pair) for pair in self.splits]
             return replace(plan, splits=[(train, test) for train, test in pairs if len(train) > 1 and len(test)])
-        if self.groups is not None:
-            return replace(plan, groups=self.groups[rows])
-        return replace(plan, groups=rows) if len(np.unique(rows)) < len(rows) else plan
+        return plan if self.groups is None else replace(plan, groups=self.groups[rows])
 
     def fold_count(self, units: int, noun: str) -> int:
         count = min(self.nfolds, units) if isinstance(self.nfolds, AtMost) else whole("nfolds", self.nfolds, 2)

@@ -76,7 +76,5 @@ def jackknife_error(value: Callable[[Array], Array], rows: Array) -> Array:
     """The standard error of a measure of some rows as a whole, from leaving out each tenth of them in turn."""
     group = np.arange(len(rows)) % JACKKNIFE_GROUPS
     partial = [value(rows[group != left_out]) for left_out in np.unique(group) if (group != left_out).any()]
-    usable = np.array([each for each in partial if np.isfinite(each).all()])
-    if len(usable) < 2:
-        return np.zeros_like(value(rows))
-    return np.sqrt((len(usable) - 1) * usable.var(axis=0))
+    estimates = np.ma.masked_invalid(np.array(partial or [value(rows)]))
+    return np.sqrt((estimates.count(axis=0) - 1).clip(0) * estimates.var(axis=0).filled(0))

@@ -105,7 +105,11 @@ def test_two_classes_give_the_logistic_intervals(birthwt):
 def test_every_family_has_effects(name, tmp_path):
     fit, data = fit_model(name)
     one = fit.at(fit.lambdas[-1])
-    variable = next(each for each in ("lwt", "age", "POIDS", "Air.Flow", "Age", "mitoses") if each in data)
+    variable = next(
+        each
+        for each in ("lwt", "age", "POIDS", "Air.Flow", "Age", "mitoses")
+        if each in data and (each in one.formula or "~ ." in one.formula)
+    )
     pd.testing.assert_frame_equal(one.effect(variable), reloaded(one, tmp_path).effect(variable))
     close(
         one.plot_effect(variable).lines[0].get_xydata()[:, int(variable != "Age")][:2], one.effect(variable)["fit"][:2]

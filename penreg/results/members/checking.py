@@ -5,11 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from penreg.keywords import checked
+from penreg.resampling.plan import TEN_FOLDS
 from penreg.results import statsmodels_fit
 from penreg.results.bootstrap import Bootstrap
 from penreg.results.findings import find
 from penreg.results.inference import Inference
 from penreg.results.members.choosing import Choosing
+from penreg.results.validation import Validation
+from penreg.validation.procedure import chosen_model
 
 
 class Checking(Choosing):
@@ -49,6 +52,47 @@ class Checking(Choosing):
         9
         """
         return Inference(find(self._model, terms, vcov, cluster, level, n_jobs))
+
+    @checked
+    def validate(
+        self, newdata: Any = None, s: Any = None, *, method: str = "cv", nfolds: int = TEN_FOLDS, foldid: Any = None,
+        groups: Any = None, rolling: Any = None, splits: Any = None, repeats: int = 1, n: int = 200, times: Any = None,
+        seed: int | None = 0, n_jobs: int | None = None,
+    ) -> Validation:  # fmt: skip
+        """How well the whole procedure predicts.
+
+        Each training set starts again from the table. It learns imputed values, levels, knots, the grid, any pilot,
+        and the lambda of a rule, with a `CV`'s own settings.
+
+        Parameters
+        ----------
+        newdata : table, optional
+            Validate on these rows instead.
+        s : float or str, optional
+            As in `coef`. A path needs it.
+        method : {"cv", "boot"}
+            Nested cross-validation, or the optimism bootstrap, which flatters a model with many columns.
+        nfolds, foldid, groups, rolling, splits, repeats, seed, n_jobs
+            For the outer folds, as in `Fit.cv`.
+        n : int
+            Resamples, for "boot".
+        times : list, optional
+            For Cox: when to score the Brier score, the AUC and calibration.
+
+        Returns
+        -------
+        Validation
+            With `table`, `predictions`, `summary()` and `plot()`.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penglm
+        >>> cv = penglm("Surv(time, status) ~ age + sex + ph.ecog", load_data("lung"), "cox", nlambda=10).cv(3)
+        >>> list(cv.validate(nfolds=3, times=[365]).table.index)
+        ['deviance', 'C', 'brier(365)', 'auc(365)', 'calibration_slope']
+        """
+        given, label = dict(locals()), self._choose_one(s, "validate()").labels[0]
+        return Validation(chosen_model(self._model, self._cv, s), label, given)
 
     @checked
     def bootstrap(

@@ -1,0 +1,153 @@
+"""The result of `compare`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from penreg.display.document import Block, Shown, Table, figure
+from penreg.display.estimate_plots import draw_forest
+from penreg.errors import PenregError
+from penreg.keywords import checked
+from penreg.model.fold_arguments import read_folds
+from penreg.resampling.cross_validation import is_heavy
+from penreg.resampling.plan import TEN_FOLDS, AtMost, with_pairs
+from penreg.results.members.choosing import Choosing
+from penreg.results.model_table import by_name
+from penreg.results.summary import Summary
+from penreg.validation import comparison
+from penreg.validation.procedure import Procedure, chosen_model
+
+ROUGH = "Differences are paired by fold. Folds share training rows, so their standard errors are rough."
+
+
+class Comparison(Shown):
+    """Several models, validated on the same folds.
+
+    Attributes
+    ----------
+    table : DataFrame
+        By name: `score` and `std_error`; `difference` from the best and its paired `difference_se`; and `nzero`.
+
+    Examples
+    --------
+    >>> from penreg import compare, load_data, penlm
+    >>> fit = penlm("CONSO ~ POIDS", load_data("cars"), "none")
+    >>> compare({"weight": fit, "nothing": fit.update(". ~ 1")}).table["score"].idxmin()
+    'weight'
+    """
+
+    def __init__(self, table: pd.DataFrame, label: str, lines: Sequence[str], notes: Sequence[str]) -> None:
+        self.table, self._label, self._lines, self._notes = table, label, lines, notes
+
+    def summary(self) -> Summary:
+        """The table, with how it was made.
+
+        Examples
+        --------
+        >>> from penreg import compare, load_data, penlm
+        >>> fit = penlm("CONSO ~ POIDS", load_data("cars"), "none")
+        >>> "paired" in str(compare([fit, fit.update(". ~ 1")]).summary())
+        True
+        """
+        rows = [
+            [
+                name,
+                figure(row.score),
+                figure(row.std_error, 2),
+                figure(row.difference),
+                figure(row.difference_se, 2),
+                str(row.nzero),
+            ]
+            for name, row in zip(self.table.index, self.table.itertuples())
+        ]
+        table = Table(["", self._label, "SE", "Less the best", "Paired SE", "Non-zero"], rows)
+        return Summary("Comparison of models", [*self._lines, "", table, "", *self._notes, ROUGH], self.table)
+
+    @checked
+    def plot(self, *, ax: Any = None) -> Any:
+        """Plot each model's difference from the best, with two paired standard errors, and return the Axes.
+
+        Examples
+        --------
+        >>> from penreg import compare, load_data, penlm
+        >>> fit = penlm("CONSO ~ POIDS", load_data("cars"), "none")
+        >>> ax = compare([fit, fit.update(". ~ 1")]).plot()
+        """
+        table = self.table.sort_values("difference", key=np.abs)
+        difference, reach = table["difference"].to_numpy(), 2 * table["difference_se"].to_numpy()
+        xlabel = f"{self._label}, less the best model's (± 2 paired SE)"
+        return draw_forest(ax, list(table.index), difference, difference - reach, difference + reach, xlabel)
+
+    def _document(self) -> tuple[str, Sequence[Block]]:
+        return self.summary()._document()
+
+
+@checked
+def compare(
+    models: Any, s: Any = None, *, type_measure: str | None = None, nfolds: int = TEN_FOLDS, foldid: Any = None,
+    groups: Any = None, rolling: Any = None, splits: Any = None, repeats: int = 1, seed: int | None = 0,
+    n_jobs: int | None = None,
+) -> Comparison:  # fmt: skip
+    """Validate several models on the same outer folds of the rows that they share.
+
+    Parameters
+    ----------
+    models : dict or list
+        Fits and CVs of one response.
+    s : float or str, optional
+        Which model of each path. A `CV` uses its "lambda.1se" by default. A rule is applied afresh in each fold.
+    type_measure : str, optional
+        By default, the first model's. It must mean the same for all of them.
+    nfolds, foldid, groups, rolling, splits, repeats, seed, n_jobs
+        As in `Fit.cv`, for the first model's data.
+
+    Returns
+    -------
+    Comparison
+        With `table`, `summary()` and `plot()`.
+
+    Examples
+    --------
+    >>> from penreg import compare, load_data, penlm
+    >>> lasso = penlm("progression ~ .", load_data("diabetes"))
+    >>> list(compare({"lasso": lasso, "OLS": lasso.update(penalty="none")}, "lambda.min", nfolds=3).table)
+    ['score', 'std_error', 'difference', 'difference_se', 'nzero']
+    """
+    given, chosen = dict(locals()), {}
+    for name, each in by_name(models, "compare()").items():
+        if not isinstance(each, Choosing):
+            raise PenregError(f"compare() takes fits and CVs, but {name} is a {type(each).__name__}.")
+        each._model.problem("compare()")
+        chosen[name] = chosen_model(each._model, each._cv, s if len(each._model.path) > 1 else None)
+    places = dict(zip(chosen, comparison.shared_rows(list(chosen.values()))))
+    losses = {name: model.problem().loss.rows(places[name]) for name, model in chosen.items()}
+    comparison.check_responses(losses)
+    _, measures = comparison.common_measure(list(losses.values()), type_measure)
+
+    first, model = next(iter(chosen.items()))
+    plan = read_folds(model.problem(), model.trained().rows, given)[0].on_rows(places[first])
+    plan = replace(plan, nfolds=nfolds if nfolds != model.facts.nobs else AtMost(nfolds))
+    shared = model.problem().columns(np.empty(0, int)).rows(places[first])
+    for name, other in reversed(chosen.items()):
+        if (clusters := other.problem().clusters) is not None:
+            shared.clusters = clusters[places[name]]
+    plan.advise(shared)
+    drawn = with_pairs(plan.draw(shared), shared.loss, measures[0]) if measures[0].pairwise else plan.draw(shared)
+
+    contenders = [
+        comparison.Contender(name, Procedure.of(each, "compare()"), measure, places[name])
+        for (name, each), measure in zip(chosen.items(), measures)
+    ]
+    heavy = any(is_heavy(each.problem()) for each in chosen.values())
+    values, notes = comparison.compare_on(contenders, drawn.repeats, n_jobs, heavy)
+    table = pd.DataFrame(values.T, list(chosen), ["score", "std_error", "difference", "difference_se"])
+    table["nzero"] = [int(each.path.df[0]) for each in chosen.values()]
+    line = (
+        f"By {drawn.description} of the {shared.n:,} rows that the models share. Each training set repeats every step."
+    )
+    return Comparison(table, measures[0].label, [line], notes)

@@ -1,0 +1,1 @@
+"""How well a whole procedure predicts: each training set starts again from the table."""

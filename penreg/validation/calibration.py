@@ -1,0 +1,51 @@
+"""Whether predictions are too high or too low on the whole, and too extreme or too timid."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.errors import PenregError
+from penreg.inference.estimates import estimate
+from penreg.inference.sandwich import Vcov
+from penreg.losses.base import Loss
+from penreg.matrix import store
+from penreg.path.method import unpenalised
+from penreg.problem.rows import Problem
+
+Estimate = tuple[float, float]  # with its standard error
+UNDEFINED = (np.nan, np.nan)
+CONSTANT = 1e-10  # a range of linear predictors, beside their size
+
+
+def varies(eta: Array) -> bool:
+    return bool(np.ptp(eta) > CONSTANT * np.abs(eta).max())
+
+
+def _last_coefficient(loss: Loss, columns: Array, offset: Array | None, clusters: Array | None) -> Estimate:
+    problem = Problem(store(columns, loss.share), loss, offset, loss.has_intercept)
+    try:
+        path = unpenalised().path(problem, None)
+        if path.diverging or path.aliased:
+            return UNDEFINED
+        clusters = clusters if "HC1" in loss.vcovs else None
+        found = estimate(problem, path, np.arange(problem.p), Vcov(loss.default_vcov(clusters is not None), clusters))
+    except PenregError:
+        return UNDEFINED
+    return float(found.values[-1]), float(found.errors[-1])
+
+
+def calibration(
+    loss: Loss, eta: Array, offset: Array | None, has_slope: bool = True, clusters: Array | None = None
+) -> dict[str, Estimate]:
+    """The intercept is that of a refit with the predictions as an offset. The slope is their own coefficient."""
+    if loss.n_responses > 1 or not loss.has_unpenalised_fit:
+        return {}
+    found, eta = {}, eta[:1]
+    if loss.has_intercept:
+        found["calibration_intercept"] = _last_coefficient(loss, eta[:0], eta, clusters)
+    own = eta if offset is None else eta - offset
+    found["calibration_slope"] = (
+        _last_coefficient(loss, own, offset, clusters) if has_slope and varies(own) else UNDEFINED
+    )
+    return found

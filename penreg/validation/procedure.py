@@ -1,0 +1,79 @@
+"""A fit together with its choice of lambda, to be repeated on some rows and tried on others."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from penreg.arrays import Array
+from penreg.errors import PenregError
+from penreg.fitting.arguments import BY_COLUMN, by_column
+from penreg.fitting.run import run
+from penreg.losses.base import Loss
+from penreg.losses.cox import Cox
+from penreg.model.answers import CvResult
+from penreg.model.model import Model
+from penreg.model.spec import Spec
+from penreg.model.steps import one_model
+from penreg.prediction.new_rows import Given
+from penreg.prediction.scores import scored_problem
+from penreg.problem.rows import Problem
+
+
+def chosen_model(model: Model, cv: CvResult | None, s: Any) -> Model:
+    return model if s is None and cv is None and len(model.path) == 1 else one_model(model, cv, {"s": s})
+
+
+@dataclass(frozen=True)
+class Procedure:
+    """Rows count among those that the fit used."""
+
+    model: Model  # one model, from all the rows
+    spec: Spec
+    used: Array
+
+    @classmethod
+    def of(cls, model: Model, purpose: str) -> Procedure:
+        model.problem(purpose)
+        training = model.trained()
+        spec = training.spec.with_data_at_hand()
+        named = {name: _by_name(name, spec.arguments[name], model) for name in BY_COLUMN}
+        return cls(replace(model, training=None), replace(spec, arguments=spec.arguments | named), training.rows.used)
+
+    def fitted_on(self, rows: Array) -> Model:
+        refit = run(self.spec.on_rows(self.used, rows))
+        if refit.loss.classes != self.model.loss.classes:
+            raise PenregError("A training set lacks one of the classes. Merge the rare ones, or use other folds.")
+        return replace(refit, loss=self.model.loss)  # so that a measure means the same in every fold
+
+    def tried_on(self, refit: Model, rows: Array) -> tuple[Problem, Array]:
+        """Those of `rows` that the refit can predict, as its own design would hold them."""
+        spec = self.spec.on_rows(self.used, rows)
+        data = spec.data.assign(**spec.vectors) if spec.vectors else spec.data
+        given = Given(data, spec.arguments["offset"], "average", spec.arguments.get("y"), spec.arguments["weights"])
+        problem, kept = scored_problem(refit, given, "validation")
+        return problem, rows[np.asarray(kept)]
+
+    def scoring_loss(self, refit: Model) -> Loss:
+        """The refit's own rows, under the whole fit's Huber threshold."""
+        own = refit.problem().loss
+        return self.model.loss.bind(own.y, own.weights) if own.down_weights else own
+
+    @property
+    def needs_training_rows(self) -> bool:
+        """A partial likelihood scores a fold by what it adds to the training rows'."""
+        return isinstance(self.model.loss, Cox)
+
+
+def _by_name(argument: str, given: Any, model: Model) -> Any:
+    """A vector by position would not suit rows that lack a level."""
+    if isinstance(given, pd.Series) and given.index.inferred_type == "string":
+        return given.to_dict()
+    if np.ndim(given) == 0 or model.trained().spec.formula is None:
+        return given
+    by_term = model.penalty.by_term and argument == "penalty_factor"
+    values, layout = by_column(argument, given, model.layout, np.nan, by_term), model.layout
+    return dict(zip(layout.names, values))
