@@ -25,8 +25,9 @@ from penreg.results.fit import CV, Fit
 F = TypeVar("F")
 
 _SHARED = """\
-penalty : {"auto", "ridge", "lasso", "elasticnet", "group", "none"}
-    "auto" is what `alpha` implies, or else the lasso. "group" selects whole terms.
+penalty : {"auto", "ridge", "lasso", "elasticnet", "group", "sparsegroup", "mcp", "scad", "none"}
+    "auto" is what `alpha` implies, or else the lasso. "group" selects whole terms, and "sparsegroup" also
+    columns within them. "mcp" and "scad" leave large coefficients unshrunk.
 alpha : float, optional
     The L1 share of the penalty, as in glmnet: 0 is ridge and 1 the lasso.
 lambda_ : float or array, optional
@@ -38,7 +39,7 @@ lambda_scale : {"glmnet", "mean", "sum"}
 lambda1, lambda2 : float, optional
     Instead of `lambda_` and `alpha`: minimise ``RSS + lambda1 * L1 + lambda2 * L2sq``.
 weights, offset : array or str, optional
-    A value for each row, or the name of a column.
+    A value for each row, or the name of a column. With several responses, an offset has a column for each.
 standardize : bool
     Penalise columns scaled to unit variance. Coefficients come back on the data's scale.
 penalty_factor : array or dict
@@ -55,7 +56,17 @@ control : dict, optional
     A solver's own settings: "eps" for stagewise; "backward" for forward; "rate" and "epochs" for gd; and
     for sgd also "decay", "batch_size", "shuffle", "seed" and "variance_reduction".
 tol : float
-    The largest violation of the optimality conditions allowed, as a share of lambda."""
+    The largest violation of the optimality conditions allowed, as a share of lambda.
+concavity : float, optional
+    For "mcp" and "scad": at how many times lambda the shrinkage ends. By default 3 and 3.7, or four times that for
+    a classifier.
+asparse : float
+    For "sparsegroup": the share of the penalty that falls on single columns.
+hierarchy : bool
+    For "group": an interaction enters only with the terms that it contains.
+exclude : list or function, optional
+    Terms or columns to leave out; or a function of ``(x, y, weights)`` that returns positions of columns, from 0.
+    Every fold and resample calls it afresh."""
 
 
 def _with_shared_parameters(function: F) -> F:
@@ -81,6 +92,7 @@ def penlm(
     *,
     loss: str = "squared",
     huber_c: float | None = None,
+    tau: float = 0.5,
     alpha: float | None = None,
     lambda_: Any = None,
     nlambda: int | None = None,
@@ -100,6 +112,10 @@ def penlm(
     solver: str = "auto",
     control: Mapping[str, Any] | None = None,
     tol: float = 1e-6,
+    concavity: float | None = None,
+    asparse: float = 0.05,
+    hierarchy: bool = False,
+    exclude: Any = None,
 ) -> Fit:
     """Fit a penalised linear model along a path of lambdas.
 
@@ -109,11 +125,12 @@ def penlm(
         An R formula, such as "y ~ log(x) + group * z" or "y ~ .".
     data : table
         A pandas, Polars, Arrow or Dask table, or a dict of columns.
-    loss : {"squared", "huber"}
-        Huber's loss resists outliers in the response.
+    loss : {"squared", "huber", "quantile"}
+        Huber's loss resists outliers in the response. "quantile" fits its `tau`-th quantile.
     huber_c : float, optional
         Where Huber's loss turns linear, in the response's units. By default, 1.345 times the MAD of
         held-out residuals.
+    tau : float
     {shared}
 
     Returns
@@ -139,6 +156,8 @@ def penglm(
     penalty: str = "auto",
     *,
     cox_ties: str = "efron",
+    theta: float | None = None,
+    type_multinomial: str = "ungrouped",
     alpha: float | None = None,
     lambda_: Any = None,
     nlambda: int | None = None,
@@ -158,6 +177,10 @@ def penglm(
     solver: str = "auto",
     control: Mapping[str, Any] | None = None,
     tol: float = 1e-6,
+    concavity: float | None = None,
+    asparse: float = 0.05,
+    hierarchy: bool = False,
+    exclude: Any = None,
 ) -> Fit:
     """Fit a penalised generalised linear model, Cox model or linear classifier along a path of lambdas.
 
@@ -170,8 +193,13 @@ def penglm(
     data : table
         A pandas, Polars, Arrow or Dask table, or a dict of columns.
     family : str or statsmodels family
-        "gaussian", "binomial", "poisson", "multinomial", "mgaussian", "cox", "hinge" or "perceptron".
+        "gaussian", "binomial", "poisson", "multinomial", "mgaussian", "cox", "negbin", "ordinal", "quasipoisson",
+        "quasibinomial", "Gamma", "hinge" or "perceptron".
     cox_ties : {"efron", "breslow"}
+    theta : float, optional
+        For "negbin". By default it is estimated at each lambda.
+    type_multinomial : {"ungrouped", "grouped"}
+        With "grouped", a column enters for all classes at once.
     {shared}
 
     Returns
@@ -200,7 +228,10 @@ def fit_matrix(
     terms: Any = None,
     loss: str = "squared",
     huber_c: float | None = None,
+    tau: float = 0.5,
     cox_ties: str = "efron",
+    theta: float | None = None,
+    type_multinomial: str = "ungrouped",
     alpha: float | None = None,
     lambda_: Any = None,
     nlambda: int | None = None,
@@ -220,6 +251,10 @@ def fit_matrix(
     solver: str = "auto",
     control: Mapping[str, Any] | None = None,
     tol: float = 1e-6,
+    concavity: float | None = None,
+    asparse: float = 0.05,
+    hierarchy: bool = False,
+    exclude: Any = None,
 ) -> Fit:
     """Fit a penalised model to a matrix, as glmnet does.
 
@@ -230,12 +265,12 @@ def fit_matrix(
     y : array or str
         For Cox, time and status, or start, stop and status. For grouped binomial data, proportions, with the trials as
         `weights`. A column of `x` that is named here, or as `weights` or `offset`, is not a predictor.
-    family, cox_ties
+    family, cox_ties, theta, type_multinomial
         As in `penglm`.
     intercept : bool
     terms : list, optional
         A label for each column. Columns that share one form a term.
-    loss, huber_c
+    loss, huber_c, tau
         As in `penlm`.
     {shared}
 

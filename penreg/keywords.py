@@ -27,16 +27,17 @@ _OURS = {
     "n_jobs": "parallel",
     "s": "lambda lambda_",
     "dfmax": "pmax",
+    "concavity": "gamma",
+    "tau": "q quantile",
 }
 _ADVICE = {
     "keep": "Held-out predictions are always available, from cv.predict_held_out().",
     "exact": "Every s is solved exactly.",
     "relax": "Call fit.relax(gamma).",
     "C": "Give lambda_, which is 1 / (n * C).",
-    "exclude": "Give those columns an infinite penalty_factor.",
     "subset": "Pick the rows of the data first.",
     "family": "Use penglm for a family.",
-    "loss": 'Use penlm for loss="huber".',
+    "loss": 'Use penlm for loss="huber" or "quantile".',
     **dict.fromkeys(["intercept", "fit_intercept"], 'Write "- 1" in the formula for no intercept.'),
     **dict.fromkeys(["maxit", "max_iter"], "Solvers run until they meet tol."),
 }

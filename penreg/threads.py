@@ -1,5 +1,6 @@
 """Sharing memory-bound passes among the threads that BLAS is allowed."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable
@@ -19,6 +20,10 @@ def blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
+
+
+def one_blas_thread() -> contextlib.AbstractContextManager[Any]:
+    return contextlib.nullcontext() if blas_threads() == 1 else blas().limit(limits=1)
 
 
 def blas_threads() -> int:

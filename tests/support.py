@@ -61,7 +61,9 @@ def simulate(n, p, family="gaussian", seed=0, rho=0.5):
         "multinomial": np.append([0, 1, 2], np.digitize(eta + random.standard_normal(n), [-0.7, 0.7])[3:]),
         "mgaussian": np.column_stack([eta, x[:, 0]]) + random.standard_normal((n, 2)),
         "cox": np.column_stack([random.exponential(np.exp(-eta)), np.append(1, random.random(n - 1) < 0.7)]),
-    }[family]
+    }[{"negbin": "poisson", "ordinal": "multinomial"}.get(family, family)]
+    if family == "negbin":
+        y = y * np.append(1, random.integers(3, size=n - 1))
     return x * random.uniform(0.5, 3, p) + random.uniform(-2, 2, p), y
 
 

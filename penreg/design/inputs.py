@@ -68,9 +68,11 @@ def as_response(
         factor = as_factor(value)
         if not isinstance(loss, Classifier):
             check_not_numbers(factor)
-        return Response(name, factor.codes[None], factor.levels, strata=codes)
+        return Response(name, factor.codes[None], factor.levels, strata=codes, ordered=factor.ordered)
     if isinstance(value, Columns):
-        return Response(name, np.array(value.values, order="C"), None, value.names, value.survival, codes, row_label)
+        return Response(
+            name, np.array(value.values, order="C"), None, value.names, value.survival, codes, row_label=row_label
+        )
     return Response(name, np.array(value[None]), strata=codes)
 
 

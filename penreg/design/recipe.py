@@ -56,6 +56,10 @@ class Layout:
         """One term contains another if it has all of that one's variables."""
         return frozenset([term])
 
+    def missing_margin(self, term: int) -> str | None:
+        """A term that is this one less a variable, if the design lacks any such."""
+        return None
+
     def terms_with(self, variable: int) -> list[int]:
         return sorted(self._terms_with[variable])
 
@@ -134,6 +138,12 @@ class Recipe(Layout):
 
     def variables_of(self, term: int) -> frozenset[int]:
         return frozenset(part.variable for part in self.terms[term])
+
+    def missing_margin(self, term: int) -> str | None:
+        own, present = self.variables_of(term), {self.variables_of(inner) for inner in self.terms_within(term)}
+        absent = (own - {variable} for variable in sorted(own, reverse=True) if len(own) > 1)
+        margin = next((each for each in absent if each not in present), None)
+        return None if margin is None else ":".join(self.variables[variable].label for variable in sorted(margin))
 
     def with_terms(self, terms: Sequence[int]) -> Recipe:
         return replace(self, terms=[self.terms[at] for at in terms])

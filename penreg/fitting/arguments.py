@@ -86,13 +86,31 @@ def by_column(argument: str, given: Any, layout: Layout, default: float, by_term
         raise (error if isinstance(error, PenregError) else PenregError(f"{argument} must hold numbers.")) from None
 
 
-def _factors(given: Any, layout: Layout, by_term: bool) -> Array | None:
+def excluded_columns(given: Any, layout: Layout) -> Array:
+    """Those that a list names, or gives by position."""
+    mask = np.zeros(len(layout.term_of), bool)
+    if given is None or callable(given):
+        return mask
+    for each in given if pd.api.types.is_list_like(given) else [given]:
+        if isinstance(each, str):
+            mask[layout.columns_named("exclude", each)] = True
+        else:
+            mask[whole("Each position in exclude", each, 0, len(mask) - 1)] = True
+    return mask
+
+
+def _factors(given: Any, layout: Layout, by_term: bool, excluded: Array) -> Array | None:
+    factors = _rescaled(given, layout, by_term, excluded)
+    return np.where(excluded, np.inf, 1.0 if factors is None else factors) if excluded.any() else factors
+
+
+def _rescaled(given: Any, layout: Layout, by_term: bool, excluded: Array) -> Array | None:
     if given is None or (isinstance(given, int) and given == 1):
         return None
     factors = by_column("penalty_factor", given, layout, 1.0, by_term)
     if not (factors >= 0).all():
         raise PenregError("penalty_factor must not be negative or NaN. Use 0 for no penalty, and inf to exclude.")
-    counted = factors
+    counted = np.where(excluded, np.inf, factors)
     if by_term:
         counted = factors[np.unique(layout.term_of, return_index=True)[1]]
         if (differs := counted[layout.term_of] != factors).any():
@@ -117,7 +135,9 @@ def read_settings(arguments: Mapping[str, Any], layout: Layout, loss: Loss, pena
 
     penalty = replace(
         penalty,
-        factors=_factors(arguments["penalty_factor"], layout, penalty.by_term),
+        factors=_factors(
+            arguments["penalty_factor"], layout, penalty.by_term, excluded_columns(arguments["exclude"], layout)
+        ),
         lower=_limits("lower_limits", arguments["lower_limits"], layout, -1),
         upper=_limits("upper_limits", arguments["upper_limits"], layout, 1),
     )

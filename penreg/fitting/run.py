@@ -28,18 +28,23 @@ from penreg.model.spec import Spec
 from penreg.model.steps import take_step
 from penreg.model.trouble import say_trouble, unresolved_terms
 from penreg.path.method import Method
+from penreg.path.models import Path
 from penreg.path.settings import Settings
 from penreg.path.standardisation import Standardisation
 from penreg.penalties.base import Penalty
 from penreg.problem.data import Data
 from penreg.problem.rows import Problem
 from penreg.resampling.huber_scale import default_threshold
+from penreg.resampling.screened import Screened
 from penreg.solvers.registry import read_solver
 
 
 def run(spec: Spec) -> Model:
     # Copies, so that later edits to the caller's arrays cannot reach update() or validate().
-    arguments = {name: value if name == "family" else copy.copy(value) for name, value in spec.arguments.items()}
+    arguments = {
+        name: value if name == "family" or callable(value) else copy.copy(value)
+        for name, value in spec.arguments.items()
+    }
     return reduce(take_step, spec.steps, _fit(replace(spec, arguments=arguments, steps=())))
 
 
@@ -57,10 +62,13 @@ def _fit(spec: Spec) -> Model:
     if (pair := read_pair(arguments)) is not None:
         settings, lambdas = _from_pair(pair, data, settings)
     method = Method(settings, read_solver(arguments["solver"], arguments["control"], data, settings.penalty))
+    if callable(arguments["exclude"]):
+        method = Screened.around(method, exclude=arguments["exclude"])
     lambdas = _checked_lambdas(lambdas, method, loss)
     with unresolved_terms(layout):
         path = method.solve(data, lambdas)
     say_trouble([path], method)
+    path = _as_reported(path, method, data.loss, automatic=lambdas is None)
     mean = data.mean if data.intercept or data.loss.cut_labels else np.zeros(data.p)
     sd = np.sqrt(np.where(data.variance > 0, data.variance, 1))
     training = Training(data, method, source.rows, source.spec, source.factors)
@@ -103,6 +111,10 @@ def _known_names(spec: Spec, layout: Layout) -> dict[str, Any]:
     for name in () if spec.source_rows is None else BY_COLUMN:
         if isinstance(arguments[name], dict):
             arguments[name] = {key: value for key, value in arguments[name].items() if layout.has_name(key)}
+    if spec.source_rows is not None and isinstance(arguments["exclude"], list):
+        arguments["exclude"] = [
+            each for each in arguments["exclude"] if not isinstance(each, str) or layout.has_name(each)
+        ]
     return arguments
 
 
@@ -131,6 +143,18 @@ def _checked_lambdas(lambdas: Array | None, method: Method, loss: Loss) -> Array
     return lambdas
 
 
+def _as_reported(path: Path, method: Method, loss: Loss, automatic: bool) -> Path:
+    if path.own is not None and (message := loss.trouble(path.own)):
+        warn(message)
+    if automatic and loss.quantile is not None and method.penalty.selects and path.lambdas[0] == 0:
+        warn(
+            "No column improves on the null model at any lambda, as can happen when many responses are tied at the "
+            "quantile. The fit holds that one model. Try another tau."
+        )
+    solved = np.flatnonzero(~np.isnan(path.kkt))
+    return path.take(solved) if path.separated and len(solved) else path
+
+
 def _facts(source: Source, method: Method, automatic: bool) -> Facts:
     spec, data, settings = source.spec, source.data, method.settings
     offset = spec.arguments["offset"]
@@ -153,5 +177,6 @@ def _facts(source: Source, method: Method, automatic: bool) -> Facts:
         filled=source.filled,
         events=data.loss.count_events(),
         clusters=None if data.clusters is None else len(np.unique(data.clusters)),
+        notes=tuple(method.describe()),
         limited=settings.penalty.limited,
     )

@@ -10,6 +10,7 @@ import numpy as np
 from penreg.arrays import TINY, Array
 from penreg.errors import PenregError
 from penreg.inference.columns import dense_columns
+from penreg.path.method import unpenalised
 from penreg.path.models import Path
 from penreg.problem.rows import Problem
 
@@ -38,11 +39,12 @@ def classical_summary(problem: Problem, path: Path, kept: Array, as_glm: bool, w
     """`weightless` rows had weight 0."""
     from scipy import stats
 
-    loss = problem.loss
+    eta = path.predict(problem)[0]
+    loss = problem.loss.held_at(eta)
     centre = problem.mean if problem.intercept else np.zeros(problem.p)
     scale = np.hypot(np.sqrt(problem.variance), problem.mean - centre) + TINY
     exog = dense_columns(problem, kept, centre, scale)
-    rank, eta = exog.shape[1], path.predict(problem)[0]
+    rank = exog.shape[1]
     if rank == 0:
         raise PenregError("The model has no coefficients.")
     back = np.diag(1 / np.append(np.ones(int(problem.intercept)), scale[kept]))
@@ -68,9 +70,13 @@ def classical_summary(problem: Problem, path: Path, kept: Array, as_glm: bool, w
         statistic = estimate / error
     letter, law = ("z", stats.norm) if known_dispersion else ("t", stats.t(df))
     residuals = np.append(pearson, np.zeros(weightless))
+    deviance, null_deviance = float(path.deviance[0]), path.null_deviance
+    if loss.count_own:  # R takes both at the fit's own theta
+        null_deviance = unpenalised().path(problem.columns(kept[:0]).with_loss(loss), None).null_deviance
+        deviance = 2 * loss.total * loss.value(eta)
     return Classical(
         as_glm=as_glm or not loss.quadratic,
-        family=type(loss.glm_family()).__name__,
+        family=loss.family_name,
         kept=kept,
         columns=["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"],
         table=np.column_stack([estimate, error, statistic, 2 * law.sf(np.abs(statistic))]),
@@ -79,8 +85,8 @@ def classical_summary(problem: Problem, path: Path, kept: Array, as_glm: bool, w
         dispersion=dispersion,
         df=df,
         null_df=problem.n - int(problem.intercept),
-        deviance=float(path.deviance[0]),
-        null_deviance=path.null_deviance,
-        aic=loss.minus_twice_log_likelihood(eta) + 2 * rank,
+        deviance=deviance,
+        null_deviance=null_deviance,
+        aic=problem.loss.minus_twice_log_likelihood(eta) + 2 * rank,
         iterations=iterations,
     )

@@ -7,12 +7,16 @@ from penreg.errors import PenregError, differs, one_of
 from penreg.losses.base import Loss
 from penreg.losses.binomial import Binomial
 from penreg.losses.cox import TIES, Cox
-from penreg.losses.family import BinomialFamily, Family, from_statsmodels
+from penreg.losses.family import BinomialFamily, Family, Gamma, from_statsmodels
 from penreg.losses.gaussian import Gaussian, MultiGaussian
 from penreg.losses.huber import Huber
 from penreg.losses.margin import Hinge, Perceptron
 from penreg.losses.multinomial import Multinomial
+from penreg.losses.negative_binomial import NegativeBinomial
+from penreg.losses.ordinal import Ordinal
 from penreg.losses.poisson import Poisson
+from penreg.losses.quantile import Quantile
+from penreg.losses.quasi import QuasiBinomial, QuasiPoisson
 
 # By the name that users type and model files hold.
 LOSSES: dict[str, type[Loss]] = {
@@ -22,9 +26,15 @@ LOSSES: dict[str, type[Loss]] = {
     "multinomial": Multinomial,
     "mgaussian": MultiGaussian,
     "cox": Cox,
+    "negbin": NegativeBinomial,
+    "ordinal": Ordinal,
+    "quasipoisson": QuasiPoisson,
+    "quasibinomial": QuasiBinomial,
+    "Gamma": Gamma,
     "hinge": Hinge,
     "perceptron": Perceptron,
     "huber": Huber,
+    "quantile": Quantile,
     "family": Family,
     "binomial family": BinomialFamily,
 }

@@ -27,6 +27,7 @@ class Response:
     columns: tuple[str, ...] = ()
     survival: bool = False
     strata: Array | None = None
+    ordered: bool = False
     row_label: Callable[[Any], Any] = int  # names a row in an error, by its position here
 
 
@@ -91,6 +92,7 @@ class Loss:
     smooth = True  # has a continuous gradient
     separable = True  # is a sum over rows
     quadratic = False
+    quantile: float | None = None  # the one that it estimates, if it is the check loss
     zone: float | None = None  # half-width of the range in which it is half a squared residual
     row_score: ClassVar[Any] = None  # (eta, y, row_parameter) -> the score of one row, for compiled loops
     row_parameter = 0.0
@@ -108,6 +110,7 @@ class Loss:
     selects_jointly = False  # a column enters for all responses at once
     is_relative = False  # a constant added to every row's eta changes nothing, so only differences count
     symmetric = False  # a constant added to every response's eta changes nothing
+    needs_every_class = False  # so a class that lies in one fold is never held out
     can_separate = False  # coefficients can run off to infinity
 
     # Its inference.
@@ -294,6 +297,27 @@ class Loss:
     @property
     def allows_double_selection(self) -> bool:
         return self.has_likelihood and self.n_responses == 1 and not self.cut_labels
+
+    def own_parameters(self, eta: Array) -> Array:
+        """The `count_own` values that suit this eta best."""
+        raise NotImplementedError
+
+    def describe_own(self, own: Array) -> list[str]:
+        """Sentences on those of some models, unless they are listed with the coefficients."""
+        return []
+
+    def trouble(self, own: Array) -> str | None:
+        """A warning about those of a whole path."""
+        return None
+
+    def plain_response(self) -> Array:
+        """As a function of the caller's would expect it."""
+        return self.y[0].copy() if len(self.y) == 1 else self.y.T.copy()
+
+    @property
+    def family_name(self) -> str:
+        """As R's summary.glm prints it."""
+        return type(self.glm_family()).__name__
 
     def held_at(self, eta: Array) -> Self:
         """The loss with any dispersion of its own held at a fit's."""

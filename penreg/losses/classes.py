@@ -65,6 +65,9 @@ class Classifier(Loss):
     def from_settings(cls, saved: Mapping[str, Any]) -> Self:
         return cls(saved_labels(saved["classes"]))
 
+    def plain_response(self) -> Array:
+        return self.y[0].copy() if len(self.y) == 1 else self.y.argmax(axis=0)
+
     def counts(self) -> Array:
         """How many observations each row holds in each class."""
         return self.membership()

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Hashable, Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -46,7 +46,7 @@ def _rebuilt(description: dict[str, Any]) -> Any:
 
 class Family(Loss):
     name = "family"
-    named_by = None
+    named_by: ClassVar[str | None] = None
 
     def __init__(self, family: Any) -> None:
         from statsmodels.genmod import families
@@ -144,6 +144,17 @@ class Family(Loss):
         if self.free_dispersion:  # which counts as a parameter
             return -2 * float(self.family.loglike_obs(y, mean, scale=mean_deviance) @ self.weights) + 2
         return -2 * float(self.family.loglike_obs(y, mean, scale=1.0) @ self.weights)
+
+
+class Gamma(Family):
+    """With R's default link, the inverse."""
+
+    name = "Gamma"
+    named_by = "family"
+
+    @classmethod
+    def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
+        return cls(_rebuilt({"family": ("Gamma", {}), "link": ("InversePower", {})}))
 
 
 class BinomialFamily(Family, Binomial):

@@ -1,11 +1,12 @@
 """The multinomial loss in glmnet's symmetric form: one linear predictor for each class."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from penreg.arrays import TINY, Array
-from penreg.errors import PenregError
+from penreg.errors import PenregError, one_of
 from penreg.losses.base import MAE, MSE, Curvature, Measure, Response
 from penreg.losses.classes import MISCLASSIFIED, PROBABILITY_FLOOR, RAREST, Classifier, class_codes
 from penreg.losses.equations import WITHOUT_LEVERAGE, Equations, cross_products
@@ -28,13 +29,19 @@ class Multinomial(Classifier):
         "mae": MAE,
         "brier": Measure("Brier score", MSE.score),
     }
+    own_arguments: ClassVar[Mapping[str, Any]] = {"type_multinomial": "ungrouped"}
     symmetric = True
     vcovs = WITHOUT_LEVERAGE
     ratio = "Odds ratio"
     default_residual = "response"
 
-    def __init__(self, classes: tuple[Any, ...] = ()) -> None:
+    def __init__(self, classes: tuple[Any, ...] = (), grouped: bool = False) -> None:
         self.classes = self.labels = tuple(classes)
+        self.selects_jointly = grouped
+
+    @classmethod
+    def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
+        return cls((), one_of("type_multinomial", arguments["type_multinomial"], ("ungrouped", "grouped")) == "grouped")
 
     def read(self, response: Response, weights: Array) -> Self:
         if len(response.values) > 1:
@@ -48,7 +55,9 @@ class Multinomial(Classifier):
                 f"The response {response.name!r} has {len(classes):,} distinct values, which do not look "
                 f"like classes (the limit is {MOST_CLASSES}). For a measurement, use penlm."
             )
-        return type(self)(classes).bind((np.arange(len(classes))[:, None] == codes).astype(float), weights)
+        return type(self)(classes, self.selects_jointly).bind(
+            (np.arange(len(classes))[:, None] == codes).astype(float), weights
+        )
 
     def mean(self, eta: Array) -> Array:
         odds = np.exp(eta - eta.max(axis=-2, keepdims=True))
@@ -56,7 +65,7 @@ class Multinomial(Classifier):
         return odds
 
     def start(self, offset: Array | None) -> Array:
-        return np.log(np.maximum(self.y @ self.share, RAREST))
+        return np.log(np.maximum(self.y @ self.share, RAREST)) - self.typical_offset(offset)
 
     def row_deviance(self, eta: Array) -> Array:
         below_top = eta - eta.max(axis=-2, keepdims=True)

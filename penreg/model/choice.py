@@ -75,7 +75,7 @@ def _solved(model: Model, lambdas: Array) -> Path:
         remedy = "Leave s out." if model.path.sizes is None else "Pick a model with at(size=k)."
         raise PenregError(f"This fit has no lambda. {remedy}")
     training = model.trained(f"s={lambdas[0]:g}, which is off the grid,")
-    path = training.method.path(training.data, lambdas)
+    path = training.method.beside(training.data, model.path.lambdas, lambdas)
     say_trouble([path], training.method)
     return path
 
@@ -129,6 +129,8 @@ def by_constraint(model: Model, argument: str, target: Any) -> Path:
     known = training.criteria
     if not (model.facts.has_lambda and known.method.on_penalised_path):
         raise PenregError(f"at({argument}=...) is for a penalised path. Use at(size=k).")
+    if argument == "bound" and not model.penalty.has_norm:
+        raise PenregError(f'at(bound=...) is not offered for this penalty="{model.penalty.name}" fit. Use at(size=k).')
     if argument == "edf" and model.penalty.is_lasso:
         return by_size(model, whole("The lasso's edf, which is its count of non-zero slopes,", target))
     size_of = known.edf if argument == "edf" else lambda path: penalty_norm(known.standardisation, path)

@@ -20,6 +20,7 @@ LONGEST_FORMULA, LONGEST_VALUE, MOST_ITEMS = 160, 70, 6  # beyond these, a print
 _DEFAULTS = {"penalty": "auto", "family": "gaussian", "loss": "squared", "cox_ties": "efron", "intercept": True}
 _DEFAULTS |= {"lambda_scale": "glmnet", "standardize": True, "penalty_factor": 1, "contrasts": "treatment"}
 _DEFAULTS |= {"na_action": "omit", "solver": "auto", "tol": 1e-6}
+_DEFAULTS |= {"asparse": 0.05, "hierarchy": False, "tau": 0.5, "type_multinomial": "ungrouped"}
 
 
 @dataclass(frozen=True)

@@ -112,3 +112,10 @@ def with_alphas(model: Model, alphas: Iterable[float]) -> list[Model]:
         source = replace(model, training=replace(training, spec=spec))
         models.append(_refitted(source, method, None, model.facts.automatic, call=spec.text()))
     return models
+
+
+def with_gammas(model: Model, gammas: Iterable[float]) -> list[Model]:
+    if not (values := shares("gammas", gammas)):
+        raise PenregError("cv_gamma() needs at least one gamma.")
+    _first_stage(model, "cv_gamma()")
+    return [relaxed(model, gamma) for gamma in values]

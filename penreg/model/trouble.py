@@ -22,7 +22,12 @@ def say_trouble(paths: Iterable[Path], method: Method, where: str = "") -> None:
             f"Separation{where}: unpenalised columns fit some rows perfectly, so their coefficients run off to "
             "infinity and mean little. Penalise every column, or drop those that separate."
         )
-    elif missed:
+    elif any(path.separated for path in paths):
+        warn(
+            f"Separation{where}: this penalty leaves large coefficients free, and at small lambdas they run off to "
+            "infinity. The path stops there, and smaller lambdas get its last model. To go on, set alpha below 1."
+        )
+    if missed and not any(path.diverging for path in paths):
         warn(
             f"The solver did not converge{where} at {len(missed):,} of {sum(map(len, paths)):,} lambdas: the "
             f"violation reached {max(missed):.2g}, against tol={tol:g}. Raise tol or the smallest lambda"

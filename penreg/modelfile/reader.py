@@ -135,6 +135,7 @@ class _Reader:
             aliased=tuple(aliased),
             cut_short=saved.flag("cut_short"),
             diverging=saved.flag("diverging"),
+            separated=bool(saved.optional("separated", saved.flag)),
             unfinished=saved.flag("unfinished"),
         )
 

@@ -128,6 +128,7 @@ def _path(path: Path) -> Content:
         "aliased": path.aliased,
         "cut_short": path.cut_short,
         "diverging": path.diverging,
+        "separated": path.separated,
         "unfinished": path.unfinished,
     }
 

@@ -13,14 +13,11 @@ from penreg.path.settings import Settings
 from penreg.path.standardisation import Standardisation
 from penreg.problem.data import Data
 from penreg.problem.objective import ALIASED
-from penreg.solvers.grid import Grid
+from penreg.solvers.grid import NLAMBDA, Grid, default_ratio
 from penreg.solvers.solver import Solver
 from penreg.solvers.task import Run
 
-# glmnet's grid.
-NLAMBDA = 100
-RATIO, WIDE_RATIO = 1e-4, 0.01  # of the last lambda to the first
-FEWEST = 5  # its rule never stops a path sooner
+FEWEST = 5  # glmnet's rule never stops a path sooner
 LONGEST_RIDGE = 250  # its ridge grid often ends with the fit still changing, so ours goes on
 
 
@@ -35,7 +32,8 @@ def fit_path(data: Data, settings: Settings, solver: Solver, lambdas: Array | No
         (lambdas, fewest), dfmax = _automatic_lambdas(standardisation), settings.dfmax
     grid = Grid(task, lambdas * standardisation.strength_per_lambda, fewest, dfmax)
     runs = grid.collect(solver.runs(task, grid))
-    return _to_path(standardisation, lambdas[: sum(map(len, runs))], runs, grid.cut_short)
+    path = _to_path(standardisation, lambdas[: sum(map(len, runs))], runs)
+    return replace(path, cut_short=grid.cut_short, separated=grid.separated)
 
 
 def fit_sizes(data: Data, settings: Settings, solver: Solver, floor: float) -> Path | None:
@@ -51,7 +49,7 @@ def _automatic_lambdas(standardisation: Standardisation) -> tuple[Array, int]:
     if first == 0 or not settings.penalty.has_lambda:
         return np.zeros(1), FEWEST
     count = settings.nlambda or NLAMBDA
-    ratio = settings.lambda_min_ratio or (WIDE_RATIO if data.n < data.p else RATIO)
+    ratio = settings.lambda_min_ratio or default_ratio(data)
     length, fewest = count, FEWEST
     if not settings.penalty.selects and settings.nlambda is None and settings.lambda_min_ratio is None:
         length, fewest = LONGEST_RIDGE, NLAMBDA
@@ -80,14 +78,14 @@ def _kkt_outside_basis(standardisation: Standardisation, lambdas: Array, columns
     return excess / optimality.scale(np.array([-1]), lambdas * standardisation.strength_per_lambda)
 
 
-def _to_path(standardisation: Standardisation, lambdas: Array, runs: Sequence[Run], cut_short: bool = False) -> Path:
+def _to_path(standardisation: Standardisation, lambdas: Array, runs: Sequence[Run]) -> Path:
     columns, coefs = standardisation.on_columns(runs)
     kkt, basis = np.concatenate([run.kkt for run in runs]), standardisation.coordinates.basis
     if basis is not None and basis.left_out.shape[1]:
         kkt = np.maximum(kkt, _kkt_outside_basis(standardisation, lambdas, columns, coefs))
     intercepts, support, slopes = standardisation.to_data_scale(columns, coefs)
     deviance_per_value = 2 * standardisation.data.total
-    return Path(
+    path = Path(
         lambdas,
         intercepts,
         support,
@@ -99,7 +97,7 @@ def _to_path(standardisation: Standardisation, lambdas: Array, runs: Sequence[Ru
         traces=tuple(trace / standardisation.loss_unit for run in runs for trace in run.traces),
         actions=runs[-1].actions,
         aliased=runs[-1].aliased,
-        cut_short=cut_short,
         diverging=standardisation.diverging or any(run.diverging for run in runs),
         unfinished=any(run.unfinished for run in runs),
     )
+    return path.with_own_parameters(standardisation.data)

@@ -5,9 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import numpy as np
+
 from penreg.arrays import Array
 from penreg.path import driver, sizes
-from penreg.path.models import Path
+from penreg.path.models import Path, join
 from penreg.path.settings import Settings
 from penreg.path.sizes import Sizes
 from penreg.path.standardisation import Standardisation
@@ -51,6 +53,12 @@ class Method:
         if self.solver.by_size_alone:
             return sizes.pick_sizes(self.sized(data, 0.0), None)
         return driver.fit_path(data, self.settings, self.solver, lambdas)
+
+    def beside(self, data: Data, grid: Array, lambdas: Array) -> Path:
+        """Models off a `grid`. Where there are several stationary points, each continues from the model above it."""
+        if self.penalty.is_convex:
+            return self.path(data, lambdas)
+        return join([self.path(data, np.append(grid[grid > each], each)).take([-1]) for each in lambdas])
 
     def sized(self, data: Data, floor: float) -> Path:
         """For each count of non-zero slopes that the path takes down to the lambda `floor`, its last model."""

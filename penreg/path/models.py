@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from penreg.arrays import Array, pieces
+from penreg.problem.data import Data
 from penreg.problem.rows import Problem
 
 PREDICTIONS = 2**22  # held at once: a few tens of megabytes
@@ -33,6 +34,7 @@ class Path:
     aliased: tuple[int, ...] = ()
     cut_short: bool = False  # the automatic grid ran out while the fit was still changing
     diverging: bool = False  # unpenalised coefficients were running off to infinity
+    separated: bool = False  # it stopped before coefficients that a concave penalty let run off
     unfinished: bool = False  # the method's own budget ran out
 
     def __len__(self) -> int:
@@ -68,12 +70,22 @@ class Path:
     def predict(self, problem: Problem, rows: Array | slice = slice(None)) -> Array:
         """Linear predictors of shape (models, responses, rows), and after them any of the loss's own parameters."""
         models, responses, _ = self.slopes.shape
-        eta = problem.x.product(self.support, self.slopes.reshape(models * responses, -1), rows)
+        eta = problem.x.product(self.support, self.slopes.reshape(models * responses, len(self.support)), rows)
         eta += self.intercepts.reshape(-1, 1)
         eta = eta.reshape(models, responses, -1)
         if problem.offset is not None:
             eta += problem.offset[:, rows]
         return self.with_own(eta)
+
+    def with_own_parameters(self, data: Data) -> Path:
+        """With those of the loss that suit each model best."""
+        if not data.loss.count_own:
+            return self
+        assert isinstance(data, Problem)
+        chunks = replace(self, own=None).chunks(data.n)
+        return replace(
+            self, own=np.array([data.loss.own_parameters(eta) for part in chunks for eta in part.predict(data)])
+        )
 
     def with_own(self, eta: Array) -> Array:
         if self.own is None:
@@ -121,6 +133,7 @@ def join(paths: Sequence[Path]) -> Path:
         sizes=np.concatenate(sizes) if len(sizes) == len(paths) else None,
         traces=tuple(trace for path in paths for trace in path.traces),
         diverging=any(path.diverging for path in paths),
+        separated=any(path.separated for path in paths),
         unfinished=any(path.unfinished for path in paths),
         lambdas=np.concatenate([path.lambdas for path in paths]),
         intercepts=np.concatenate([path.intercepts for path in paths]),

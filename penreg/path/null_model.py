@@ -12,7 +12,9 @@ from penreg.penalties.coordinates import Coordinates
 from penreg.penalties.elastic_net import ElasticNetFunction
 from penreg.penalties.function import weight_table
 from penreg.problem.objective import Objective
+from penreg.problem.row_objective import RowObjective
 from penreg.solvers.choose import newton_for
+from penreg.solvers.edge_walk import EdgeWalk
 from penreg.solvers.optimality import Optimality
 from penreg.solvers.task import Run
 
@@ -29,6 +31,8 @@ class NullModel(NamedTuple):
 
 def fit_null_model(objective: Objective, coordinates: Coordinates, tol: float) -> NullModel:
     loss, usable = objective.loss, coordinates.usable
+    if loss.quantile is not None:
+        return _of_quantiles(objective, coordinates, tol)
     coef, intercept = np.zeros((loss.n_responses, len(usable))), np.empty(0, np.int64)
     if usable[-1]:
         coef[:, -1], intercept = objective.start(), np.array([len(usable) - 1])
@@ -50,6 +54,20 @@ def fit_null_model(objective: Objective, coordinates: Coordinates, tol: float) -
         point.residual = loss.null_score(point.eta) * loss.share
     score = objective.scores(point.columns, point.coef[None], [point])[0]
     return NullModel(coef, score, value, Optimality(tol, coordinates.size, spread), diverging)
+
+
+def _of_quantiles(objective: Objective, coordinates: Coordinates, tol: float) -> NullModel:
+    assert isinstance(objective, RowObjective)
+    loss, target, columns = objective.loss, objective.target(), np.flatnonzero(coordinates.usable)
+    coef, score = np.zeros((2, 1, len(coordinates.usable)))
+    level = np.quantile(target[0], loss.quantile or 0, weights=loss.share, method="inverted_cdf")
+    value = loss.value(loss.y - target + (level if coordinates.usable[-1] else 0))
+    if len(columns):
+        table = weight_table(coordinates.factor, 1, coordinates.lower, coordinates.upper)
+        walk = EdgeWalk(objective, ElasticNetFunction(table), columns, coordinates.size)
+        null, dual = walk.null_fit()
+        coef[0, columns], score[0, columns] = null / walk.size, walk.block @ dual * walk.size
+    return NullModel(coef, score, value, Optimality(tol, coordinates.size, 1.0), False)
 
 
 def _refit(objective: Objective, coordinates: Coordinates, columns: Array, coef: Array, spread: float) -> Run:

@@ -35,7 +35,7 @@ class Standardisation:
         basis = self.coordinates.basis
         objective = self.column_objective if basis is None else self.column_objective.rotated(basis.vectors)
         null = fit_null_model(objective, self.coordinates, settings.tol)
-        self.diverging, spread = null.diverging, null.optimality.spread
+        self.diverging, self.null_value, spread = null.diverging, null.value, null.optimality.spread
 
         # The solvers' strength is lambda on the mean scale, with the L1 and ridge parts summing to 1.
         self.loss_unit = 1 / data.total if settings.lambda_scale == "sum" else 1.0
@@ -76,7 +76,8 @@ class Standardisation:
             return 0.0
         first = self.penalty.first_lambda(float((pull / factor[penalised]).max())) / self.loss_unit
         if not self.penalty.selects and self.penalty.has_lambda and loss.in_response_units and loss.n_responses == 1:
-            return first / (spread * self.ridge_unit)  # ridge gets the same models on every scale, in any units
+            unit = spread if loss.smooth else self.null_value
+            return first / (unit * self.ridge_unit)  # ridge gets the same models on every scale, in any units
         return first
 
     def to_coordinates(self, path: Path) -> tuple[Array, Array]:

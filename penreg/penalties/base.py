@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 
 from penreg.arrays import Array
+from penreg.errors import PenregError
 from penreg.losses.base import Loss
 from penreg.penalties.coordinates import Coordinates
 from penreg.penalties.function import PenaltyFunction
@@ -22,6 +23,10 @@ class DesignTerms(Protocol):
 
     term_of: Array  # of each column
     term_labels: list[str]
+
+    def terms_within(self, term: int) -> list[int]: ...
+
+    def missing_margin(self, term: int) -> str | None: ...
 
 
 @dataclass(frozen=True)
@@ -39,10 +44,9 @@ class Penalty:
     own_arguments: ClassVar[Mapping[str, Any]] = {}  # with their defaults; any other penalty refuses them
     by_term: ClassVar[bool] = False  # factors, plots and pilots go by term, not by column
     orthonormalises: ClassVar[bool] = False  # so the scale of a column does not matter
-    needs_centred_contrasts: ClassVar[bool] = False  # or its fit depends on the coding of an interaction
     streams: ClassVar[bool] = False  # can be fitted from Dask partitions with any loss that can
+    is_convex: ClassVar[bool] = True
     has_lambda: ClassVar[bool] = True
-    has_edf: ClassVar[bool] = False  # its function has a `hessian`, which gives degrees of freedom
 
     @classmethod
     def read(cls, name: str, alpha: float | None, arguments: Mapping[str, Any], loss: Loss) -> Self:
@@ -52,6 +56,10 @@ class Penalty:
     def for_design(self, terms: DesignTerms, loss: Loss) -> Self:
         """The penalty, with its factors and limits already set, checked against a model."""
         return self
+
+    def need_smooth(self, loss: Loss) -> None:
+        if not loss.smooth:
+            raise PenregError(f'penalty="{self.name}" needs a smooth loss, not {loss.title}. Use the lasso.')
 
     def settings(self) -> dict[str, Any]:
         """What a model file holds besides its name and alpha, as plain JSON. The keys are part of the format."""
@@ -64,6 +72,21 @@ class Penalty:
     def describe(self, standardize: bool) -> str:
         """Its part of a sentence in the summary."""
         return f"{self.name} (alpha = {self.alpha:.4g}), columns {'' if standardize else 'not '}standardised"
+
+    @property
+    def has_edf(self) -> bool:
+        """Whether its function has a `hessian`, which gives degrees of freedom."""
+        return False
+
+    @property
+    def has_norm(self) -> bool:
+        """Whether its value follows from the coefficients alone, as `at(bound=)` needs."""
+        return self.is_convex
+
+    @property
+    def needs_centred_contrasts(self) -> bool:
+        """Whether its fit otherwise depends on the coding of an interaction."""
+        return False
 
     @property
     def limited(self) -> bool:

@@ -49,6 +49,8 @@ class ElasticNet(Penalty):
     def for_design(self, terms: DesignTerms, loss: Loss) -> Self:
         if loss.selects_jointly:
             refuse_limits(self)
+        if loss.quantile is not None and self.limited:
+            raise PenregError('Limits are not offered with loss="quantile". Leave them out, or use loss="huber".')
         return replace(self, across_responses=loss.selects_jointly)
 
     def settings(self) -> dict[str, Any]:
@@ -73,6 +75,9 @@ class ElasticNet(Penalty):
             function = GroupFunction(table, np.arange(table.shape[1]))
         function.plain_ridge = self.is_ridge and not self.limited
         return function
+
+    def describe(self, standardize: bool) -> str:
+        return super().describe(standardize) + (", each for all responses at once" if self.across_responses else "")
 
     def class_offsets(self, coefs: Array, unpenalised: Array) -> Array:
         if self.is_lasso:  # with an even number of classes, any value between the middle two costs the same

@@ -20,6 +20,7 @@ def weight_table(factor: Array, l1_share: float, lower: Array, upper: Array) -> 
 class PenaltyFunction:
     """A subclass gives `value`, `gradient` and `prox`. Near zero it must grow as strength * threshold * |b|."""
 
+    is_convex = True
     coordinatewise = True  # each coefficient enters alone
     nearly_entering = 0.5  # a zero coefficient joins a Hessian when its pull reaches this share of its threshold
     plain_ridge = False  # it is a sum of squares of the columns' own coefficients, without limits
@@ -27,7 +28,7 @@ class PenaltyFunction:
     def __init__(self, table: Array, limited: bool = False) -> None:
         self.table, self.limited = table, limited
         # The first two are for a strength of 1. `factor` is what `threshold` would be without a ridge part.
-        self.threshold, self.ridge, self.lower, self.upper, self.factor = table
+        self.threshold, self.ridge, self.lower, self.upper, self.factor = table[:5]
 
     def take(self, columns: Array) -> Self:
         """The same penalty on some whole blocks of its columns."""
@@ -55,6 +56,10 @@ class PenaltyFunction:
     def magnitude(self, coef: Array) -> Array:
         """The size of the block that each coefficient belongs to."""
         return np.abs(coef)
+
+    def is_free(self, coef: Array) -> Array:
+        """Which coefficients would move if the data did, limits apart."""
+        return np.broadcast_to(self.magnitude(coef) > 0, coef.shape)
 
     def dual_norm(self, score: Array) -> Array:
         """Without limits, a block stays zero while this is at most strength * threshold."""

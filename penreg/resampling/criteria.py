@@ -96,7 +96,7 @@ class Criteria:
     def _trace(self, columns: Array, coef: Array, lambda_: float) -> float:
         task = self.task
         penalty, is_intercept = task.penalty.take(columns), columns == len(task.usable) - 1
-        free = (penalty.magnitude(coef) > 0) & (coef > penalty.lower) & (coef < penalty.upper) | is_intercept
+        free = penalty.is_free(coef) & (coef > penalty.lower) & (coef < penalty.upper) | is_intercept
         if self.loss.symmetric:  # an unpenalised column's coefficients are known only up to a constant
             free[-1, (penalty.factor == 0) & free.all(axis=0)] = False
         response, places = np.nonzero(free)

@@ -14,6 +14,12 @@ from penreg.resampling.splits import dense_codes
 MOST_MERGED = 10  # the usual count of folds, whose test sets hold many pairs
 
 
+def _in_one_fold(ids: Array, codes: Array) -> Array:
+    some_fold = np.empty(codes.max() + 1, int)
+    some_fold[codes] = ids
+    return (np.bincount(codes, ids != some_fold[codes]) == 0)[codes]
+
+
 @dataclass(frozen=True)
 class Folds:
     """Each fold trains on all other rows. `ids` holds each row's fold from 0, or -1 if it is never held out."""
@@ -44,6 +50,13 @@ class Folds:
                 return merged
         return None
 
+    def training_on_all_of(self, classes: Array) -> Folds:
+        """The same folds, except that a class that lies in one of them is never held out."""
+        kept = (self.ids >= 0) & ~_in_one_fold(self.ids, classes)
+        ids = np.full(len(kept), -1)
+        ids[kept] = dense_codes(self.ids[kept])
+        return Folds(ids) if kept.any() else self
+
     def unseen_share(self, factors: Sequence[Array]) -> tuple[float, int]:
         """The share of held-out rows with a level that their training rows lack, and the factor most at fault."""
         by_factor = np.array([self._unseen(codes) for codes in factors])
@@ -51,9 +64,7 @@ class Folds:
 
     def _unseen(self, codes: Array) -> Array:
         if self.trains_on_other_folds:  # then a level is unseen if it lies in one fold, which is quick to find
-            some_fold = np.empty(codes.max() + 1, int)
-            some_fold[codes] = self.ids
-            return (np.bincount(codes, self.ids != some_fold[codes]) == 0)[codes]
+            return _in_one_fold(self.ids, codes)
         return np.concatenate([~np.isin(codes[self.test(k)], codes[self.train(k)]) for k in range(len(self))])
 
 

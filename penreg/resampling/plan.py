@@ -97,9 +97,14 @@ class CvPlan:
             return Drawn([blocks], f"rolling validation on {len(blocks)} later blocks", None)
         groups = problem.clusters if self.groups is None else self.groups
         classes = problem.loss.fold_classes() if self.stratify else None
-        if groups is not None:
-            return self._of_groups(splits.dense_codes(groups), classes)
-        return self._of_rows(problem.n, classes)
+        drawn = (
+            self._of_rows(problem.n, classes)
+            if groups is None
+            else self._of_groups(splits.dense_codes(groups), classes)
+        )
+        if problem.loss.needs_every_class and (every := problem.loss.fold_classes()) is not None:
+            return replace(drawn, repeats=[folds.training_on_all_of(every) for folds in drawn.repeats])
+        return drawn
 
     def _of_rows(self, n: int, classes: Array | None) -> Drawn:
         random, rounds = splits.generator(self.seed), range(self.repeats)

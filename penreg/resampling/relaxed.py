@@ -60,6 +60,7 @@ class Relaxed(TwoStage):
             diverging=path.diverging or (gamma < 1 and free.diverging),
             unfinished=path.unfinished or (self.inner.promises_tol and path.kkt.max() > self.settings.tol),
         )
+        blend = blend.with_own_parameters(data)
         values = [data.loss.value(eta) for part in blend.chunks(data.n) for eta in part.predict(data)]
         return replace(blend, deviance=2 * data.total * np.array(values))
 

@@ -1,4 +1,4 @@
-"""The result of `Fit.cv_alpha`."""
+"""The result of `Fit.cv_alpha` and `Fit.cv_gamma`."""
 
 from __future__ import annotations
 
@@ -16,14 +16,14 @@ from penreg.results.sentences import cv_line
 
 
 class AlphaSearch(Shown):
-    """Cross-validation over alpha and lambda.
+    """Cross-validation over lambda, and alpha or gamma.
 
     Attributes
     ----------
     table : DataFrame
-        A row for each alpha, with `cvm`, `cvsd` and `nzero` at its `lambda_min`.
+        A row for each alpha or gamma, with `cvm`, `cvsd` and `nzero` at its `lambda_min`.
     best : CV
-        That of the alpha with the best score.
+        That of the row with the best score.
 
     Examples
     --------
@@ -33,30 +33,35 @@ class AlphaSearch(Shown):
     True
     """
 
-    def __init__(self, each: Sequence[Any]) -> None:
+    def __init__(self, name: str, values: Sequence[float], each: Sequence[Any]) -> None:
+        self._name, self._values = name, values
         self._each, self._places = each, [cv._cv.curve.best for cv in each]
         rows = [
-            (cv.fit.alpha, cv.lambda_min, cv.lambda_1se, cv.cvm[at], cv.cvsd[at], cv.nzero[at])
-            for cv, at in zip(each, self._places)
+            (value, cv.lambda_min, cv.lambda_1se, cv.cvm[at], cv.cvsd[at], cv.nzero[at])
+            for value, cv, at in zip(values, each, self._places)
         ]
-        self.table = pd.DataFrame(rows, columns=["alpha", "lambda_min", "lambda_1se", "cvm", "cvsd", "nzero"])
+        self.table = pd.DataFrame(rows, columns=[name, "lambda_min", "lambda_1se", "cvm", "cvsd", "nzero"])
         self.best = each[int((np.argmax if each[0]._cv.curve.larger_is_better else np.argmin)(self.table["cvm"]))]
 
     @checked
     def plot(self, *, ax: Any = None) -> Any:
-        """Plot each alpha's curve with a dot at its best, and return the Axes.
+        """Plot each curve with a dot at its best, and return the Axes.
 
         Examples
         --------
         >>> from penreg import load_data, penlm
         >>> ax = penlm("progression ~ .", load_data("diabetes")).cv_alpha([0.5, 1], nfolds=5).plot()
         """
-        curves = {f"alpha = {cv.fit.alpha:g}": (cv_axis(cv._cv)[0], cv.cvm) for cv in self._each}
+        curves = {
+            f"{self._name} = {value:g}": (cv_axis(cv._cv)[0], cv.cvm) for value, cv in zip(self._values, self._each)
+        }
         label = self.best._model.loss.measures[self.best.type_measure].label
         return plots.draw_curves(ax, curves, cv_axis(self.best._cv)[1], label, dot_at=self._places)
 
     def _document(self) -> tuple[str, Sequence[Block]]:
         best = self.best
         table = Table(["", *self.table], [["", *map(figure, row)] for row in self.table.to_numpy()])
-        verdict = f"Best: alpha = {best.fit.alpha:g}, lambda.min = {figure(best.lambda_min)}."
-        return "Search over alpha and lambda", [cv_line(best._model, best._cv), "", table, "", verdict]
+        verdict = (
+            f"Best: {self._name} = {self._values[self._each.index(best)]:g}, lambda.min = {figure(best.lambda_min)}."
+        )
+        return f"Search over {self._name} and lambda", [cv_line(best._model, best._cv), "", table, "", verdict]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from penreg.keywords import checked
 from penreg.model import steps
 from penreg.model.answers import CvResult
 from penreg.model.cv import cv_from_arguments, default_cv
+from penreg.model.model import Model
 from penreg.prediction.held_out import held_out
 from penreg.prediction.predict import as_type
 from penreg.resampling.plan import TEN_FOLDS
@@ -36,6 +37,14 @@ def _where_to_find(name: str, members: list[str]) -> str:
     if name in dir(Fit) or name in dir(CV):
         return f"Use {'cv.fit' if name in dir(Fit) else 'fit.cv()'}.{name}."
     return suggest(name, [member for member in members if not member.startswith("_")])
+
+
+def _search(name: str, values: list[float], models: list[Model], cv_arguments: dict[str, Any]) -> AlphaSearch:
+    if cv_arguments.get("seed", 0) is None:  # all must share their folds
+        cv_arguments["seed"] = int(np.random.default_rng().integers(2**31))
+    if isinstance(cv_arguments.get("splits"), Iterator):
+        cv_arguments["splits"] = list(cv_arguments["splits"])
+    return AlphaSearch(name, values, [Fit(model).cv(**cv_arguments) for model in models])
 
 
 class _Models(Predicting, Showing, Checking):
@@ -122,6 +131,12 @@ class Fit(_Models):
         """The L1 share of the penalty."""
         return self._model.penalty.alpha
 
+    @property
+    def theta(self) -> Array | None:
+        """For ``family="negbin"``, theta at each lambda: infinite where no overdispersion is left. Otherwise None."""
+        own = self._model.path.own
+        return None if own is None or self._model.loss.cut_labels else own[:, 0].copy()
+
     @checked
     def confint(self, level: float = 0.95) -> pd.DataFrame:
         """R's confidence intervals, with ``penalty="none"``. For a penalised fit, use `infer`.
@@ -177,7 +192,7 @@ class Fit(_Models):
         groups : array or str, optional
             Rows of one group stay in one fold. By default, the groups are those of ``cluster()`` in the formula.
         type_measure : str, optional
-            "mse", "mae", "deviance", "class", "auc", "brier", "C" or "huber", as the family allows.
+            "mse", "mae", "deviance", "class", "auc", "brier", "C", "huber" or "quantile", as the family allows.
         repeats : int
             How many sets of folds to draw and average over.
         holdout : float, optional
@@ -232,9 +247,20 @@ class Fit(_Models):
         >>> list(penlm("progression ~ .", load_data("diabetes")).cv_alpha([0, 0.5, 1], nfolds=5).table)
         ['alpha', 'lambda_min', 'lambda_1se', 'cvm', 'cvsd', 'nzero']
         """
-        if cv_arguments.get("seed", 0) is None:
-            cv_arguments["seed"] = int(np.random.default_rng().integers(2**31))
-        return AlphaSearch([Fit(model).cv(**cv_arguments) for model in steps.with_alphas(self._model, alphas)])
+        values = steps.shares("alphas", alphas)
+        return _search("alpha", values, steps.with_alphas(self._model, values), cv_arguments)
+
+    def cv_gamma(self, gammas: Iterable[float] = (0, 0.25, 0.5, 0.75, 1), **cv_arguments: Any) -> AlphaSearch:
+        """As `cv_alpha`, over the blends of `relax`.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> penlm("progression ~ .", load_data("diabetes")).cv_gamma([0, 1], nfolds=5).table["gamma"].tolist()
+        [0.0, 1.0]
+        """
+        values = steps.shares("gammas", gammas)
+        return _search("gamma", values, steps.with_gammas(self._model, values), cv_arguments)
 
     def criteria(self) -> pd.DataFrame:
         """Effective degrees of freedom, RSS, GCV, leave-one-out error, AIC and BIC, where they apply.

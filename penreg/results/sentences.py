@@ -53,10 +53,13 @@ def method_lines(model: Model) -> list[str]:
     if facts.has_lambda and model.penalty.has_lambda:
         lines.append(f"Penalty: {model.penalty.describe(facts.standardize)}, lambda on the {facts.lambda_scale} scale.")
     if facts.has_lambda or path.sizes is not None:
-        reached = "" if np.isnan(path.kkt).all() else f"; worst KKT violation {np.nanmax(path.kkt):.1e}"
+        measure = "KKT violation" if model.loss.quantile is None else "relative duality gap"
+        reached = "" if np.isnan(path.kkt).all() else f"; worst {measure} {np.nanmax(path.kkt):.1e}"
         lines.append(f"Solver: {facts.solver}{reached}.")
     if path.diverging:
         lines.append("Separation: some unpenalised coefficients run off to infinity.")
+    elif path.separated:
+        lines.append("Separation: the path stops where coefficients would run off to infinity.")
     elif path.unfinished:
         lines.append("The solver did not converge.")
     if path.actions:

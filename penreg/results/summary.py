@@ -17,6 +17,7 @@ from penreg.model.answers import CvResult
 from penreg.model.choice import CV_RULES, ONLY_MODEL, Choice, choose
 from penreg.model.cv import default_cv
 from penreg.model.model import Model
+from penreg.path.models import Path
 from penreg.results import coefficients, unpenalised
 from penreg.results.sentences import cv_line, data_lines, method_lines, title
 
@@ -115,12 +116,21 @@ def measures_table(model: Model, choice: Choice, cv: CvResult | None) -> Table:
     return Table(["", *map(_heading, choice.labels)], cells)
 
 
+def _own_lines(model: Model, path: Path) -> list[Block]:
+    lines = [] if path.own is None else model.loss.describe_own(path.own)
+    return ["", *lines] if lines else []
+
+
 def result_blocks(model: Model, cv: CvResult | None, s: Any) -> tuple[list[str], list[Block], pd.DataFrame]:
     """How the models were chosen, their tables, and their coefficients."""
     if s is None and cv is None:
         if (facts := diagnostics.classical(model)) is not None:
             table = unpenalised.with_aliased(model, facts.kept, facts.table, facts.columns)
-            return [], unpenalised_blocks(list(table.index), table.to_numpy(), facts), table
+            return (
+                [],
+                unpenalised_blocks(list(table.index), table.to_numpy(), facts) + _own_lines(model, model.path),
+                table,
+            )
         if len(model.path) > 1:
             s = list(CV_RULES)
     choice = choose(model, cv, s)
@@ -134,7 +144,7 @@ def result_blocks(model: Model, cv: CvResult | None, s: Any) -> tuple[list[str],
             blocks, table = unpenalised.wald_summary(model, uncertainty.estimates(model, "A standard error"))
         except PenregError as reason:
             blocks += ["", str(reason)]
-    blocks += ["", measures_table(model, choice, used_cv)]
+    blocks += ["", measures_table(model, choice, used_cv), *_own_lines(model, choice.path)]
     if line := diagnostics.down_weighted(model, choice.path):
         blocks += ["", line if choice.single else f"At {_heading(choice.labels[0])}: {line}"]
     return lines, blocks, table

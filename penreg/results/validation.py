@@ -161,6 +161,9 @@ class Validation(Shown):
     def _mean_curves(self, found: methods.HeldOut) -> tuple[dict[str, curves.CalibrationCurve], str]:
         loss, response = found.loss, self._model.facts.response
         predicted, observed, trials = loss.mean(found.eta), loss.y, None
+        if loss.quantile is not None:
+            curve = curves.of_quantiles(predicted[0], observed[0], loss.weights, loss.quantile)
+            return {"": curve}, f"{loss.quantile:g} quantile of {response}"
         if isinstance(loss, Classifier):
             observed, counts = loss.membership()[-len(predicted) :], loss.counts().sum(axis=0)
             trials, response = counts if (counts != 1).any() else None, "probability"

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from penreg.arrays import Array
+from penreg.arrays import TINY, Array, pieces
 from penreg.losses.huber import Huber
+from penreg.penalties.concave import ConcaveFunction
 from penreg.penalties.elastic_net import ElasticNetFunction
 from penreg.penalties.function import PenaltyFunction
 from penreg.penalties.group import GroupFunction
@@ -16,7 +17,11 @@ from penreg.problem.moments import GramObjective
 from penreg.problem.objective import LARGEST_GRAM, Objective
 from penreg.problem.partitioned import StreamedObjective
 from penreg.solvers import ridge, row_span
+from penreg.solvers.cholesky import Cholesky
+from penreg.solvers.concave_descent import ConcaveDescent
 from penreg.solvers.damped_newton import DampedNewton
+from penreg.solvers.descending_newton import DescendingNewton, until_separation
+from penreg.solvers.edge_walk import EdgeWalk
 from penreg.solvers.grid import Grid
 from penreg.solvers.least_squares import LeastSquares
 from penreg.solvers.newton import Newton
@@ -26,9 +31,11 @@ from penreg.solvers.streamed_newton import StreamedNewton
 from penreg.solvers.subproblems.active_set import ActiveSet
 from penreg.solvers.subproblems.base import Expansion, Subproblem
 from penreg.solvers.subproblems.block_descent import BlockDescent
+from penreg.solvers.subproblems.concave import ConcaveStep
 from penreg.solvers.subproblems.coordinate_descent import CoordinateDescent
 from penreg.solvers.subproblems.mean_shift import MeanShift
 from penreg.solvers.subproblems.proximal_gradient import ProximalGradient
+from penreg.solvers.subproblems.wide_groups import WideGroups
 from penreg.solvers.task import Run, Task
 from penreg.solvers.working_set import Strategy, follow_path
 
@@ -39,6 +46,7 @@ NEWTON_RUN = 4
 WHOLE_RUN = 250
 TINY_PROBLEM = 50  # columns, for which the whole path costs less than the Python around one run
 
+CROWDED = 0.6  # active columns for each row, from which block descent crawls
 FEW_ROWS = 300  # a shift for each of them costs less than Newton's many steps
 ROWS_PER_COEFFICIENT = 6  # with fewer, Huber's quadratic zone holds hardly more rows than the model has columns
 
@@ -50,6 +58,8 @@ def exact_runs(task: Task, grid: Grid, decompose: bool = True) -> Iterable[Run]:
         return [Run(np.empty(0, np.int64), nothing, np.full(count, task.null_value), np.zeros(count))]
     if isinstance(task.objective, StreamedObjective):
         return [StreamedNewton(task, grid, subproblem_for).solve()]
+    if task.loss.quantile is not None:
+        return quantile_runs(task, grid.strengths)
     decompose = decompose and ridge.decomposable(task)
     if decompose and task.loss.quadratic:
         return ridge.runs(task, grid)
@@ -58,9 +68,28 @@ def exact_runs(task: Task, grid: Grid, decompose: bool = True) -> Iterable[Run]:
         runs = row_span.runs(task, strengths, working_set_runs)
     else:
         runs = working_set_runs(task, strengths)
+    if _stops_at_separation(task):
+        runs = until_separation(runs, len(strengths), grid)
     if len(strengths) == len(grid.strengths):
         return runs
     return _without_rungs(runs, np.isin(strengths, grid.strengths))
+
+
+def _stops_at_separation(task: Task) -> bool:
+    return task.loss.can_separate and not task.penalty.is_convex
+
+
+def quantile_runs(task: Task, strengths: Array) -> Iterator[Run]:
+    columns = np.flatnonzero(task.usable)
+    walk = EdgeWalk(task.rows, task.penalty, columns, task.optimality.size)
+    selecting = walk.l1 > 0
+    first = np.inf
+    if selecting.any():
+        first = (np.abs(task.start_score[0, columns]) / task.optimality.size[columns] / (walk.l1 + TINY))[
+            selecting
+        ].max()
+    for part in pieces(len(strengths), NEWTON_RUN):
+        yield walk.solve(strengths[part], task.start[0, columns], first, task.null_value)
 
 
 def _without_rungs(runs: Iterable[Run], wanted: Array) -> Iterator[Run]:
@@ -79,9 +108,12 @@ def strategy_for(task: Task, first_strength: float) -> Strategy:
     newton = newton_for(objective, task.penalty, task.optimality)
     screened = bool(count > CANDIDATES and first_strength > 0 and task.penalty.threshold.any())
     checked_run = SPARSE_RUN if objective.z is not None and not objective.z.dense else CHECKED_RUN
-    if not (task.loss.quadratic and task.loss.n_responses == 1 and isinstance(task.penalty, ElasticNetFunction)):
+    if _stops_at_separation(task):
+        return Strategy(newton.solve, 1, screened)
+    inner = _compiled_run(task.penalty) if task.loss.quadratic and task.loss.n_responses == 1 else None
+    if inner is None:
         return Strategy(newton.solve, checked_run if screened else NEWTON_RUN, screened)
-    least_squares = LeastSquares(task)
+    least_squares = LeastSquares(task, inner)
 
     def solve(columns: Array, start: Array, strengths: Array) -> Run:
         solver = least_squares if objective.prefers_gram(columns) else newton
@@ -92,8 +124,16 @@ def strategy_for(task: Task, first_strength: float) -> Strategy:
     return Strategy(solve, WHOLE_RUN if count <= TINY_PROBLEM else CHECKED_RUN, screened=False)
 
 
+def _compiled_run(penalty: PenaltyFunction) -> Cholesky | ConcaveDescent | None:
+    if isinstance(penalty, ConcaveFunction):
+        return ConcaveDescent(penalty, 0)
+    return Cholesky(0) if isinstance(penalty, ElasticNetFunction) else None
+
+
 def newton_for(objective: Objective, penalty: PenaltyFunction, optimality: Optimality) -> Newton:
-    kind = DampedNewton if isinstance(objective.loss, Huber) else Newton
+    kind: type[Newton] = DampedNewton if isinstance(objective.loss, Huber) else Newton
+    if not penalty.is_convex:
+        kind = DescendingNewton
     return kind(objective, penalty, optimality, subproblem_for)
 
 
@@ -105,9 +145,20 @@ def subproblem_for(expansion: Expansion) -> Subproblem:
         if objective.prefers_gram(expansion.point.columns[np.nonzero(chosen)[1]]):
             return ActiveSet(expansion)
         return CoordinateDescent(expansion)
+    if isinstance(penalty, ConcaveFunction):
+        return ConcaveStep(expansion)
     blocks = np.broadcast_to(penalty.whole_blocks(np.asarray(chosen.any(axis=0))), chosen.shape)
-    kind = BlockDescent if isinstance(penalty, GroupFunction) else ProximalGradient
-    return kind(replace(expansion, chosen=blocks))
+    expansion = replace(expansion, chosen=blocks)
+    if not isinstance(penalty, GroupFunction):
+        return ProximalGradient(expansion)
+    return WideGroups(expansion) if penalty.whole_groups and _suits_rows(expansion) else BlockDescent(expansion)
+
+
+def _suits_rows(expansion: Expansion) -> bool:
+    z, loss, point = expansion.objective.z, expansion.objective.loss, expansion.point
+    if z is None or z.n > LARGEST_GRAM or not (loss.quadratic or (loss.separable and loss.n_responses == 1)):
+        return False
+    return bool(expansion.chosen[0].sum() > z.n and np.count_nonzero(point.coef[0]) > CROWDED * z.n)
 
 
 def _suits_shifts(expansion: Expansion) -> bool:

@@ -10,7 +10,7 @@ from penreg.arrays import TINY
 from penreg.problem.objective import Point
 from penreg.solvers.epochs import RATE_AND_EPOCHS, Descent
 from penreg.solvers.grid import Grid
-from penreg.solvers.solver import IN_MEMORY, SMOOTH, Solver
+from penreg.solvers.solver import CONVEX, IN_MEMORY, SMOOTH, Solver
 from penreg.solvers.task import Run, Task
 
 MOST_EPOCHS = 100_000
@@ -23,7 +23,7 @@ class GradientDescent(Solver):
     name = "gd"
     title = "batch proximal gradient descent"
     controls = RATE_AND_EPOCHS
-    needs = (SMOOTH, IN_MEMORY)
+    needs = (SMOOTH, IN_MEMORY, CONVEX)
     uses_moments = True
 
     def runs(self, task: Task, grid: Grid) -> Iterator[Run]:

@@ -7,12 +7,22 @@ from collections.abc import Iterable
 import numpy as np
 
 from penreg.arrays import Array
+from penreg.problem.data import Data
 from penreg.solvers.optimality import FLOOR
 from penreg.solvers.task import Run, Task
 
+# glmnet's grid.
+NLAMBDA = 100
+RATIO, WIDE_RATIO = 1e-4, 0.01  # of the last lambda to the first
+
+SAME_STRENGTH = 1e-9
 STILL_CHANGING = 1e-4  # a last step that gains this share of the null deviance leaves more to gain
 WIDEST_GAP = 0.4  # a strength below this share of the last is too far for a warm start
 RUNG = 0.6  # the ratio of the strengths that bridge such a gap
+
+
+def default_ratio(data: Data) -> float:
+    return WIDE_RATIO if data.n < data.p else RATIO
 
 
 class Grid:
@@ -22,6 +32,7 @@ class Grid:
         self.task, self.strengths, self.fewest, self.dfmax = task, strengths, fewest, dfmax
         self.automatic = fewest is not None
         self.cut_short = False  # it ended while the fit was still changing
+        self.separated = False  # it ended where coefficients ran off to infinity
 
     def length(self, values: Array) -> int | None:
         """Where glmnet's rule stops a path whose losses so far are `values`."""
@@ -38,9 +49,11 @@ class Grid:
         return fewest + int(over.argmax()) if over.any() else None
 
     def _can_pause(self) -> bool:
-        """A limit of zero or a loss with corners can hold the fit still for a while before it moves again."""
+        """A limit of zero, a loss with corners or a concave penalty can hold the fit still for a while."""
         penalty = self.task.penalty
-        return not self.task.loss.smooth or (penalty.limited and not (penalty.lower.all() and penalty.upper.all()))
+        return not (self.task.loss.smooth and penalty.is_convex) or (
+            penalty.limited and not (penalty.lower.all() and penalty.upper.all())
+        )
 
     def collect(self, runs: Iterable[Run]) -> list[Run]:
         """Draw runs until the path should stop."""
@@ -64,6 +77,8 @@ class Grid:
         """The strengths, with others between wherever a gap is too wide for a warm start."""
         strengths, first = self.strengths, self.task.first_strength
         tops = np.minimum(np.concatenate(([first], strengths[:-1])), first)
+        if not self.task.penalty.is_convex:
+            return self._with_default_grid(tops)
         wide = strengths < WIDEST_GAP * tops
         if not wide.any():
             return strengths
@@ -72,4 +87,13 @@ class Grid:
             if bottom < top:
                 count = int(np.ceil(np.log(bottom / top) / np.log(RUNG)))
                 rungs.append(top * (bottom / top) ** (np.arange(1, count) / count))
+        return np.unique(np.concatenate(rungs))[::-1].copy()
+
+    def _with_default_grid(self, tops: Array) -> Array:
+        """Where the solution depends on the way to it, that way is the default grid's."""
+        step, rungs = default_ratio(self.task.data) ** (1 / (NLAMBDA - 1)), [self.strengths]
+        default = self.task.first_strength * step ** np.arange(np.log(FLOOR) / np.log(step))
+        for top, bottom in zip(tops, self.strengths):
+            if bottom < step * top * (1 - SAME_STRENGTH):
+                rungs.append(default[(default <= top * (1 + SAME_STRENGTH)) & (default > bottom * (1 + SAME_STRENGTH))])
         return np.unique(np.concatenate(rungs))[::-1].copy()

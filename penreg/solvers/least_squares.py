@@ -1,4 +1,4 @@
-"""The elastic net under squared loss, on the working set's Gram matrix: a whole run is one compiled loop."""
+"""A penalty on single coefficients under squared loss, on the working set's Gram matrix, in one compiled loop."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.solvers.cholesky import Cholesky
+from penreg.solvers.concave_descent import ConcaveDescent
 from penreg.solvers.optimality import MARGIN
 from penreg.solvers.task import Run, Task
 
@@ -13,8 +14,8 @@ WORTH_KEEPING = 1000  # rows, from which copying old cross-products costs less t
 
 
 class LeastSquares:
-    def __init__(self, task: Task) -> None:
-        self.task = task
+    def __init__(self, task: Task, inner: Cholesky | ConcaveDescent) -> None:
+        self.task, self.inner = task, inner
         objective, nothing = task.objective, np.empty(0, np.int64)
         if task.start.any():
             origin = objective.at(nothing, np.empty((1, 0)))
@@ -38,9 +39,7 @@ class LeastSquares:
 
     def _focus(self, columns: Array) -> None:
         self.gram = self._gram_of(columns)
-        self.cholesky: Cholesky = (
-            self.cholesky.moved(self.columns, columns) if len(self.columns) else Cholesky(len(columns))
-        )
+        self.inner = self.inner.moved(self.columns, columns)
         self.columns, self.penalty = columns, self.task.penalty.take(columns)
 
     def solve(self, columns: Array, start: Array, strengths: Array) -> Run:
@@ -48,9 +47,7 @@ class LeastSquares:
             self._focus(columns)
         optimality, linear = self.task.optimality, self.linear[columns]
         slacks, origin = optimality.slack(columns, strengths[:, None]), np.zeros(len(columns))
-        found = self.cholesky.minimise(
-            self.gram, origin, linear, self.penalty.table, strengths, slacks, start[0, columns]
-        )
+        found = self.inner.minimise(self.gram, origin, linear, self.penalty.table, strengths, slacks, start[0, columns])
         mean_square = np.maximum(self.squares - found.falls, 0)
         kkt = MARGIN * optimality.tol * found.violations
         if not kkt.max() <= optimality.tol:  # large terms that cancel raise the floor

@@ -90,7 +90,7 @@ class Newton:
             for strength in strengths.tolist():
                 self.strength = strength
                 solution, progress = self._minimise(self._first_iterate(coef))
-                if strength == 0 and self.loss.can_separate:
+                if self._may_run_off():
                     diverging |= self._runs_off(solution, progress)
                 coef = solution.point.coef
                 self.history.append((strength, solution.point))
@@ -109,6 +109,9 @@ class Newton:
         self.history = [(strength, moved(point)) for strength, point in self.history]
         self.columns, self.penalty, self.subproblem = columns, self.whole_penalty.take(columns), None
         self.near_floor = NEAR_FLOOR * self.optimality.spread * self.optimality.size[columns].max(initial=0)
+
+    def _may_run_off(self) -> bool:
+        return self.strength == 0 and self.loss.can_separate
 
     def _runs_off(self, solution: Iterate, progress: Progress) -> bool:
         """Whether an unpenalised fit still takes long steps, or has stalled on its way to a perfect fit."""
@@ -187,7 +190,7 @@ class Newton:
                 if current.kkt <= tol and not progress.steps:
                     break
             following = self._safeguarded(current, self._proposal(current), progress)
-            progress.record(current, following, track_moves=self.strength == 0)
+            progress.record(current, following, track_moves=self._may_run_off())
             self.struggling |= progress.steps >= STRUGGLING
             current = following
         self.fewest_steps = min(self.fewest_steps, progress.steps)

@@ -19,6 +19,12 @@ class Need(NamedTuple):
 
 
 SMOOTH = Need(lambda data, _: data.loss.smooth, "a smooth loss")
+SOLVABLE = Need(lambda data, _: data.loss.has_unpenalised_fit, "a smooth loss")
+NOT_QUANTILE = Need(
+    lambda data, _: data.loss.quantile is None, "another loss than the quantile's, which it stops short on"
+)
+CONVEX = Need(lambda _, penalty: penalty.is_convex, "a convex penalty, such as the lasso")
+NO_OWN_PARAMETERS = Need(lambda data, _: not data.loss.count_own, "a loss with no parameters of its own")
 SEPARABLE = Need(lambda data, _: data.loss.separable, "a loss that is a sum over rows")
 SQUARED = Need(lambda data, _: data.loss.quadratic, "the squared loss")
 SQUARED_OR_HUBER = Need(lambda data, _: data.loss.zone, "the squared or Huber loss")
@@ -37,7 +43,7 @@ class Solver:
     name: ClassVar[str] = "auto"
     title: ClassVar[str]
     controls: ClassVar[Mapping[str, Callable[[str, Any], Any]]] = {}  # each with its check
-    needs: ClassVar[tuple[Need, ...]] = (SMOOTH,)
+    needs: ClassVar[tuple[Need, ...]] = (SOLVABLE,)
     promises_tol: ClassVar[bool] = True
     uses_moments: ClassVar[bool] = False  # under squared loss, moments can stand for the rows
     has_lambda: ClassVar[bool] = True

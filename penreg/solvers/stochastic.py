@@ -18,7 +18,7 @@ from penreg.problem.rows import Problem
 from penreg.solvers.batches import Batches, Stride
 from penreg.solvers.epochs import RATE_AND_EPOCHS, Descent
 from penreg.solvers.grid import Grid
-from penreg.solvers.solver import SEPARABLE, Solver
+from penreg.solvers.solver import CONVEX, NO_OWN_PARAMETERS, NOT_QUANTILE, SEPARABLE, Solver
 from penreg.solvers.task import Run, Task
 
 CLOSE_ENOUGH = 1e-3  # the violation at which SAGA stops, unless `epochs` is given
@@ -52,7 +52,7 @@ class StochasticDescent(Solver):
         "seed": whole,
         "variance_reduction": flag,
     }
-    needs = (SEPARABLE,)
+    needs = (SEPARABLE, NOT_QUANTILE, CONVEX, NO_OWN_PARAMETERS)
     promises_tol = False
 
     def runs(self, task: Task, grid: Grid) -> Iterator[Run]:

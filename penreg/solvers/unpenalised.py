@@ -83,6 +83,6 @@ def _iteratively(task: Task, kept: Array) -> Run:
     usable = np.zeros_like(task.usable)
     usable[kept], usable[-1] = True, task.usable[-1]
     free, zero = replace(task, penalty=_free(task), usable=usable), np.zeros(1)
-    if not usable.any():
+    if not usable.any() or not task.loss.smooth:
         return next(iter(exact_runs(free, Grid(free, zero))))
     return strategy_for(free, 0.0).solve(np.flatnonzero(usable), task.start, zero)

@@ -60,6 +60,16 @@ def of_means(
     return CalibrationCurve(predicted, np.array(bins).T, np.clip(smooth, 0, 1) if is_share else smooth)
 
 
+def of_quantiles(predicted: Array, observed: Array, weights: Array, tau: float) -> CalibrationCurve:
+    """Each bin's own quantile, with the interval that order statistics give."""
+    bins = []
+    for rows in _bins(predicted):
+        shares = np.clip(tau + Z * np.sqrt(tau * (1 - tau) / len(rows)) * np.array([0, -1, 1]), 0, 1)
+        found = np.quantile(observed[rows], shares, weights=weights[rows], method="inverted_cdf")
+        bins.append([np.median(predicted[rows]), *found])
+    return CalibrationCurve(predicted, np.array(bins).T, np.array(bins).T[:2])
+
+
 def of_risks(
     risk: Array, y: Array, weights: Array, time: float, has_come: Array, known_weights: Array
 ) -> CalibrationCurve:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from penreg.arrays import Array
 from penreg.errors import PenregError
-from penreg.fitting.arguments import BY_COLUMN, by_column
+from penreg.fitting.arguments import BY_COLUMN, by_column, excluded_columns
 from penreg.fitting.run import run
 from penreg.losses.base import Loss
 from penreg.losses.cox import Cox
@@ -41,6 +41,8 @@ class Procedure:
         training = model.trained()
         spec = training.spec.with_data_at_hand()
         named = {name: _by_name(name, spec.arguments[name], model) for name in BY_COLUMN}
+        if spec.formula is not None and (excluded := excluded_columns(spec.arguments["exclude"], model.layout)).any():
+            named["exclude"] = [name for name, is_out in zip(model.layout.names, excluded) if is_out]
         return cls(replace(model, training=None), replace(spec, arguments=spec.arguments | named), training.rows.used)
 
     def fitted_on(self, rows: Array) -> Model:

@@ -7,8 +7,10 @@ import numpy as np
 from penreg.compiled import kernels
 from penreg.losses.cox import Cox
 from penreg.matrix import store
+from penreg.penalties.concave import ConcaveFunction
 from penreg.penalties.function import weight_table
 from penreg.solvers.cholesky import Cholesky
+from penreg.solvers.concave_descent import ConcaveDescent
 
 P, N = 7, 5
 
@@ -37,8 +39,11 @@ def main():
         edges, each = np.array([0, 3, 4, P]), np.full(3, 0.1)
         coef, bounds = np.zeros((1, P)), spoilt(np.ones(3), bad, random)
         kernels("solvers.kernels.blocks").sweep(
-            gram, edges, bounds, each, each, each / 1e6, 1.3, 5, coef, score[None].copy(), coef.copy()
+            gram, edges, bounds, each, each, np.zeros((2, P)), each / 1e6, 1.3, 5, coef, score[None].copy(), coef.copy()
         )
+
+        concave = ConcaveDescent(ConcaveFunction(table, False, 1.0, 3.7), P)
+        concave.minimise(gram, np.zeros(P), score, table, np.array([0.5]), np.full((1, P), 1e-9), np.zeros(P))
 
         matrix = store(x.T, np.full(N, 1 / N))
         arrays = matrix.scaled(matrix.mean, np.ones(P)).packed(np.arange(P))

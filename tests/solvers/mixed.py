@@ -9,12 +9,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.special import digamma, expit
 
 import penreg
 from tests.support import model_arguments, score, simulate
 
-FAMILIES = ["gaussian", "huber", "binomial", "poisson", "multinomial", "mgaussian", "cox"]
-PENALTIES = ["elasticnet", "elasticnet", "group"]
+FAMILIES = ["gaussian", "huber", "binomial", "poisson", "multinomial", "mgaussian", "cox", "negbin", "ordinal"]
+PENALTIES = ["elasticnet", "elasticnet", "group", "sparsegroup", "mcp", "scad"]
 TOL = 1e-6
 ROUNDING = 1e-12  # of the terms that make up a score
 
@@ -43,11 +44,9 @@ def make(seed):
 
     family, penalty = random.choice(FAMILIES).item(), random.choice(PENALTIES).item()
     several = family in ("multinomial", "mgaussian")
-    if several and penalty == "group":
-        penalty = "elasticnet"
     n, p = random.integers(15, 80), random.integers(2, 70)
     x, y = simulate(n, p, family, seed, random.choice([0, 0.5, 0.95]))
-    by_term = penalty == "group"
+    by_term = "group" in penalty
     terms = np.unique(np.sort(random.integers(p // 2 + 1, size=p)), return_inverse=True)[1] if by_term else np.arange(p)
     factors = sometimes(random.uniform(0.2, 3, terms.max() + 1), np.ones(terms.max() + 1))
     if family in ("gaussian", "huber", "mgaussian") and len(factors) > 3:
@@ -55,15 +54,29 @@ def make(seed):
     lower, upper = (-np.inf, np.inf)
     if not by_term and family != "mgaussian":
         lower, upper = sometimes((random.choice([0, -0.1]), 0.5), (lower, upper))
+    own = {}
+    if penalty == "sparsegroup":
+        own, lower = {"asparse": random.choice([0, 0.05, 0.6, 1])}, sometimes(0, lower)
+    elif penalty in ("mcp", "scad"):
+        own = {"concavity": random.choice([2.5, 4, 15])}
+    elif family == "multinomial" and np.isinf(lower):
+        own = sometimes({"type_multinomial": "grouped"}, own)
+    offset = 0.3 * random.standard_normal((n, 3 if family == "multinomial" else 2) if several else n)
     return SimpleNamespace(
         family=family, penalty=penalty, x=awkward(x, random), y=y, terms=terms, factors=factors, lower=lower,
         upper=upper, alpha=random.choice([1, 1, 0.5, 0.05, 0]), weights=sometimes(random.uniform(0.1, 3, n)),
-        offset=None if several else sometimes(0.3 * random.standard_normal(n)), intercept=sometimes(False, True),
-        sparse=sometimes(True, False), own={},
+        offset=sometimes(offset), intercept=sometimes(False, True),
+        sparse=sometimes(True, False), own=own,
     )  # fmt: skip
 
 
 def fit(case):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Separation: this penalty|The counts show no overdispersion")
+        return _fit(case)
+
+
+def _fit(case):
     return penreg.fit_matrix(
         sp.csc_array(case.x) if case.sparse else case.x, case.y, penalty=case.penalty, alpha=case.alpha,
         terms=case.terms, weights=case.weights, offset=case.offset, penalty_factor=case.factors[case.terms],
@@ -77,7 +90,7 @@ def group_distance(pull, b, threshold):
     return np.linalg.norm(pull - threshold * b / length) if length else np.linalg.norm(pull) - threshold
 
 
-def term_violation(case, z, root, residual, b, l1, l2, raw):
+def term_violation(case, z, root, residual, b, l1, l2, raw, width):
     """For one term: `z` holds its standardised columns, and `b` and `raw` its coefficients on both scales."""
     if case.penalty == "group":
         lengths = np.linalg.norm(z * root, axis=0)
@@ -86,36 +99,68 @@ def term_violation(case, z, root, residual, b, l1, l2, raw):
         part = basis.T @ (z * root @ b)
         return group_distance(basis.T @ (residual / root) - l2 * part, part, l1 * np.sqrt(basis.shape[1]))
     pull = z.T @ residual - l2 * b
-    if case.family == "mgaussian":
+    if case.penalty == "sparsegroup":
+        own, of_norm = l1 * case.own["asparse"], l1 * (1 - case.own["asparse"]) * np.sqrt(width)
+        at_zero = np.sign(pull) * np.maximum(np.abs(pull) - own, 0)
+        pull = np.where(b == 0, np.maximum(at_zero, case.lower), pull - own * np.sign(b))
+        return group_distance(pull, b, of_norm)
+    if "concavity" in case.own:
+        gamma, flat = case.own["concavity"], case.penalty == "scad"
+        l1 = np.clip((gamma * l1 - np.abs(b)) / (gamma - flat), 0, l1)
+    elif case.family == "mgaussian" or case.own:
         return group_distance(pull, b, l1)
     up = np.where(raw < case.upper - 1e-12, pull - np.where(b >= 0, l1, -l1), 0)
     down = np.where(raw > case.lower + 1e-12, np.where(b > 0, l1, -l1) - pull, 0)
     return np.maximum(up, down).max()
 
 
+def scores(case, eta, w, cuts, theta):
+    """Each row's weighted score, and the violations of the loss's own parameters."""
+    if case.family == "ordinal":
+        ends = np.concatenate([[-np.inf], cuts, [np.inf]])
+        a, b = ends[case.y + 1] - eta[:, 0], ends[case.y] - eta[:, 0]
+        chance = np.where(b > 0, expit(-b) - expit(-a), expit(a) - expit(b))
+        upper, lower = (w * expit(end) * expit(-end) / chance for end in (a, b))
+        of_cuts = np.bincount(case.y, upper)[:-1] - np.bincount(case.y, lower)[1:]
+        return (lower - upper)[:, None], [np.abs(of_cuts).max()]
+    if case.family == "negbin":
+        y, mean, (theta,) = case.y, np.exp(eta[:, 0]), theta
+        slope = max(w @ ((y - mean) ** 2 - y) - 1e-5, 0)
+        if np.isfinite(theta):
+            slope = w @ (digamma(y + theta) - digamma(theta) - np.log1p(mean / theta) + (mean - y) / (mean + theta))
+        return (w * (y - mean) / (1 + mean / theta))[:, None], [abs(slope)]
+    return w[:, None] * score(case.family, case.y, eta, w, 1.0), []
+
+
 def worst_violation(case, fitted):
     """Along the path, in units of what tol and rounding allow."""
-    x, has_intercept = case.x, case.intercept and case.family != "cox"
+    x, has_intercept = case.x, case.intercept and case.family not in ("cox", "ordinal")
     w = np.ones(len(x)) if case.weights is None else case.weights
     w = w / w.sum()
     constant, mean = np.ptp(x, axis=0) == 0, w @ x
     sd = np.where(constant, 1, np.sqrt(w @ (x - mean) ** 2))
-    centred = case.intercept or case.family == "cox"
+    centred = case.intercept or case.family in ("cox", "ordinal")
     z = np.where(constant, 0, (x - mean) / sd) if centred else x / sd
     factors, worst = case.factors / case.factors.mean(), 0.0
     for lambda_ in fitted.lambdas[fitted.lambdas > 0]:
-        table = fitted.coef(lambda_).to_numpy().reshape(x.shape[1] + has_intercept, -1)
-        intercept, raw = (table[0], table[1:]) if has_intercept else (0, table)
-        eta = intercept + x @ raw + (0 if case.offset is None else case.offset[:, None])
-        residual = w[:, None] * score(case.family, case.y, eta, w, 1.0)
+        table = fitted.coef(lambda_).to_numpy()
+        leading, raw = np.split(table.reshape(len(table), -1), [-x.shape[1]])
+        eta = (
+            (leading[0] if has_intercept else 0)
+            + x @ raw
+            + (0 if case.offset is None else case.offset.reshape(len(x), -1))
+        )
+        residual, found = scores(case, eta, w, leading[:, 0], fitted.at(lambda_).theta)
         rounding = ROUNDING * (np.abs(x) @ np.abs(raw) + np.abs(case.y).max()).max() * np.abs(z).max()
-        found = [np.abs(residual.sum(axis=0)).max()] if has_intercept else []
+        if has_intercept:
+            found.append(np.abs(residual.sum(axis=0)).max())
         for term, factor in enumerate(factors):
             own = (case.terms == term) & z.any(axis=0)
             if own.any():
                 l1, l2 = lambda_ * factor * case.alpha, lambda_ * factor * (1 - case.alpha)
                 b = raw[own] * sd[own, None]
-                found.append(term_violation(case, z[:, own], np.sqrt(w)[:, None], residual, b, l1, l2, raw[own]))
+                width = np.sum(case.terms == term)
+                found.append(term_violation(case, z[:, own], np.sqrt(w)[:, None], residual, b, l1, l2, raw[own], width))
         worst = max(worst, max(found, default=0) / (1.05 * TOL * lambda_ + rounding))
     return worst
 

@@ -1,4 +1,4 @@
-"""Block coordinate descent on a quadratic with a penalty l1 ||b_g|| + l2 ||b_g||^2 / 2 on each group."""
+"""Block coordinate descent on a quadratic with a penalty l1 ||b_g|| + l2 ||b_g||^2 / 2 + own |b| on each group."""
 
 import math
 
@@ -10,13 +10,14 @@ SMALL_STEP = 0.1  # as a share of the group's norm
 
 @kernel
 def sweep(
-    gram: Matrix, edges: Index, bound: Vector, l1: Vector, l2: Vector, slack: Vector, relaxation: float,
-    sweeps: int, coef: OutMatrix, score: OutMatrix, change: OutMatrix,
+    gram: Matrix, edges: Index, bound: Vector, l1: Vector, l2: Vector, dead_zone: Matrix, slack: Vector,
+    relaxation: float, sweeps: int, coef: OutMatrix, score: OutMatrix, change: OutMatrix,
 ) -> float:  # fmt: skip
     """Up to `sweeps` passes, keeping score = c - Gb. Returns the last one's worst violation over `slack`.
 
     Group g is the columns `edges[g]` to `edges[g + 1]` of every response, and `bound[g]` is at least the
-    largest eigenvalue of its block of G. Steps that change a group little are lengthened by `relaxation`.
+    largest eigenvalue of its block of G. A pull between the two rows of `dead_zone` leaves its coefficient at zero.
+    Steps that change a group little are lengthened by `relaxation`.
     """
     worst = 0.0
     for _ in range(sweeps):
@@ -26,7 +27,8 @@ def sweep(
             norm = moved = 0.0
             for k in range(len(coef)):
                 for j in range(first, last):
-                    change[k, j] = score[k, j] + bound[g] * coef[k, j]
+                    pull = score[k, j] + bound[g] * coef[k, j]
+                    change[k, j] = pull - min(max(pull, dead_zone[0, j]), dead_zone[1, j])
                     norm += change[k, j] * change[k, j]
             norm = math.sqrt(norm)
             shrink = (1 - l1[g] / norm) / (bound[g] + l2[g]) if norm > l1[g] * (1 + ROUNDING) else 0.0

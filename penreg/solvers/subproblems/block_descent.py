@@ -12,7 +12,8 @@ from penreg.errors import PenregError
 from penreg.penalties.group import GroupFunction
 from penreg.problem.objective import LARGEST_GRAM, Point
 from penreg.solvers.subproblems.base import Expansion, Subproblem
-from penreg.solvers.subproblems.group_scales import GroupScales
+from penreg.solvers.subproblems.group_scales import GroupScales, SparseGroupScales
+from penreg.solvers.subproblems.ridge_systems import ColumnSystem
 
 MOST_COLUMNS = 2 * LARGEST_GRAM
 BUDGET = 3e9  # multiplications before control returns to Python, for Ctrl-C
@@ -29,7 +30,7 @@ class BlockDescent(Subproblem):
         assert isinstance(expansion.penalty, GroupFunction)
         self.places = np.flatnonzero(self.chosen[0])
         # Under squared loss, one Hessian serves every response. Otherwise each column's responses lie side by side.
-        self.copies = 1 if self.is_the_loss else len(self.chosen)
+        self.copies = 1 if self.is_the_loss and expansion.penalty.whole_groups else len(self.chosen)
         self.penalty = expansion.penalty.take(np.repeat(self.places, self.copies))
         self.hessian = self._hessian(expansion)
         self.curvature[:, self.places] = self.hessian.diagonal().reshape(-1, self.copies).T
@@ -61,16 +62,19 @@ class BlockDescent(Subproblem):
         coef, score = self._arranged(point.coef), self._arranged(point.score)
         penalty, firsts = self.penalty, self.penalty.edges[:-1]
         slack = np.minimum.reduceat(np.repeat(slack[self.places], self.copies), firsts)
-        thresholds, ridges = strength * penalty.threshold[firsts], strength * penalty.ridge[firsts]
+        thresholds, ridges = strength * penalty.norm_threshold[firsts], strength * penalty.ridge[firsts]
+        # Overshooting would carry single coefficients past zero.
+        relaxation, by_scales = (RELAXATION, GroupScales) if penalty.whole_groups else (1.0, SparseGroupScales)
+        dead_zone = penalty.dead_zone(strength)
         for _ in range(MOST_TURNS):
             worst = kernels("solvers.kernels.blocks").sweep(
-                self.hessian, penalty.edges, self.bounds, thresholds, ridges, slack / 2, RELAXATION, self.sweeps,
-                coef, score, np.empty_like(coef),
+                self.hessian, penalty.edges, self.bounds, thresholds, ridges, dead_zone, slack / 2, relaxation,
+                self.sweeps, coef, score, np.empty_like(coef),
             )  # fmt: skip
             if worst <= 1:
                 break
             self.sweeps = FEW_SWEEPS
-            if GroupScales(self.hessian, penalty, strength, slack).minimise(coef, score):
+            if by_scales(ColumnSystem(self.hessian), penalty, strength, slack).minimise(coef, score):
                 break
         result = point.coef.copy()
         result[:, self.places] = coef if self.copies == 1 else coef.reshape(-1, self.copies).T

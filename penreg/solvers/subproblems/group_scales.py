@@ -1,4 +1,4 @@
-"""A penalty on whole groups, solved through each group's scale.
+"""A penalty on groups, solved through each group's scale.
 
 t ||b|| is the least value of (||b||^2 / eta + t^2 eta) / 2 over eta >= 0. For given scales eta, the best b
 is a ridge fit, and what remains is smooth and convex in eta. Newton's method on it does not mind near-duplicate
@@ -7,34 +7,38 @@ groups or more columns than rows, which both make block descent crawl.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import lapack
 
 from penreg.arrays import TINY, Array
 from penreg.penalties.group import SHORTEST, GroupFunction
 from penreg.solvers.cholesky import Cholesky
+from penreg.solvers.subproblems.ridge_systems import ColumnSystem, RowSystem
+from penreg.threads import one_blas_thread
 
 MOST_STEPS = 40
 MOST_HALVINGS = 25
-DAMPINGS = (1e-12, 1e-8, 1e-4, 1.0)  # shares of the diagonal, tried in turn, that let aliased columns be factored
+MOST_GUESSES = 6  # at which scales a step takes to zero
 STEP_ACCURACY = 1e-4  # of a Newton step, which is about what the next one would correct anyway
+FIT_ACCURACY = 0.05  # of the slack, for the lasso within a sparse group's fit
 
 
-class _RidgeFit(NamedTuple):
+class _Fit(NamedTuple):
     scales: Array  # infinite for an unpenalised group
     coef: Array
     pull: Array  # the score, less the gradient of the penalty's own ridge part
-    active: Array  # the columns of the groups whose scale is not zero
-    factor: Array  # the lower Cholesky factor of their system
+    active: Array  # the columns that are free to move
+    factor: Any
+    worst: float = np.inf  # violation, in units of the slack
 
 
 class GroupScales:
-    def __init__(self, hessian: Array, penalty: GroupFunction, strength: float, slack: Array) -> None:
-        self.hessian, self.penalty, self.slack = hessian, penalty, slack
+    def __init__(self, system: ColumnSystem | RowSystem, penalty: GroupFunction, strength: float, slack: Array) -> None:
+        self.system, self.penalty, self.strength, self.slack = system, penalty, strength, slack
         self.ridge = strength * penalty.ridge
-        self.thresholds = strength * penalty.threshold[penalty.edges[:-1]]
+        self.thresholds = strength * penalty.norm_threshold[penalty.edges[:-1]]
         self.penalised = self.thresholds > 0
 
     def minimise(self, coef: Array, score: Array) -> bool:
@@ -42,14 +46,15 @@ class GroupScales:
         scales = np.divide(
             self._norms(coef), self.thresholds, out=np.full(len(self.slack), np.inf), where=self.penalised
         )
-        fit = self._ridge_fit(scales, coef, score - self.ridge * coef)
-        for _ in range(MOST_STEPS):
-            if fit is None:
-                break
-            coef[:], score[:] = fit.coef, fit.pull + self.ridge * fit.coef
-            if (self._violations(fit) <= self.slack).all():
-                return True
-            fit = self._line_search(fit, self._newton_step(fit))
+        with one_blas_thread():  # NumPy's and SciPy's threads would otherwise wait on each other
+            fit = self._fit_at(scales, coef, score - self.ridge * coef)
+            for _ in range(MOST_STEPS):
+                if fit is None:
+                    break
+                coef[:], score[:] = fit.coef, fit.pull + self.ridge * fit.coef
+                if fit.worst <= 1:
+                    return True
+                fit = self._line_search(fit, self._newton_step(fit))
         return False
 
     def _norms(self, values: Array) -> Array:
@@ -58,104 +63,117 @@ class GroupScales:
     def _by_column(self, values: Array) -> Array:
         return np.repeat(values, self.penalty.widths)
 
-    def _violations(self, fit: _RidgeFit) -> Array:
-        norms = self._norms(fit.coef)
-        gradient = fit.coef * self._by_column(self.thresholds / np.maximum(norms, SHORTEST))
-        return self._norms(fit.pull - gradient) - np.where(norms == 0, self.thresholds, 0.0)
-
-    def _ridge_fit(self, scales: Array, coef: Array, pull: Array) -> _RidgeFit | None:
+    def _fit_at(self, scales: Array, coef: Array, pull: Array) -> _Fit | None:
         """It solves for the move from `coef`, so that each step corrects the rounding of the last."""
-        in_model = self._by_column(scales > 0)
-        active, leaving = np.flatnonzero(in_model), np.flatnonzero(~in_model & coef.any(axis=0))
-        coef = coef.copy()
-        pull = pull + coef[:, leaving] @ self.hessian[leaving]
-        pull[:, leaving] += self.ridge[leaving] * coef[:, leaving]
-        coef[:, leaving] = 0
-        precision, rows = 1 / self._by_column(scales)[active], self.hessian[active]
-        factor = _damped_cholesky(rows.take(active, axis=1), self.ridge[active] + precision)
-        if factor is None:
+        variance = self._by_column(scales)
+        leaving, coef = np.flatnonzero((variance == 0) & coef.any(axis=0)), coef.copy()
+        if len(leaving):
+            pull = self._moved(coef, pull, leaving, -coef[:, leaving])
+        if (fit := self._refit(scales, variance, coef, pull)) is None:
             return None
-        half = _forward(factor, pull[:, active] - precision * coef[:, active])
-        move = solve_triangular(factor, half, trans="T", lower=True, check_finite=False).T
-        coef[:, active] += move
-        pull -= move @ rows
-        pull[:, active] -= self.ridge[active] * move
-        return _RidgeFit(scales, coef, pull, active, factor)
+        violations = self.penalty.group_violations(fit.coef, fit.pull + self.ridge * fit.coef, self.strength)
+        return fit._replace(worst=float((violations / self.slack).max()))
 
-    def _curvature(self, fit: _RidgeFit, moving: Array) -> Array:
-        """The Hessian in the scales of the groups `moving`: s_g' (H - H (H + 1 / eta)^-1 H) s_h, for pulls s."""
-        columns = np.flatnonzero(self._by_column(moving))
-        widths = self.penalty.widths[moving]
-        member = (np.arange(len(columns)), np.repeat(np.arange(len(widths)), widths))
-        total = np.zeros((len(widths), len(widths)))
-        for pull in fit.pull:
-            directions = np.zeros((len(widths), len(pull)))
-            directions[member[1], columns] = pull[columns]
-            images = directions @ self.hessian + directions * self.ridge
-            absorbed = _forward(fit.factor, images[:, fit.active])
-            total += images @ directions.T - absorbed.T @ absorbed
-        return total
+    def _refit(self, scales: Array, variance: Array, coef: Array, pull: Array) -> _Fit | None:
+        active = np.flatnonzero(variance)
+        if (factor := self.system.factor(active, self.ridge[active] + 1 / variance[active])) is None:
+            return None
+        move = self.system.solve(factor, pull[:, active] - coef[:, active] / variance[active])
+        return _Fit(scales, coef, self._moved(coef, pull, active, move), active, factor)
 
-    def _newton_step(self, fit: _RidgeFit) -> Array:
-        norms = self._norms(fit.pull)
-        moving = self.penalised & ((fit.scales > 0) | (norms > self.thresholds + self.slack))
-        step = np.zeros(len(norms))
+    def _moved(self, coef: Array, pull: Array, columns: Array, move: Array) -> Array:
+        """Move `coef`, and return its new pull."""
+        coef[:, columns] += move
+        pull = pull - self.system.times(columns, move)
+        pull[:, columns] -= self.ridge[columns] * move
+        return pull
+
+    def _pull_on_norm(self, fit: _Fit) -> Array:
+        return fit.pull
+
+    def _newton_step(self, fit: _Fit) -> Array:
+        pulls = self._pull_on_norm(fit)
+        norms = self._norms(pulls)
+        moving = self.penalised & (norms > 0) & ((fit.scales > 0) | (norms > self.thresholds + self.slack))
+        step = np.where(self.penalised & (norms == 0), -fit.scales, 0.0)
         if not moving.any():
             return step
-        curvature, norms, thresholds = self._curvature(fit, moving), norms[moving], self.thresholds[moving]
+        columns, widths = np.flatnonzero(self._by_column(moving)), self.penalty.widths[moving]
+        known = fit.factor, fit.active, self.ridge, self._by_column(fit.scales), columns
+        curvature: Any = sum(self.system.curvature(*known, pull[columns], np.cumsum(widths) - widths) for pull in pulls)
+        norms, thresholds = norms[moving], self.thresholds[moving]
         downhill = (norms**2 - thresholds**2) / 2
         # 1 / norm is nearly linear in the scales, so Newton's step on it goes further than the plain one.
         for pull in (norms**2 * (norms - thresholds) / thresholds, downhill):
-            step[moving] = _nonnegative_step(curvature, pull, fit.scales[moving])
+            step[moving] = _nonnegative_step(np.ascontiguousarray(curvature), pull, fit.scales[moving])
             if step[moving] @ downhill > 0:
                 break
         return step
 
-    def _line_search(self, fit: _RidgeFit, step: Array) -> _RidgeFit | None:
-        worst = (self._violations(fit) / self.slack).max()
+    def _line_search(self, fit: _Fit, step: Array) -> _Fit | None:
         for length in 0.5 ** np.arange(MOST_HALVINGS):
-            new = self._ridge_fit(np.maximum(fit.scales + length * step, 0), fit.coef, fit.pull)
-            if new is not None and (self._rise(fit, new) < 0 or (self._violations(new) / self.slack).max() < worst / 2):
+            new = self._fit_at(np.maximum(fit.scales + length * step, 0), fit.coef, fit.pull)
+            if new is not None and (new.worst < fit.worst / 2 or self._rise(fit, new) < 0):
                 return new
         return None
 
-    def _rise(self, old: _RidgeFit, new: _RidgeFit) -> float:
+    def _rise(self, old: _Fit, new: _Fit) -> float:
         """The change in the objective of the scales, without the rounding of a difference of values."""
         move = new.coef - old.coef
         lengths = np.maximum(self._norms(old.coef) + self._norms(new.coef), SHORTEST)
         of_norms = self.thresholds @ (self.penalty.sums(move * (old.coef + new.coef)) / lengths)
+        of_sizes = self.strength * (self.penalty.own_threshold * (np.abs(new.coef) - np.abs(old.coef))).sum()
         of_quadratic = -np.vdot(move, old.pull + new.pull) / 2
-        return float(of_quadratic + of_norms + self._excess(new) - self._excess(old))
+        return float(of_quadratic + of_norms + of_sizes + self._excess(new) - self._excess(old))
 
-    def _excess(self, fit: _RidgeFit) -> float:
+    def _excess(self, fit: _Fit) -> float:
         """How far (||b||^2 / eta + t^2 eta) / 2 lies above t ||b||."""
         scaled = self.penalised & (fit.scales > 0)
         scales = fit.scales[scaled]
         return float(((self._norms(fit.coef)[scaled] - self.thresholds[scaled] * scales) ** 2 / scales).sum() / 2)
 
 
-def _forward(factor: Array, rows: Array) -> Array:
-    """factor^-1 rows'."""
-    return solve_triangular(factor, rows.T, lower=True, check_finite=False)
+class SparseGroupScales(GroupScales):
+    """With a penalty on each coefficient too, the fit for given scales is an elastic net."""
 
+    system: ColumnSystem
 
-def _damped_cholesky(matrix: Array, shift: Array) -> Array | None:
-    diagonal = matrix.diagonal().copy()
-    for damping in DAMPINGS:
-        np.fill_diagonal(matrix, (1 + damping) * diagonal + shift + TINY)
-        try:
-            return np.linalg.cholesky(matrix)
-        except np.linalg.LinAlgError:
-            continue
-    return None
+    def _refit(self, scales: Array, variance: Array, coef: Array, pull: Array) -> _Fit | None:
+        penalty, open_ = self.penalty, np.flatnonzero(variance)
+        precision = self.ridge + 1 / np.maximum(variance, TINY)
+        table = np.array([self.strength * penalty.own_threshold, precision, penalty.lower, penalty.upper]).take(
+            open_, axis=1
+        )
+        start, slack = coef[0, open_], FIT_ACCURACY * self._by_column(self.slack / np.sqrt(penalty.widths))[open_]
+        end, gram = start.copy(), self.system.hessian.take(open_, axis=0).take(open_, axis=1)
+        Cholesky(len(open_)).minimise(
+            gram, start, (pull + self.ridge * coef)[0, open_], table, np.ones(1), slack[None], end
+        )
+        pull = self._moved(coef, pull, open_, (end - start)[None])
+        coef[0, open_], active = end, open_[end != 0]
+        factor = self.system.factor(active, precision[active])
+        return None if factor is None else _Fit(scales, coef, pull, active, factor)
+
+    def _pull_on_norm(self, fit: _Fit) -> Array:
+        return fit.pull - np.clip(fit.pull, *self.penalty.dead_zone(self.strength))
 
 
 def _nonnegative_step(curvature: Array, pull: Array, start: Array) -> Array:
     """The minimiser of step' curvature step / 2 - pull' step that keeps start + step at 0 or more."""
+    free = (start > 0) | (pull > 0)
+    for _ in range(MOST_GUESSES):  # guessing which end at 0 nearly always settles at once
+        step, inner = np.where(free, 0.0, -start), np.flatnonzero(free)
+        if len(inner):
+            _, step[inner], failed = lapack.dposv(curvature[inner][:, inner], (pull - curvature @ step)[inner])
+            if failed:
+                break
+        guess = np.where(free, start + step > 0, pull - curvature @ step > 0)
+        if (guess == free).all():
+            return step
+        free = guess
     count, root = len(start), np.sqrt(np.maximum(curvature.diagonal(), TINY))
     table = np.zeros((4, count))
     table[3] = np.inf
-    slack = STEP_ACCURACY * np.abs(pull / root).max() * root
-    end = start.copy()
+    slack, end = STEP_ACCURACY * np.abs(pull / root).max() * root, start.copy()
     Cholesky(count).minimise(curvature, start, pull, table, np.zeros(1), slack[None], end)
     return end - start

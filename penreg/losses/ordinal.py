@@ -1,0 +1,180 @@
+"""Proportional odds: logit P(y <= k) = cut[k] - eta.
+
+The cut points are profiled out, so to a solver this is a loss of eta alone that no constant changes, like Cox's.
+A path carries them after eta.
+"""
+
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from penreg.arrays import TINY, Array
+from penreg.compiled import kernels
+from penreg.errors import PenregError, listing, one_of
+from penreg.losses.base import Curvature, Measure, Response
+from penreg.losses.classes import TIED, Classifier, class_codes
+from penreg.losses.equations import WITHOUT_LEVERAGE, Equations, cross_products
+from penreg.losses.multinomial import MOST_CLASSES, Multinomial
+
+
+class _Profile(NamedTuple):
+    eta: Array
+    cuts: Array
+    upper: Array  # each row's chance of a higher level than its own
+    lower: Array  # and of a lower one
+    hessian: Array  # of the cut points
+
+
+def _label(level: Any) -> str:
+    return str(level).upper() if isinstance(level, bool) else str(level)
+
+
+class Ordinal(Classifier):
+    """`y` marks each row's level, as for the multinomial loss."""
+
+    name = "ordinal"
+    title = "ordinal logistic regression"
+    measures: ClassVar[dict[str, Measure]] = Multinomial.measures
+    separable = False
+    has_intercept = False
+    has_statsmodels_fit = False
+    needs_every_class = True
+    default_residual = "response"
+    vcovs = WITHOUT_LEVERAGE
+    ratio = "Odds ratio"
+    codes: Array
+    last: _Profile | None  # a solver asks several things of one eta, and then of one nearby
+
+    def __init__(self, classes: tuple[Any, ...] = ()) -> None:
+        self.classes = tuple(classes)
+        self.cut_labels = tuple(f"{_label(low)}|{_label(high)}" for low, high in pairwise(classes))
+        self.count_own = len(self.cut_labels)
+
+    def read(self, response: Response, weights: Array) -> Self:
+        name, levels = response.name, response.levels
+        if len(response.values) > 1:
+            raise PenregError(f"The response {name!r} must be one column of ordered levels.")
+        if levels is None and (response.values % 1).any():
+            raise PenregError(
+                f"The response {name!r} must be an ordered factor or whole numbers. For a measurement, use penlm."
+            )
+        if levels is not None and not (response.ordered or self.classes or all(isinstance(e, int) for e in levels)):
+            raise PenregError(
+                f"The levels of the response {name!r} ({listing(levels, 5)}) are unordered. Give their order, as in "
+                f'ordered({name}, levels = c("low", "mid", "high")), or use family="multinomial".'
+            )
+        codes, classes = class_codes(response, self.classes)
+        if len(classes) > MOST_CLASSES:
+            raise PenregError(
+                f"The response {name!r} has {len(classes):,} levels, and the limit is {MOST_CLASSES}. Merge them "
+                "with cut(), or use penlm."
+            )
+        return type(self)(classes).bind((np.arange(len(classes))[:, None] == codes).astype(float), weights)
+
+    def bind(self, y: Array, weights: Array) -> Self:
+        bound = super().bind(y, weights)
+        bound.codes, bound.last = y.argmax(axis=0), None
+        return bound
+
+    def check(self, name: str) -> None:
+        if len(self.classes) < 2:
+            raise PenregError(f"The response {name!r} has one level only. An ordinal model needs two or more.")
+
+    @property
+    def mean_labels(self) -> tuple[Any, ...]:
+        return self.classes
+
+    @property
+    def is_profiled(self) -> bool:
+        return True
+
+    def _profile(self, eta: Array) -> _Profile:
+        if (last := self.last) is not None and last.eta is eta:
+            return last
+        module, middle = kernels("losses.ordinal_kernels"), float(eta[0] @ self.share)
+        level_shares = np.bincount(self.codes, self.share, len(self.classes))
+        if last is not None and np.isfinite(last.cuts).all():
+            cuts = last.cuts - last.eta[0] @ self.share
+        else:
+            cuts = np.log(np.cumsum(level_shares)[:-1] / np.cumsum(level_shares[::-1])[-2::-1])
+        odds = np.exp(np.clip(eta[0] - middle, -module.FURTHEST, module.FURTHEST))
+        work, tails = np.zeros((module.WORK_ROWS, len(cuts) + 2)), np.empty((2, len(odds)))
+        module.best_cuts(odds, self.codes, self.share, level_shares, cuts, work, tails)
+        beside = work[module.BESIDE, 1:-2]
+        hessian = np.diag(work[module.DIAGONAL, 1:-1]) + np.diag(beside, 1) + np.diag(beside, -1)
+        self.last = profile = _Profile(eta, cuts + middle, tails[module.UPPER], tails[module.LOWER], hessian)
+        return profile
+
+    def own_parameters(self, eta: Array) -> Array:
+        return self.bind(self.y, self.weights)._profile(eta).cuts
+
+    def _log_probabilities(self, eta: Array) -> Array:
+        """Of every level, from eta with the cut points after it."""
+        ends = eta[..., 1:, :] - eta[..., :1, :]
+        with np.errstate(invalid="ignore"):  # a missing eta stays missing
+            at_most, above = -np.logaddexp(0, -ends), -np.logaddexp(0, ends)
+        middle = (
+            at_most[..., 1:, :]
+            + above[..., :-1, :]
+            + np.log(-np.expm1(-np.maximum(np.diff(eta[..., 1:, :], axis=-2), TINY)))
+        )
+        return np.concatenate([at_most[..., :1, :], middle, above[..., -1:, :]], axis=-2)
+
+    def mean(self, eta: Array) -> Array:
+        return np.exp(self._log_probabilities(eta))
+
+    def classify(self, eta: Array) -> Array:
+        chances = self._log_probabilities(eta)
+        return (chances >= chances.max(axis=-2, keepdims=True) - TIED).argmax(axis=-2)
+
+    def row_deviance(self, eta: Array) -> Array:
+        return -2 * (self.y * self._log_probabilities(eta)).sum(axis=-2)
+
+    def value(self, eta: Array) -> float:
+        cuts = self._profile(eta).cuts if len(eta) == 1 else eta[1:, 0]
+        ends = np.concatenate([[-np.inf], cuts, [np.inf]])
+        of_rows = np.logaddexp(0, eta[0] - ends[self.codes + 1]) + np.logaddexp(0, ends[self.codes] - eta[0])
+        return float((of_rows - np.log(-np.expm1(-np.diff(ends)))[self.codes]) @ self.share)
+
+    def score(self, eta: Array) -> Array:
+        found = self._profile(eta)
+        return (found.lower - found.upper)[None]
+
+    def _by_cut(self, at_upper: Array, at_lower: Array) -> Any:
+        """A sparse matrix with a column for each cut point, from each row's values at the two around its level."""
+        places = np.column_stack([self.codes, self.codes + 1]).ravel()
+        values, starts = np.column_stack([at_lower, at_upper]).ravel(), np.arange(0, len(places) + 1, 2)
+        return sp.csr_array((values, places, starts), (len(self.codes), len(self.classes) + 1))[:, 1:-1]
+
+    def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
+        found = self._profile(eta)
+        upper, lower = self.share * found.upper * (1 - found.upper), self.share * found.lower * (1 - found.lower)
+
+        def coupling(block: Array, response: Array, rows: slice) -> Array:
+            values, vectors = np.linalg.eigh(found.hessian)
+            return block @ (self._by_cut(upper, lower) @ (vectors / np.sqrt(np.maximum(values, TINY))))
+
+        return Curvature((upper + lower)[None], coupling)
+
+    def residuals(self, eta: Array, kind: str) -> Array:
+        if one_of("type", kind, ("response", "pearson")) == "response":
+            return self.y - self.mean(eta)
+        return (self.y - self.mean(eta)) * np.sqrt(self.weights / np.maximum(self.mean(eta), TINY))
+
+    def equations(self, x: Array, eta: Array) -> Equations:
+        found = self._profile(eta[:1])
+        upper, lower = self.weights * found.upper * (1 - found.upper), self.weights * found.lower * (1 - found.lower)
+        mixed = -(self._by_cut(upper, lower).T @ x)
+        information = np.block([[self.total * found.hessian, mixed], [mixed.T, cross_products(x, upper + lower)]])
+        of_gap = (1 / np.expm1(np.concatenate([[np.inf], np.diff(found.cuts), [np.inf]])))[self.codes]
+        of_cuts = self._by_cut(found.upper + of_gap, -found.lower - of_gap).toarray()
+        scores = np.hstack([of_cuts, (found.lower - found.upper)[:, None] * x]) * self.weights[:, None]
+        return Equations(x, upper + lower, information, own_scores=scores)
+
+    def describe(self) -> list[str]:
+        levels = " < ".join(map(_label, self.classes)) if len(self.classes) <= 8 else f"{len(self.classes)} in order"
+        return [f"Levels: {levels}. A positive coefficient favours the higher ones."]
