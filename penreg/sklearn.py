@@ -9,7 +9,6 @@ import numpy as np
 from penreg.api import fit_matrix
 from penreg.arrays import Array
 from penreg.errors import PenregError, number, require, whole
-from penreg.resampling.splits import generator, grouped_folds
 from penreg.results.fit import Fit
 
 require("sklearn", "sklearn")
@@ -65,19 +64,18 @@ class _Estimator(BaseEstimator):
         return (table[:, 1:], table[:, 0]) if self.fit_intercept else (table, np.zeros(len(table)))
 
     def _chosen_lambda(self, fit: Fit, y: Array, groups: Array, weights: Array) -> float:
-        """Identical rows stay in one fold, so that a weight of 2 means the same as a repeated row."""
+        """Identical rows are merged, so that a weight of 2 means the same as a repeated row."""
+        distinct, merged = np.unique(groups, return_index=True)[1], np.zeros(len(weights))
+        merged[distinct] = np.bincount(groups, weights)
         if isinstance(self, ClassifierMixin):  # a class with one distinct row cannot be both learned and held out
-            distinct = np.unique(groups, return_index=True)[1]
-            counts = np.bincount(y[distinct], weights[distinct] > 0)
+            counts = np.bincount(y, merged > 0)
             if (counts == 1).any() and (counts > 1).sum() > 1:
-                weights = weights * (counts[y] > 1)
-                fit = fit.update(weights=weights, lambda_=fit.lambdas)
-        # Folds are drawn among the distinct rows, however often each is repeated.
-        _, distinct, copy_of = np.unique(groups[weights > 0], return_index=True, return_inverse=True)
-        classes = y[weights > 0][distinct] if isinstance(self, ClassifierMixin) else None
-        nfolds = min(whole("nfolds", self.nfolds, 2), len(distinct))
-        folds = grouped_folds(np.arange(len(distinct)), nfolds, classes, generator(self.seed))
-        return fit.cv(foldid=folds[copy_of], type_measure=self.type_measure)[self.s]
+                merged[counts[y] == 1] = 0
+        if (merged != weights).any():
+            fit = fit.update(weights=merged, lambda_=fit.lambdas)
+        kept = merged > 0
+        nfolds = min(whole("nfolds", self.nfolds, 2), int(kept.sum()))
+        return fit.cv(nfolds, groups=groups, type_measure=self.type_measure, seed=self.seed)[self.s]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")  # the parameter lambda_ would pass for a fitted attribute

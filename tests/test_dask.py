@@ -85,9 +85,8 @@ def test_predictions_are_lazy(table, lazy):
 
 def test_sgd_streams(table, lazy):
     found = penglm(f"event ~ {RIGHT}", lazy, "binomial", lambda_=0.02, solver="sgd")
-    close(
-        found.predict(table).dropna(), penglm(f"event ~ {RIGHT}", table, "binomial", lambda_=0.02).predict(), atol=0.01
-    )
+    expected = penglm(f"event ~ {RIGHT}", table, "binomial", lambda_=0.02).predict()
+    close(found.predict(table)[expected.index], expected, atol=0.01)
 
 
 def test_the_number_of_passes(lazy):

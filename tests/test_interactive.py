@@ -56,9 +56,10 @@ def test_the_public_surface(cars):
 
     fit = penlm(CARS, cars)
     shared = """assess at bootstrap coef confusion fitted lambda_1se lambda_min lambdas plot_path plot_roc plot_trace
-        predict report residuals save selected summary survival tidy to_statsmodels trace"""
+        predict report residuals save selected summary survival tidy to_statsmodels trace
+        effect infer model_matrix plot_effect plot_survival validate"""
     of_fit = """adaptive agghoo alpha confint criteria cv cv_alpha dev_ratio df formula kkt nobs plot_criterion relax
-        stability update vif"""
+        stability update vif cv_gamma theta zph"""
     of_cv = "cvm cvsd fit foldid nzero plot predict_held_out size_1se size_min type_measure"
     assert public(fit) == {*shared.split(), *of_fit.split()}
     assert public(fit.cv()) == {*shared.split(), *of_cv.split()}

@@ -67,8 +67,13 @@ def legend(ax: Any, handles: Sequence[Any], labels: Sequence[str], **settings: A
         text.set_parse_math(False)
 
 
+def height_of_rows(count: int, each: float = 0.3) -> float:
+    """In inches."""
+    return max(2.6, 1.1 + each * count)
+
+
 def named_rows(ax: Any, names: Sequence[str], xlabel: str, each: float) -> Any:
-    ax = prepared(ax, xlabel, "", height=max(2.6, 1.1 + each * len(names)))
+    ax = prepared(ax, xlabel, "", height=height_of_rows(len(names), each))
     ax.set_yticks(range(len(names)), [clipped(name) for name in names], parse_math=False)
     ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
     return ax

@@ -10,6 +10,7 @@ import numpy as np
 from penreg.arrays import Array
 from penreg.display.axes import BLUE, GREY, PALETTE, clipped, legend, named_rows, prepared, ratio_scale
 
+FEW_VALUES = 12  # which get a dot each
 MOST_RUG = 1000  # marks, beyond which they only merge
 
 
@@ -43,9 +44,11 @@ def draw_effect_curves(
     ax, handles = prepared(ax, xlabel, ylabel), []
     for turn, (fit, lower, upper) in enumerate(series.values()):
         colour = PALETTE[turn % len(PALETTE)]
-        handles += ax.plot(x, fit, color=colour, marker="o" if len(x) <= 12 else None, markersize=4)
+        handles += ax.plot(x, fit, color=colour, marker="o" if len(x) <= FEW_VALUES else None, markersize=4)
         if lower is not None:
             ax.fill_between(x, lower, upper, color=colour, alpha=0.15, linewidth=0)
+    if len(x) <= FEW_VALUES and x.dtype.kind == "f" and (x == x.round()).all():
+        ax.locator_params("x", integer=True)
     if observed is not None:
         marks = np.sort(observed)[np.unique(np.linspace(0, len(observed) - 1, MOST_RUG).astype(int))]
         marks = marks[(marks >= x.min()) & (marks <= x.max())]

@@ -9,6 +9,9 @@ from penreg.arrays import Array
 from penreg.display.axes import GREY, PALETTE, clipped, counts_on_top, lambda_axis, mark, prepared
 
 MOST_NAMES = 20
+MOST_CURVES = 5000
+LONGEST_NAME = 28  # characters, which take a quarter of the figure
+LABEL_GAP = 0.015  # of the axes' width
 FONT = 8.5
 
 
@@ -22,20 +25,26 @@ def spread(wanted: Array, gap: float) -> Array:
     return placed
 
 
+def _in_order_of_entry(curves: Array) -> Array:
+    """Of those that enter together, as all do in a ridge path, the largest comes first."""
+    present = curves != 0
+    entry = present.argmax(axis=1)
+    size = np.abs(curves[np.arange(len(curves)), entry])
+    return np.lexsort([-size, entry, ~present.any(axis=1)])
+
+
 def draw_path(
     ax: Any, x: Array, xlabel: str, curves: Array, ylabel: str, names: Sequence[str], counts: Array,
     marks: Mapping[str, float],
 ) -> Any:  # fmt: skip
-    """`curves` has a row for each name. The largest, at the first mark if any, are named; the others stay grey."""
+    """`curves` has a row for each name. Those that enter first are named, beside the axes; the others stay grey."""
     from matplotlib.collections import LineCollection
 
-    ax = prepared(ax, xlabel, ylabel)
-    width, height = ax.bbox.size * 72 / ax.figure.dpi
-    gap = 1.45 * FONT / height
-    at_marks = [-np.abs(curves[:, np.abs(x - position).argmin()]) for position in marks.values()]
-    ranked = np.lexsort([-np.abs(curves).max(axis=1), *at_marks[:1]])
-    room = min(int(1 / gap), MOST_NAMES if len(curves) <= MOST_NAMES else 12)
-    named, rest = np.sort(ranked[:room]), ranked[room:5000]
+    ax = prepared(ax, xlabel, ylabel, width=7.6)
+    gap = 1.45 * FONT / (ax.bbox.height * 72 / ax.figure.dpi)
+    ranked = _in_order_of_entry(curves)
+    room = min(int(1 / gap), MOST_NAMES if len(curves) <= MOST_NAMES else len(PALETTE))
+    named, rest = np.sort(ranked[:room]), ranked[room:MOST_CURVES]
     style = {"marker": "o"} if len(x) == 1 else {}
     lines = [
         ax.plot(
@@ -50,25 +59,14 @@ def draw_path(
     if xlabel == "lambda":
         lambda_axis(ax, x)
     ax.autoscale_view()
-    texts = [clipped(names[j]) for j in named]
-    if texts:
-        scale = ax.xaxis.get_transform()
-        left, right = scale.transform(np.array(ax.get_xlim()))
-        margin = min((max(map(len, texts)) * 0.68 * FONT + 14) / width, 0.5)
-        ax.set_xlim(scale.inverted().transform(np.array([left, right + (right - left) * margin / (1 - margin)])))
+    if len(named):
         bottom, top = ax.get_ylim()
         heights = spread((curves[named, -1] - bottom) / (top - bottom), gap)
-        for text, line, j, at in zip(texts, lines, named, heights):
-            where, colour = (1 - margin + 6 / width, at), line.get_color()
+        for line, j, height in zip(lines, named, heights):
+            where, colour, text = (1 + LABEL_GAP, height), line.get_color(), clipped(names[j], LONGEST_NAME)
             ax.text(*where, text, transform=ax.transAxes, color=colour, fontsize=FONT, va="center", parse_math=False)
             leader = {"arrowstyle": "-", "color": colour, "linewidth": 0.5, "linestyle": ":"}
             ax.annotate("", (x[-1], curves[j, -1]), where, textcoords="axes fraction", arrowprops=leader)
-        if len(x) > 1 and x.min() < x.max():  # the margin is for names, and holds no models
-            ticks, slack = ax.get_xticks(), 0.02 * np.ptp(x) * (ax.get_xscale() == "linear")
-            inside = ticks[(ticks >= x.min() - slack) & (ticks <= x.max() + slack)]
-            if len(inside) > 1:
-                ax.set_xticks(inside)
-                ax.minorticks_off()
     counts_on_top(ax, x, counts)
     mark(ax, marks)
     return ax

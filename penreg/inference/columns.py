@@ -55,7 +55,7 @@ class Conditioned:
             columns, x = columns[places[first:] - first], x[:, places] @ rotation
         cuts = len(loss.cut_labels)
         back = np.diag(np.append(np.ones(first + cuts), 1 / scale[columns]))
-        back[:first, first:] = -centre[columns] / scale[columns]
+        back[:first, cuts + first :] = -centre[columns] / scale[columns]
         back[:cuts, cuts + first :] = centre[columns] / scale[columns]
         back[:, cuts:] = back[:, cuts:] @ rotation
         return cls(columns, x, back)

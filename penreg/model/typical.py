@@ -32,6 +32,14 @@ def _usage(recipe: Recipe) -> dict[str, set[str]]:
     return gap_names | imputation.uses(nodes)
 
 
+def data_columns_of(model: Model, term: int) -> list[str]:
+    """The columns of the data from which a term is made."""
+    layout = model.layout
+    if not isinstance(layout, Recipe):
+        return [layout.names[j] for j in np.flatnonzero(layout.term_of == term)]
+    return list(imputation.uses([parse(layout.variables[each].label) for each in sorted(layout.variables_of(term))]))
+
+
 def _evaluator(model: Model, recipe: Recipe) -> Evaluator:
     training = model.trained()
     return Evaluator(training.rows.table, recipe.context, "learn", training.spec.variables, training.rows.used)

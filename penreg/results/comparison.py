@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from penreg.display.document import Block, Shown, Table, figure
+from penreg.display.axes import height_of_rows
+from penreg.display.document import Block, Table, figure
 from penreg.display.estimate_plots import draw_forest
+from penreg.display.page import picture
 from penreg.errors import PenregError
 from penreg.keywords import checked
 from penreg.model.fold_arguments import read_folds
@@ -18,6 +20,7 @@ from penreg.resampling.cross_validation import is_heavy
 from penreg.resampling.plan import TEN_FOLDS, AtMost, with_pairs
 from penreg.results.members.choosing import Choosing
 from penreg.results.model_table import by_name
+from penreg.results.sections import Includable, Section
 from penreg.results.summary import Summary
 from penreg.validation import comparison
 from penreg.validation.procedure import Procedure, chosen_model
@@ -25,7 +28,7 @@ from penreg.validation.procedure import Procedure, chosen_model
 ROUGH = "Differences are paired by fold. Folds share training rows, so their standard errors are rough."
 
 
-class Comparison(Shown):
+class Comparison(Includable):
     """Several models, validated on the same folds.
 
     Attributes
@@ -85,6 +88,13 @@ class Comparison(Shown):
 
     def _document(self) -> tuple[str, Sequence[Block]]:
         return self.summary()._document()
+
+    def _section(self) -> Section:
+        heading, text = super()._section()
+        size = 7.0, height_of_rows(len(self.table))
+        return Section(
+            heading, text + picture("Differences from the best model", lambda ax: self.plot(ax=ax), size=size)
+        )
 
 
 @checked

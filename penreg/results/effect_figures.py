@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from penreg.arrays import Array
 from penreg.design.dates import days_as_dates
 from penreg.design.tables import as_table, is_table
 from penreg.design.values import as_factor, label, numeric
@@ -41,7 +42,8 @@ def _quantity(model: Model, effect: Effect, kind: str) -> str:
     return f"Expected {response}"
 
 
-def plot_effect(model: Model, effect: Effect, kind: str, ax: Any) -> Any:
+def plot_effect(model: Model, effect: Effect, kind: str, ax: Any, scale_for: Array | None = None) -> Any:
+    """The axis of predictions also spans the values `scale_for`."""
     series = {}
     for at, turn in np.ndindex(effect.fit.shape[:2]):
         words = [_text(effect.responses[at])] if effect.responses else []
@@ -61,6 +63,10 @@ def plot_effect(model: Model, effect: Effect, kind: str, ax: Any) -> Any:
             codes = as_factor(column).recoded(list(np.asarray(effect.values).tolist())).codes
             counts = np.bincount(codes[codes >= 0], minlength=len(levels)).tolist()
         ax = estimate_plots.draw_effect_levels(ax, levels, series, effect.variable, quantity, counts)
+    if scale_for is not None:
+        ends = np.tile([[np.nanmin(scale_for)], [np.nanmax(scale_for)]], 2)
+        ax.update_datalim(ends, updatex=not profile.is_number, updatey=profile.is_number)
+        ax.autoscale_view()
     if model.loss.is_relative and kind == "response":
         ratio_scale(ax, "y" if profile.is_number else "x")
     return ax

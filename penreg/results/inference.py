@@ -8,18 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from penreg.display.document import Block, Shown, Table, figure, p_value
+from penreg.display.axes import height_of_rows
+from penreg.display.document import Block, Table, as_html, figure, p_value
 from penreg.display.estimate_plots import draw_forest
+from penreg.display.page import picture
 from penreg.errors import PenregError, flag, suggest
 from penreg.inference.findings import Findings, TermTest, pooled
 from penreg.inference.wald import holm
 from penreg.keywords import checked
+from penreg.results.sections import Includable, Section
 from penreg.results.summary import Summary
 
 MOST_PLOTTED = 40
 
 
-class Intervals(Shown):
+class Intervals(Includable):
     """Estimates with intervals.
 
     Examples
@@ -54,6 +57,17 @@ class Intervals(Shown):
         rows = self._findings.coefficients
         return [row.name if row.response is None else f"{row.response}: {row.name}" for row in rows]
 
+    def _table(self, exponentiate: bool) -> Table:
+        found = self._findings
+        letter = "z" if all(np.isinf(row.df) for row in found.coefficients) else "t"
+        estimate, error = (found.ratio, "SE of log") if exponentiate else ("Estimate", "Std. Error")
+        rows = [
+            [label, figure(row.estimate), interval_text(row.conf_low, row.conf_high), figure(row.std_error),
+             "NA" if np.isnan(row.statistic) else f"{row.statistic:.2f}", p_value(row.p_value)]
+            for label, row in zip(self._labels(), self.tidy(exponentiate).itertuples())
+        ]  # fmt: skip
+        return Table(["", str(estimate), f"{100 * found.level:g}% interval", error, letter, "p"], rows)
+
     def _more_blocks(self) -> list[Block]:
         return []
 
@@ -68,15 +82,7 @@ class Intervals(Shown):
         True
         """
         found, table = self._findings, self.tidy(exponentiate)
-        letter = "z" if all(np.isinf(row.df) for row in found.coefficients) else "t"
-        estimate, error = (found.ratio, "SE of log") if exponentiate else ("Estimate", "Std. Error")
-        headers = ["", str(estimate), f"{100 * found.level:g}% interval", error, letter, "p"]
-        rows = [
-            [label, figure(row.estimate), interval_text(row.conf_low, row.conf_high), figure(row.std_error),
-             "NA" if np.isnan(row.statistic) else f"{row.statistic:.2f}", p_value(row.p_value)]
-            for label, row in zip(self._labels(), table.itertuples())
-        ]  # fmt: skip
-        blocks: list[Block] = [*found.about, "", Table(headers, rows), *self._more_blocks(), ""]
+        blocks: list[Block] = [*found.about, "", self._table(exponentiate), *self._more_blocks(), ""]
         if exponentiate and any(row.is_cut for row in found.coefficients):
             blocks.append("Cut points stay on the logit scale.")
         return Summary(found.title, [*blocks, *found.notes, *found.method], table)
@@ -102,6 +108,13 @@ class Intervals(Shown):
 
     def _document(self) -> tuple[str, Sequence[Block]]:
         return self.summary()._document()
+
+    def _section(self) -> Section:
+        as_ratios = self._findings.ratio is not None
+        heading, blocks = self.summary(as_ratios)._document()
+        size = 7.0, height_of_rows(min(len(self._labels()), MOST_PLOTTED))
+        plot = picture("Forest plot", lambda ax: self.plot(as_ratios, ax=ax), size=size)
+        return Section(heading, as_html("", blocks) + plot)
 
 
 def interval_text(low: float, high: float) -> str:

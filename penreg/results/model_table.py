@@ -18,11 +18,12 @@ from penreg.results.coefficients import coefficient_array, row_names
 from penreg.results.findings import find
 from penreg.results.inference import Intervals
 from penreg.results.members.choosing import Choosing
+from penreg.results.sections import Includable
 from penreg.results.sentences import title
 from penreg.results.summary import Summary
 
 
-class ModelTable(Summary):
+class ModelTable(Summary, Includable):
     """The table of `modelsummary`. Its `coefficients` hold the estimates, with a column for each model.
 
     Examples

@@ -1,7 +1,8 @@
-"""The HTML report."""
+"""The HTML report. It opens with what a co-author needs, and ends with what only the analyst does."""
 
 from __future__ import annotations
 
+import contextlib
 import platform
 from functools import partial
 from importlib.metadata import version
@@ -11,66 +12,142 @@ from typing import Any
 import numpy as np
 
 from penreg._version import __version__
-from penreg.display import plots
-from penreg.display.document import Table, as_html, figure
-from penreg.display.page import page, picture
-from penreg.errors import warn
+from penreg.display.axes import height_of_rows
+from penreg.display.document import Block, Table, as_html, coefficient, figure
+from penreg.display.page import gallery, page, picture
+from penreg.errors import PenregError, counted, warn
 from penreg.files import written
-from penreg.losses.classes import Classifier
 from penreg.model.answers import CvResult
-from penreg.model.choice import CV_RULES, ONLY_MODEL, Choice, choose
+from penreg.model.choice import CV_RULES, Choice, choose
 from penreg.model.cv import default_cv
-from penreg.model.model import Model, NeedsRows
-from penreg.prediction import scores
-from penreg.prediction.new_rows import Given
-from penreg.results import path_figures, sentences, summary
+from penreg.model.model import Model
+from penreg.model.typical import data_columns_of
+from penreg.prediction.effects import LEVEL, Effect, effect
+from penreg.results import coefficients, effect_figures, path_figures, sentences, summary
+from penreg.results.findings import find
+from penreg.results.inference import Intervals
+from penreg.results.report_diagnostics import PANEL, diagnostics
+from penreg.results.sections import Section, sections_of
+
+MOST_EFFECTS = 6  # plots
+MOST_LISTED = 30  # terms in a sentence
+LEVELS_IN_PANEL = 6
+INCH_PER_LEVEL = 0.2
 
 
-def _diagnostics(model: Model, choice: Choice) -> str:
-    try:
-        problem = model.problem("This section")
-    except NeedsRows as error:
-        return as_html("", [str(error)])
-    where = "" if choice.labels == [ONLY_MODEL] else f" at {choice.labels[0]}"
-    values = scores.assess(model, choice, Given()).iloc[0]
-    rows = [[measure.label, figure(values[name])] for name, measure in model.loss.measures.items()]
-    blocks: list[Any] = [f"On the training rows{where}, so they flatter the model.", Table(["Measure", "Value"], rows)]
-    if isinstance(model.loss, Classifier):
-        counts = scores.confusion(model, choice, Given())
-        cells = [[f"Predicted {label}", *map(figure, row)] for label, row in zip(counts.index, counts.to_numpy())]
-        blocks.append(Table(["", *(f"True {label}" for label in counts)], cells, "Confusion table"))
-        curves = scores.roc_curves(model, choice, Given())
-        return as_html("", blocks) + picture("ROC curve", partial(plots.draw_roc, curves=curves))
-    eta = choice.path.predict(problem)
-    residuals = problem.loss.residuals(eta, "deviance").ravel()
-    labels = ("Fitted value", "Residual") if model.loss.in_response_units else ("Linear predictor", "Deviance residual")
-    panels = [lambda ax: plots.draw_residuals(ax, eta.ravel(), residuals, *labels)]
-    if np.subtract(*np.quantile(residuals, [0.75, 0.25])) > 0:
-        panels.append(lambda ax: plots.draw_quantiles(ax, residuals))
-    return as_html("", blocks) + picture("Residual plots", *panels)
-
-
-def _versions(validation: CvResult | None) -> str:
-    libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "pandas", "numba", "formulaic"))
-    seed = None if validation is None else validation.seed
-    folds = "No seed was used for folds." if seed is None else f"Folds were drawn with seed {seed}."
-    return as_html("", [f"penreg {__version__} on Python {platform.python_version()}, with {libraries}.", folds])
-
-
-def report(model: Model, own: CvResult | None, path: Any) -> None:
+def report(model: Model, own: CvResult | None, path: Any, title: Any, include: Any) -> None:
     if (suffix := Path(path).suffix).lower() not in (".html", ".htm", ""):
         warn(f"A report is HTML, whatever its name, so it may not open as {suffix}. Name it .html, and convert that.")
-    validation = own or (default_cv(model) if len(model.path) > 1 else None)
-    sections = {"Call and data": as_html("", [*sentences.data_lines(model), *sentences.method_lines(model)])}
-    if len(model.path) > 1:
-        sections["Path"] = picture("Coefficient paths", partial(path_figures.plot_path, model, validation, "lambda"))
-    if validation is not None:
-        text = as_html("", [sentences.cv_line(model, validation), summary.cv_table(model, validation)])
-        plot = picture("Cross-validation", partial(path_figures.plot_cv, model, validation))
-        sections["Cross-validation"] = text + plot
-    blocks = summary.result_blocks(model, validation, validation and list(CV_RULES))[1]
-    sections["Coefficients"] = as_html("", blocks).replace("<b>Coefficients</b>", "")
-    sections["Diagnostics"] = _diagnostics(model, choose(model, validation, None))
-    sections["Versions and seed"] = _versions(validation)
+    if not isinstance(title, str | None):
+        raise PenregError(f"title must be text, not {title!r}.")
+    included = sections_of(include)
+    cv = own or (default_cv(model) if len(model.path) > 1 else None)
+    choice = choose(model, cv, None)
+    terms = _terms_by_size(model, choice)
+    sections = [
+        Section("Data", as_html("", [*sentences.row_lines(model), *model.loss.describe()])),
+        Section("Model", as_html("", _in_words(model, cv, terms))),
+        Section("Terms and their effects", _effects(model, choice, terms) + _estimates(model, choice)),
+        *included,
+        Section("Fit to the training rows", diagnostics(model, choice)),
+        *_choice_of_lambda(model, cv),
+        Section("Technical details", _details(model, cv)),
+    ]
     with written(path) as file:
-        file.write(page(sentences.title(model), list(sections.items())).encode())
+        file.write(page(sentences.title(model) if title is None else title, sections).encode())
+
+
+def _terms_by_size(model: Model, choice: Choice) -> list[int]:
+    """Those in the model, by the sum of their squared standardised coefficients."""
+    path = choice.path
+    squares = ((path.slopes[0] * model.sd[path.support]) ** 2).sum(axis=0)
+    sizes = np.bincount(model.layout.term_of[path.support], squares)
+    return [term for term in np.argsort(-sizes, kind="stable").tolist() if sizes[term] > 0]
+
+
+def _in_words(model: Model, cv: CvResult | None, terms: list[int]) -> list[Block]:
+    labels = model.layout.term_labels
+    lines: list[Block] = [f"{sentences.title(model)} of {model.facts.response} on {counted(len(labels), 'term')}."]
+    if len(model.path) > 1 and cv is not None:
+        lines.append(
+            f"Of {len(cv.path):,} models, from simple to full, {cv.description} chose this one: the simplest whose "
+            "error is within one standard error of the best (lambda.1se)."
+        )
+    kept = sentences.listed([labels[term] for term in terms], MOST_LISTED)
+    left_out = [labels[term] for term in np.setdiff1d(np.arange(len(labels)), terms)]
+    if not terms:
+        lines.append("It keeps none of them.")
+    elif not left_out:
+        lines.append(f"Its terms, the strongest first: {kept}.")
+    else:
+        lines.append(f"It keeps {len(terms):,}, the strongest first: {kept}.")
+        lines.append(f"It leaves out {len(left_out):,}: {sentences.listed(left_out, MOST_LISTED)}.")
+    return [*lines, *model.facts.notes, *sentences.trouble_lines(model)]
+
+
+def _estimates(model: Model, choice: Choice) -> str:
+    if model.is_unpenalised:
+        with contextlib.suppress(PenregError):  # the technical details say why there are no intervals
+            table = Intervals(find(model, None, None, None, LEVEL, None, strict=False))._table(
+                model.loss.ratio is not None
+            )
+            return as_html("", [table])
+    table = coefficients.coef(model, Choice(choice.path, choice.labels, True))
+    names, values = list(table.index), table.to_numpy().reshape(len(table), -1)
+    leading, headers = len(coefficients.leading_names(model)), list(map(str, model.loss.labels)) or ["Coefficient"]
+    with_ratios = model.loss.ratio is not None and not model.loss.labels
+    rows = []
+    for at in np.flatnonzero(values.any(axis=1)):
+        rows.append([names[at], *map(coefficient, values[at])])
+        if with_ratios:
+            with np.errstate(over="ignore"):
+                rows[-1].append("" if at < leading else figure(np.exp(values[at, 0]), 3))
+    if with_ratios:
+        headers.append(str(model.loss.ratio))
+    caution = "Penalised coefficients are shrunk towards zero. They serve prediction, and have no p-values."
+    return as_html("", [Table(["", *headers], rows), "" if model.is_unpenalised else caution] if rows else [])
+
+
+def _effects(model: Model, choice: Choice, terms: list[int]) -> str:
+    names = list(dict.fromkeys(name for term in terms[:MOST_LISTED] for name in data_columns_of(model, term)))
+    kind, found, lines = "response" if model.loss.has_mean else "link", [], []
+    for name in names[:MOST_EFFECTS]:
+        try:
+            found.append(effect(model, choice.path, name, None, None, kind))
+        except PenregError as reason:
+            lines.append(f"No effect plot for {name}. {reason}")
+    if not found:
+        return as_html("", lines[:1])
+    every_value = np.concatenate([np.ravel(each.fit if each.limits is None else each.limits) for each in found])
+    pictures = []
+    for each in sorted(found, key=_has_many_levels):
+        size = (7.0, height_of_rows(len(each.values), INCH_PER_LEVEL)) if _has_many_levels(each) else PANEL
+        draw = partial(effect_figures.plot_effect, model, each, kind, scale_for=every_value)
+        pictures.append(picture(f"Effect of {each.variable}", draw, size=size))
+    which = "each variable" if len(names) <= MOST_EFFECTS else f"each of the {MOST_EFFECTS} strongest variables"
+    caption = f"The effect of {which}, on one scale, with the others at their median or commonest level:"
+    return as_html("", [caption, *lines]) + gallery(pictures)
+
+
+def _has_many_levels(found: Effect) -> bool:
+    return not found.profile.is_number and len(found.values) > LEVELS_IN_PANEL
+
+
+def _choice_of_lambda(model: Model, cv: CvResult | None) -> list[Section]:
+    if cv is None:
+        return []
+    html = as_html("", [sentences.cv_line(model, cv), summary.cv_table(model, cv)])
+    if len(model.path) > 1:
+        html += picture("Cross-validation", partial(path_figures.plot_cv, model, cv))
+        html += picture("Coefficient paths", partial(path_figures.plot_path, model, cv, "lambda"))
+        html += as_html("", summary.result_blocks(model, cv, list(CV_RULES))[1])
+    return [Section("Cross-validation", html)]
+
+
+def _details(model: Model, cv: CvResult | None) -> str:
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "pandas", "numba", "formulaic"))
+    seed = None if cv is None else cv.seed
+    folds = "No seed was used for folds." if seed is None else f"Folds were drawn with seed {seed}."
+    versions = f"penreg {__version__} on Python {platform.python_version()}, with {libraries}."
+    as_r_prints = [*summary.result_blocks(model, None, None)[1], ""] if len(model.path) == 1 else []
+    return as_html("", [f"Call: {model.facts.call}", *sentences.method_lines(model), "", *as_r_prints, folds, versions])

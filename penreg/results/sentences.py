@@ -18,12 +18,12 @@ def title(model: Model) -> str:
     return f"{model.penalty.title} {model.loss.title}"
 
 
-def _listed(items: list[str], most: int) -> str:
+def listed(items: list[str], most: int) -> str:
     return ", ".join(items if len(items) <= most else [*items[:most], "..."])
 
 
 def _largest(counts: Mapping[str, int]) -> str:
-    return _listed([f"{name}: {counts[name]:,}" for name in sorted(counts, key=lambda n: -counts[n])], MOST_VARIABLES)
+    return listed([f"{name}: {counts[name]:,}" for name in sorted(counts, key=lambda n: -counts[n])], MOST_VARIABLES)
 
 
 def row_lines(model: Model) -> list[str]:
@@ -48,6 +48,14 @@ def data_lines(model: Model) -> list[str]:
     return [f"Call: {model.facts.call}", *row_lines(model), *model.loss.describe()]
 
 
+def trouble_lines(model: Model) -> list[str]:
+    if model.path.diverging:
+        return ["Separation: some unpenalised coefficients run off to infinity."]
+    if model.path.separated:
+        return ["Separation: the path stops where coefficients would run off to infinity."]
+    return ["The solver did not converge."] if model.path.unfinished else []
+
+
 def method_lines(model: Model) -> list[str]:
     facts, path, lines = model.facts, model.path, []
     if facts.has_lambda and model.penalty.has_lambda:
@@ -56,15 +64,10 @@ def method_lines(model: Model) -> list[str]:
         measure = "KKT violation" if model.loss.quantile is None else "relative duality gap"
         reached = "" if np.isnan(path.kkt).all() else f"; worst {measure} {np.nanmax(path.kkt):.1e}"
         lines.append(f"Solver: {facts.solver}{reached}.")
-    if path.diverging:
-        lines.append("Separation: some unpenalised coefficients run off to infinity.")
-    elif path.separated:
-        lines.append("Separation: the path stops where coefficients would run off to infinity.")
-    elif path.unfinished:
-        lines.append("The solver did not converge.")
+    lines += trouble_lines(model)
     if path.actions:
         steps = [("" if j > 0 else "drop ") + model.layout.names[abs(j) - 1] for j in path.actions]
-        lines.append(f"Order of entry: {_listed(steps, MOST_STEPS)}")
+        lines.append(f"Order of entry: {listed(steps, MOST_STEPS)}")
     return [*lines, *facts.notes]
 
 

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from penreg.display.calibration_plot import draw_calibration
-from penreg.display.document import Block, Shown, Table, figure
+from penreg.display.document import Block, Table, figure
+from penreg.display.page import picture
 from penreg.errors import PenregError, differs, listing, one_of, whole
 from penreg.keywords import checked
 from penreg.losses.classes import Classifier
@@ -21,6 +22,7 @@ from penreg.prediction.new_rows import Given
 from penreg.prediction.predict import as_type
 from penreg.prediction.scores import scored_problem
 from penreg.resampling.plan import MOST_FITS, CvPlan, with_pairs
+from penreg.results.sections import Includable, Section
 from penreg.results.sentences import data_lines, title
 from penreg.results.summary import Summary
 from penreg.validation import curves, methods
@@ -38,7 +40,7 @@ _LABELS = {
 }
 
 
-class Validation(Shown):
+class Validation(Includable):
     """How well the whole procedure predicts, from `Fit.validate`.
 
     Attributes
@@ -175,6 +177,12 @@ class Validation(Shown):
 
     def _document(self) -> tuple[str, Sequence[Block]]:
         return self.summary()._document()
+
+    def _section(self) -> Section:
+        heading, text = super()._section()
+        if self._can_plot:
+            text += picture("Calibration plot", lambda ax: self.plot(ax=ax), size=(5.8, 5.6))
+        return Section(heading, text)
 
 
 def _refuse(given: Mapping[str, Any], defaults: Mapping[str, Any], beside: str) -> None:

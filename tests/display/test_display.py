@@ -43,7 +43,8 @@ def test_path_labels_do_not_overlap(n, p):
     ax = fit_matrix(*simulate(n, p), alpha=0.5).plot_path()
     ax.figure.canvas.draw()
     boxes = [text.get_window_extent() for text in ax.texts if text.get_text()]
-    assert len(boxes) >= 12
+    assert len(boxes) >= 10
+    assert all(box.x0 > ax.bbox.x1 for box in boxes)
     assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
     assert all(ax.figure.bbox.contains(box.x1, box.y1) for box in boxes)
 
@@ -84,8 +85,31 @@ def test_no_repr_is_longer_than_a_screen_or_computes():
 def test_a_report_is_self_contained(cars, tmp_path):
     penlm(CARS, cars).cv(5, seed=7).report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
-    sections = ["Call and data", "Path", "Cross-validation", "Coefficients", "Diagnostics", "Versions and seed"]
-    assert re.findall("<h2>(.*?)</h2>", page) == sections
+    opening = ["Data", "Model", "Terms and their effects", "Fit to the training rows"]
+    assert re.findall("<h2>(.*?)</h2>", page) == [*opening, "Cross-validation", "Technical details"]
     assert "seed 7" in page
     assert f"penreg {penreg.__version__}" in page
     assert all(source.startswith("data:") for source in re.findall('(?:src|href)="(.*?)"', page))
+
+
+def test_a_path_plot_names_what_enters_first():
+    fit = penlm("log(Sale_Price) ~ .", penreg.load_data("ames"))
+    named = {line.get_label() for line in fit.plot_path().lines}
+    assert {"Gr_Liv_Area", *fit.selected(fit.lambdas[10])} <= named
+
+
+def test_a_report_takes_a_title_and_sections(tmp_path):
+    formula, pbc = "Surv(time, status == 2) ~ age + log(bili) + chol", penreg.load_data("pbc")
+    cv = penreg.penglm(formula, pbc, "cox", na_action="impute", nlambda=10).cv(3)
+    plain = penreg.penglm(formula, pbc, "cox", "none")
+    parts = [cv.validate(nfolds=3, times=[1826]), plain.infer(), penreg.modelsummary({"<i>": plain})]
+    cv.report(tmp_path / "report.html", title="Survival <b>& risk", include=parts)
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "<h1>Survival &lt;b&gt;&amp; risk</h1>" in page
+    assert "<i>" not in page
+    assert page.index("Events: 161") < page.index("chol: 134") < page.index("Validation") < page.index("Solver")
+    pictures = re.findall('alt="(.*?)"', page)
+    assert {"Effect of bili", "Calibration plot", "Forest plot", "Survival curves"} <= set(pictures)
+    assert "Normal Q-Q plot" not in pictures
+    with pytest.raises(penreg.PenregError, match="not a CV"):
+        cv.report(tmp_path / "report.html", include=[cv])

@@ -129,7 +129,10 @@ def test_terms_add_up_and_the_design_is_the_fits_own(name):
     fit, data = fit_model(name, weights=np.arange(len(penreg.load_data(MODELS[name][0]))) % 3 + 1)
     one, data = fit.at(fit.lambdas[-1]), data.loc[fit.model_matrix().index]
     close(one.model_matrix(data), one.model_matrix())
-    link, parts = one.model_matrix().to_numpy() @ one.coef().to_numpy(), one.predict(data, type="terms")
+    link, parts = (
+        one.model_matrix().to_numpy() @ one.coef().loc[one.model_matrix().columns].to_numpy(),
+        one.predict(data, type="terms"),
+    )
     total = parts.T.groupby(level=0, sort=False).sum().T if parts.columns.nlevels > 1 else parts.sum(axis=1)
     close(total + parts.attrs["constant"], link, 1e-7, 1e-9)
     assert set(one.selected(terms=True)) <= set(parts.columns.get_level_values(-1))

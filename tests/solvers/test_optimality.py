@@ -207,9 +207,7 @@ def test_group_predictions_do_not_depend_on_the_coding(birthwt):
         assert np.abs(np.subtract(*map(predictions, crossed))).max(axis=None) > 1
 
 
-def test_unsupported_combinations_give_the_reason(cars, iris):
-    with refuses("one response"):
-        penglm("Species ~ .", iris, "multinomial", "group")
+def test_unsupported_combinations_give_the_reason(cars):
     with refuses("Limits"):
         penlm(CARS, cars, "group", lower_limits=0)
     with refuses('penalty="lasso"'):

@@ -70,7 +70,7 @@ def test_at_a_fixed_lambda_it_is_cv(storage):
 @pytest.mark.parametrize("name", MODELS)
 def test_every_family(name):
     fit, data = fit_model(name, **({} if "lambda_" in MODELS[name][2] else SHORT))
-    cv, times = fit.cv(3), [200, 400] if name == "cox" else None
+    cv, times = fit.cv(3), [200, 400] if "Surv" in fit.formula else None
     found = cv.validate(s="min", nfolds=3, times=times)
     assert set(cv.assess().columns[1:]) <= set(found.table.dropna().index)
     assert found.predictions.shape == cv.predict_held_out().shape

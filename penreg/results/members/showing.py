@@ -74,8 +74,18 @@ class Showing(Choosing):
         return traces.plot_trace(self._choose(s), ax)
 
     @checked
-    def report(self, path: Any) -> None:
-        """Write one self-contained HTML file: call, data, path, cross-validation, coefficients and diagnostics.
+    def report(self, path: Any, *, title: str | None = None, include: Any = ()) -> None:
+        """Write one self-contained HTML file for co-authors.
+
+        It gives the rows, the model in words, its terms and their effects, diagnostics, and last the technical details.
+
+        Parameters
+        ----------
+        path : str or Path
+        title : str, optional
+            By default, the kind of model.
+        include : list, optional
+            Results of `infer`, `pool`, `validate`, `compare` and `modelsummary`. Each becomes a section.
 
         Examples
         --------
@@ -84,7 +94,7 @@ class Showing(Choosing):
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     penlm("CONSO ~ POIDS + PUISSANCE", load_data("cars")).report(f"{folder}/cars.html")
         """
-        report.report(self._model, self._cv, path)
+        report.report(self._model, self._cv, path, title, include)
 
     @checked
     def save(self, path: Any) -> None:

@@ -1,0 +1,75 @@
+"""The report's section on how the model fits its own rows."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.display import plots
+from penreg.display.document import Block, Table, as_html, figure
+from penreg.display.estimate_plots import draw_survival
+from penreg.display.page import gallery, picture
+from penreg.losses.base import Loss
+from penreg.losses.classes import Classifier
+from penreg.losses.cox import Cox
+from penreg.losses.kaplan_meier import KaplanMeier
+from penreg.model.choice import Choice
+from penreg.model.model import Model, NeedsRows
+from penreg.prediction import scores
+from penreg.prediction.new_rows import Given
+
+PANEL = (4.1, 3.1)  # inches: two fit side by side
+_THIRDS = ("Lowest risk", "Middle risk", "Highest risk")
+
+
+def diagnostics(model: Model, choice: Choice) -> str:
+    try:
+        problem = model.problem("This section")
+    except NeedsRows as error:
+        return as_html("", [str(error)])
+    values = scores.assess(model, choice, Given()).iloc[0]
+    rows = [
+        [model.loss.label_of(name), figure(values[name] / problem.loss.total if measure.marginal else values[name])]
+        for name, measure in model.loss.measures.items()  # a total is shown per row, as cross-validation shows it
+    ]
+    caution = "These are the rows that the model was fitted to, so they flatter it."
+    text = as_html("", [caution, Table(["Measure", "Value"], rows)])
+    if isinstance(model.loss, Classifier):
+        return text + _classes(model, choice)
+    eta = choice.path.predict(problem)[0]
+    if isinstance(problem.loss, Cox):
+        return text + _survival_by_risk(problem.loss, eta[0])
+    return text + _residuals(problem.loss, eta)
+
+
+def _classes(model: Model, choice: Choice) -> str:
+    counts, curves = scores.confusion(model, choice, Given()), scores.roc_curves(model, choice, Given())
+    cells = [[f"Predicted {label}", *map(figure, row)] for label, row in zip(counts.index, counts.to_numpy())]
+    blocks: list[Block] = [Table(["", *(f"True {label}" for label in counts)], cells, "Confusion table")]
+    return as_html("", blocks) + picture("ROC curve", partial(plots.draw_roc, curves=curves), size=(4.8, 4.4))
+
+
+def _survival_by_risk(loss: Cox, eta: Array) -> str:
+    third = np.searchsorted(np.quantile(eta, [1 / 3, 2 / 3]), eta)
+    time, status = loss.y[:2]
+    times, curves = np.unique(time), {}
+    for code in np.unique(third):
+        own = third == code
+        curve = KaplanMeier.of(time[own], status[own], loss.weights[own], loss.start_times[own]).at(times)
+        name = f"{_THIRDS[code]} ({own.sum():,} rows, {int(status[own].sum()):,} events)"
+        curves[name] = np.where(times <= time[own].max(), curve, np.nan)
+    caption = as_html("", ["Kaplan-Meier curves, by thirds of the predicted risk:"])
+    return caption + picture("Survival curves", partial(draw_survival, times=times, curves=curves), size=(6.6, 4.0))
+
+
+def _residuals(loss: Loss, eta: Array) -> str:
+    kind, labels = "deviance", ("Linear predictor", "Deviance residual")
+    if loss.in_response_units:
+        kind, labels = "response", ("Fitted value", "Residual")
+    fitted, residuals = eta[: loss.n_responses].ravel(), loss.residuals(eta, kind).ravel()
+    pictures = [picture("Residuals", lambda ax: plots.draw_residuals(ax, fitted, residuals, *labels), size=PANEL)]
+    if np.subtract(*np.quantile(residuals, [0.75, 0.25])) > 0:
+        pictures.append(picture("Normal Q-Q plot", lambda ax: plots.draw_quantiles(ax, residuals), size=PANEL))
+    return gallery(pictures)
