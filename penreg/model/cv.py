@@ -17,7 +17,7 @@ from penreg.model.trouble import say_trouble, unresolved_terms
 from penreg.path.sizes import Sizes
 from penreg.problem.partitioned import Partitioned
 from penreg.resampling import partition_folds
-from penreg.resampling.cross_validation import cross_validate
+from penreg.resampling.cross_validation import cross_validate, eased
 from penreg.resampling.folds import Folds
 from penreg.resampling.partitioned import cross_validate_partitions
 from penreg.resampling.plan import CvPlan, with_pairs
@@ -52,7 +52,7 @@ def cv_from_arguments(model: Model, given: Mapping[str, Any]) -> CvResult:
 def follow_plan(model: Model, plan: CvPlan, n_jobs: int | None = None, fold_column: str | None = None) -> CvResult:
     training, loss = model.trained("cv()"), model.loss
     name = one_of("type_measure", loss.default_measure if plan.measure is None else plan.measure, loss.measures)
-    path, where = model.path, model.where
+    path, where, method = model.path, model.where, training.method
     if plan.by == "size":
         path = size_path(model)
         where = Sizes(path.sizes, model.floor)
@@ -68,7 +68,8 @@ def follow_plan(model: Model, plan: CvPlan, n_jobs: int | None = None, fold_colu
         _warn_of_unseen_levels(training.factors, drawn.repeats)
         curve = cross_validate(problem, training.method, where, drawn.repeats, measure, n_jobs)
         result = CvResult(curve, path, name, drawn.description, drawn.seed, plan, drawn.repeats)
-    say_trouble((each for repeat in result.curve.paths for each in repeat), training.method, " in some folds")
+        method = eased(problem, method)
+    say_trouble((each for repeat in result.curve.paths for each in repeat), method, " in some folds")
     if model.path.cut_short and result.curve.best == len(path) - 1:
         warn(
             "lambda.min is the last lambda of a grid that ended while the fit was still changing, so a smaller "

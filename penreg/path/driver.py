@@ -32,7 +32,7 @@ def fit_path(data: Data, settings: Settings, solver: Solver, lambdas: Array | No
         (lambdas, fewest), dfmax = _automatic_lambdas(standardisation), settings.dfmax
     grid = Grid(task, lambdas * standardisation.strength_per_lambda, fewest, dfmax)
     runs = grid.collect(solver.runs(task, grid))
-    path = _to_path(standardisation, lambdas[: sum(map(len, runs))], runs)
+    path = to_path(standardisation, lambdas[: sum(map(len, runs))], runs)
     return replace(path, cut_short=grid.cut_short, separated=grid.separated)
 
 
@@ -58,7 +58,7 @@ def _automatic_lambdas(standardisation: Standardisation) -> tuple[Array, int]:
 
 def _at_own_lambdas(standardisation: Standardisation, runs: Sequence[Run]) -> Path:
     strengths = np.concatenate([run.strengths for run in runs if run.strengths is not None])
-    return _to_path(standardisation, strengths / standardisation.strength_per_lambda, runs)
+    return to_path(standardisation, strengths / standardisation.strength_per_lambda, runs)
 
 
 def _within_dfmax(path: Path, dfmax: int | None) -> Path:
@@ -78,7 +78,7 @@ def _kkt_outside_basis(standardisation: Standardisation, lambdas: Array, columns
     return excess / optimality.scale(np.array([-1]), lambdas * standardisation.strength_per_lambda)
 
 
-def _to_path(standardisation: Standardisation, lambdas: Array, runs: Sequence[Run]) -> Path:
+def to_path(standardisation: Standardisation, lambdas: Array, runs: Sequence[Run]) -> Path:
     columns, coefs = standardisation.on_columns(runs)
     kkt, basis = np.concatenate([run.kkt for run in runs]), standardisation.coordinates.basis
     if basis is not None and basis.left_out.shape[1]:

@@ -19,10 +19,13 @@ from penreg.problem.data import FEW_COLUMNS
 from penreg.problem.moments import Moments, without_each
 from penreg.problem.rows import Problem
 from penreg.resampling.folds import Folds
+from penreg.resampling.in_step import paths_in_step, suits_steps
 from penreg.resampling.parallel import run_all
 from penreg.resampling.scoring import Score, jackknife_error, pooled, score_held_out
 
 HEAVY = 30_000  # values in a design, above which folds go to threads
+# A fold only feeds an error curve, which this much more tolerance moves in about its sixth digit.
+FOLD_EASE, LOOSEST = 100, 1e-4
 FEWEST_PER_FOLD = 3  # with fewer, as in cv.glmnet, the standard error is between rows
 MOST_MOMENTS = 2**25  # numbers in all the folds' cross-products: 270 MB
 
@@ -51,6 +54,14 @@ class Curve:
 
 def is_heavy(problem: Problem) -> bool:
     return bool(problem.x.values.size > HEAVY)
+
+
+def eased(problem: Problem, method: Method) -> Method:
+    """The method for the folds, whose tolerance is looser where that saves time worth having."""
+    if not (is_heavy(problem) and method.promises_tol):
+        return method
+    tol = method.settings.tol
+    return method.with_settings(tol=max(tol, min(FOLD_EASE * tol, LOOSEST)))
 
 
 def training_set(problem: Problem, rows: Array) -> Problem:
@@ -95,17 +106,32 @@ def _fit_folds(
     if measure is MSE and all(_suits_moments(problem, method, where, folds) for folds in repeats):
         with contextlib.suppress(NearlyCollinear):  # which only the rows can resolve
             return [each for folds in repeats for each in _by_moments(problem, method, where, folds, n_jobs)]
-    tasks = [(folds, fold) for folds in repeats for fold in range(len(folds))]
+    method = eased(problem, method)
+    tasks = [
+        (folds, fold, path)
+        for folds in repeats
+        for fold, path in enumerate(_solved_at_once(problem, method, where, folds))
+    ]
     work = partial(_fold_from_rows, problem, method, where, measure)
     return run_all(work, tasks, len(tasks), "folds", n_jobs, is_heavy(problem))
 
 
+def _solved_at_once(problem: Problem, method: Method, where: Where, folds: Folds) -> Sequence[Path | None]:
+    """None for a fold that is left to be solved alone."""
+    if is_heavy(problem) and suits_steps(problem, method, where, folds):
+        assert isinstance(where, np.ndarray)
+        if (paths := paths_in_step(problem, method, where, folds)) is not None:
+            return paths
+    return [None] * len(folds)
+
+
 def _fold_from_rows(
-    problem: Problem, method: Method, where: Where, measure: Measure, task: tuple[Folds, int]
+    problem: Problem, method: Method, where: Where, measure: Measure, task: tuple[Folds, int, Path | None]
 ) -> tuple[Path, Score]:
-    folds, fold = task
+    folds, fold, path = task
     train, test = folds.train(fold), folds.test(fold)
-    path = refit(problem, method, where, train)
+    if path is None:
+        path = refit(problem, method, where, train)
     return path, score_held_out(problem, path, measure, train, test, scored_by_row(measure, folds))
 
 

@@ -15,13 +15,12 @@ import numpy as np
 from penreg.arrays import TINY, Array
 from penreg.penalties.function import PenaltyFunction
 from penreg.problem.objective import Objective, Point
+from penreg.solvers.extrapolation import HISTORY, extrapolated
 from penreg.solvers.line_search import line_search
 from penreg.solvers.optimality import NEAR_FLOOR, Optimality
 from penreg.solvers.subproblems.base import STEP_GAIN, Expansion, Subproblem
 from penreg.solvers.task import Run
 
-HISTORY = 3  # solutions from which the next is extrapolated
-FURTHEST_GUESS = 3  # times the last step along the path, on the log scale
 NEARLY_SOLVED = 0.1  # a violation below which the loss is close to quadratic over a step
 WILD = 1.0  # a violation that the last solution seldom has at the next strength
 STRUGGLING = 15  # steps at one strength
@@ -139,27 +138,13 @@ class Newton:
     def _penalised_value(self, point: Point) -> float:
         return self.objective.value(point) + self.penalty.value(point.coef, self.strength)
 
-    def _extrapolated(self) -> Point | None:
-        """The last solutions' coefficients and scores, carried on to this strength with no pass over the rows."""
-        # Such paths are close to piecewise linear in the strength; others are smooth in its logarithm.
-        linear = self.loss.in_response_units and self.penalty.coordinatewise
-        recent = self.history[-2:] if linear else self.history[-HISTORY:]
-        if len(recent) < 2 or self.strength == 0:
-            return None
-        if self.strength / recent[-1][0] < (recent[-1][0] / recent[-2][0]) ** FURTHEST_GUESS:
-            return None
-        position = float if linear else math.log
-        target, known = position(self.strength), [position(strength) for strength, _ in recent]
-        lagrange = [math.prod((target - other) / (own - other) for other in known if other != own) for own in known]
-        both = np.array([(point.coef, point.score) for _, point in recent])
-        coef, score = (lagrange @ both.reshape(len(known), -1)).reshape(both.shape[1:])
-        return Point(self.columns, coef, score)
-
     def _guess(self, last: Array) -> Array:
         subproblem = self.subproblem
         if subproblem is not None and subproblem.is_the_loss and subproblem.steps_from_anywhere:
             return last
-        if (ahead := self._extrapolated()) is None:
+        # Such paths are close to piecewise linear in the strength; others are smooth in its logarithm.
+        linear = self.loss.in_response_units and self.penalty.coordinatewise
+        if (ahead := extrapolated(self.history, self.strength, linear)) is None:
             return last
         if self.loss.zone is not None:  # then one Hessian does not hold from one strength to the next, or needs no help
             return self.penalty.confine(ahead.coef, last)

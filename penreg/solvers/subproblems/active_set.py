@@ -16,11 +16,12 @@ MOST_DRIFT = 5  # a larger ratio of true to expected curvature says nothing of t
 class ActiveSet(Subproblem):
     steps_from_anywhere = True
 
-    def __init__(self, expansion: Expansion) -> None:
+    def __init__(self, expansion: Expansion, hessian: Array | None = None) -> None:
         super().__init__(expansion)
         self.flat = np.flatnonzero(self.chosen)
         self.places = self.flat % self.chosen.shape[1]
-        self.penalty, self.hessian = expansion.penalty.take(self.places), expansion.hessian()
+        self.penalty = expansion.penalty.take(self.places)
+        self.hessian = expansion.hessian() if hessian is None else hessian
         self.curvature[self.chosen] = self.hessian.diagonal()
         if expansion.objective.loss.symmetric:
             self._hold_free_columns()
