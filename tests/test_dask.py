@@ -1,9 +1,12 @@
 """Dask tables give the results of the same rows in memory."""
 
 import os
+import threading
 from pathlib import Path
 
+import cloudpickle
 import dask
+import dask.array
 import dask.dataframe as dd
 import joblib
 import numpy as np
@@ -100,6 +103,47 @@ def test_the_number_of_passes(lazy):
         reads.clear()
         penglm(f"{left} {RIGHT}", counted, family)
         assert len(reads) <= 10 * 6
+
+
+def test_folds_share_their_passes(table, lazy):
+    reads = []
+    counted = lazy.map_partitions(lambda part: reads.append(1) or part, meta=lazy._meta)
+    formula = f"count ~ offset(log(b)) + {RIGHT}"
+    found, expected = (penglm(formula, data, "poisson", weights="w", lambda_=[0.1, 0.01]) for data in (counted, table))
+    reads.clear()
+    close(found.cv(8).tidy(), expected.cv(8).tidy(), 1e-5)
+    assert len(reads) <= 12 * 6
+
+
+def test_a_pass_that_fails_leaves_no_fold_waiting(lazy):
+    allowed, threads = [np.inf], threading.active_count()
+
+    def read(part):
+        allowed[0] -= 1
+        if allowed[0] < 0:
+            raise OSError("The disk is gone.")
+        return part
+
+    fit = penglm(f"event ~ {RIGHT}", lazy.map_partitions(read, meta=lazy._meta), "binomial", lambda_=[0.1, 0.01])
+    allowed[0] = 3 * 6
+    with pytest.raises(OSError, match="disk is gone"):
+        fit.cv(3)
+    assert threading.active_count() <= threads
+
+
+def test_random_folds_do_not_grow_the_graph(lazy):
+    sizes = []
+
+    def get(graph, keys, **arguments):
+        sizes.append(len(cloudpickle.dumps(graph)))
+        return dask.get(graph, keys)
+
+    for rows in (600, 60_000):
+        columns = dask.array.random.default_rng(0).normal(size=(rows, 3), chunks=(rows // 3, 3))
+        fit = penlm("y ~ .", dd.from_dask_array(columns, ["y", "a", "b"]), lambda_=[1, 0.1, 0])
+        with dask.config.set(scheduler=get):
+            fit.cv()
+    assert sizes[-1] < 1.1 * sizes[0]
 
 
 def test_what_needs_all_rows_is_refused_by_name(table, lazy):

@@ -24,6 +24,7 @@ from penreg.losses.base import Loss
 from penreg.losses.classes import Classifier
 from penreg.model.spec import Spec
 from penreg.penalties.base import Penalty
+from penreg.problem.dask_passes import Passes
 from penreg.problem.data import WHOLE_GRAM
 from penreg.problem.partitioned import Partitioned
 from penreg.problem.rows import Problem
@@ -191,7 +192,7 @@ def from_partitions(spec: Spec, loss: Loss, penalty: Penalty) -> Source:
         )
     reader = replace(reader, loss=loss, recipe=recipe, scope={}, columns=sorted(union.columns))
     parts = [dask.delayed(reader.problem)(partition) for partition in partitions]
-    data = Partitioned(parts, loss, recipe.intercept, with_moments=loss.quadratic and not streaming)
+    data = Partitioned(Passes(parts), loss, recipe.intercept, with_moments=loss.quadratic and not streaming)
     rows = RowsUsed(sum(given), np.empty(0, int), partitions=_Partitions(reader, partitions, _keeps_its_order(table)))
     spec = replace(spec, scope=context.constants, functions=context.functions)
     return Source(recipe, data, rows, spec, formula.response_label, missing, sum(weightless) + sum(complete) - data.n)

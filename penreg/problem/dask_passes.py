@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 
 def _unless_empty(work: Callable[..., Any], problem: Any, *arguments: Any) -> Any:
@@ -35,3 +35,29 @@ def merged(results: list[Any], combine: Callable[[Any, Any], Any] = operator.add
     while len(results) > 1:
         results = [delayed(_merge)(combine, left, right) for left, right in zip_longest(results[::2], results[1::2])]
     return results[0]
+
+
+class Request(NamedTuple):
+    """`work(problem, *shared)` on some partitions."""
+
+    positions: Sequence[int]
+    work: Callable[..., Any]
+    shared: tuple[Any, ...]
+    combine: Callable[[Any, Any], Any] = operator.add
+
+
+class Passes:
+    """Answers each request with a pass of its own over delayed problems."""
+
+    def __init__(self, parts: Sequence[Any]) -> None:
+        self.parts = parts
+
+    def each(self, work: Callable[..., Any]) -> Sequence[Any]:
+        """A result for every partition, or None where it has no rows."""
+        import dask
+
+        return dask.compute(*lazily(work, self.parts))
+
+    def total(self, request: Request) -> Any:
+        parts = [self.parts[at] for at in request.positions]
+        return merged(lazily(request.work, parts, *request.shared), request.combine).compute()

@@ -11,7 +11,7 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.losses.base import Loss
-from penreg.problem.dask_passes import lazily, merged
+from penreg.problem.dask_passes import Passes, Request, lazily, merged
 from penreg.problem.data import WHOLE_GRAM, Data
 from penreg.problem.moments import Moments
 from penreg.problem.objective import Objective, Point
@@ -51,13 +51,16 @@ def _outline(problem: Problem) -> _Outline:
 class Partitioned(Data):
     """Delayed problems, one for each partition (None where it has no rows). Making it takes one pass."""
 
-    def __init__(self, parts: Sequence[Any], loss: Loss, intercept: bool, with_moments: bool) -> None:
+    def __init__(self, passes: Passes, loss: Loss, intercept: bool, with_moments: bool) -> None:
         import dask
 
-        self.parts, self.loss, self.intercept = parts, loss, intercept
-        moments = merged(lazily(Problem.moments, parts)) if with_moments else None
-        outlines, self._moments = dask.compute(lazily(_outline, parts), moments)
-        self.filled = [part for part, outline in zip(parts, outlines) if outline]
+        self.passes, self.parts, self.loss, self.intercept = passes, passes.parts, loss, intercept
+        if with_moments:
+            moments = merged(lazily(Problem.moments, self.parts))
+            outlines, self._moments = dask.compute(lazily(_outline, self.parts), moments)
+        else:
+            outlines, self._moments = passes.each(_outline), None
+        self.filled = [at for at, outline in enumerate(outlines) if outline]
         counts, totals, means, variances, responses, offsets, lowest, highest, _ = map(
             np.array, zip(*filter(None, outlines))
         )
@@ -139,16 +142,20 @@ class _Means(NamedTuple):
 
 class StreamedObjective(Objective):
     def __init__(self, data: Partitioned, scale: Array) -> None:
-        self.data, self.loss, self.parts, self.totals = data, data.loss, data.filled, data.totals
+        self.data, self.loss, self.positions, self.totals = data, data.loss, data.filled, data.totals
         self.level = data.start if data.loss.quadratic and data.intercept else np.zeros(1)
         centre = data.mean if data.centring else np.zeros(data.p)
         self.scaling = TableScaling(centre, scale, float(self.level[0]))
         self._last_pass: tuple[Array, Array, _Sums] | None = None  # what it was asked, and its answer
 
+    @property
+    def parts(self) -> list[Any]:
+        return [self.data.parts[at] for at in self.positions]
+
     def thinned(self, step: int) -> StreamedObjective:
         """The same objective on one partition in `step`."""
         thin = copy.copy(self)
-        thin.parts, thin.totals, thin._last_pass = self.parts[::step], self.totals[::step], None
+        thin.positions, thin.totals, thin._last_pass = self.positions[::step], self.totals[::step], None
         return thin
 
     def start(self) -> Array:
@@ -161,7 +168,7 @@ class StreamedObjective(Objective):
             last_coefs, had_hessian, sums = self._last_pass
             if np.array_equal(coefs, last_coefs) and (not with_hessian.any() or (with_hessian == had_hessian).all()):
                 return sums
-        sums = merged(lazily(_sums, self.parts, self.scaling, coefs, with_hessian), _add_sums).compute()
+        sums = self.data.passes.total(Request(self.positions, _sums, (self.scaling, coefs, with_hessian), _add_sums))
         self._last_pass = coefs, with_hessian, sums
         return sums
 
@@ -196,4 +203,5 @@ class StreamedObjective(Objective):
         return hessians[0][np.ix_(columns, columns)]
 
     def gram(self, columns: Array, others: Array | None = None) -> Array:
-        return merged(lazily(_gram, self.parts, self.scaling, columns, others)).compute() / self.totals.sum()
+        request = Request(self.positions, _gram, (self.scaling, columns, others))
+        return self.data.passes.total(request) / self.totals.sum()

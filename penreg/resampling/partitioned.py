@@ -18,15 +18,11 @@ from penreg.problem.partitioned import Partitioned
 from penreg.problem.rows import Problem
 from penreg.resampling.cross_validation import FEWEST_PER_FOLD, Curve, fold_from_moments
 from penreg.resampling.scoring import Score, merge, pooled, score_rows
+from penreg.resampling.shared_passes import fold_paths
 
 
 def _moments_by_fold(problem: Problem, folds: Array) -> dict[Any, Moments]:
     return {label: problem.rows(np.flatnonzero(folds == label)).moments() for label in np.unique(folds)}
-
-
-def _training_rows(problem: Problem, label: Any, folds: Array) -> Problem | None:
-    rows = np.flatnonzero(folds != label)
-    return problem.rows(rows) if len(rows) else None
 
 
 def _scores_by_fold(problem: Problem, paths: dict[Any, Path], measure: Measure, folds: Array) -> dict[Any, Score]:
@@ -61,10 +57,7 @@ def cross_validate_partitions(
             paths, scores = zip(*(fold_from_moments(method, lambdas, pair) for pair in zip(without_each(parts), parts)))
         else:
             labels = _checked(merged(lazily(_labels, data.parts, each=folds), set.union).compute())
-            trainings = (lazily(_training_rows, data.parts, label, each=folds) for label in labels)
-            paths = tuple(
-                method.path(Partitioned(each, data.loss, data.intercept, False), lambdas) for each in trainings
-            )
+            paths = tuple(fold_paths(data, method, lambdas, folds, labels))
         by_row = data.n < FEWEST_PER_FOLD * len(labels)
         if by_row or measure is not MSE or not data.suits_moments:
             work = lazily(_scores_by_fold, data.parts, dict(zip(labels, paths)), measure, each=folds)
