@@ -1,9 +1,9 @@
 """The one way in which inner loops are compiled.
 
 A kernel's signature comes from its annotations, so it has exactly one compiled version. Modules of
-kernels are imported on first use. A kernel calls only kernels of its own file, because numba's cache
-does not notice an edit to another. numba checks no bounds, so an index may never rest on a comparison
-of floats alone: a kernel checks its own capacity.
+kernels are imported on first use. A kernel calls those of another file only as arguments, because
+numba's cache does not notice an edit there. numba checks no bounds, so an index may never rest on a
+comparison of floats alone: a kernel checks its own capacity.
 """
 
 import contextlib
@@ -22,6 +22,7 @@ from penreg.arrays import Array
 Vector = Annotated[Array, types.Array(types.float64, 1, "C", readonly=True)]
 Matrix = Annotated[Array, types.Array(types.float64, 2, "C", readonly=True)]
 Index = Annotated[Array, types.Array(types.int64, 1, "C", readonly=True)]
+IndexMatrix = Annotated[Array, types.Array(types.int64, 2, "C", readonly=True)]
 RowIndex = Annotated[Array, types.Array(types.uint32, 1, "C", readonly=True)]
 OutVector = Annotated[Array, types.float64[::1]]
 OutMatrix = Annotated[Array, types.float64[:, ::1]]
@@ -71,22 +72,48 @@ def kernels(module: str) -> Any:
     return importlib.import_module(f"penreg.{module}")
 
 
+def _numba_type(hint: Any) -> Any:
+    """A named tuple groups a kernel's arguments. It arrives as a plain one, since numba converts no other."""
+    if hint in _SCALARS:
+        return _SCALARS[hint]
+    if hasattr(hint, "_fields"):
+        fields = get_type_hints(hint, include_extras=True).values()
+        return types.Tuple([_numba_type(field) for field in fields])
+    return hint.__metadata__[0]
+
+
+def type_of(compiled: Any) -> Any:
+    """The type of a kernel, as an argument of another."""
+    return types.FunctionType(compiled.nopython_signatures[0])
+
+
+@functools.cache
+def passed(compiled: Any) -> Any:
+    """A kernel as an argument of another. Given the kernel itself, numba would look up its address at each call."""
+    argument: Any = types.CompileResultWAP(compiled.overloads[compiled.signatures[0]])
+    argument._numba_type_ = type_of(compiled)
+    return argument
+
+
 def kernel(function: F, allocates: bool = False) -> F:
     """Without reference counts, which only new arrays need, a loop compiles sooner and slices cost nothing."""
-    hints = get_type_hints(function, include_extras=True)
-    kinds = {name: _SCALARS.get(hint) or hint.__metadata__[0] for name, hint in hints.items()}
+    kinds = {name: _numba_type(hint) for name, hint in get_type_hints(function, include_extras=True).items()}
     signature = kinds.pop("return")(*kinds.values())
-    return _compile(numba.njit, signature, function, nogil=True, no_cfunc_wrapper=True, _nrt=allocates)
+    return _compile(numba.njit, signature, function, nogil=True, _nrt=allocates)
 
 
 def allocating_kernel(function: F) -> F:
     return kernel(function, allocates=True)
 
 
-def helper(function: F) -> F:
+def helper(function: F, allocates: bool = False) -> F:
     """A function that only kernels call. It is compiled into them."""
-    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": allocates}
     return cast(F, numba.njit(**options)(function))
+
+
+def allocating_helper(function: F) -> F:
+    return helper(function, allocates=True)
 
 
 @functools.cache

@@ -151,6 +151,11 @@ def fit_model(name, **changes):
     return fit_case({"data": data, "formula": formula, "args": arguments}, **changes), data_set(data)
 
 
+def short_model(name):
+    own_grid = name == "ridge" or "lambda_" in MODELS[name][2]
+    return fit_model(name) if own_grid else fit_model(name, nlambda=25)
+
+
 def reference(file):
     return json.loads((REFERENCE / f"{file}.json").read_text("utf-8"))
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.errors import PenregError, one_of
+from penreg.losses.compiled_score import CompiledScore
 from penreg.losses.equations import WITH_LEVERAGE, Equations, cross_products
 
 
@@ -177,6 +178,11 @@ class Loss:
     def unbound(self) -> Self:
         """The same loss without its rows."""
         return self.rows(np.empty(0, int))
+
+    @property
+    def compiled_score(self) -> CompiledScore | None:
+        """`score` as a kernel, if there is one. Without it, Newton's steps run in NumPy."""
+        return None
 
     @property
     def n_responses(self) -> int:

@@ -9,6 +9,7 @@ from penreg.arrays import LARGEST_EXPONENT, TINY, Array
 from penreg.errors import PenregError
 from penreg.losses.base import MAE, MSE, Curvature, Measure, Response
 from penreg.losses.classes import AUC, MISCLASSIFIED, PROBABILITY_FLOOR, RAREST, Binary
+from penreg.losses.compiled_score import CompiledScore
 
 
 def _clipped_deviance(loss: "Binomial", eta: Array) -> Array:
@@ -79,6 +80,10 @@ class Binomial(Binary):
     @staticmethod
     def row_score(eta: float, y: float, _: float) -> float:
         return y - 1 / (1 + math.exp(-eta))
+
+    @property
+    def compiled_score(self) -> CompiledScore | None:
+        return CompiledScore("binomial", np.ascontiguousarray(self.y))
 
     def mean(self, eta: Array) -> Array:
         odds = np.exp(np.minimum(eta, LARGEST_EXPONENT))

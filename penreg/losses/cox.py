@@ -11,6 +11,7 @@ from penreg.arrays import TINY, Array, ranks_of
 from penreg.compiled import kernels
 from penreg.errors import PenregError, listing, one_of
 from penreg.losses.base import Curvature, Loss, Measure, Response, StopRule
+from penreg.losses.compiled_score import CompiledScore
 from penreg.losses.equations import WITHOUT_LEVERAGE, Equations
 from penreg.losses.risk_sets import RiskSets
 from penreg.losses.running_sums import RunningSums, Ties
@@ -48,6 +49,7 @@ class Cox(Loss):
     strata: Array
     tied: Ties
     sums: RunningSums | RiskSets
+    on_one_scale: CompiledScore | None  # quicker than `sums`, but NaN where the risks differ by hundreds of orders
     saturated: float
 
     def __init__(self, ties: str = "efron", event: int | None = None, start_stop: bool = False) -> None:
@@ -108,6 +110,9 @@ class Cox(Loss):
         efron = self.ties == "efron"
         bound.sums = bound.risk_sets(efron) if self.start_stop else RunningSums(bound.tied, y[1], weights, efron)
         bound.saturated = bound._saturated() if len(weights) else 0.0
+        bound.on_one_scale = None
+        if isinstance(bound.sums, RunningSums) and len(weights):
+            bound.on_one_scale = bound.sums.compiled_score()
         return bound
 
     def _saturated(self) -> float:
@@ -158,10 +163,23 @@ class Cox(Loss):
     def mean(self, eta: Array) -> Array:
         return np.exp(eta)
 
+    @property
+    def compiled_score(self) -> CompiledScore | None:
+        return self.on_one_scale
+
     def value(self, eta: Array) -> float:
-        return (self.saturated - self.sums.at(eta[0], want_value=True).value) / self.total
+        found, quick = np.nan, self.on_one_scale
+        if quick is not None:
+            found = kernels("losses.score_kernels").cox_log_likelihood(
+                np.ascontiguousarray(eta), quick.numbers, quick.places
+            )
+        if np.isnan(found):
+            found = self.sums.at(eta[0], want_value=True).value
+        return (self.saturated - found) / self.total
 
     def score(self, eta: Array) -> Array:
+        if self.on_one_scale is not None and not np.isnan((found := self.on_one_scale(eta))[0, 0]):
+            return found
         return self.y[1:2] - self.sums.at(eta[0]).expected
 
     def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:

@@ -162,7 +162,7 @@ class BinomialFamily(Family, Binomial):
 
     name = "binomial family"
     streams = False
-    row_score = None  # type: ignore[assignment]
+    row_score = compiled_score = None  # type: ignore[assignment]
 
     def __init__(self, family: Any, classes: tuple[Any, ...] = ()) -> None:
         Family.__init__(self, family)

@@ -9,6 +9,7 @@ from penreg.arrays import TINY, Array
 from penreg.errors import PenregError, one_of
 from penreg.losses.base import MAE, MSE, Curvature, Measure, Response
 from penreg.losses.classes import MISCLASSIFIED, PROBABILITY_FLOOR, RAREST, Classifier, class_codes
+from penreg.losses.compiled_score import CompiledScore
 from penreg.losses.equations import WITHOUT_LEVERAGE, Equations, cross_products
 
 MOST_CLASSES = 200
@@ -58,6 +59,10 @@ class Multinomial(Classifier):
         return type(self)(classes, self.selects_jointly).bind(
             (np.arange(len(classes))[:, None] == codes).astype(float), weights
         )
+
+    @property
+    def compiled_score(self) -> CompiledScore | None:
+        return CompiledScore("multinomial", np.ascontiguousarray(self.y))
 
     def mean(self, eta: Array) -> Array:
         odds = np.exp(eta - eta.max(axis=-2, keepdims=True))

@@ -34,7 +34,7 @@ class NegativeBinomial(Poisson):
     own_arguments: ClassVar[Mapping[str, Any]] = {"theta": None}
     measures: ClassVar[dict[str, Measure]] = {"deviance": FULL_LIKELIHOOD, "mse": MSE, "mae": MAE}
     streams = False
-    row_score = None  # type: ignore[assignment]
+    row_score = compiled_score = None  # type: ignore[assignment]
     count_own = 1
 
     def __init__(self, theta: float | None = None) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from penreg.arrays import TINY, Array
 from penreg.errors import PenregError
 from penreg.losses.base import Curvature, Loss, Measure, Response, StopRule
+from penreg.losses.compiled_score import CompiledScore
 
 LARGEST_LOG_MEAN = 300  # so that even the square of a mean is finite
 FULL_LIKELIHOOD = Measure("Minus twice the log-likelihood", lambda loss, eta: -2 * loss.row_log_likelihood(eta))
@@ -47,6 +48,10 @@ class Poisson(Loss):
     @staticmethod
     def row_score(eta: float, y: float, _: float) -> float:
         return y - math.exp(eta)
+
+    @property
+    def compiled_score(self) -> CompiledScore | None:
+        return CompiledScore("poisson", np.ascontiguousarray(self.y))
 
     def mean(self, eta: Array) -> Array:
         return np.exp(np.minimum(eta, LARGEST_LOG_MEAN))

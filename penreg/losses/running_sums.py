@@ -8,6 +8,7 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.compiled import kernels
+from penreg.losses.compiled_score import CompiledScore
 
 
 class Ties(NamedTuple):
@@ -33,6 +34,20 @@ class RunningSums(NamedTuple):
 
     def at(self, eta: Array, want_value: bool = False) -> RunningRisks:
         return RunningRisks(self, np.ascontiguousarray(eta), want_value)
+
+    def compiled_score(self) -> CompiledScore:
+        """Its tables have a column for each row, in the ties' order. Each event is a step of the likelihood."""
+        order, starts, opens_stratum = self.ties
+        firsts, sizes = starts[:-1], np.diff(starts)
+        weights, status, first = self.weights[order], self.status[order], np.repeat(firsts, sizes)
+        events = np.repeat(np.maximum(np.add.reduceat(status, firsts), 1), sizes)
+        step_weight = status * np.repeat(np.add.reduceat(status * weights, firsts), sizes) / events
+        earlier = np.cumsum(status) - status
+        fraction = status * (earlier - earlier[first]) / events if self.efron else np.zeros(len(order))
+        same_stratum, same_tie = np.ones((2, len(order)))
+        same_stratum[firsts[opens_stratum == 1]] = same_tie[firsts] = 0
+        numbers = np.array([weights, status, step_weight, fraction, same_stratum, same_tie])
+        return CompiledScore("cox", numbers, np.array([order, first, np.repeat(starts[1:] - 1, sizes)]))
 
 
 class RunningRisks:

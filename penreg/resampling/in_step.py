@@ -17,6 +17,7 @@ from penreg.resampling.folds import Folds
 from penreg.solvers.exact import Exact
 from penreg.solvers.folds_in_step import FoldsInStep
 
+IN_CACHE = 3e6  # values in a design, up to which compiled folds on their own threads are quicker
 FEWEST_COLUMNS = 25  # with fewer, a pass is mostly the loss's own arithmetic, which folds cannot share
 ROWS_PER_COEFFICIENT = 4  # with fewer, one fold's curvature is too unlike another's
 FEWEST_LAMBDAS = 10  # with fewer, steps are too long to take without a line search
@@ -30,6 +31,8 @@ def suits_steps(problem: Problem, method: Method, where: Where, folds: Folds) ->
     if type(method) is not Method or not isinstance(method.solver, Exact) or not isinstance(method.penalty, ElasticNet):
         return False
     if not loss.smooth or loss.zone is not None or loss.count_own or loss.selects_jointly or loss.count_strata() > 1:
+        return False
+    if loss.compiled_score is not None and problem.x.values.size <= IN_CACHE:
         return False
     if not isinstance(where, np.ndarray) or len(where) < FEWEST_LAMBDAS or where[-1] == 0:
         return False

@@ -39,15 +39,13 @@ class Cholesky:
         self.factor, self.shift = np.empty((size, size)), np.zeros(size)
         self.active, self.count = np.zeros(size, np.int64), np.zeros(1, np.int64)
         self.work = np.empty((kernels("solvers.kernels.active_set").WORK_ROWS, size))
+        self.state = (self.factor, self.active, self.shift, self.count, self.work)
 
     def minimise(
         self, gram: Array, anchor: Array, score: Array, table: Array, strengths: Array, slacks: Array, coef: Array
     ) -> Minimisers:
         """`score` is that at `anchor`, and `table` a penalty's. `coef` starts the search, and ends as its answer."""
-        solve_run, room = (
-            kernels("solvers.kernels.active_set").solve_run,
-            (self.factor, self.active, self.shift, self.count, self.work),
-        )
+        solve_run, room = kernels("solvers.kernels.active_set").solve_run, self.state
 
         def solve_from(done: int, coefs: Array, facts: Array) -> int:
             return solve_run(gram, anchor, score, table, strengths[done:], slacks[done:], coef, *room, coefs, facts)

@@ -9,6 +9,7 @@ import numpy as np
 
 from penreg.arrays import TINY, Array, pieces
 from penreg.losses.huber import Huber
+from penreg.matrix.some_rows import SomeRowsColumns
 from penreg.penalties.concave import ConcaveFunction
 from penreg.penalties.elastic_net import ElasticNetFunction
 from penreg.penalties.function import PenaltyFunction
@@ -16,8 +17,10 @@ from penreg.penalties.group import GroupFunction
 from penreg.problem.moments import GramObjective
 from penreg.problem.objective import LARGEST_GRAM, Objective
 from penreg.problem.partitioned import StreamedObjective
+from penreg.problem.row_objective import RowObjective
 from penreg.solvers import ridge, row_span
 from penreg.solvers.cholesky import Cholesky
+from penreg.solvers.compiled_newton import CompiledNewton
 from penreg.solvers.concave_descent import ConcaveDescent
 from penreg.solvers.damped_newton import DampedNewton
 from penreg.solvers.descending_newton import DescendingNewton, until_separation
@@ -45,6 +48,7 @@ SPARSE_RUN = 8  # sparse columns enter by the hundred, so a working set goes sta
 NEWTON_RUN = 4
 WHOLE_RUN = 250
 TINY_PROBLEM = 50  # columns, for which the whole path costs less than the Python around one run
+LIGHT_PASS = 50_000  # values, for which compiled steps past the end of a path cost less than more runs
 
 CROWDED = 0.6  # active columns for each row, from which block descent crawls
 FEW_ROWS = 300  # a shift for each of them costs less than Newton's many steps
@@ -112,7 +116,9 @@ def strategy_for(task: Task, first_strength: float) -> Strategy:
         return Strategy(newton.solve, 1, screened)
     inner = _compiled_run(task.penalty) if task.loss.quadratic and task.loss.n_responses == 1 else None
     if inner is None:
-        return Strategy(newton.solve, checked_run if screened else NEWTON_RUN, screened)
+        if screened:
+            return Strategy(newton.solve, checked_run, screened)
+        return Strategy(newton.solve, CHECKED_RUN if _is_light(task) else NEWTON_RUN, screened)
     least_squares = LeastSquares(task, inner)
 
     def solve(columns: Array, start: Array, strengths: Array) -> Run:
@@ -122,6 +128,10 @@ def strategy_for(task: Task, first_strength: float) -> Strategy:
     if screened and not isinstance(objective, GramObjective):
         return Strategy(solve, checked_run, screened=True)
     return Strategy(solve, WHOLE_RUN if count <= TINY_PROBLEM else CHECKED_RUN, screened=False)
+
+
+def _is_light(task: Task) -> bool:
+    return _suits_kernels(task.objective) and task.data.n * task.start.size <= LIGHT_PASS
 
 
 def _compiled_run(penalty: PenaltyFunction) -> Cholesky | ConcaveDescent | None:
@@ -134,7 +144,14 @@ def newton_for(objective: Objective, penalty: PenaltyFunction, optimality: Optim
     kind: type[Newton] = DampedNewton if isinstance(objective.loss, Huber) else Newton
     if not penalty.is_convex:
         kind = DescendingNewton
+    if isinstance(penalty, ElasticNetFunction) and _suits_kernels(objective):
+        kind = CompiledNewton
     return kind(objective, penalty, optimality, subproblem_for)
+
+
+def _suits_kernels(objective: Objective) -> bool:
+    own_rows = isinstance(objective, RowObjective) and not isinstance(objective.z, SomeRowsColumns)
+    return own_rows and objective.loss.compiled_score is not None
 
 
 def subproblem_for(expansion: Expansion) -> Subproblem:

@@ -28,6 +28,8 @@ MOST_STALLS = 5  # steps in a row that move nothing
 ROUNDING = 1e-14  # a move this small beside the coefficients is none
 FEW_COEFFICIENTS = 500  # on tall data, one Hessian of them all costs less than several that grow
 TALL = 4  # rows for each coefficient
+LARGE_SHARE = 0.3  # of the coefficients. A Hessian of fewer costs little beside the whole one.
+CHEAP_HESSIAN = 2e7  # multiplications that cost no more than the Python around them
 
 # Signs that an unpenalised fit has no finite minimiser.
 STILL_RUNNING = 0.05  # the last move, once the scores are already within tol
@@ -39,6 +41,12 @@ class Iterate(NamedTuple):
     point: Point
     violations: Array
     kkt: float
+
+
+class Solution(NamedTuple):
+    point: Point
+    kkt: float
+    diverging: bool = False
 
 
 @dataclass
@@ -63,6 +71,12 @@ class Progress:
         self.best = min(self.best, after.kkt)
 
 
+def _suits_whole_hessian(chosen: Array, rows: int) -> bool:
+    if chosen.size > min(FEW_COEFFICIENTS, rows / TALL):
+        return False
+    return bool(rows * chosen.size**2 <= CHEAP_HESSIAN or chosen.mean() > LARGE_SHARE)
+
+
 class Newton:
     most_steps = 100
     poor_gain = 0.5  # a step that leaves more of the violation than this calls for a new Hessian
@@ -84,20 +98,22 @@ class Newton:
         self.history = [entry for entry in self.history if entry[0] > strengths[0]][-HISTORY:]
         if columns is not self.columns:
             self._focus(columns)
-        coef, points, kkts, diverging = start.take(columns, axis=1), [], [], False
+        solutions: list[Solution] = []
         with np.errstate(over="ignore", invalid="ignore"):  # a step too far is caught by the line search
-            for strength in strengths.tolist():
-                self.strength = strength
-                solution, progress = self._minimise(self._first_iterate(coef))
-                if self._may_run_off():
-                    diverging |= self._runs_off(solution, progress)
-                coef = solution.point.coef
-                self.history.append((strength, solution.point))
-                points.append(solution.point)
-                kkts.append(solution.kkt)
+            while len(solutions) < len(strengths):
+                last = solutions[-1].point.coef if solutions else start.take(columns, axis=1)
+                solutions += self._solve_next(last, strengths[len(solutions) :])
+        points, kkts, diverging = map(list, zip(*solutions))
         values = np.array([self.objective.value(point) for point in points])
         coefs = np.array([point.coef for point in points])
-        return Run(columns, coefs, values, np.array(kkts), points, diverging=diverging)
+        return Run(columns, coefs, values, np.array(kkts), points, diverging=any(diverging))
+
+    def _solve_next(self, last: Array, strengths: Array) -> list[Solution]:
+        """The first of the strengths, or more."""
+        self.strength = float(strengths[0])
+        found, progress = self._minimise(self._first_iterate(last))
+        self.history.append((self.strength, found.point))
+        return [Solution(found.point, found.kkt, self._may_run_off() and self._runs_off(found, progress))]
 
     def _focus(self, columns: Array) -> None:
         def moved(point: Point) -> Point:
@@ -114,9 +130,12 @@ class Newton:
 
     def _runs_off(self, solution: Iterate, progress: Progress) -> bool:
         """Whether an unpenalised fit still takes long steps, or has stalled on its way to a perfect fit."""
+        coef = solution.point.coef
+        if ((coef <= self.penalty.lower) | (coef >= self.penalty.upper)).all():  # one long step can reach every limit
+            return False
         if progress.last_move > STILL_RUNNING:
             return True
-        huge = np.abs(solution.point.coef).max(initial=0) > HUGE
+        huge = np.abs(coef).max(initial=0) > HUGE
         perfect = self.objective.spread(solution.point) < NEARLY_PERFECT * self.optimality.spread
         return bool(solution.kkt > self.optimality.tol and (huge or perfect))
 
@@ -204,7 +223,7 @@ class Newton:
         penalty = self.penalty
         chosen = (point.coef != 0) | (ahead.coef != 0)
         chosen |= penalty.pull(ahead.score) >= penalty.nearly_entering * self.strength * penalty.threshold
-        if point.eta is not None and chosen.size <= min(FEW_COEFFICIENTS, point.eta.shape[1] / TALL):
+        if point.eta is not None and _suits_whole_hessian(chosen, point.eta.shape[1]):
             chosen[:] = True
         expansion = Expansion(self.objective, penalty, point, chosen, self.damping, self.struggling)
         self.subproblem = self.make_subproblem(expansion)

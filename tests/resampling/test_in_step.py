@@ -22,6 +22,11 @@ CASES = {
 }
 
 
+@pytest.fixture(autouse=True)
+def as_if_large(monkeypatch):
+    monkeypatch.setattr("penreg.resampling.in_step.IN_CACHE", 0)
+
+
 @pytest.fixture
 def in_step(monkeypatch):
     """What each attempt to solve folds together returned."""

@@ -7,7 +7,19 @@ import statsmodels.api as sm
 from sklearn import metrics
 
 from penreg import penglm, penlm
-from tests.support import CARS, FAMILY_OBJECTS, MODELS, close, data_set, fit_model, more, refuses, sentences, warns
+from tests.support import (
+    CARS,
+    FAMILY_OBJECTS,
+    MODELS,
+    close,
+    data_set,
+    fit_model,
+    more,
+    refuses,
+    sentences,
+    short_model,
+    warns,
+)
 
 CLASSICAL = {
     "binomial": ("birthwt", "low ~ lwt + race + smoke", "binomial"),
@@ -49,7 +61,7 @@ def test_stratified_cox_is_coxph(lung):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_every_member(name, tmp_path):
-    fit, data = fit_model(name)
+    fit, data = short_model(name)
     cv, s = fit.cv(3), fit.lambdas[-1]
     pd.testing.assert_frame_equal(fit.assess(data.loc[fit.predict(s=s).index], s), fit.assess(s=s))
     close(cv.predict(data).dropna(), fit.predict(s=cv.lambda_1se), 1e-9, 1e-12)

@@ -11,7 +11,7 @@ import pytest
 
 import penreg
 from penreg import fit_matrix, load, penlm
-from tests.support import CARS, MODELS, close, fit_model, refuses, simulate
+from tests.support import CARS, MODELS, close, fit_model, refuses, short_model, simulate
 
 
 def same(found, expected):
@@ -24,7 +24,7 @@ def drawn(ax):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_loaded_model_answers_as_the_original(name, tmp_path):
-    fit, data = fit_model(name)
+    fit, data = short_model(name)
     for model in (fit, fit.cv(3, seed=4), fit.at("lambda.1se")):
         model.save(tmp_path / "model")
         for copy in (load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):

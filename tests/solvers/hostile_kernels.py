@@ -1,9 +1,12 @@
 """Hands the kernels NaN, zero and negative curvatures. Run it with NUMBA_BOUNDSCHECK=1, so a stray index raises."""
 
 import itertools
+import warnings
 
 import numpy as np
+import scipy.sparse as sp
 
+from penreg import fit_matrix
 from penreg.compiled import kernels
 from penreg.losses.cox import Cox
 from penreg.matrix import store
@@ -57,7 +60,12 @@ def main():
         cox = Cox().bind(np.array([[1.0, 1, 2, 2, 3], [1, 1, 1, 1, 0]]), np.ones(N))
         eta = spoilt(700 * x[:, 0], bad, random)[None]
         cox.curvature(eta).coupling(x.T.copy(), np.zeros(P, int), slice(None))
+        cox.score(eta), cox.value(eta)
         cox.measures["C"].score(cox, eta[None])
+    x = random.standard_normal((40, P))
+    with warnings.catch_warnings(action="ignore"):  # each is separated, so steps go too far
+        fit_matrix(x, x[:, :3].argmax(axis=1), family="multinomial", lambda_min_ratio=1e-9)
+        fit_matrix(sp.csc_array(x * (x > 0)), x[:, 0] > 0, family="binomial", lambda_=np.geomspace(1, 1e-9, 50))
     print("in bounds")
 
 

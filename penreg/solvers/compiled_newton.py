@@ -1,0 +1,78 @@
+"""Newton's method, with its ordinary steps in a kernel that needs neither the interpreter nor its lock."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.compiled import kernels, passed
+from penreg.problem.objective import Point
+from penreg.problem.row_objective import RowObjective
+from penreg.solvers.extrapolation import HISTORY
+from penreg.solvers.newton import NEARLY_SOLVED, WILD, Newton, Solution
+from penreg.solvers.optimality import MARGIN
+from penreg.solvers.subproblems.active_set import MOST_DRIFT, ActiveSet
+
+LARGEST_PASS = 2**24  # values read. With more, Ctrl-C would wait too long for the kernel.
+PYTHON_COST = 10**6  # values that could be read in the time that Python takes over one strength
+
+
+def _callees(score: Any) -> Iterator[Any]:
+    columns, penalty = kernels("matrix.kernels.columns"), kernels("penalties.elastic_net_kernels")
+    solve_run = kernels("solvers.kernels.active_set").solve_run
+    return map(passed, (columns.combine, columns.correlate, score, penalty.violations, solve_run))
+
+
+class CompiledNewton(Newton):
+    objective: RowObjective
+
+    def _solve_next(self, last: Array, strengths: Array) -> list[Solution]:
+        """As many as the kernel can, and then the one at which it stopped."""
+        solutions = self._in_kernel(strengths[strengths > self.near_floor])
+        if len(solutions) == len(strengths):
+            return solutions
+        return solutions + super()._solve_next(
+            solutions[-1].point.coef if solutions else last, strengths[len(solutions) :]
+        )
+
+    def _in_kernel(self, strengths: Array) -> list[Solution]:
+        objective, subproblem = self.objective, self.subproblem
+        entries = objective.z.entries(self.columns) * self.loss.n_responses + objective.z.n
+        if not isinstance(subproblem, ActiveSet) or len(self.history) < HISTORY or entries > LARGEST_PASS:
+            return []
+        kernel, score, known = kernels("solvers.kernels.newton"), self.loss.compiled_score, self.history[-HISTORY:]
+        assert score is not None
+        shape, eta_shape = known[0][1].coef.shape, known[0][1].eta.shape
+        offset = np.zeros(eta_shape) if objective.offset is None else np.ascontiguousarray(objective.offset)
+        rows = (*objective.z.arrays, self.columns, offset, self.loss.share, score.numbers, score.places)
+        record = np.array([subproblem.stiffness, self.fewest_steps, self.wasted_steps])
+        quadratic = (subproblem.hessian, subproblem.flat, subproblem.penalty.table, record, *subproblem.cholesky.state)
+        stretch = self._stretch(known, strengths)
+        tol, cost = float(self.optimality.tol), subproblem.cost + PYTHON_COST / entries
+        rules = (HISTORY, tol, MARGIN * tol, WILD, self.poor_gain, NEARLY_SOLVED, float(MOST_DRIFT), cost)
+        solved = kernel.follow(*_callees(score.kernel), rows, self.penalty.table, quadratic, stretch, rules)
+        subproblem.stiffness, self.fewest_steps, self.wasted_steps = record.tolist()
+        solutions = []
+        for strength, _, coef, scores, eta, residual, kkt in zip(*(part[HISTORY:solved] for part in stretch)):
+            point = Point(
+                self.columns,
+                coef.reshape(shape),
+                scores.reshape(shape),
+                eta.reshape(eta_shape),
+                residual.reshape(eta_shape),
+            )
+            self.history.append((float(strength), point))
+            solutions.append(Solution(point, kkt))
+        return solutions
+
+    def _stretch(self, known: list[tuple[float, Point]], strengths: Array) -> tuple[Array, ...]:
+        strengths, last = np.concatenate([[strength for strength, _ in known], strengths]), known[-1][1]
+        coefs, scores = np.zeros((2, len(strengths), last.coef.size))
+        for row, (_, point) in enumerate(known):
+            coefs[row], scores[row] = point.coef.ravel(), point.score.ravel()
+        etas, residuals = np.empty((2, len(strengths), last.eta.size))
+        kkt_scales = self.optimality.scale(self.columns, strengths[:, None])
+        return strengths, kkt_scales, coefs, scores, etas, residuals, np.empty(len(strengths))
