@@ -45,6 +45,7 @@ from penreg.solvers.working_set import Strategy, follow_path
 # Strengths in a run. A longer one shares its check among more, but may solve some past the path's end.
 CHECKED_RUN = 16
 SPARSE_RUN = 8  # sparse columns enter by the hundred, so a working set goes stale sooner
+CONCAVE_RUN = 5  # a concave path jumps, and a jump spoils the rest of its run
 NEWTON_RUN = 4
 WHOLE_RUN = 250
 TINY_PROBLEM = 50  # columns, for which the whole path costs less than the Python around one run
@@ -112,6 +113,8 @@ def strategy_for(task: Task, first_strength: float) -> Strategy:
     newton = newton_for(objective, task.penalty, task.optimality)
     screened = bool(count > CANDIDATES and first_strength > 0 and task.penalty.threshold.any())
     checked_run = SPARSE_RUN if objective.z is not None and not objective.z.dense else CHECKED_RUN
+    if not task.penalty.is_convex:
+        checked_run = CONCAVE_RUN
     if _stops_at_separation(task):
         return Strategy(newton.solve, 1, screened)
     inner = _compiled_run(task.penalty) if task.loss.quadratic and task.loss.n_responses == 1 else None
@@ -136,7 +139,7 @@ def _is_light(task: Task) -> bool:
 
 def _compiled_run(penalty: PenaltyFunction) -> Cholesky | ConcaveDescent | None:
     if isinstance(penalty, ConcaveFunction):
-        return ConcaveDescent(penalty, 0)
+        return ConcaveDescent(penalty, Cholesky(0))
     return Cholesky(0) if isinstance(penalty, ElasticNetFunction) else None
 
 

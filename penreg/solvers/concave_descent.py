@@ -5,29 +5,45 @@ from __future__ import annotations
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.compiled import kernels
+from penreg.compiled import kernels, passed
 from penreg.penalties.concave import ConcaveFunction
-from penreg.solvers.cholesky import Minimisers, in_turns
+from penreg.solvers.cholesky import Cholesky, Minimisers, in_turns
 
 
 class ConcaveDescent:
-    """It has the calls of `Cholesky`, but keeps nothing between them."""
+    """It has the calls of `Cholesky`."""
 
-    def __init__(self, penalty: ConcaveFunction, size: int) -> None:
-        self.penalty = penalty
-        self.room = np.empty((size, size)), np.empty(size, np.int64), np.empty((2, size))
+    def __init__(self, penalty: ConcaveFunction, cholesky: Cholesky) -> None:
+        self.penalty, self.cholesky, self.kernel = penalty, cholesky, kernels("solvers.kernels.concave")
+        size = len(cholesky.active)
+        for_newton = np.empty((size, size)), np.empty(size, np.int64)
+        self.room = (*cholesky.state, *for_newton, np.empty((self.kernel.VECTORS, size)), np.empty((1, 2)), np.zeros(1))
 
     def minimise(
         self, gram: Array, anchor: Array, score: Array, table: Array, strengths: Array, slacks: Array, coef: Array
     ) -> Minimisers:
-        shape, solve_run = (self.penalty.flat, self.penalty.concavity), kernels("solvers.kernels.concave").solve_run
+        shape, lasso = (
+            (self.penalty.flat, self.penalty.concavity),
+            passed(kernels("solvers.kernels.active_set").solve_run),
+        )
 
         def solve_from(done: int, coefs: Array, facts: Array) -> int:
-            return solve_run(
-                gram, anchor, score, table, *shape, strengths[done:], slacks[done:], coef, *self.room, coefs, facts
+            return self.kernel.solve_run(
+                lasso,
+                gram,
+                anchor,
+                score,
+                table,
+                *shape,
+                strengths[done:],
+                slacks[done:],
+                coef,
+                self.room,
+                coefs,
+                facts,
             )
 
         return in_turns(solve_from, len(strengths), coef)
 
     def moved(self, old: Array, new: Array) -> ConcaveDescent:
-        return ConcaveDescent(self.penalty, len(new))
+        return ConcaveDescent(self.penalty, self.cholesky.moved(old, new))

@@ -10,7 +10,7 @@ from penreg.solvers.concave_descent import ConcaveDescent
 from penreg.solvers.optimality import MARGIN
 from penreg.solvers.task import Run, Task
 
-WORTH_KEEPING = 1000  # rows, from which copying old cross-products costs less than forming them again
+WORTH_KEEPING = 250  # rows, from which copying old cross-products costs less than forming them again
 
 
 class LeastSquares:
@@ -29,10 +29,9 @@ class LeastSquares:
         old, objective = self.columns, self.task.objective
         if not len(old) or objective.z is None or objective.z.n <= WORTH_KEEPING:
             return objective.gram(columns)
-        _, kept, places = np.intersect1d(old, columns, assume_unique=True, return_indices=True)
-        new = np.delete(np.arange(len(columns)), places)
-        gram = np.empty((len(columns), len(columns)))
-        gram[np.ix_(places, places)] = self.gram[np.ix_(kept, kept)]
+        places = np.minimum(np.searchsorted(old, columns), len(old) - 1)
+        new = np.flatnonzero(old[places] != columns)
+        gram = self.gram.take(places, axis=0).take(places, axis=1)
         gram[new] = objective.gram(columns[new], columns)
         gram[:, new] = gram[new].T
         return gram

@@ -45,7 +45,7 @@ def main():
             gram, edges, bounds, each, each, np.zeros((2, P)), each / 1e6, 1.3, 5, coef, score[None].copy(), coef.copy()
         )
 
-        concave = ConcaveDescent(ConcaveFunction(table, False, 1.0, 3.7), P)
+        concave = ConcaveDescent(ConcaveFunction(table, False, 1.0, 3.7), Cholesky(P))
         concave.minimise(gram, np.zeros(P), score, table, np.array([0.5]), np.full((1, P), 1e-9), np.zeros(P))
 
         matrix = store(x.T, np.full(N, 1 / N))

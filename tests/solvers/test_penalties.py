@@ -44,6 +44,22 @@ def test_mcp_on_orthogonal_columns_is_firm_thresholding():
     close(found, [0, -0.15, 0.6, 1.35, -1.6, 4], 1e-6)
 
 
+@pytest.mark.parametrize(("penalty", "flat", "concavity"), [("mcp", 0, 3), ("scad", 1, 3.7)])
+def test_a_concave_path_of_many_correlated_columns_is_stationary(penalty, flat, concavity):
+    random = np.random.default_rng(0)
+    x = random.standard_normal((200, 120)).cumsum(axis=1)
+    x = (x - x.mean(axis=0)) / x.std(axis=0)
+    y = x @ random.standard_normal(120) + random.standard_normal(200)
+    fit = fit_matrix(x, y, penalty=penalty, lambda_=np.geomspace(1, 1e-4, 30), upper_limits=3)
+    assert fit.df.max() > 80
+    for each in fit.lambdas:
+        b = fit.coef(each).to_numpy()[1:]
+        slope = np.clip((concavity * each - abs(b)) / (concavity - flat), 0, each)
+        score = x.T @ (y - x @ b) / 200
+        unmet = np.where(b == 0, np.maximum(abs(score) - each, 0), score - slope * np.sign(b))
+        assert abs(np.where(b < 3 - 1e-12, unmet, np.minimum(unmet, 0))).max() < 2e-6 * each
+
+
 def test_a_separated_concave_path_stops_and_says_so():
     x, _ = simulate(60, 5)
     with warns("Separation"):

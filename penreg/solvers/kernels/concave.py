@@ -1,12 +1,15 @@
-"""Coordinate descent on a quadratic with MCP or SCAD, finished by Newton steps once the coefficients settle.
+"""Coordinate descent on a quadratic with MCP or SCAD, hastened by tangent and Newton steps.
 
 `penalties.concave` defines the penalty. Every move is downhill from where the coefficients stand, so the result is
 the stationary point that the path leads to.
 """
 
 import math
+from typing import Annotated, Any, NamedTuple
 
-from penreg.compiled import Matrix, OutIndex, OutMatrix, OutVector, Vector, helper, kernel
+from penreg.compiled import Matrix, OutIndex, OutMatrix, OutVector, Vector, helper, kernel, kernels, type_of
+
+Lasso = Annotated[Any, type_of(kernels("solvers.kernels.active_set").solve_run)]
 
 BUDGET = 1e9  # multiplications before control returns to Python, for Ctrl-C
 MOST_SWEEPS = 20_000
@@ -14,6 +17,27 @@ FACTOR_COST = 0.05  # times its size cubed: a sixth in multiplications, some thr
 FEWEST_SWEEPS = 2  # between Newton steps, to settle each coefficient's piece
 DAMPING = 1e-12  # of the diagonal, for aliased columns
 TINY = 1e-290
+MANY_ACTIVE = 40  # from which a tangent step, with its lasting factor, costs much less than a Newton step
+TANGENT_SWEEPS, TANGENT_COST = 2, 4  # the sweeps between tangent steps, and what one costs in sweeps
+LAST_RESORT = 40  # times its cost, spent on sweeps and tangents, before a Newton step on many coefficients
+
+
+class Room(NamedTuple):
+    """The state of a `Cholesky`, for the tangent steps, and then what else `ConcaveDescent` sets aside."""
+
+    factor: OutMatrix
+    active: OutIndex
+    shift: OutVector
+    state: OutIndex
+    work: OutMatrix
+    newton_factor: OutMatrix
+    newton_active: OutIndex
+    vectors: OutMatrix
+    facts: OutMatrix
+    since_newton: OutVector  # the work done, as one number that outlives a pause
+
+
+TANGENT, ANCHOR, FOUND, SCORE, STEP, UNUSED, VECTORS = 0, 4, 5, 6, 7, 8, 9  # rows of `vectors`; a table takes four
 
 
 @helper
@@ -129,6 +153,31 @@ def _newton(
 
 
 @helper
+def _tangent_step(
+    lasso: Lasso, gram: Matrix, table: Matrix, strengths: Vector, flat: float, concavity: float, slacks: Matrix,
+    coef: OutVector, score: OutVector, room: Room,
+) -> None:  # fmt: skip
+    """Minimise over the non-zero coefficients, with the penalty's tangent for the penalty. The tangent lies above it.
+
+    That is a lasso at the one strength given, whose factor lasts from one call to the next.
+    """
+    strength = strengths[0]
+    tangent, anchor, found = room.vectors[TANGENT:ANCHOR], room.vectors[ANCHOR], room.vectors[FOUND]
+    for j in range(len(coef)):
+        anchor[j] = found[j] = coef[j]
+        tangent[0, j] = _slope(abs(coef[j]), strength * table[0, j], flat, concavity) / strength
+        tangent[1, j] = table[1, j]
+        tangent[2, j], tangent[3, j] = (table[2, j], table[3, j]) if coef[j] != 0 else (0.0, 0.0)
+    lasso(
+        gram, anchor, score, tangent, strengths, slacks, found, room.factor, room.active, room.shift, room.state,
+        room.work, room.vectors[UNUSED:], room.facts,
+    )  # fmt: skip
+    for j in range(len(coef)):
+        if found[j] != coef[j]:
+            _move(gram, j, found[j], coef, score)
+
+
+@helper
 def _sweep(
     gram: Matrix, table: Matrix, strength: float, flat: float, concavity: float, slack: Vector, coef: OutVector,
     score: OutVector,
@@ -160,29 +209,40 @@ def _refresh(gram: Matrix, anchor: Vector, linear: Vector, coef: Vector, score: 
 
 @kernel
 def solve_run(
-    gram: Matrix, anchor: Vector, linear: Vector, table: Matrix, flat: float, concavity: float, strengths: Vector,
-    slacks: Matrix, coef: OutVector, factor: OutMatrix, active: OutIndex, work: OutMatrix, coefs: OutMatrix,
-    facts: OutMatrix,
+    lasso: Lasso, gram: Matrix, anchor: Vector, linear: Vector, table: Matrix, flat: float, concavity: float,
+    strengths: Vector, slacks: Matrix, coef: OutVector, room: Room, coefs: OutMatrix, facts: OutMatrix,
 ) -> int:  # fmt: skip
-    """As `active_set.solve_run`."""
-    score, spent = work[0], 0.0
+    """As `active_set.solve_run`, which is `lasso`."""
+    room = Room(*room)
+    score, step, since_newton, spent = room.vectors[SCORE], room.vectors[STEP], room.since_newton, 0.0
     _refresh(gram, anchor, linear, coef, score)
     for at in range(len(strengths)):
-        strength, since_newton, sweeps_since = strengths[at], 0.0, 0
-        for _ in range(MOST_SWEEPS):
+        strength, since_tangent = strengths[at], 0
+        for sweep in range(1, MOST_SWEEPS):
             moved = _sweep(gram, table, strength, flat, concavity, slacks[at], coef, score)
             if moved == 0:
                 break
-            count = 0.0
+            count = 0
             for j in range(len(coef)):
                 if coef[j] != 0:
                     count += 1
-            since_newton, sweeps_since = since_newton + moved * len(coef), sweeps_since + 1
-            if sweeps_since >= FEWEST_SWEEPS and since_newton > FACTOR_COST * count**3:
-                _newton(gram, table, strength, flat, concavity, coef, score, factor, active, work[1])
-                spent, since_newton, sweeps_since = spent + 2 * since_newton, 0.0, 0
-                if spent > BUDGET:
-                    return at
+            work, patience, since_tangent = moved * len(coef), FACTOR_COST * count**3, since_tangent + moved
+            if count > MANY_ACTIVE and strength > 0:
+                patience *= LAST_RESORT
+                if since_tangent > TANGENT_SWEEPS * count:
+                    here = slice(at, at + 1)
+                    _tangent_step(lasso, gram, table, strengths[here], flat, concavity, slacks[here], coef, score, room)
+                    work, since_tangent = work + TANGENT_COST * count * len(coef), 0
+            since_newton[0] += work
+            if sweep % FEWEST_SWEEPS == 0 and since_newton[0] > patience:
+                _newton(
+                    gram, table, strength, flat, concavity, coef, score, room.newton_factor, room.newton_active, step
+                )
+                since_newton[0] = 0.0
+            spent += work
+            if spent > BUDGET and sweep >= FEWEST_SWEEPS:
+                return at
+        since_newton[0] = 0.0
         _refresh(gram, anchor, linear, coef, score)
         fall = worst = 0.0
         for j in range(len(coef)):

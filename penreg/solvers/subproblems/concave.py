@@ -8,6 +8,7 @@ from penreg.arrays import Array
 from penreg.errors import PenregError
 from penreg.penalties.concave import ConcaveFunction
 from penreg.problem.objective import LARGEST_GRAM, Point
+from penreg.solvers.cholesky import Cholesky
 from penreg.solvers.concave_descent import ConcaveDescent
 from penreg.solvers.subproblems.base import Expansion, Subproblem
 
@@ -26,7 +27,7 @@ class ConcaveStep(Subproblem):
         self.penalty, self.hessian = expansion.penalty.take(self.places), expansion.hessian()
         diagonal = self.curvature[self.chosen] = self.hessian.diagonal()
         np.fill_diagonal(self.hessian, diagonal * (1 + expansion.damping))
-        self.descent = ConcaveDescent(self.penalty, len(self.flat))
+        self.descent = ConcaveDescent(self.penalty, Cholesky(len(self.flat)))
 
     def minimise(self, point: Point, strength: float, slack: Array, start: Array | None = None) -> Array:
         anchor, score = point.coef.take(self.flat), point.score.take(self.flat)
