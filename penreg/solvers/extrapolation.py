@@ -14,7 +14,7 @@ FURTHEST_GUESS = 3  # times the last step along the path, on the log scale
 
 
 def extrapolated(history: Sequence[tuple[float, Point]], strength: float, linear: bool = False) -> Point | None:
-    """The last coefficients and scores, carried on along a line in the strength or a parabola in its logarithm."""
+    """The last solution, carried on along a line in the strength, or without residuals along a parabola in its log."""
     recent = history[-2:] if linear else history[-HISTORY:]
     if len(recent) < 2 or strength == 0:
         return None
@@ -25,4 +25,7 @@ def extrapolated(history: Sequence[tuple[float, Point]], strength: float, linear
     lagrange = [math.prod((target - other) / (own - other) for other in known if other != own) for own in known]
     both = np.array([(point.coef, point.score) for _, point in recent])
     coef, score = (lagrange @ both.reshape(len(known), -1)).reshape(both.shape[1:])
-    return Point(recent[-1][1].columns, coef, score)
+    ahead = Point(recent[-1][1].columns, coef, score)
+    if linear and recent[-1][1].residual is not None:
+        ahead.residual = sum(weight * point.residual for weight, (_, point) in zip(lagrange, recent))
+    return ahead

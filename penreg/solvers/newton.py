@@ -159,20 +159,25 @@ class Newton:
 
     def _guess(self, last: Array) -> Array:
         subproblem = self.subproblem
-        if subproblem is not None and subproblem.is_the_loss and subproblem.steps_from_anywhere:
+        if subproblem is not None and subproblem.is_the_loss and subproblem.is_exact:
             return last
         # Such paths are close to piecewise linear in the strength; others are smooth in its logarithm.
         linear = self.loss.in_response_units and self.penalty.coordinatewise
         if (ahead := extrapolated(self.history, self.strength, linear)) is None:
             return last
-        if self.loss.zone is not None:  # then one Hessian does not hold from one strength to the next, or needs no help
+        if self.loss.zone is not None and not self.loss.quadratic:  # one Hessian does not hold for two strengths
             return self.penalty.confine(ahead.coef, last)
-        if subproblem is None or self.wasted_steps > subproblem.cost or self._enters_outside(subproblem, ahead):
+        if subproblem is None or self._is_stale(subproblem) or self._enters_outside(subproblem, ahead):
             subproblem = self._expand(self.history[-1][1], ahead)
         if not subproblem.steps_from_anywhere:
             return self.penalty.confine(ahead.coef, last)
         # The extrapolated scores belong to the extrapolated coefficients, so a step can be taken from there.
-        return subproblem.minimise(ahead, self.strength, self.optimality.slack(self.columns, self.strength), last)
+        accuracy = subproblem.accuracy_needed(self.optimality.tol, 0.0)
+        slack = accuracy * self.optimality.scale(self.columns, self.strength)
+        return subproblem.minimise(ahead, self.strength, slack, last)
+
+    def _is_stale(self, subproblem: Subproblem) -> bool:
+        return self.wasted_steps > subproblem.cost and not subproblem.is_the_loss
 
     def _enters_outside(self, subproblem: Subproblem, point: Point) -> bool:
         if subproblem.chosen.all():

@@ -50,7 +50,7 @@ def test_a_concave_path_of_many_correlated_columns_is_stationary(penalty, flat, 
     x = random.standard_normal((200, 120)).cumsum(axis=1)
     x = (x - x.mean(axis=0)) / x.std(axis=0)
     y = x @ random.standard_normal(120) + random.standard_normal(200)
-    fit = fit_matrix(x, y, penalty=penalty, lambda_=np.geomspace(1, 1e-4, 30), upper_limits=3)
+    fit = penreg.fit_matrix(x, y, penalty=penalty, lambda_=np.geomspace(1, 1e-4, 30), upper_limits=3)
     assert fit.df.max() > 80
     for each in fit.lambdas:
         b = fit.coef(each).to_numpy()[1:]

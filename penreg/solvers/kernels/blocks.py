@@ -2,10 +2,37 @@
 
 import math
 
-from penreg.compiled import Index, Matrix, OutMatrix, Vector, kernel
+from penreg.compiled import Index, Matrix, OutMatrix, OutVector, Vector, helper, kernel
 
 ROUNDING = 1e-12  # a pull this close to its threshold leaves the group at zero
 SMALL_STEP = 0.1  # as a share of the group's norm
+TINY = 1e-290
+
+
+@kernel
+def gershgorin(gram: Matrix, edges: Index, out: OutVector) -> None:
+    """A bound on the eigenvalues of each group's block, which is tight for orthonormal groups."""
+    for g in range(len(out)):
+        out[g] = TINY
+        for i in range(edges[g], edges[g + 1]):
+            total = 0.0
+            for j in range(edges[g], edges[g + 1]):
+                total += abs(gram[i, j])
+            out[g] = max(out[g], total)
+
+
+@helper
+def _subtract_rows(gram: Matrix, first: int, last: int, change: Vector, score: OutVector) -> None:
+    j = first
+    while j + 4 <= last:  # four rows at a time quarter the traffic to `score`
+        a, b, c, d = change[j], change[j + 1], change[j + 2], change[j + 3]
+        for i in range(len(score)):
+            score[i] -= a * gram[j, i] + b * gram[j + 1, i] + c * gram[j + 2, i] + d * gram[j + 3, i]
+        j += 4
+    for rest in range(j, last):
+        a = change[rest]
+        for i in range(len(score)):
+            score[i] -= a * gram[rest, i]
 
 
 @kernel
@@ -42,14 +69,10 @@ def sweep(
             worst = max(worst, moved * (bound[g] + l2[g]) / slack[g])
             length = relaxation if moved < SMALL_STEP * shrink * norm else 1.0
             for k in range(len(coef)):
-                for j in range(first, last, 2):  # two rows at a time halve the traffic to `score`
-                    other = min(j + 1, last - 1)
-                    a = length * change[k, j]
-                    b = length * change[k, other] if other > j else 0.0
-                    coef[k, j] += a
-                    coef[k, other] += b
-                    for i in range(len(gram)):
-                        score[k, i] -= a * gram[j, i] + b * gram[other, i]
+                for j in range(first, last):
+                    change[k, j] *= length
+                    coef[k, j] += change[k, j]
+                _subtract_rows(gram, first, last, change[k], score[k])
         if worst <= 1:
             break
     return worst

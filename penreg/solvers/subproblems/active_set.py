@@ -14,7 +14,7 @@ MOST_DRIFT = 5  # a larger ratio of true to expected curvature says nothing of t
 
 
 class ActiveSet(Subproblem):
-    steps_from_anywhere = True
+    steps_from_anywhere = is_exact = True
 
     def __init__(self, expansion: Expansion, hessian: Array | None = None) -> None:
         super().__init__(expansion)

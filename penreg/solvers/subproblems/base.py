@@ -36,7 +36,8 @@ class Expansion:
 class Subproblem:
     """It is made at one point, and can be reused at later ones."""
 
-    steps_from_anywhere = False  # `minimise` needs only a point's coefficients and scores, and is exact
+    steps_from_anywhere = False  # `minimise` needs only a point's coefficients and scores
+    is_exact = False  # more accuracy, or a further start, costs it next to nothing
     cost = 0.0  # of making it, in evaluations of the score
 
     def __init__(self, expansion: Expansion) -> None:
@@ -46,7 +47,7 @@ class Subproblem:
 
     def accuracy_needed(self, tol: float, kkt: float) -> float:
         """The violation to aim for, in a step from a point whose own is `kkt`."""
-        if self.steps_from_anywhere:
+        if self.is_exact:
             return MARGIN * tol
         if self.is_the_loss:
             return LAST_STEP * tol

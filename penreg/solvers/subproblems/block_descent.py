@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
-
 import numpy as np
 
-from penreg.arrays import TINY, Array
+from penreg.arrays import Array
 from penreg.compiled import kernels
 from penreg.errors import PenregError
 from penreg.penalties.group import GroupFunction
@@ -28,7 +26,7 @@ class BlockDescent(Subproblem):
     def __init__(self, expansion: Expansion) -> None:
         super().__init__(expansion)
         assert isinstance(expansion.penalty, GroupFunction)
-        self.places = np.flatnonzero(self.chosen[0])
+        self.places, self.steps_from_anywhere = np.flatnonzero(self.chosen[0]), self.is_the_loss
         # Under squared loss, one Hessian serves every response. Otherwise each column's responses lie side by side.
         self.copies = 1 if self.is_the_loss and expansion.penalty.whole_groups else len(self.chosen)
         self.penalty = expansion.penalty.take(np.repeat(self.places, self.copies))
@@ -36,8 +34,8 @@ class BlockDescent(Subproblem):
         self.curvature[:, self.places] = self.hessian.diagonal().reshape(-1, self.copies).T
         # Gershgorin's bound on each block's eigenvalues, which is tight for orthonormal groups.
         edges = self.penalty.edges
-        blocks = (self.hessian[first:last, first:last] for first, last in pairwise(edges))
-        self.bounds = np.array([max(np.abs(block).sum(axis=1).max(), TINY) for block in blocks])
+        self.bounds = np.empty(len(edges) - 1)
+        kernels("solvers.kernels.blocks").gershgorin(self.hessian, edges, self.bounds)
         patience = max(len(self.hessian) / COLUMNS_PER_SWEEP, LEAST_PATIENCE)
         self.sweeps = int(min(patience, BUDGET / (self.chosen.sum() * len(self.hessian) + 1) + FEW_SWEEPS))
 
@@ -68,7 +66,7 @@ class BlockDescent(Subproblem):
         dead_zone = penalty.dead_zone(strength)
         for _ in range(MOST_TURNS):
             worst = kernels("solvers.kernels.blocks").sweep(
-                self.hessian, penalty.edges, self.bounds, thresholds, ridges, dead_zone, slack / 2, relaxation,
+                self.hessian, penalty.edges, self.bounds, thresholds, ridges, dead_zone, slack, relaxation,
                 self.sweeps, coef, score, np.empty_like(coef),
             )  # fmt: skip
             if worst <= 1:
@@ -76,6 +74,6 @@ class BlockDescent(Subproblem):
             self.sweeps = FEW_SWEEPS
             if by_scales(ColumnSystem(self.hessian), penalty, strength, slack).minimise(coef, score):
                 break
-        result = point.coef.copy()
+        result = np.zeros(point.coef.shape)
         result[:, self.places] = coef if self.copies == 1 else coef.reshape(-1, self.copies).T
         return result

@@ -31,6 +31,7 @@ class CoordinateDescent(Subproblem):
         assert isinstance(objective, RowObjective) and isinstance(penalty, ElasticNetFunction)
         self.objective, self.penalty, self.origin, self.z = objective, penalty, point, objective.z
         self.chosen = np.ones_like(self.chosen)  # idle columns cost nothing here
+        self.steps_from_anywhere = self.is_the_loss  # whose residuals can be extrapolated too
         curvature = objective.loss.curvature(point.eta, expansion.damping)
         self.row_curvature = np.ascontiguousarray(curvature.diagonal)
         self.coupled = curvature.coupling is not None

@@ -16,7 +16,7 @@ LARGEST_SHIFT = 1e6  # times c. A larger one would only add rounding.
 
 
 class MeanShift(Subproblem):
-    steps_from_anywhere = True
+    steps_from_anywhere = is_exact = True
 
     def __init__(self, expansion: Expansion) -> None:
         super().__init__(expansion)
