@@ -9,7 +9,11 @@ import scipy.sparse as sp
 from scipy.special import expit, softmax
 
 HUBER_C = 1.0
-FORMULA = "y ~ (a + b + c)^2 + (a + b) * (x1 + x2 + x3) + x4 + x5"
+FORMULAS = {  # by the table that each is fitted to
+    "simulated": "y ~ (a + b + c)^2 + (a + b) * (x1 + x2 + x3) + x4 + x5",
+    "ames": "y ~ . + (Gr_Liv_Area + Lot_Area + Total_Bsmt_SF + Year_Built + Garage_Cars + Neighborhood)^2",
+    "savings": "y ~ (inc + I(inc^2) + age + I(age^2) + fsize + marr + male + pira)^2",
+}
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,7 @@ class Case:
     family: str = "gaussian"
     density: float = 1.0
     group: int = 1  # columns in each term of a group lasso
-    formula: bool = False  # the job starts from a table and FORMULA
+    table: str = ""  # the job starts from this table, and its formula
 
 
 CASES = {
@@ -38,7 +42,9 @@ CASES = {
     "multinomial": Case(2_000, 100, 0.5, family="multinomial"),
     "cox": Case(2_000, 200, 0.5, family="cox"),
     "huber": Case(500, 2_000, 0.5, family="huber"),
-    "formula": Case(20_000, 5, 0.5, formula=True),
+    "formula": Case(20_000, 5, 0.5, table="simulated"),
+    "ames": Case(2_930, 0, 0, table="ames"),
+    "savings": Case(9_275, 0, 0, family="binomial", table="savings"),
     "group": Case(1_000, 500, 0.5, group=5),
     "group-wide": Case(200, 5_000, 0.5, group=5),
 }
@@ -83,9 +89,17 @@ def make(case: Case, seed: int = 0):
 
 
 def make_table(case: Case, seed: int = 0):
-    """The data for FORMULA: five numbers, and factors of 12, 8 and 5 levels."""
+    """The simulated one has five numbers, and factors of 12, 8 and 5 levels."""
     import pandas as pd
 
+    from penreg import load_data
+
+    if case.table == "ames":
+        table = load_data("ames")
+        price = np.log(table.pop("Sale_Price"))
+        return table.assign(y=(price - price.mean()) / price.std(ddof=0))
+    if case.table == "savings":
+        return load_data("savings").rename(columns={"e401k": "y"})
     x, y = make(case, seed)
     rng, table = np.random.default_rng(seed + 1), pd.DataFrame(x, columns=["x1", "x2", "x3", "x4", "x5"])
     for name, levels in {"a": 12, "b": 8, "c": 5}.items():

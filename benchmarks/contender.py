@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
-from cases import FORMULA, HUBER_C, Case, column_mean, column_sd, make_table
+from cases import FORMULAS, HUBER_C, Case, column_mean, column_sd, make_table
 from meters import best_time, peak_memory
 
 ABSENT, UNSUITED = 3, 4  # exit codes
@@ -23,16 +23,16 @@ def standardised(x):
 
 
 def penreg(case, x, y, lambdas, folds):
-    from penreg import fit_matrix, penlm
+    from penreg import fit_matrix, penglm
 
     model = {"loss": "huber", "huber_c": HUBER_C} if case.family == "huber" else {"family": case.family}
     if case.group > 1:
         model |= {"penalty": "group", "terms": np.arange(case.p) // case.group}
-    table = make_table(case) if case.formula else None
+    table = make_table(case) if case.table else None
 
     def job():
-        if case.formula:
-            fit = penlm(FORMULA, table, nlambda=100)
+        if case.table:
+            fit = penglm(FORMULAS[case.table], table, case.family, nlambda=100)
         else:
             fit = fit_matrix(x, y, alpha=case.alpha, nlambda=100, **model)
         return fit if folds is None else fit.cv(foldid=folds)
@@ -44,13 +44,13 @@ def penreg(case, x, y, lambdas, folds):
     return job, read
 
 
-def adelie(case, x, y, lambdas, folds):
+def adelie(case, x, y, lambdas, folds, **tolerances):
     import adelie as ad
 
     # Its multinomial lasso selects a column for all classes at once, which is another objective.
-    if case.family in ("huber", "multinomial") or case.formula:
+    if case.family in ("huber", "multinomial") or case.table:
         sys.exit(UNSUITED)
-    settings = {"alpha": case.alpha, "progress_bar": False, "intercept": case.family != "cox"}
+    settings = {"alpha": case.alpha, "progress_bar": False, "intercept": case.family != "cox", **tolerances}
     if case.group > 1:
         settings["groups"] = np.arange(0, case.p, case.group)
 
@@ -75,11 +75,16 @@ def adelie(case, x, y, lambdas, folds):
     return job, read
 
 
+def adelie_tight(case, *problem):
+    """Its tolerances are on squared changes, so these bring its violation near ours."""
+    return adelie(case, *problem, tol=1e-16, irls_tol=1e-16, newton_tol=1e-14, max_iters=10**8)
+
+
 def sklearn(case, x, y, lambdas, folds):
     from sklearn import linear_model as lm
     from sklearn.model_selection import PredefinedSplit
 
-    if case.family not in ("gaussian", "binomial", "multinomial") or case.group > 1 or case.formula:
+    if case.family not in ("gaussian", "binomial", "multinomial") or case.group > 1 or case.table:
         sys.exit(UNSUITED)
 
     def path(x, y):
@@ -109,6 +114,9 @@ def sklearn(case, x, y, lambdas, folds):
     return job, lambda result: result
 
 
+SOLVERS = {"penreg": penreg, "adelie": adelie, "adelie-tight": adelie_tight, "sklearn": sklearn}
+
+
 def main(folder, solver, task):
     warnings.simplefilter("ignore")
     case = Case(**json.loads((folder / "case.json").read_text()))
@@ -116,7 +124,7 @@ def main(folder, solver, task):
     lambdas = None if solver == "penreg" else np.fromfile(folder / "lambdas.bin")
     folds = np.arange(len(y)) % 10 if task == "cv" else None
     try:
-        job, read = {"penreg": penreg, "adelie": adelie, "sklearn": sklearn}[solver](case, x, y, lambdas, folds)
+        job, read = SOLVERS[solver](case, x, y, lambdas, folds)
     except ImportError:
         sys.exit(ABSENT)
     seconds, result = best_time(job)

@@ -17,6 +17,10 @@ import penreg
 
 CARS = "CONSO ~ CYLINDREE + PUISSANCE + POIDS"
 FIRST_FIT = f"import penreg; penreg.penlm('{CARS}', penreg.load_data('cars'))"
+OTHER_FAMILIES = {
+    "binomial": ("low ~ lwt + race + smoke", "birthwt"),
+    "cox": ("Surv(time, status) ~ age + sex", "lung"),
+}
 
 
 def show(what, seconds, remark=""):
@@ -44,6 +48,10 @@ def starting():
         unwritable = {"PYTHONPATH": folder, "XDG_CACHE_HOME": f"{folder}/cache"}
         show("first lasso fit after installing, whole process", *process(FIRST_FIT, **unwritable))
         show("the next process, with the package's folder unwritable", *process(FIRST_FIT, **unwritable))
+        for family, (formula, data) in OTHER_FAMILIES.items():
+            code = f"import penreg; penreg.penglm('{formula}', penreg.load_data('{data}'), '{family}')"
+            fresh = unwritable | {"XDG_CACHE_HOME": f"{folder}/{family}"}
+            show(f"first {family} fit after installing, whole process", *process(code, **fresh))
 
 
 def fitting():

@@ -11,14 +11,14 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
-from cases import CASES, FORMULA, Case, kkt_error, make, make_table
+from cases import CASES, FORMULAS, Case, kkt_error, make, make_table
 from contender import ABSENT, UNSUITED
 
 import penreg
 
 HERE = Path(__file__).parent
 IN_R = ("glmnet", "gglasso")
-PEERS = (*IN_R, "adelie", "sklearn")
+PEERS = (*IN_R, "adelie", "adelie-tight", "sklearn")
 # Where these are set, they hold OpenBLAS to an older processor.
 ENVIRONMENT = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
 
@@ -35,14 +35,16 @@ def sweep():
 
 
 def write_problem(case, seed, folder):
-    if case.formula:
+    if case.table:
         table = make_table(case)
+        for name in table.select_dtypes("category"):  # so that R takes the levels in the same order
+            table[name] = "level" + table[name].cat.codes.astype(str).str.zfill(3)
         table.to_csv(folder / "table.csv", index=False)
-        x, y = penreg.model_matrix(FORMULA, table).to_numpy()[:, 1:], table["y"].to_numpy()
+        x, y = penreg.model_matrix(FORMULAS[case.table], table).to_numpy()[:, 1:], table["y"].to_numpy(float)
     else:
         x, y = make(case, seed)
     (folder / "case.json").write_text(json.dumps(asdict(case)))
-    fields = asdict(case) | {"formula": FORMULA * case.formula}
+    fields = asdict(case) | {"formula": FORMULAS.get(case.table, "")}
     (folder / "case.dcf").write_text("".join(f"{name}: {value}\n" for name, value in fields.items()))
     np.save(folder / "y.npy", y)
     y.T.tofile(folder / "y.bin")
@@ -68,7 +70,7 @@ def read_from_r(file):
 
 def measure(solver, task, folder, given):
     """A solver's figures, or the reason why there are none."""
-    program = given.rscript if solver in IN_R else given.adelie if solver == "adelie" else sys.executable
+    program = given.rscript if solver in IN_R else given.adelie if solver.startswith("adelie") else sys.executable
     command = [program, HERE / f"contender.{'R' if solver in IN_R else 'py'}", folder, solver, task]
     try:
         done = subprocess.run(command, env=ENVIRONMENT, timeout=given.limit, capture_output=True, text=True)
@@ -92,7 +94,7 @@ def timing(found, ours):
 
 
 def show(*cells):
-    print(f"{cells[0]:<22}{cells[1]:<9}" + "".join(f"{cell:>11}" for cell in cells[2:]), flush=True)
+    print(f"{cells[0]:<22}{cells[1]:<13}" + "".join(f"{cell:>11}" for cell in cells[2:]), flush=True)
 
 
 def main():

@@ -32,10 +32,8 @@ class BlockDescent(Subproblem):
         self.penalty = expansion.penalty.take(np.repeat(self.places, self.copies))
         self.hessian = self._hessian(expansion)
         self.curvature[:, self.places] = self.hessian.diagonal().reshape(-1, self.copies).T
-        # Gershgorin's bound on each block's eigenvalues, which is tight for orthonormal groups.
-        edges = self.penalty.edges
-        self.bounds = np.empty(len(edges) - 1)
-        kernels("solvers.kernels.blocks").gershgorin(self.hessian, edges, self.bounds)
+        self.bounds = np.empty(len(self.penalty.widths))
+        kernels("solvers.kernels.blocks").gershgorin(self.hessian, self.penalty.edges, self.bounds)
         patience = max(len(self.hessian) / COLUMNS_PER_SWEEP, LEAST_PATIENCE)
         self.sweeps = int(min(patience, BUDGET / (self.chosen.sum() * len(self.hessian) + 1) + FEW_SWEEPS))
 
