@@ -1,7 +1,7 @@
 """The one way in which inner loops are compiled.
 
-A kernel's signature comes from its annotations, so it has exactly one compiled version. Modules of
-kernels are imported on first use. A kernel calls those of another file only as arguments, because
+A kernel's signature comes from its annotations, so it has exactly one compiled version. It is reached
+through `kernels`, and compiled on first use. A kernel calls those of another file only as arguments, because
 numba's cache does not notice an edit there. numba checks no bounds, so an index may never rest on a
 comparison of floats alone: a kernel checks its own capacity.
 """
@@ -26,6 +26,7 @@ IndexMatrix = Annotated[Array, types.Array(types.int64, 2, "C", readonly=True)]
 RowIndex = Annotated[Array, types.Array(types.uint32, 1, "C", readonly=True)]
 OutVector = Annotated[Array, types.float64[::1]]
 OutMatrix = Annotated[Array, types.float64[:, ::1]]
+OutMatrices = Annotated[Array, types.float64[:, :, ::1]]
 OutIndex = Annotated[Array, types.int64[::1]]
 
 _SCORE = types.float64(types.float64, types.float64, types.float64)
@@ -66,10 +67,24 @@ def _compile(compiler: Any, signature: Any, function: Any, **options: Any) -> An
         return attempt(cache=False)  # the disk is full, or no folder is writable
 
 
+class _Kernels:
+    """A module's names, with each kernel compiled when it is first asked for."""
+
+    def __init__(self, module: str) -> None:
+        self.module = importlib.import_module(f"penreg.{module}")
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self.module, name)
+        if hasattr(value, "allocates"):
+            value = _compile(numba.njit, _signature(value), value, nogil=True, _nrt=value.allocates)
+        setattr(self, name, value)
+        return value
+
+
 @functools.cache
 def kernels(module: str) -> Any:
-    """A module of kernels, such as "solvers.kernels.blocks", which is compiled as it is imported."""
-    return importlib.import_module(f"penreg.{module}")
+    """The kernels of a module such as "solvers.kernels.blocks"."""
+    return _Kernels(module)
 
 
 def _numba_type(hint: Any) -> Any:
@@ -82,38 +97,43 @@ def _numba_type(hint: Any) -> Any:
     return hint.__metadata__[0]
 
 
-def type_of(compiled: Any) -> Any:
+def _signature(function: Callable[..., Any]) -> Any:
+    kinds = {name: _numba_type(hint) for name, hint in get_type_hints(function, include_extras=True).items()}
+    return kinds.pop("return")(*kinds.values())
+
+
+def type_of(function: Callable[..., Any]) -> Any:
     """The type of a kernel, as an argument of another."""
-    return types.FunctionType(compiled.nopython_signatures[0])
+    return types.FunctionType(_signature(function))
 
 
 @functools.cache
 def passed(compiled: Any) -> Any:
     """A kernel as an argument of another. Given the kernel itself, numba would look up its address at each call."""
     argument: Any = types.CompileResultWAP(compiled.overloads[compiled.signatures[0]])
-    argument._numba_type_ = type_of(compiled)
+    argument._numba_type_ = type_of(compiled.py_func)
     return argument
 
 
 def kernel(function: F, allocates: bool = False) -> F:
     """Without reference counts, which only new arrays need, a loop compiles sooner and slices cost nothing."""
-    kinds = {name: _numba_type(hint) for name, hint in get_type_hints(function, include_extras=True).items()}
-    signature = kinds.pop("return")(*kinds.values())
-    return _compile(numba.njit, signature, function, nogil=True, _nrt=allocates)
+    vars(function)["allocates"] = allocates
+    return function
 
 
 def allocating_kernel(function: F) -> F:
     return kernel(function, allocates=True)
 
 
-def helper(function: F, allocates: bool = False) -> F:
+def helper(function: F) -> F:
     """A function that only kernels call. It is compiled into them."""
-    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": allocates}
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast(F, numba.njit(**options)(function))
 
 
-def allocating_helper(function: F) -> F:
-    return helper(function, allocates=True)
+def inlined(function: F) -> F:
+    """A large helper with one caller, which would otherwise be optimised twice and lengthen the first fit."""
+    return cast(F, numba.njit(inline="always")(function))
 
 
 @functools.cache

@@ -114,7 +114,9 @@ penreg.fit_matrix(x, x[:, 0], lambda_=0.1, solver="sgd", control={"epochs": 10**
 
 def test_a_damaged_cache_is_compiled_afresh(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    script = "import penreg.penalties.elastic_net_kernels; print('compiled')"
+    script = (
+        "from penreg.compiled import kernels as k; k('penalties.elastic_net_kernels').violations; print('compiled')"
+    )
     python("-c", script)
     files = list(tmp_path.rglob("*.nb?"))
     for file in files:

@@ -6,6 +6,7 @@ A path carries them after eta.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -97,17 +98,24 @@ class Ordinal(Classifier):
             return last
         module, middle = kernels("losses.ordinal_kernels"), float(eta[0] @ self.share)
         level_shares = np.bincount(self.codes, self.share, len(self.classes))
-        if last is not None and np.isfinite(last.cuts).all():
-            cuts = last.cuts - last.eta[0] @ self.share
-        else:
-            cuts = np.log(np.cumsum(level_shares)[:-1] / np.cumsum(level_shares[::-1])[-2::-1])
         odds = np.exp(np.clip(eta[0] - middle, -module.FURTHEST, module.FURTHEST))
-        work, tails = np.zeros((module.WORK_ROWS, len(cuts) + 2)), np.empty((2, len(odds)))
-        module.best_cuts(odds, self.codes, self.share, level_shares, cuts, work, tails)
+        work, tails = np.zeros((module.WORK_ROWS, len(level_shares) + 1)), np.empty((2, len(odds)))
+        for cuts in self._starts(eta[0] - middle, level_shares):
+            if module.best_cuts(odds, self.codes, self.share, level_shares, cuts, work, tails):
+                break
         beside = work[module.BESIDE, 1:-2]
         hessian = np.diag(work[module.DIAGONAL, 1:-1]) + np.diag(beside, 1) + np.diag(beside, -1)
         self.last = profile = _Profile(eta, cuts + middle, tails[module.UPPER], tails[module.LOWER], hessian)
         return profile
+
+    def _starts(self, centred: Array, level_shares: Array) -> Iterator[Array]:
+        """The last cut points, unless a step too far has left them out of reach. Then those that split eta as y."""
+        if self.last is not None and np.isfinite(self.last.cuts).all():
+            yield self.last.cuts - self.last.eta[0] @ self.share
+        below, above = np.cumsum(level_shares)[:-1], np.cumsum(level_shares[::-1])[-2::-1]
+        yield np.log(below / above) + np.quantile(
+            centred, np.minimum(below, 1), weights=self.share, method="inverted_cdf"
+        )
 
     def own_parameters(self, eta: Array) -> Array:
         return self.bind(self.y, self.weights)._profile(eta).cuts

@@ -66,17 +66,18 @@ def _newton_step(count: int, work: OutMatrix) -> float:
 @kernel
 def best_cuts(
     odds: Vector, codes: Index, share: Vector, level_shares: Vector, cuts: OutVector, work: OutMatrix, tails: OutMatrix
-) -> None:
-    """Move `cuts` to their best for the `odds` exp(eta). `work` and `tails` end as they are there."""
+) -> bool:
+    """Move `cuts` to their best for the `odds` exp(eta), and say if they got there. `work` and `tails` follow them."""
     for _ in range(MOST_STEPS):
         _sums(odds, codes, share, cuts, work, tails)
         _add_gaps(level_shares, cuts, work)
         largest, step = _newton_step(len(cuts), work), work[STEP]
         if not LAST_STEP < largest < math.inf:
-            return
+            return largest <= LAST_STEP
         length = math.log1p(largest) / largest  # which never overshoots a logistic loss (Bach, 2010)
         for k in range(1, len(cuts)):
             if step[k] > step[k + 1]:
                 length = min(length, MOST_SHRINKAGE * (cuts[k] - cuts[k - 1]) / (step[k] - step[k + 1]))
         for k in range(len(cuts)):
             cuts[k] += length * step[k + 1]
+    return False

@@ -26,6 +26,12 @@ def _callees(score: Any) -> Iterator[Any]:
     return map(passed, (columns.combine, columns.correlate, score, penalty.violations, solve_run))
 
 
+def _room(kernel: Any, subproblem: ActiveSet) -> tuple[Array, ...]:
+    shape = subproblem.chosen.shape
+    matrices, vectors = np.empty((kernel.MATRICES, *shape)), np.empty((kernel.VECTORS, len(subproblem.flat)))
+    return matrices, vectors, np.empty(shape[1], np.int64), np.empty(shape[1]), np.empty((1, 2)), np.empty(1)
+
+
 class CompiledNewton(Newton):
     objective: RowObjective
 
@@ -45,34 +51,29 @@ class CompiledNewton(Newton):
             return []
         kernel, score, known = kernels("solvers.kernels.newton"), self.loss.compiled_score, self.history[-HISTORY:]
         assert score is not None
-        shape, eta_shape = known[0][1].coef.shape, known[0][1].eta.shape
-        offset = np.zeros(eta_shape) if objective.offset is None else np.ascontiguousarray(objective.offset)
+        offset = np.zeros(known[0][1].eta.shape) if objective.offset is None else np.ascontiguousarray(objective.offset)
         rows = (*objective.z.arrays, self.columns, offset, self.loss.share, score.numbers, score.places)
         record = np.array([subproblem.stiffness, self.fewest_steps, self.wasted_steps])
-        quadratic = (subproblem.hessian, subproblem.flat, subproblem.penalty.table, record, *subproblem.cholesky.state)
+        places = np.divmod(subproblem.flat, len(self.columns))
+        quadratic = (subproblem.hessian, *places, subproblem.penalty.table, record, *subproblem.cholesky.state)
         stretch = self._stretch(known, strengths)
         tol, cost = float(self.optimality.tol), subproblem.cost + PYTHON_COST / entries
         rules = (HISTORY, tol, MARGIN * tol, WILD, self.poor_gain, NEARLY_SOLVED, float(MOST_DRIFT), cost)
-        solved = kernel.follow(*_callees(score.kernel), rows, self.penalty.table, quadratic, stretch, rules)
+        room = _room(kernel, subproblem)
+        solved = kernel.follow(*_callees(score.kernel), rows, self.penalty.table, quadratic, stretch, rules, room)
         subproblem.stiffness, self.fewest_steps, self.wasted_steps = record.tolist()
         solutions = []
         for strength, _, coef, scores, eta, residual, kkt in zip(*(part[HISTORY:solved] for part in stretch)):
-            point = Point(
-                self.columns,
-                coef.reshape(shape),
-                scores.reshape(shape),
-                eta.reshape(eta_shape),
-                residual.reshape(eta_shape),
-            )
+            point = Point(self.columns, coef, scores, eta, residual)
             self.history.append((float(strength), point))
             solutions.append(Solution(point, kkt))
         return solutions
 
     def _stretch(self, known: list[tuple[float, Point]], strengths: Array) -> tuple[Array, ...]:
         strengths, last = np.concatenate([[strength for strength, _ in known], strengths]), known[-1][1]
-        coefs, scores = np.zeros((2, len(strengths), last.coef.size))
+        coefs, scores = np.zeros((2, len(strengths), *last.coef.shape))
         for row, (_, point) in enumerate(known):
-            coefs[row], scores[row] = point.coef.ravel(), point.score.ravel()
-        etas, residuals = np.empty((2, len(strengths), last.eta.size))
+            coefs[row], scores[row] = point.coef, point.score
+        etas, residuals = np.empty((2, len(strengths), *last.eta.shape))
         kkt_scales = self.optimality.scale(self.columns, strengths[:, None])
         return strengths, kkt_scales, coefs, scores, etas, residuals, np.empty(len(strengths))

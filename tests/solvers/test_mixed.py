@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import penreg
@@ -22,6 +22,8 @@ ROOT = Path(__file__).parents[2]
 
 @settings(max_examples=150)
 @given(st.integers(0, 3000))
+@example(1800)  # a group step with no group near entering
+@example(2332)  # an ordinal step so long that its cut points are no start for the next
 def test_any_mix_of_features_meets_tol(seed):
     case = mixed.make(seed)
     assert mixed.worst_violation(case, mixed.fit(case)) <= 1

@@ -6,7 +6,7 @@ a row when a coordinate enters, is repaired by Givens rotations when one leaves,
 
 import math
 
-from penreg.compiled import Matrix, OutIndex, OutMatrix, OutVector, Vector, helper, kernel
+from penreg.compiled import Matrix, OutIndex, OutMatrix, OutVector, Vector, helper, inlined, kernel
 
 BUDGET = 1e9  # multiplications before control returns to Python, for Ctrl-C
 DEPENDENT = 1e-10  # a pivot this small beside its diagonal marks a column in the active ones' span
@@ -216,11 +216,11 @@ def _admit(
     side, pull, wish, l2 = work[SIDE], work[PULL], work[WISH], work[L2]
     before = count
     for _ in range(most):
-        j, keenest = -1, 0.0
+        j, keenest = len(coef), 0.0
         for other in range(len(coef)):
             if wish[other] > keenest:
                 j, keenest = other, wish[other]
-        if j < 0 or count == len(active):
+        if j == len(coef) or count == len(active):
             break
         wish[j] = 0.0
         independent = _append(gram, factor, active, count, j, l2[j])
@@ -260,7 +260,7 @@ def _advance(
     return length, count
 
 
-@helper
+@inlined
 def _minimise(
     gram: Matrix, anchor: Vector, linear: Vector, lower: Vector, upper: Vector, slack: Vector, coef: OutVector,
     factor: OutMatrix, active: OutIndex, shift: OutVector, state: OutIndex, work: OutMatrix,

@@ -7,9 +7,10 @@ the stationary point that the path leads to.
 import math
 from typing import Annotated, Any, NamedTuple
 
-from penreg.compiled import Matrix, OutIndex, OutMatrix, OutVector, Vector, helper, kernel, kernels, type_of
+from penreg.compiled import Matrix, OutIndex, OutMatrix, OutVector, Vector, helper, kernel, type_of
+from penreg.solvers.kernels import active_set
 
-Lasso = Annotated[Any, type_of(kernels("solvers.kernels.active_set").solve_run)]
+Lasso = Annotated[Any, type_of(active_set.solve_run)]
 
 BUDGET = 1e9  # multiplications before control returns to Python, for Ctrl-C
 MOST_SWEEPS = 20_000
@@ -22,7 +23,7 @@ TANGENT_SWEEPS, TANGENT_COST = 2, 4  # the sweeps between tangent steps, and wha
 LAST_RESORT = 40  # times its cost, spent on sweeps and tangents, before a Newton step on many coefficients
 
 
-class Room(NamedTuple):
+class ConcaveRoom(NamedTuple):
     """The state of a `Cholesky`, for the tangent steps, and then what else `ConcaveDescent` sets aside."""
 
     factor: OutMatrix
@@ -155,7 +156,7 @@ def _newton(
 @helper
 def _tangent_step(
     lasso: Lasso, gram: Matrix, table: Matrix, strengths: Vector, flat: float, concavity: float, slacks: Matrix,
-    coef: OutVector, score: OutVector, room: Room,
+    coef: OutVector, score: OutVector, room: ConcaveRoom,
 ) -> None:  # fmt: skip
     """Minimise over the non-zero coefficients, with the penalty's tangent for the penalty. The tangent lies above it.
 
@@ -210,10 +211,10 @@ def _refresh(gram: Matrix, anchor: Vector, linear: Vector, coef: Vector, score: 
 @kernel
 def solve_run(
     lasso: Lasso, gram: Matrix, anchor: Vector, linear: Vector, table: Matrix, flat: float, concavity: float,
-    strengths: Vector, slacks: Matrix, coef: OutVector, room: Room, coefs: OutMatrix, facts: OutMatrix,
+    strengths: Vector, slacks: Matrix, coef: OutVector, room: ConcaveRoom, coefs: OutMatrix, facts: OutMatrix,
 ) -> int:  # fmt: skip
     """As `active_set.solve_run`, which is `lasso`."""
-    room = Room(*room)
+    room = ConcaveRoom(*room)
     score, step, since_newton, spent = room.vectors[SCORE], room.vectors[STEP], room.since_newton, 0.0
     _refresh(gram, anchor, linear, coef, score)
     for at in range(len(strengths)):
