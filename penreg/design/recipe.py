@@ -71,7 +71,11 @@ class Layout:
         """Itself included."""
         own = self.variables_of(term)
         sharing = set.union(*(self._terms_with[variable] for variable in own))
-        return sorted(other for other in sharing if self.variables_of(other) <= own)
+        return sorted(other for other in sharing if self._variables[other] <= own)
+
+    @cached_property
+    def _variables(self) -> list[frozenset[int]]:
+        return [self.variables_of(term) for term in range(len(self.term_labels))]
 
     @cached_property
     def _terms_with(self) -> dict[int, set[int]]:

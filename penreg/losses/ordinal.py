@@ -109,13 +109,13 @@ class Ordinal(Classifier):
         return profile
 
     def _starts(self, centred: Array, level_shares: Array) -> Iterator[Array]:
-        """The last cut points, unless a step too far has left them out of reach. Then those that split eta as y."""
+        """The last cut points, the null model's, and last those that split eta as y, which take a sort."""
         if self.last is not None and np.isfinite(self.last.cuts).all():
             yield self.last.cuts - self.last.eta[0] @ self.share
         below, above = np.cumsum(level_shares)[:-1], np.cumsum(level_shares[::-1])[-2::-1]
-        yield np.log(below / above) + np.quantile(
-            centred, np.minimum(below, 1), weights=self.share, method="inverted_cdf"
-        )
+        yield np.log(below / above)
+        quantiles = np.quantile(centred, np.minimum(below, 1), weights=self.share, method="inverted_cdf")
+        yield np.log(below / above) + quantiles
 
     def own_parameters(self, eta: Array) -> Array:
         return self.bind(self.y, self.weights)._profile(eta).cuts
