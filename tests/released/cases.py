@@ -135,6 +135,26 @@ CASES = {
     "no-intercept": lm("bwt ~ 0 + race + age", "birthwt", "none"),
 }
 
+HEART = "Surv(start, stop, event) ~ age + surgery + transplant + cluster(id)"
+V2_CASES = {
+    **{name: CASES[name] for name in ("cv", "none-lm", "none-cox", "basis-splines", "basis-callers", "matrix-sparse")},
+    "penalty-mcp": lm(BIRTHS, "birthwt", "mcp", concavity=4, then=cv, **SHORT),
+    "penalty-scad": glm(LOW, "birthwt", "binomial", "scad", **SHORT),
+    "penalty-sparsegroup": lm("bwt ~ ns(age, 2) + race + smoke", "birthwt", "sparsegroup", asparse=0.3, **SHORT),
+    "penalty-hierarchy": lm("bwt ~ (age + race + smoke)^2", "birthwt", "group", hierarchy=True, **SHORT),
+    "excluded": lm(BIRTHS, "birthwt", exclude=["race"], **SHORT),
+    "imputed": glm(LUNG, "lung", "cox", na_action="impute", **SHORT),
+    "family-start-stop": glm(HEART, "heart", "cox", then=cv, **SHORT),
+    "family-grouped": glm("race ~ age + lwt + smoke", "birthwt", "multinomial", type_multinomial="grouped", **SHORT),
+    "family-quantile": lm(BIRTHS, "birthwt", loss="quantile", tau=0.3, **SHORT),
+    "family-negbin": glm("ftv ~ age + race + smoke", "birthwt", "negbin", **SHORT),
+    "family-ordinal": glm("pmin(ftv, 2) ~ age + race + smoke", "birthwt", "ordinal", **SHORT),
+    "family-quasipoisson": glm(CLAIMS, "insurance", "quasipoisson", "none"),
+    "family-quasibinomial": glm(LOW, "birthwt", "quasibinomial", **SHORT),
+    "family-gamma": glm(BIRTHS, "birthwt", "Gamma", **SHORT),
+}
+BY_VERSION = {"v1": CASES, "v2": V2_CASES}
+
 # Files of which only the answers are frozen, with the data for their new rows.
 FILES_ALONE = {
     "v1-gaussian": "birthwt",
@@ -148,7 +168,7 @@ FILES_ALONE = {
 
 
 def new_rows(name):
-    return CASES[name][1]() if name in CASES else load_data(FILES_ALONE[name])[:5]
+    return load_data(FILES_ALONE[name])[:5] if name in FILES_ALONE else (CASES | V2_CASES)[name][1]()
 
 
 def load(file):
@@ -204,6 +224,11 @@ def _questions(model, rows):
         "trace": lambda: model.trace(s),
         "path plot": lambda: sorted(_curves(model.plot_path())),
     }.items()
+    if hasattr(model, "effect"):  # version 1 came before these
+        yield "theta", lambda: fit.theta
+        yield "effect", lambda: model.effect("age", s).select_dtypes("number").iloc[::10]
+        for kind in ("confidence", "prediction"):
+            yield f"{kind} interval", lambda kind=kind: model.predict(rows, s, interval=kind)
     for rule in RULES:
         yield rule, lambda rule=rule: model.coef(rule)
         yield f"summary at {rule}", lambda rule=rule: figures_in(model.summary(rule))
@@ -257,6 +282,8 @@ def signatures():
         "Fit": fit,
         "CV": fit.cv(3),
     }
+    if hasattr(fit, "infer"):  # version 1 came before these
+        results |= {"Inference": fit.infer("POIDS"), "Validation": fit.validate(s=0.1, nfolds=3)}
     found = {}
     for module in (penreg, penreg.simulate, penreg.sklearn):
         for name in set(module.__all__) - {"Fit", "CV"}:

@@ -23,7 +23,7 @@ def main(folder):
     matplotlib.use("Agg")
     warnings.simplefilter("ignore")
     folder.mkdir(exist_ok=True)
-    for name, (make, _) in cases.CASES.items():
+    for name, (make, _) in cases.BY_VERSION[folder.name].items():
         if not (folder / f"{name}.penreg").exists():
             make().save(folder / f"{name}.penreg")
     answers = {}
@@ -31,7 +31,8 @@ def main(folder):
         answers[file.stem] = cases.answers(cases.load(file), cases.new_rows(file.stem))
         pyplot.close("all")
     write_once(folder / "answers.json", answers)
-    write_once(folder / "seeded.json", cases.seeded())
+    if folder.name == "v1":  # seeds mean the same in every release
+        write_once(folder / "seeded.json", cases.seeded())
     write_once(folder / "signatures.json", cases.signatures())
 
 

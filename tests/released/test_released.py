@@ -1,4 +1,7 @@
-"""What was released keeps working. The files in v1/ were written by commit 88093e8, and are never rewritten."""
+"""What was released keeps working. The files here are never rewritten.
+
+Those in v1/ were written by commit 88093e8, and those in v2/ by the commit that added them.
+"""
 
 import json
 from pathlib import Path
@@ -7,8 +10,8 @@ import pytest
 
 from tests.released import cases
 
-V1 = Path(__file__).parent / "v1"
-ANSWERS = json.loads((V1 / "answers.json").read_text())
+HERE = Path(__file__).parent
+ANSWERS = {version: json.loads((HERE / version / "answers.json").read_text()) for version in cases.BY_VERSION}
 SOLVED_TO = 2e-5  # two solvers that both meet tol agree about this well
 ROUNDING = 1e-10
 
@@ -32,9 +35,9 @@ def is_printed(question):
     return question.startswith(("summary", "repr"))
 
 
-@pytest.mark.parametrize("name", ANSWERS)
-def test_a_version_1_file_gives_its_frozen_answers(name, tmp_path):
-    frozen, model = ANSWERS[name], cases.load(V1 / f"{name}.penreg")
+@pytest.mark.parametrize(("version", "name"), [(version, name) for version in ANSWERS for name in ANSWERS[version]])
+def test_a_file_gives_its_frozen_answers(version, name, tmp_path):
+    frozen, model = ANSWERS[version][name], cases.load(HERE / version / f"{name}.penreg")
     model.save(tmp_path / "again")
     for each in (model, cases.load(tmp_path / "again")):
         found = cases.answers(each, cases.new_rows(name), only=frozen)
@@ -48,7 +51,7 @@ def test_a_version_1_file_gives_its_frozen_answers(name, tmp_path):
 @pytest.mark.filterwarnings("ignore::penreg.PenregWarning")
 @pytest.mark.parametrize("name", cases.CASES)
 def test_a_new_fit_gives_the_released_numbers_and_saves_them(name, tmp_path):
-    frozen = {question: answer for question, answer in ANSWERS[name].items() if not is_printed(question)}
+    frozen = {question: answer for question, answer in ANSWERS["v1"][name].items() if not is_printed(question)}
     cases.CASES[name][0]().save(tmp_path / "model")
     found = cases.answers(cases.load(tmp_path / "model"), cases.new_rows(name), only=frozen)
     if name == "family-multinomial":  # the release solved a singular system for this edf, and kept four digits
@@ -57,12 +60,13 @@ def test_a_new_fit_gives_the_released_numbers_and_saves_them(name, tmp_path):
 
 
 def test_a_seed_gives_the_released_folds_and_resamples():
-    agree(cases.seeded(), json.loads((V1 / "seeded.json").read_text()), SOLVED_TO)
+    agree(cases.seeded(), json.loads((HERE / "v1/seeded.json").read_text()), SOLVED_TO)
 
 
-def test_released_calls_keep_their_arguments():
+@pytest.mark.parametrize("version", ANSWERS)
+def test_released_calls_keep_their_arguments(version):
     today = cases.signatures()
-    for name, frozen in json.loads((V1 / "signatures.json").read_text()).items():
+    for name, frozen in json.loads((HERE / version / "signatures.json").read_text()).items():
         assert name in today
         if frozen is not None:
             assert [each for each in today[name] if each in frozen] == frozen, name
