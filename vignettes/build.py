@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from nbconvert import HTMLExporter, MarkdownExporter
 from nbconvert.writers import FilesWriter
 
 HERE = Path(__file__).parent
+WARNING_ORIGIN = re.compile(r"^\S+:\d+: (\w*Warning: .*\n)  .*\n", re.M)  # a temporary file's name, and its line
 
 
 def is_progress(output):
@@ -23,6 +25,9 @@ def build(source, into):
     for cell in notebook.cells:
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if not is_progress(output)]
+            for output in cell.outputs:
+                if output.get("name") == "stderr":
+                    output.text = WARNING_ORIGIN.sub(r"\1", output.text)
     page, resources = HTMLExporter(exclude_input_prompt=True, exclude_output_prompt=True).from_notebook_node(
         notebook, {"metadata": {"name": source.stem}}
     )

@@ -149,7 +149,7 @@ class _UnseenLevels:
         if self.treatment == "error":
             known = f" The model knows {self.known[0]}." if len(self.found) == 1 else ""
             raise PenregError(
-                f"{found}, which was not in the training rows.{known} For the {count} concerned, pass "
+                f"{found}, which the training rows lacked.{known} For the {count} concerned, pass "
                 'unseen="average" or unseen="na", or recode them.'
             )
         outcome = "the average over the known levels" if self.treatment == "average" else "no prediction"
