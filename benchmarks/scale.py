@@ -67,8 +67,9 @@ def out_of_memory(partitions=320):
 
         fit = timed("Dask, lasso path", lambda: penreg.penlm("y ~ .", table))
         timed("Dask, its 10-fold cv()", fit.cv)
-        logistic = partial(penreg.penglm, "I(y > 0) ~ .", table, "binomial", nlambda=20)
-        timed("Dask, its 10-fold cv()", timed("Dask, logistic lasso, 20 lambdas", logistic).cv)
+        tenth = table.partitions[: partitions // 10]
+        logistic = partial(penreg.penglm, "I(y > 0) ~ .", tenth, "binomial", nlambda=20)
+        timed("Dask, its 10-fold cv()", timed("Dask, logistic lasso on a tenth of the rows, 20 lambdas", logistic).cv)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 import penreg
 from penreg import fit_matrix, penglm, penlm
 from tests.released import cases
-from tests.released.test_released import V1
+from tests.released.test_released import HERE
 from tests.support import MODELS, close, fit_model, refuses, reloaded, sentences, simulate, untidy_births, warns
 
 
@@ -139,7 +139,7 @@ def test_terms_add_up_and_the_design_is_the_fits_own(name):
 
 
 def test_a_version_1_file_says_what_it_lacks(birthwt):
-    old = cases.load(V1 / "v1-gaussian.penreg")
+    old = cases.load(HERE / "v1" / "v1-gaussian.penreg")
     for request in (
         lambda: old.predict(birthwt.assign(race="new"), "min", unseen="average"),
         lambda: old.predict(birthwt, "min", interval="prediction"),

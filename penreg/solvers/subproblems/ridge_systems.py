@@ -79,10 +79,7 @@ class RowSystem:
         roots = np.maximum(precision, self.diagonal[active] / FREE_VARIANCE + TINY) ** -0.5
         scaled = self.block[active]
         scaled *= roots[:, None]
-        products = (
-            blas.dsyrk(1.0, scaled.T, lower=True) if len(active) else np.zeros(2 * self.block.shape[1:], order="F")
-        )
-        factor = _cholesky(products, 1.0)
+        factor = _cholesky((scaled.T @ scaled).T, 1.0)  # unlike SciPy's product, it lets other folds' threads run
         return None if factor is None else (factor, scaled, roots)
 
     def solve(self, factor: Any, pull: Array) -> Array:
