@@ -22,6 +22,11 @@ from penreg.losses.equations import WITHOUT_LEVERAGE, Equations, cross_products
 from penreg.losses.multinomial import MOST_CLASSES, Multinomial
 
 
+def _softplus(x: Array) -> Array:
+    """log(1 + exp(x)), some times quicker than `logaddexp`. A sum has no use for the last digits of a tiny term."""
+    return np.maximum(x, 0) + np.log(1 + np.exp(-np.abs(x)))
+
+
 class _Profile(NamedTuple):
     eta: Array
     cuts: Array
@@ -145,7 +150,7 @@ class Ordinal(Classifier):
     def value(self, eta: Array) -> float:
         cuts = self._profile(eta).cuts if len(eta) == 1 else eta[1:, 0]
         ends = np.concatenate([[-np.inf], cuts, [np.inf]])
-        of_rows = np.logaddexp(0, eta[0] - ends[self.codes + 1]) + np.logaddexp(0, ends[self.codes] - eta[0])
+        of_rows = _softplus(eta[0] - ends[self.codes + 1]) + _softplus(ends[self.codes] - eta[0])
         return float((of_rows - np.log(-np.expm1(-np.diff(ends)))[self.codes]) @ self.share)
 
     def score(self, eta: Array) -> Array:
