@@ -23,6 +23,7 @@ ROOT = Path(__file__).parents[2]
 @settings(max_examples=150)
 @given(st.integers(0, 3000))
 @example(1800)  # a group step with no group near entering
+@example(3697)  # a negative binomial whose theta moves with every step
 @example(2332)  # an ordinal step so long that its cut points are no start for the next
 def test_any_mix_of_features_meets_tol(seed):
     case = mixed.make(seed)
