@@ -69,7 +69,8 @@ def out_of_memory(partitions=320):
         timed("Dask, its 10-fold cv()", fit.cv)
         tenth = table.partitions[: partitions // 10]
         logistic = partial(penreg.penglm, "I(y > 0) ~ .", tenth, "binomial", nlambda=20)
-        timed("Dask, its 10-fold cv()", timed("Dask, logistic lasso on a tenth of the rows, 20 lambdas", logistic).cv)
+        fit = timed("Dask, logistic lasso on a tenth of the rows, 20 lambdas", logistic)
+        timed("Dask, its 10-fold cv()", fit.cv)
 
 
 if __name__ == "__main__":

@@ -69,7 +69,7 @@ class Layout:
 
     def terms_within(self, term: int) -> list[int]:
         """Itself included."""
-        own = self.variables_of(term)
+        own = self._variables[term]
         sharing = set.union(*(self._terms_with[variable] for variable in own))
         return sorted(other for other in sharing if self._variables[other] <= own)
 
@@ -80,8 +80,8 @@ class Layout:
     @cached_property
     def _terms_with(self) -> dict[int, set[int]]:
         found: dict[int, set[int]] = {}
-        for term in range(len(self.term_labels)):
-            for variable in self.variables_of(term):
+        for term, variables in enumerate(self._variables):
+            for variable in variables:
                 found.setdefault(variable, set()).add(term)
         return found
 
@@ -144,7 +144,7 @@ class Recipe(Layout):
         return frozenset(part.variable for part in self.terms[term])
 
     def missing_margin(self, term: int) -> str | None:
-        own, present = self.variables_of(term), {self.variables_of(inner) for inner in self.terms_within(term)}
+        own, present = self._variables[term], {self._variables[inner] for inner in self.terms_within(term)}
         absent = (own - {variable} for variable in sorted(own, reverse=True) if len(own) > 1)
         margin = next((each for each in absent if each not in present), None)
         return None if margin is None else ":".join(self.variables[variable].label for variable in sorted(margin))

@@ -98,6 +98,7 @@ class Loss:
     row_score: ClassVar[Any] = None  # (eta, y, row_parameter) -> the score of one row, for compiled loops
     row_parameter = 0.0
     streams = False  # can be fitted from Dask partitions
+    steps_needed = 0  # Newton steps at one lambda, if it can need more than a solver would allow
 
     # The model that it stands for.
     has_intercept = True

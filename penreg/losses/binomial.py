@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from penreg.arrays import LARGEST_EXPONENT, TINY, Array
+from penreg.arrays import LARGEST_EXPONENT, TINY, Array, softplus_excess
 from penreg.errors import PenregError
 from penreg.losses.base import MAE, MSE, Curvature, Measure, Response
 from penreg.losses.classes import AUC, MISCLASSIFIED, PROBABILITY_FLOOR, RAREST, Binary
@@ -94,8 +94,7 @@ class Binomial(Binary):
         return np.log(mean / (1 - mean)) - self.typical_offset(offset)
 
     def row_deviance(self, eta: Array) -> Array:
-        softplus = np.log(1 + np.exp(-np.abs(eta)))  # log1p is slower, and a sum has no use for its accuracy
-        return 2 * (np.maximum(eta, 0) - self.y * eta + softplus + self.saturated)[..., 0, :]
+        return 2 * (np.maximum(eta, 0) - self.y * eta + softplus_excess(eta) + self.saturated)[..., 0, :]
 
     def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
         odds = np.exp(-np.abs(eta))

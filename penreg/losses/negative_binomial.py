@@ -36,6 +36,7 @@ class NegativeBinomial(Poisson):
     streams = False
     row_score = compiled_score = None  # type: ignore[assignment]
     count_own = 1
+    steps_needed = 1000  # the Hessian holds theta still, so steps are short where the fit moves theta much
 
     def __init__(self, theta: float | None = None) -> None:
         self.given_theta = theta

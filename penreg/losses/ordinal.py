@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import scipy.sparse as sp
 
-from penreg.arrays import TINY, Array
+from penreg.arrays import TINY, Array, softplus_excess
 from penreg.compiled import kernels
 from penreg.errors import PenregError, listing, one_of
 from penreg.losses.base import Curvature, Measure, Response
@@ -23,8 +23,7 @@ from penreg.losses.multinomial import MOST_CLASSES, Multinomial
 
 
 def _softplus(x: Array) -> Array:
-    """log(1 + exp(x)), some times quicker than `logaddexp`. A sum has no use for the last digits of a tiny term."""
-    return np.maximum(x, 0) + np.log(1 + np.exp(-np.abs(x)))
+    return np.maximum(x, 0) + softplus_excess(x)
 
 
 class _Profile(NamedTuple):
@@ -103,9 +102,10 @@ class Ordinal(Classifier):
             return last
         module, middle = kernels("losses.ordinal_kernels"), float(eta[0] @ self.share)
         level_shares = np.bincount(self.codes, self.share, len(self.classes))
-        odds = np.exp(np.clip(eta[0] - middle, -module.FURTHEST, module.FURTHEST))
+        centred = eta[0] - middle
+        odds = np.exp(np.clip(centred, -module.FURTHEST, module.FURTHEST))
         work, tails = np.zeros((module.WORK_ROWS, len(level_shares) + 1)), np.empty((2, len(odds)))
-        for cuts in self._starts(eta[0] - middle, level_shares):
+        for cuts in self._starts(centred, level_shares):
             if module.best_cuts(odds, self.codes, self.share, level_shares, cuts, work, tails):
                 break
         beside = work[module.BESIDE, 1:-2]

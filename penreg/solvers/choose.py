@@ -9,7 +9,6 @@ import numpy as np
 
 from penreg.arrays import TINY, Array, pieces
 from penreg.losses.huber import Huber
-from penreg.losses.negative_binomial import NegativeBinomial
 from penreg.matrix.some_rows import SomeRowsColumns
 from penreg.penalties.concave import ConcaveFunction
 from penreg.penalties.elastic_net import ElasticNetFunction
@@ -51,8 +50,6 @@ NEWTON_RUN = 4
 WHOLE_RUN = 250
 TINY_PROBLEM = 50  # columns, for which the whole path costs less than the Python around one run
 LIGHT_PASS = 50_000  # values, for which compiled steps past the end of a path cost less than more runs
-
-STEPS_WITH_THETA = 1000  # the Hessian holds theta still, so steps are short where the fit moves theta much
 
 CROWDED = 0.6  # active columns for each row, from which block descent crawls
 FEW_ROWS = 300  # a shift for each of them costs less than Newton's many steps
@@ -152,10 +149,7 @@ def newton_for(objective: Objective, penalty: PenaltyFunction, optimality: Optim
         kind = DescendingNewton
     if isinstance(penalty, ElasticNetFunction) and _suits_kernels(objective):
         kind = CompiledNewton
-    newton = kind(objective, penalty, optimality, subproblem_for)
-    if isinstance(objective.loss, NegativeBinomial):
-        newton.most_steps = STEPS_WITH_THETA
-    return newton
+    return kind(objective, penalty, optimality, subproblem_for)
 
 
 def _suits_kernels(objective: Objective) -> bool:

@@ -22,26 +22,14 @@ class ConcaveDescent:
     def minimise(
         self, gram: Array, anchor: Array, score: Array, table: Array, strengths: Array, slacks: Array, coef: Array
     ) -> Minimisers:
-        shape, lasso = (
-            (self.penalty.flat, self.penalty.concavity),
-            passed(kernels("solvers.kernels.active_set").solve_run),
-        )
+        lasso = passed(kernels("solvers.kernels.active_set").solve_run)
+        flat, concavity = self.penalty.flat, self.penalty.concavity
 
         def solve_from(done: int, coefs: Array, facts: Array) -> int:
             return self.kernel.solve_run(
-                lasso,
-                gram,
-                anchor,
-                score,
-                table,
-                *shape,
-                strengths[done:],
-                slacks[done:],
-                coef,
-                self.room,
-                coefs,
-                facts,
-            )
+                lasso, gram, anchor, score, table, flat, concavity, strengths[done:], slacks[done:], coef, self.room,
+                coefs, facts,
+            )  # fmt: skip
 
         return in_turns(solve_from, len(strengths), coef)
 

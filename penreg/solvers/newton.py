@@ -188,9 +188,9 @@ class Newton:
     # The steps at one strength.
 
     def _minimise(self, current: Iterate) -> tuple[Iterate, Progress]:
-        tol = self.optimality.tol
+        tol, most_steps = self.optimality.tol, max(self.most_steps, self.loss.steps_needed)
         progress = Progress(current.kkt)
-        while current.kkt > tol and progress.stalls <= MOST_STALLS and progress.steps < self.most_steps:
+        while current.kkt > tol and progress.stalls <= MOST_STALLS and progress.steps < most_steps:
             if self._needs_new_hessian(current, progress):
                 self._expand(current.point, current.point)
                 self._set_scale(current.point)

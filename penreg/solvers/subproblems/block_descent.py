@@ -26,7 +26,8 @@ class BlockDescent(Subproblem):
     def __init__(self, expansion: Expansion) -> None:
         super().__init__(expansion)
         assert isinstance(expansion.penalty, GroupFunction)
-        self.places, self.steps_from_anywhere = np.flatnonzero(self.chosen[0]), self.is_the_loss
+        self.places = np.flatnonzero(self.chosen[0])
+        self.steps_from_anywhere = self.is_the_loss
         # Under squared loss, one Hessian serves every response. Otherwise each column's responses lie side by side.
         self.copies = 1 if self.is_the_loss and expansion.penalty.whole_groups else len(self.chosen)
         self.penalty = expansion.penalty.take(np.repeat(self.places, self.copies))
