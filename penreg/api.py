@@ -18,8 +18,8 @@ from penreg.design.tables import as_table
 from penreg.errors import PenregError, one_of, warn
 from penreg.fitting.run import run
 from penreg.keywords import checked
+from penreg.model.coefficients import INTERCEPT
 from penreg.model.spec import Spec
-from penreg.results.coefficients import INTERCEPT
 from penreg.results.fit import CV, Fit
 
 F = TypeVar("F")

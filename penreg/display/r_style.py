@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from penreg.arrays import Array
+from penreg.covariance.classical import Classical
 from penreg.display.document import Block, Table
-from penreg.inference.classical import Classical
 
 _EPS = float(np.finfo(float).eps)
 _STARS = {"***": 0.001, "**": 0.01, "*": 0.05, ".": 0.1}

@@ -34,9 +34,9 @@ from penreg.path.standardisation import Standardisation
 from penreg.penalties.base import Penalty
 from penreg.problem.data import Data
 from penreg.problem.rows import Problem
-from penreg.resampling.huber_scale import default_threshold
-from penreg.resampling.screened import Screened
 from penreg.solvers.registry import read_solver
+from penreg.steps.huber_threshold import default_threshold
+from penreg.steps.screen import Screened
 
 
 def run(spec: Spec) -> Model:

@@ -1,1 +1,1 @@
-"""Standard errors, intervals and tests."""
+"""Intervals and tests of a fitted model. `infer` is the way in."""

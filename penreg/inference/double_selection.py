@@ -11,11 +11,11 @@ from functools import cached_property
 import numpy as np
 
 from penreg.arrays import Array
+from penreg.covariance.columns import Conditioned, raw_columns
+from penreg.covariance.estimates import NO_INFORMATION, Undetermined
+from penreg.covariance.leverage import rests_on_one
+from penreg.covariance.sandwich import Vcov
 from penreg.errors import PenregError
-from penreg.inference.columns import Conditioned, raw_columns
-from penreg.inference.estimates import NO_INFORMATION, Undetermined
-from penreg.inference.leverage import rests_on_one
-from penreg.inference.sandwich import Vcov
 from penreg.inference.scaled_lasso import ScaledLasso
 from penreg.losses.equations import Equations
 from penreg.losses.gaussian import Gaussian

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from penreg.arrays import LARGEST_EXPONENT, Array
+from penreg.covariance.wald import critical_value, two_sided
 from penreg.errors import PenregError
-from penreg.inference.wald import critical_value, two_sided
 
 
 class Coefficient(NamedTuple):

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from penreg.arrays import Array
+from penreg.covariance.columns import raw_columns
+from penreg.covariance.estimates import Estimates
+from penreg.covariance.wald import critical_value
 from penreg.errors import PenregError
-from penreg.inference.columns import raw_columns
-from penreg.inference.estimates import Estimates
-from penreg.inference.wald import critical_value
 from penreg.matrix.dense import Dense
 from penreg.path.method import Method
 from penreg.path.models import Path

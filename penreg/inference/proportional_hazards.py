@@ -5,10 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from penreg.arrays import Array
+from penreg.covariance.columns import raw_columns
+from penreg.errors import PenregError, listing, warn
 from penreg.losses.cox import Cox
 from penreg.losses.kaplan_meier import KaplanMeier
+from penreg.model import diagnostics
+from penreg.model.model import Model
 
 NO_INFORMATION = 1e-10  # what is left of a column's, as a share of the whole
 
@@ -35,3 +40,36 @@ def trend_tests(loss: Cox, x: Array, eta: Array, groups: Sequence[Array]) -> lis
         defined = np.linalg.eigvalsh(variance)[0] > NO_INFORMATION * np.linalg.eigvalsh(plain[np.ix_(group, group)])[0]
         statistics.append(float(score[group] @ np.linalg.solve(variance, score[group])) if defined else np.nan)
     return statistics
+
+
+def zph(model: Model) -> pd.DataFrame:
+    from scipy.special import chdtrc
+
+    loss, kept, x, eta = _cox_fit(model, "zph()")
+    if model.path.diverging or not len(kept):
+        raise PenregError("zph() needs at least one coefficient, and all of them finite. Drop the terms that separate.")
+    terms = model.layout.term_of[kept]
+    groups = {model.layout.term_labels[term]: np.flatnonzero(terms == term) for term in np.unique(terms)}
+    members = [*groups.values(), np.arange(len(kept))]
+    chisq, df = np.array(trend_tests(loss, x, eta, members)), np.array(list(map(len, members)))
+    table = pd.DataFrame({"chisq": chisq, "df": df, "p": chdtrc(df, chisq)}, [*groups, "GLOBAL"])
+    if np.isnan(chisq).any():
+        warn(f"No test for {listing(table.index[np.isnan(chisq)])}: it varies at too few event times.")
+    return table
+
+
+def schoenfeld(model: Model) -> pd.DataFrame:
+    loss, kept, x, eta = _cox_fit(model, 'type="schoenfeld"')
+    events, residuals = schoenfeld_residuals(loss, x, eta)
+    names = [model.layout.names[j] for j in kept]
+    return pd.DataFrame(residuals, pd.Index(loss.y[0, events], name="time"), names)
+
+
+def _cox_fit(model: Model, purpose: str) -> tuple[Cox, Array, Array, Array]:
+    if not isinstance(model.loss, Cox):
+        raise PenregError(f'{purpose} is for family="cox", not {model.loss.title}.')
+    if not model.is_unpenalised:
+        raise PenregError(f'{purpose} needs penalty="none". Refit the terms of selected(terms=True) with that.')
+    problem, kept = model.problem(purpose), diagnostics.kept_columns(model)
+    assert isinstance(problem.loss, Cox)
+    return problem.loss, kept, raw_columns(problem, kept), model.path.predict(problem)[0, 0]

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from penreg.arrays import Array
+from penreg.covariance.classical import Classical
+from penreg.covariance.estimates import Estimates
 from penreg.design.profiles import Profile
-from penreg.inference.classical import Classical
-from penreg.inference.estimates import Estimates
 from penreg.path.models import Path
 from penreg.resampling.cross_validation import Curve
 from penreg.resampling.folds import Folds

@@ -7,8 +7,8 @@ import contextlib
 import numpy as np
 
 from penreg.arrays import Array
+from penreg.covariance.classical import Classical, classical_summary
 from penreg.errors import PenregError, counted
-from penreg.inference.classical import Classical, classical_summary
 from penreg.model.answers import key_of
 from penreg.model.model import Model
 from penreg.path.models import Path

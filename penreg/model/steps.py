@@ -18,8 +18,8 @@ from penreg.model.spec import Step
 from penreg.model.trouble import say_trouble
 from penreg.path.method import Method
 from penreg.path.models import Path
-from penreg.resampling.adaptive import PILOTS, Adaptive
-from penreg.resampling.relaxed import Relaxed
+from penreg.steps.adaptive import PILOTS, Adaptive
+from penreg.steps.relax import Relaxed
 
 
 def take_step(model: Model, step: Step) -> Model:

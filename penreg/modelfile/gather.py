@@ -7,8 +7,9 @@ import warnings
 from dataclasses import replace
 
 from penreg.errors import PenregError, PenregWarning
+from penreg.inference import uncertainty
 from penreg.losses.cox import Cox
-from penreg.model import diagnostics, uncertainty
+from penreg.model import diagnostics
 from penreg.model.answers import Answers, CvResult, key_of
 from penreg.model.choice import CV_RULES, RULES, by_rule
 from penreg.model.model import Model

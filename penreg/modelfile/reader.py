@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from penreg.covariance.classical import Classical
+from penreg.covariance.estimates import Estimates
 from penreg.design.profiles import KINDS, Profile
 from penreg.design.recipe import Layout
 from penreg.errors import PenregError
-from penreg.inference.classical import Classical
-from penreg.inference.estimates import Estimates
 from penreg.losses import LOSSES
 from penreg.losses.base import Loss
 from penreg.model.answers import Answers, CvResult, ModelKey

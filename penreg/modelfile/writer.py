@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from penreg._version import __version__
+from penreg.covariance.classical import Classical
+from penreg.covariance.estimates import Estimates
 from penreg.design.profiles import Profile
 from penreg.design.recipe import MatrixLayout, Recipe, Variable
-from penreg.inference.classical import Classical
-from penreg.inference.estimates import Estimates
 from penreg.model.answers import Answers, CvResult, ModelKey
 from penreg.model.facts import Facts
 from penreg.model.model import Model

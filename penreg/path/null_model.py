@@ -14,8 +14,8 @@ from penreg.penalties.function import weight_table
 from penreg.problem.objective import Objective
 from penreg.problem.row_objective import RowObjective
 from penreg.solvers.choose import newton_for
-from penreg.solvers.edge_walk import EdgeWalk
 from penreg.solvers.optimality import Optimality
+from penreg.solvers.quantile import EdgeWalk
 from penreg.solvers.task import Run
 
 NULL_TOL = 1e-4  # of kkt's floor, so still eleven digits

@@ -9,7 +9,7 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.path.models import Path, join
-from penreg.solvers.homotopy import last_of_each
+from penreg.solvers.stepwise.homotopy import last_of_each
 
 FIRST_GRID = 100
 DEEPEST = 1e-6  # of the first lambda, where the floor is 0

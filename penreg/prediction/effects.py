@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from penreg.arrays import Array
+from penreg.covariance.wald import critical_value
 from penreg.design.dates import dates_as_days
 from penreg.design.profiles import Profile
 from penreg.design.recipe import MatrixLayout
 from penreg.design.values import label
 from penreg.errors import PenregError, listing, one_of, suggest
-from penreg.inference.wald import critical_value
-from penreg.model import uncertainty
+from penreg.inference import uncertainty
 from penreg.model.model import Model
 from penreg.model.typical import column_profiles
 from penreg.path.models import Path

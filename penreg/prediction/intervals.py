@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from penreg.arrays import Array
+from penreg.covariance.estimates import Estimates
+from penreg.covariance.wald import critical_value
 from penreg.errors import PenregError, number, one_of
-from penreg.inference.estimates import Estimates
-from penreg.inference.wald import critical_value
-from penreg.model import uncertainty
+from penreg.inference import uncertainty
 from penreg.model.answers import CvResult, key_of
 from penreg.model.choice import Choice
 from penreg.model.cv import default_cv

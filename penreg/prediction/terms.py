@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from penreg.covariance.columns import LARGEST_DENSE
 from penreg.errors import PenregError
-from penreg.inference.columns import LARGEST_DENSE
 from penreg.model.choice import Choice
 from penreg.model.model import Model
 from penreg.model.typical import column_centres

@@ -13,7 +13,7 @@ from penreg.path.models import Path
 from penreg.path.standardisation import Standardisation
 from penreg.problem.data import Data
 from penreg.problem.objective import LARGEST_GRAM
-from penreg.solvers.ridge import Spectrum, decomposable
+from penreg.solvers.least_squares.ridge import Spectrum, decomposable
 
 CURVES = ("gcv", "loo", "aic", "bic")
 RULES = (*CURVES, "hkb", "lw")

@@ -15,7 +15,7 @@ from penreg.problem.row_objective import RowObjective
 from penreg.problem.rows import Problem
 from penreg.resampling.folds import Folds
 from penreg.solvers.exact import Exact
-from penreg.solvers.folds_in_step import FoldsInStep
+from penreg.solvers.newton.folds_in_step import FoldsInStep
 
 IN_CACHE = 3e6  # values in a design, up to which compiled folds on their own threads are quicker
 FEWEST_COLUMNS = 25  # with fewer, a pass is mostly the loss's own arithmetic, which folds cannot share

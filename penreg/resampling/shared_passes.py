@@ -22,7 +22,7 @@ from penreg.path.models import Path
 from penreg.problem.dask_passes import Passes, Request, lazily, merged
 from penreg.problem.partitioned import Partitioned
 from penreg.problem.rows import Problem
-from penreg.solvers.streamed_newton import HESSIAN_VALUES, MOST_HESSIANS
+from penreg.solvers.newton.streamed import HESSIAN_VALUES, MOST_HESSIANS
 
 MOST_TOGETHER = 20  # folds, beyond which reading is a small part of a pass
 _BY_POSITION = operator.or_  # as a request's `combine`: results stay apart, under their partitions' positions

@@ -14,8 +14,10 @@ from penreg.display import plots
 from penreg.display.document import Block, Shown, Table, coefficient, figure
 from penreg.errors import PenregError, flag, number, one_of, whole
 from penreg.keywords import checked
+from penreg.model import coefficients
 from penreg.model.choice import ONLY_MODEL, Choice
 from penreg.model.model import Model
+from penreg.model.sentences import data_lines, title
 from penreg.model.sizes import check_sizes_vary
 from penreg.model.trouble import say_trouble
 from penreg.path.models import join
@@ -23,10 +25,8 @@ from penreg.path.sizes import Sizes
 from penreg.prediction import predict
 from penreg.prediction.new_rows import Given
 from penreg.problem.rows import Problem
-from penreg.resampling.hold_out import hold_out_families
+from penreg.resampling.agghoo import hold_out_families
 from penreg.resampling.plan import MOST_FITS, CvPlan
-from penreg.results import coefficients
-from penreg.results.sentences import data_lines, title
 from penreg.results.summary import Summary
 
 MOST_BARS = 25

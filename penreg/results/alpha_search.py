@@ -11,8 +11,8 @@ import pandas as pd
 from penreg.display import plots
 from penreg.display.document import Block, Shown, Table, figure
 from penreg.keywords import checked
+from penreg.model.sentences import cv_line
 from penreg.results.path_figures import cv_axis
-from penreg.results.sentences import cv_line
 
 
 class AlphaSearch(Shown):

@@ -11,14 +11,14 @@ import pandas as pd
 from penreg.display import plots
 from penreg.display.document import Block, Shown, Table, figure
 from penreg.errors import PenregError, number, warn, whole
+from penreg.model.coefficients import coefficient_array, row_names
 from penreg.model.model import Model
+from penreg.model.sentences import title
 from penreg.model.trouble import say_trouble
 from penreg.path.models import Path
 from penreg.path.sizes import Sizes
 from penreg.resampling.bootstrap import bootstrap
 from penreg.resampling.plan import MOST_FITS
-from penreg.results.coefficients import coefficient_array, row_names
-from penreg.results.sentences import title
 
 NOT_AN_INTERVAL = (
     "The penalty biases these estimates, so the percentiles show their variability and are no confidence interval. "

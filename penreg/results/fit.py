@@ -13,16 +13,17 @@ from penreg.display.document import Block
 from penreg.errors import suggest
 from penreg.fitting.run import run
 from penreg.fitting.update import updated_spec
+from penreg.inference import proportional_hazards
 from penreg.inference.collinearity import variance_inflation
 from penreg.keywords import checked
-from penreg.model import steps
+from penreg.model import coefficients, sentences, steps
 from penreg.model.answers import CvResult
 from penreg.model.cv import cv_from_arguments, default_cv
 from penreg.model.model import Model
 from penreg.prediction.held_out import held_out
 from penreg.prediction.predict import as_type
 from penreg.resampling.plan import TEN_FOLDS
-from penreg.results import coefficients, hazards, path_figures, sentences, summary, unpenalised
+from penreg.results import path_figures, summary, unpenalised
 from penreg.results.agghoo import Agghoo
 from penreg.results.alpha_search import AlphaSearch
 from penreg.results.members.checking import Checking
@@ -162,7 +163,7 @@ class Fit(_Models):
         >>> penglm("Surv(time, status) ~ age + sex", load_data("lung"), "cox", "none").zph()["p"].round(2).to_dict()
         {'age': 0.65, 'sex': 0.11, 'GLOBAL': 0.25}
         """
-        return hazards.zph(self._model)
+        return proportional_hazards.zph(self._model)
 
     def tidy(self) -> pd.DataFrame:
         """The path in long form, without its zero slopes.

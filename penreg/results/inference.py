@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from penreg.covariance.wald import holm
 from penreg.display.axes import height_of_rows
 from penreg.display.document import Block, Table, as_html, figure, p_value
 from penreg.display.estimate_plots import draw_forest
 from penreg.display.page import picture
 from penreg.errors import PenregError, flag, suggest
 from penreg.inference.findings import Findings, TermTest, pooled
-from penreg.inference.wald import holm
 from penreg.keywords import checked
 from penreg.results.sections import Includable, Section
 from penreg.results.summary import Summary

@@ -12,14 +12,14 @@ import pandas as pd
 from penreg.display.document import Block, Table, figure
 from penreg.errors import PenregError, flag, suggest
 from penreg.inference.findings import Coefficient, Findings, check_ratio
+from penreg.inference.infer import find
 from penreg.keywords import checked
 from penreg.model.choice import choose_one
-from penreg.results.coefficients import coefficient_array, row_names
-from penreg.results.findings import find
+from penreg.model.coefficients import coefficient_array, row_names
+from penreg.model.sentences import title
 from penreg.results.inference import Intervals
 from penreg.results.members.choosing import Choosing
 from penreg.results.sections import Includable
-from penreg.results.sentences import title
 from penreg.results.summary import Summary
 
 

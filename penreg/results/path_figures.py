@@ -13,7 +13,7 @@ from penreg.display.path_plot import MOST_NAMES, draw_path
 from penreg.errors import PenregError, one_of
 from penreg.model import diagnostics
 from penreg.model.answers import CvResult
-from penreg.model.choice import CV_RULES, by_rule
+from penreg.model.choice import CV_RULES, Choice, by_rule
 from penreg.model.model import Model
 from penreg.path.models import Path
 from penreg.resampling.criteria import CURVES
@@ -72,3 +72,19 @@ def plot_criterion(model: Model, name: str, ax: Any) -> Any:
     return plots.draw_curves(
         ax, {name: (_position(model.path, xvar), table[name])}, _XLABELS[xvar], _CRITERIA[name], marks
     )
+
+
+def _traces(choice: Choice) -> tuple[Array, ...]:
+    if not choice.path.traces:
+        raise PenregError('Only solver="gd" and solver="sgd" keep a trace.')
+    return choice.path.traces
+
+
+def trace(choice: Choice) -> Any:
+    each = [pd.Series(values).rename_axis("epoch") for values in _traces(choice)]
+    return each[0].rename("objective") if choice.single else pd.concat(each, axis=1).set_axis(choice.labels, axis=1)
+
+
+def plot_trace(choice: Choice, ax: Any) -> Any:
+    curves = {f"s = {label}": (np.arange(len(values)), values) for label, values in zip(choice.labels, _traces(choice))}
+    return plots.draw_curves(ax, curves, "Epoch", "Objective")

@@ -17,14 +17,15 @@ from penreg.display.document import Block, Table, as_html, coefficient, figure
 from penreg.display.page import gallery, page, picture
 from penreg.errors import PenregError, counted, warn
 from penreg.files import written
+from penreg.inference.infer import find
+from penreg.model import coefficients, sentences
 from penreg.model.answers import CvResult
 from penreg.model.choice import CV_RULES, Choice, choose
 from penreg.model.cv import default_cv
 from penreg.model.model import Model
 from penreg.model.typical import data_columns_of
 from penreg.prediction.effects import LEVEL, Effect, effect
-from penreg.results import coefficients, effect_figures, path_figures, sentences, summary
-from penreg.results.findings import find
+from penreg.results import effect_figures, path_figures, summary
 from penreg.results.inference import Intervals
 from penreg.results.report_diagnostics import PANEL, diagnostics
 from penreg.results.sections import Section, sections_of

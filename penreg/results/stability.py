@@ -14,10 +14,10 @@ from penreg.display.document import Block, Shown, Table
 from penreg.errors import PenregError, number, whole
 from penreg.keywords import checked
 from penreg.model.model import Model
+from penreg.model.sentences import data_lines
 from penreg.model.trouble import say_trouble
 from penreg.resampling.plan import MOST_FITS
 from penreg.resampling.stability import stability
-from penreg.results.sentences import data_lines
 from penreg.results.summary import Summary
 
 MOST_SHOWN = 25

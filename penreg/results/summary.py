@@ -12,14 +12,15 @@ from penreg.display import document
 from penreg.display.document import Block, Shown, Table, coefficient, figure
 from penreg.display.r_style import unpenalised_blocks
 from penreg.errors import PenregError, counted
-from penreg.model import diagnostics, uncertainty
+from penreg.inference import uncertainty
+from penreg.model import coefficients, diagnostics
 from penreg.model.answers import CvResult
 from penreg.model.choice import CV_RULES, ONLY_MODEL, Choice, choose
 from penreg.model.cv import default_cv
 from penreg.model.model import Model
+from penreg.model.sentences import cv_line, data_lines, method_lines, title
 from penreg.path.models import Path
-from penreg.results import coefficients, unpenalised
-from penreg.results.sentences import cv_line, data_lines, method_lines, title
+from penreg.results import unpenalised
 
 OVERVIEW_STEPS = 8
 LIST_ZEROS = 30  # with more coefficients than this, those that are zero throughout are only counted

@@ -6,16 +6,17 @@ import numpy as np
 import pandas as pd
 
 from penreg.arrays import LARGEST_EXPONENT, Array
+from penreg.covariance.estimates import Estimates
+from penreg.covariance.wald import critical_value, two_sided
 from penreg.display.document import Block, Table, figure, p_value
 from penreg.display.r_style import coefficient_table
 from penreg.errors import number
-from penreg.inference.estimates import Estimates
+from penreg.inference import uncertainty
 from penreg.inference.profile import profile_intervals
-from penreg.inference.wald import critical_value, two_sided
-from penreg.model import diagnostics, uncertainty
+from penreg.inference.wording import errors_sentence
+from penreg.model import diagnostics
+from penreg.model.coefficients import coefficient_array, positions_of, row_names
 from penreg.model.model import Model
-from penreg.results.coefficients import coefficient_array, positions_of, row_names
-from penreg.results.inference_words import errors_sentence
 
 
 def with_aliased(model: Model, kept: Array, rows: Array, columns: list[str]) -> pd.DataFrame:

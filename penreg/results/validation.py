@@ -18,12 +18,12 @@ from penreg.losses.classes import Classifier
 from penreg.model.choice import Choice
 from penreg.model.fold_arguments import read_folds
 from penreg.model.model import Model
+from penreg.model.sentences import data_lines, title
 from penreg.prediction.new_rows import Given
 from penreg.prediction.predict import as_type
 from penreg.prediction.scores import scored_problem
 from penreg.resampling.plan import MOST_FITS, CvPlan, with_pairs
 from penreg.results.sections import Includable, Section
-from penreg.results.sentences import data_lines, title
 from penreg.results.summary import Summary
 from penreg.validation import curves, methods
 from penreg.validation.censoring import Horizons

@@ -18,7 +18,7 @@ from penreg.errors import PenregError, number, whole
 from penreg.keywords import checked
 from penreg.model.sizes import size_path
 from penreg.path.sizes import Sizes
-from penreg.resampling.hold_out import hold_out_families
+from penreg.resampling.agghoo import hold_out_families
 from penreg.resampling.parallel import run_all
 from penreg.resampling.splits import generator, training_mask
 

@@ -1,1 +1,1 @@
-"""One algorithm to a file. `choose` says which one solves what."""
+"""Algorithms, grouped by what they solve. `registry` lists the values of solver=, and `choose` picks for "auto"."""

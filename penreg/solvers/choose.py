@@ -18,29 +18,28 @@ from penreg.problem.moments import GramObjective
 from penreg.problem.objective import LARGEST_GRAM, Objective
 from penreg.problem.partitioned import StreamedObjective
 from penreg.problem.row_objective import RowObjective
-from penreg.solvers import ridge, row_span
-from penreg.solvers.cholesky import Cholesky
-from penreg.solvers.compiled_newton import CompiledNewton
-from penreg.solvers.concave_descent import ConcaveDescent
-from penreg.solvers.damped_newton import DampedNewton
-from penreg.solvers.descending_newton import DescendingNewton, until_separation
-from penreg.solvers.edge_walk import EdgeWalk
 from penreg.solvers.grid import Grid
-from penreg.solvers.least_squares import LeastSquares
-from penreg.solvers.newton import Newton
+from penreg.solvers.least_squares import ridge
+from penreg.solvers.least_squares.gram_path import LeastSquares
+from penreg.solvers.newton import row_span
+from penreg.solvers.newton.compiled import CompiledNewton
+from penreg.solvers.newton.concave import DescendingNewton, until_separation
+from penreg.solvers.newton.huber import DampedNewton
+from penreg.solvers.newton.loop import Newton
+from penreg.solvers.newton.streamed import StreamedNewton
 from penreg.solvers.optimality import Optimality
-from penreg.solvers.screening import CANDIDATES
-from penreg.solvers.streamed_newton import StreamedNewton
+from penreg.solvers.quantile import EdgeWalk
 from penreg.solvers.subproblems.active_set import ActiveSet
 from penreg.solvers.subproblems.base import Expansion, Subproblem
 from penreg.solvers.subproblems.block_descent import BlockDescent
-from penreg.solvers.subproblems.concave import ConcaveStep
+from penreg.solvers.subproblems.cholesky import Cholesky
+from penreg.solvers.subproblems.concave import ConcaveDescent, ConcaveStep
 from penreg.solvers.subproblems.coordinate_descent import CoordinateDescent
+from penreg.solvers.subproblems.group_scales import WideGroups
 from penreg.solvers.subproblems.mean_shift import MeanShift
 from penreg.solvers.subproblems.proximal_gradient import ProximalGradient
-from penreg.solvers.subproblems.wide_groups import WideGroups
 from penreg.solvers.task import Run, Task
-from penreg.solvers.working_set import Strategy, follow_path
+from penreg.solvers.working_set import CANDIDATES, Strategy, follow_path
 
 # Strengths in a run. A longer one shares its check among more, but may solve some past the path's end.
 CHECKED_RUN = 16

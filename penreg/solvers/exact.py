@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from penreg.solvers import homotopy
 from penreg.solvers.choose import exact_runs
 from penreg.solvers.grid import Grid
 from penreg.solvers.solver import NO_LIMITS, RIDGE, SQUARED, Solver
+from penreg.solvers.stepwise import homotopy
 from penreg.solvers.task import Run, Task
 
 

@@ -7,12 +7,12 @@ from penreg.errors import PenregError, one_of, suggest
 from penreg.penalties.base import Penalty
 from penreg.problem.data import Data
 from penreg.solvers.exact import Decomposition, Exact, Iterative
-from penreg.solvers.forward import Forward
-from penreg.solvers.gradient_descent import GradientDescent
-from penreg.solvers.lars import Lar, Lars
+from penreg.solvers.gradient.full_batch import GradientDescent
+from penreg.solvers.gradient.stochastic import StochasticDescent
 from penreg.solvers.solver import Solver
-from penreg.solvers.stagewise import Stagewise
-from penreg.solvers.stochastic import StochasticDescent
+from penreg.solvers.stepwise.forward import Forward
+from penreg.solvers.stepwise.lars import Lar, Lars
+from penreg.solvers.stepwise.stagewise import Stagewise
 from penreg.solvers.unpenalised import Unpenalised
 
 SOLVERS: dict[str, type[Solver]] = {

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from penreg.arrays import Array
+from penreg.covariance.estimates import estimate
+from penreg.covariance.sandwich import Vcov
 from penreg.errors import PenregError
-from penreg.inference.estimates import estimate
-from penreg.inference.sandwich import Vcov
 from penreg.losses.base import Loss
 from penreg.matrix import store
 from penreg.path.method import unpenalised

@@ -12,8 +12,8 @@ from penreg.losses.cox import Cox
 from penreg.matrix import store
 from penreg.penalties.concave import ConcaveFunction
 from penreg.penalties.function import weight_table
-from penreg.solvers.cholesky import Cholesky
-from penreg.solvers.concave_descent import ConcaveDescent
+from penreg.solvers.subproblems.cholesky import Cholesky
+from penreg.solvers.subproblems.concave import ConcaveDescent
 
 P, N = 7, 5
 

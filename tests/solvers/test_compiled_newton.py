@@ -10,7 +10,7 @@ from scipy.special import expit, softmax
 from penreg import fit_matrix
 from penreg.losses.compiled_score import CompiledScore
 from penreg.losses.cox import Cox
-from penreg.solvers import compiled_newton
+from penreg.solvers.newton import compiled as compiled_newton
 from tests.support import close, simulate
 
 N, P = 150, 12

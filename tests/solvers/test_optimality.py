@@ -12,7 +12,7 @@ from penreg import fit_matrix, penglm, penlm
 from penreg.losses.gaussian import Gaussian
 from penreg.matrix import store
 from penreg.problem.rows import Problem
-from penreg.solvers.screening import bounded_scores
+from penreg.solvers.working_set import bounded_scores
 from tests.support import CARS, close, model_arguments, refuses, simulate, violation, warns
 
 FAMILIES = ["gaussian", "huber", "binomial", "poisson", "multinomial", "mgaussian", "cox"]

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from penreg.inference.infer import find
+from penreg.inference.to_statsmodels import to_statsmodels
 from penreg.keywords import checked
 from penreg.resampling.plan import TEN_FOLDS
-from penreg.results import statsmodels_fit
 from penreg.results.bootstrap import Bootstrap
-from penreg.results.findings import find
 from penreg.results.inference import Inference
 from penreg.results.members.choosing import Choosing
 from penreg.results.validation import Validation
@@ -126,4 +126,4 @@ class Checking(Choosing):
         >>> round(float(fit.to_statsmodels().rsquared), 3)
         0.893
         """
-        return statsmodels_fit.to_statsmodels(self._model, self._choose_one(s, "to_statsmodels()"))
+        return to_statsmodels(self._model, self._choose_one(s, "to_statsmodels()"))

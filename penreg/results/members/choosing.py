@@ -7,10 +7,10 @@ from typing import Any
 from penreg.display.document import Shown
 from penreg.errors import flag
 from penreg.keywords import checked
+from penreg.model import coefficients
 from penreg.model.answers import CvResult
 from penreg.model.choice import RULES, Choice, by_rule, choose, choose_one, rule_name
 from penreg.model.model import Model
-from penreg.results import coefficients
 
 
 class Choosing(Shown):

@@ -9,10 +9,11 @@ import pandas as pd
 from penreg.design.tables import is_dask
 from penreg.display import plots
 from penreg.errors import PenregError
+from penreg.inference import proportional_hazards
 from penreg.keywords import checked
 from penreg.prediction import effects, intervals, predict, scores, survival, terms
 from penreg.prediction.new_rows import Given
-from penreg.results import effect_figures, hazards
+from penreg.results import effect_figures
 from penreg.results.members.choosing import Choosing
 
 
@@ -161,7 +162,7 @@ class Predicting(Choosing):
         True
         """
         if type == "schoenfeld":
-            return hazards.schoenfeld(self._model)
+            return proportional_hazards.schoenfeld(self._model)
         return predict.residuals(self._model, self._choose(s), type)
 
     @checked

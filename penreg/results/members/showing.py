@@ -6,7 +6,7 @@ from typing import Any
 
 from penreg import modelfile
 from penreg.keywords import checked
-from penreg.results import path_figures, report, summary, traces
+from penreg.results import path_figures, report, summary
 from penreg.results.members.choosing import Choosing
 from penreg.results.summary import Summary
 
@@ -60,7 +60,7 @@ class Showing(Choosing):
         >>> len(fit.trace())
         6
         """
-        return traces.trace(self._choose(s))
+        return path_figures.trace(self._choose(s))
 
     @checked
     def plot_trace(self, s: Any = None, *, ax: Any = None) -> Any:
@@ -71,7 +71,7 @@ class Showing(Choosing):
         >>> from penreg import load_data, penlm
         >>> ax = penlm("CONSO ~ POIDS + PUISSANCE", load_data("cars"), lambda_=0.1, solver="gd").plot_trace()
         """
-        return traces.plot_trace(self._choose(s), ax)
+        return path_figures.plot_trace(self._choose(s), ax)
 
     @checked
     def report(self, path: Any, *, title: str | None = None, include: Any = ()) -> None:

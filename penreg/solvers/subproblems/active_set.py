@@ -6,8 +6,8 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.problem.objective import Point
-from penreg.solvers.cholesky import Cholesky
 from penreg.solvers.subproblems.base import Expansion, Subproblem
+from penreg.solvers.subproblems.cholesky import Cholesky
 
 COLUMNS_PER_PASS = 8  # forming a Hessian costs about one evaluation of the score for each so many columns
 MOST_DRIFT = 5  # a larger ratio of true to expected curvature says nothing of the Hessian as a whole

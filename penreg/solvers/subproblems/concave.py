@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from penreg.arrays import Array
+from penreg.compiled import kernels, passed
 from penreg.errors import PenregError
 from penreg.penalties.concave import ConcaveFunction
 from penreg.problem.objective import LARGEST_GRAM, Point
-from penreg.solvers.cholesky import Cholesky
-from penreg.solvers.concave_descent import ConcaveDescent
 from penreg.solvers.subproblems.base import Expansion, Subproblem
+from penreg.solvers.subproblems.cholesky import Cholesky, Minimisers, in_turns
 
 
 class ConcaveStep(Subproblem):
@@ -36,3 +36,30 @@ class ConcaveStep(Subproblem):
         result = np.zeros(point.coef.shape)
         result.put(self.flat, coef)
         return result
+
+
+class ConcaveDescent:
+    """It has the calls of `Cholesky`."""
+
+    def __init__(self, penalty: ConcaveFunction, cholesky: Cholesky) -> None:
+        self.penalty, self.cholesky, self.kernel = penalty, cholesky, kernels("solvers.kernels.concave")
+        size = len(cholesky.active)
+        for_newton = np.empty((size, size)), np.empty(size, np.int64)
+        self.room = (*cholesky.state, *for_newton, np.empty((self.kernel.VECTORS, size)), np.empty((1, 2)), np.zeros(1))
+
+    def minimise(
+        self, gram: Array, anchor: Array, score: Array, table: Array, strengths: Array, slacks: Array, coef: Array
+    ) -> Minimisers:
+        lasso = passed(kernels("solvers.kernels.active_set").solve_run)
+        flat, concavity = self.penalty.flat, self.penalty.concavity
+
+        def solve_from(done: int, coefs: Array, facts: Array) -> int:
+            return self.kernel.solve_run(
+                lasso, gram, anchor, score, table, flat, concavity, strengths[done:], slacks[done:], coef, self.room,
+                coefs, facts,
+            )  # fmt: skip
+
+        return in_turns(solve_from, len(strengths), coef)
+
+    def moved(self, old: Array, new: Array) -> ConcaveDescent:
+        return ConcaveDescent(self.penalty, self.cholesky.moved(old, new))

@@ -12,8 +12,8 @@ from penreg.compiled import kernels
 from penreg.penalties.elastic_net import ElasticNetFunction
 from penreg.problem.objective import Point
 from penreg.problem.row_objective import RowObjective
-from penreg.solvers.conjugate_gradients import conjugate_gradients
 from penreg.solvers.subproblems.base import EARLY_STEP, Expansion, Subproblem
+from penreg.solvers.subproblems.conjugate_gradients import conjugate_gradients
 
 BUDGET = 3e8  # values read before control returns to Python, for Ctrl-C
 FEWEST_SWEEPS, MOST_SWEEPS = 2, 40  # after so many, conjugate gradients are quicker

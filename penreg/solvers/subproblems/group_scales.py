@@ -14,7 +14,9 @@ from scipy.linalg import lapack
 
 from penreg.arrays import TINY, Array
 from penreg.penalties.group import SHORTEST, GroupFunction
-from penreg.solvers.cholesky import Cholesky
+from penreg.problem.objective import Point
+from penreg.solvers.subproblems.base import Expansion, Subproblem
+from penreg.solvers.subproblems.cholesky import Cholesky
 from penreg.solvers.subproblems.ridge_systems import ColumnSystem, RowSystem
 from penreg.threads import one_blas_thread
 
@@ -177,3 +179,25 @@ def _nonnegative_step(curvature: Array, pull: Array, start: Array) -> Array:
     slack, end = STEP_ACCURACY * np.abs(pull / root).max() * root, start.copy()
     Cholesky(count).minimise(curvature, start, pull, table, np.zeros(1), slack[None], end)
     return end - start
+
+
+class WideGroups(Subproblem):
+    """Groups with more columns than rows, solved by their scales with no Hessian of the columns."""
+
+    def __init__(self, expansion: Expansion) -> None:
+        super().__init__(expansion)
+        objective, point = expansion.objective, expansion.point
+        assert isinstance(expansion.penalty, GroupFunction) and objective.z is not None
+        self.places = np.flatnonzero(self.chosen[0])
+        self.penalty = expansion.penalty.take(self.places)
+        weights = objective.loss.curvature(point.eta, expansion.damping).diagonal[0]
+        self.system = RowSystem(objective.z.block(point.columns[self.places], np.sqrt(weights)))
+        self.curvature[:, self.places] = self.system.diagonal
+
+    def minimise(self, point: Point, strength: float, slack: Array, start: Array | None = None) -> Array:
+        coef, score = point.coef.take(self.places, axis=1), point.score.take(self.places, axis=1)
+        slack = np.minimum.reduceat(slack[self.places], self.penalty.edges[:-1])
+        GroupScales(self.system, self.penalty, strength, slack).minimise(coef, score)
+        result = point.coef.copy()
+        result[:, self.places] = coef
+        return result

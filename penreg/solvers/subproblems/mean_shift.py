@@ -9,8 +9,8 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.problem.objective import LARGEST_GRAM, Point
-from penreg.solvers.cholesky import Cholesky
 from penreg.solvers.subproblems.base import Expansion, Subproblem
+from penreg.solvers.subproblems.cholesky import Cholesky
 
 LARGEST_SHIFT = 1e6  # times c. A larger one would only add rounding.
 

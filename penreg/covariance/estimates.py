@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from penreg.arrays import Array
+from penreg.covariance.columns import Conditioned
+from penreg.covariance.leverage import rests_on_one
+from penreg.covariance.sandwich import Vcov
 from penreg.errors import PenregError
-from penreg.inference.columns import Conditioned
-from penreg.inference.leverage import rests_on_one
-from penreg.inference.sandwich import Vcov
 from penreg.path.models import Path
 from penreg.problem.rows import Problem
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.solvers.grid import Grid
-from penreg.solvers.newton import Iterate, Newton, Progress
+from penreg.solvers.newton.loop import Iterate, Newton, Progress
 from penreg.solvers.task import Run
 
 LEAST_DAMPING, FIRST_DAMPING = 1e-9, 1e-2  # shares of the Hessian's diagonal

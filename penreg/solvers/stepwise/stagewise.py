@@ -13,8 +13,8 @@ import numpy as np
 from penreg.arrays import TINY, Array
 from penreg.errors import number
 from penreg.solvers.grid import Grid
-from penreg.solvers.lars import Lars
 from penreg.solvers.solver import ALL_PENALISED, Solver
+from penreg.solvers.stepwise.lars import Lars
 from penreg.solvers.task import Run, Task
 
 MOST_STEPS = 2_000_000

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from penreg.arrays import Array
+from penreg.covariance.columns import raw_columns
 from penreg.errors import PenregError, warn
-from penreg.inference.columns import raw_columns
 from penreg.model.choice import Choice
+from penreg.model.coefficients import coefficient_array, positions_of, row_names
 from penreg.model.model import Model
 from penreg.path.method import unpenalised
 from penreg.path.models import Path
-from penreg.results.coefficients import coefficient_array, positions_of, row_names
 
 
 def to_statsmodels(model: Model, choice: Choice) -> Any:

@@ -10,17 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from penreg.arrays import Array
+from penreg.covariance.estimates import Estimates, Undetermined
+from penreg.covariance.wald import wald_test
 from penreg.errors import PenregError, listing, number
+from penreg.inference import uncertainty, wording
 from penreg.inference.double_selection import Adjusted, DoubleSelection, Separated, TooManyControls
-from penreg.inference.estimates import Estimates, Undetermined
 from penreg.inference.findings import Coefficient, Findings, TermTest
-from penreg.inference.wald import wald_test
-from penreg.model import uncertainty
+from penreg.model.coefficients import leading_names
 from penreg.model.model import Model
+from penreg.model.sentences import data_lines
 from penreg.resampling.parallel import run_all
-from penreg.results import inference_words as words
-from penreg.results.coefficients import leading_names
-from penreg.results.sentences import data_lines
 
 WORTH_THREADS = 10**6  # values in a design; below this a term is mostly Python
 
@@ -79,7 +78,7 @@ def find(
     else:
         found = _by_double_selection(model, questions, vcov, cluster, level, n_jobs)
     distinct = {(row.name, row.response): row for row in found.coefficients}
-    return replace(found, coefficients=list(distinct.values()), notes=words.notes(model, questions, found))
+    return replace(found, coefficients=list(distinct.values()), notes=wording.notes(model, questions, found))
 
 
 def _refuse_unsupported(names: Sequence[str], clusters: int | None) -> None:
@@ -117,15 +116,15 @@ def _of_the_fit(model: Model, questions: list[Question], found: Estimates, level
         outcome = wald_test(found.values[own], found.root[own], found.df if loss.quadratic else None)
         tests.append(TermTest(each.label, len(own), *((np.nan, np.nan) if found.unsupported[own].any() else outcome)))
     controls = {each.label: [layout.names[j] for j in np.setdiff1d(found.kept, each.shown)] for each in questions}
-    method = words.of_the_fit(model, found.vcov, found.clusters, found.df)
+    method = wording.of_the_fit(model, found.vcov, found.clusters, found.df)
     uncertainty.warn_of_few_clusters(found.clusters)
-    found_by = _heading(model, method, level, words.error_kind(model, found.vcov, found.clusters))
+    found_by = _heading(model, method, level, wording.error_kind(model, found.vcov, found.clusters))
     return replace(found_by, coefficients=rows, tests=tests, controls=controls, covariance=root @ root.T)
 
 
 def _heading(model: Model, method: list[str], level: float, errors: str) -> Findings:
     return Findings(
-        title=words.title(model),
+        title=wording.title(model),
         about=data_lines(model),
         method=method,
         coefficients=(),
@@ -169,7 +168,7 @@ def _by_double_selection(
         others = {*found.controls, *found.targets} - set(each.shown)
         controls[each.label] = [layout.names[j] for j in sorted(others)]
     uncertainty.warn_of_few_clusters(vcov.count)
-    method, kind = words.of_double_selection(model, vcov, controls), words.error_kind(model, vcov.kind, vcov.count)
+    method, kind = wording.of_double_selection(model, vcov, controls), wording.error_kind(model, vcov.kind, vcov.count)
     return replace(_heading(model, method, level, kind), coefficients=rows, tests=tests, controls=controls)
 
 

@@ -1,4 +1,4 @@
-"""Quantile regression along a path. `kernels.elbows` has the method, and `kkt` is the relative duality gap."""
+"""Quantile regression along a path. `kernels.quantile` has the method, and `kkt` is the relative duality gap."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ DEEPEST = 1e-9  # of a bound on the first strength, below which it counts as zer
 
 class EdgeWalk:
     def __init__(self, objective: RowObjective, penalty: PenaltyFunction, columns: Array, size: Array) -> None:
-        z, self.kernel = objective.z, kernels("solvers.kernels.elbows")
+        z, self.kernel = objective.z, kernels("solvers.kernels.quantile")
         if not z.dense and z.n * len(columns) > LARGEST_DENSE:
             raise PenregError(
                 f"Quantile regression makes a sparse design dense, and {z.n:,} rows by {len(columns):,} columns is "

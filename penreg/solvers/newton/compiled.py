@@ -11,8 +11,8 @@ from penreg.arrays import Array
 from penreg.compiled import kernels, passed
 from penreg.problem.objective import Point
 from penreg.problem.row_objective import RowObjective
-from penreg.solvers.extrapolation import HISTORY
-from penreg.solvers.newton import NEARLY_SOLVED, WILD, Newton, Solution
+from penreg.solvers.newton.extrapolation import HISTORY
+from penreg.solvers.newton.loop import NEARLY_SOLVED, WILD, Newton, Solution
 from penreg.solvers.optimality import MARGIN
 from penreg.solvers.subproblems.active_set import MOST_DRIFT, ActiveSet
 

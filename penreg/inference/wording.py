@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from penreg.covariance.sandwich import Vcov
 from penreg.errors import listing
 from penreg.inference.findings import Findings
-from penreg.inference.sandwich import Vcov
 from penreg.model.model import Model
 
 INFLATED = 100  # a standard error this many times that of an uncorrelated column comes from near collinearity

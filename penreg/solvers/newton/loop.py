@@ -15,8 +15,8 @@ import numpy as np
 from penreg.arrays import TINY, Array
 from penreg.penalties.function import PenaltyFunction
 from penreg.problem.objective import Objective, Point
-from penreg.solvers.extrapolation import HISTORY, extrapolated
-from penreg.solvers.line_search import line_search
+from penreg.solvers.newton.extrapolation import HISTORY, extrapolated
+from penreg.solvers.newton.line_search import line_search
 from penreg.solvers.optimality import NEAR_FLOOR, Optimality
 from penreg.solvers.subproblems.base import STEP_GAIN, Expansion, Subproblem
 from penreg.solvers.task import Run

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from penreg.arrays import TINY, Array
+from penreg.covariance.columns import dense_columns
 from penreg.errors import PenregError
-from penreg.inference.columns import dense_columns
 from penreg.path.method import unpenalised
 from penreg.path.models import Path
 from penreg.problem.rows import Problem

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from penreg.arrays import Array
+from penreg.covariance.estimates import Estimates, Undetermined, estimate
+from penreg.covariance.sandwich import Vcov
 from penreg.errors import PenregError, one_of, warn
-from penreg.inference.estimates import Estimates, Undetermined, estimate
-from penreg.inference.sandwich import Vcov
 from penreg.losses.equations import WITH_LEVERAGE
 from penreg.model.diagnostics import kept_columns
 from penreg.model.model import Model, NeedsRows

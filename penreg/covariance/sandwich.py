@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from penreg.arrays import Array
-from penreg.inference.leverage import inflated_scores
+from penreg.covariance.leverage import inflated_scores
 from penreg.losses.base import Loss
 from penreg.losses.equations import Equations
 

@@ -12,7 +12,7 @@ from penreg.matrix.dense import Dense
 from penreg.penalties.elastic_net import ElasticNetFunction
 from penreg.penalties.function import weight_table
 from penreg.problem.row_objective import RowObjective
-from penreg.solvers.ridge import eigen, measure, row_products, split_columns
+from penreg.solvers.least_squares.ridge import eigen, measure, row_products, split_columns
 from penreg.solvers.task import Run, Task
 
 MIXING = 4  # a column's violation mixes those of all the axes, so they need this margin

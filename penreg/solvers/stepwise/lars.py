@@ -8,9 +8,9 @@ from typing import ClassVar
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.solvers import homotopy
 from penreg.solvers.grid import Grid
 from penreg.solvers.solver import IN_MEMORY, LASSO, NO_LIMITS, ONE_RESPONSE, SQUARED, Solver
+from penreg.solvers.stepwise import homotopy
 from penreg.solvers.task import Run, Task
 
 

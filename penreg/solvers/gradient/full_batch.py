@@ -8,7 +8,7 @@ import numpy as np
 
 from penreg.arrays import TINY
 from penreg.problem.objective import Point
-from penreg.solvers.epochs import RATE_AND_EPOCHS, Descent
+from penreg.solvers.gradient.epochs import RATE_AND_EPOCHS, Descent
 from penreg.solvers.grid import Grid
 from penreg.solvers.solver import CONVEX, IN_MEMORY, SMOOTH, Solver
 from penreg.solvers.task import Run, Task

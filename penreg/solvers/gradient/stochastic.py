@@ -15,8 +15,8 @@ from penreg.problem.dask_passes import lazily
 from penreg.problem.objective import Point
 from penreg.problem.partitioned import StreamedObjective, TableScaling
 from penreg.problem.rows import Problem
-from penreg.solvers.batches import Batches, Stride
-from penreg.solvers.epochs import RATE_AND_EPOCHS, Descent
+from penreg.solvers.gradient.batches import Batches, Stride
+from penreg.solvers.gradient.epochs import RATE_AND_EPOCHS, Descent
 from penreg.solvers.grid import Grid
 from penreg.solvers.solver import CONVEX, NO_OWN_PARAMETERS, NOT_QUANTILE, SEPARABLE, Solver
 from penreg.solvers.task import Run, Task

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.solvers.cholesky import Cholesky
-from penreg.solvers.concave_descent import ConcaveDescent
 from penreg.solvers.optimality import MARGIN
+from penreg.solvers.subproblems.cholesky import Cholesky
+from penreg.solvers.subproblems.concave import ConcaveDescent
 from penreg.solvers.task import Run, Task
 
 WORTH_KEEPING = 250  # rows, from which copying old cross-products costs less than forming them again

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from penreg.solvers.line_search import line_search
-from penreg.solvers.newton import Iterate, Newton, Progress
+from penreg.solvers.newton.line_search import line_search
+from penreg.solvers.newton.loop import Iterate, Newton, Progress
 
 LEAST_DAMPING, MOST_DAMPING = 1e-10, 1.0  # at the most, the Hessian is that of reweighted least squares
 EASING, STIFFENING = 0.1, 3.0  # factors on the damping after a long step and a short one

@@ -15,8 +15,8 @@ from penreg.matrix.some_rows import SomeRowsColumns
 from penreg.problem.objective import Point
 from penreg.problem.row_objective import RowObjective
 from penreg.solvers.choose import newton_for
-from penreg.solvers.extrapolation import HISTORY, extrapolated
-from penreg.solvers.newton import NEARLY_SOLVED
+from penreg.solvers.newton.extrapolation import HISTORY, extrapolated
+from penreg.solvers.newton.loop import NEARLY_SOLVED
 from penreg.solvers.subproblems.active_set import ActiveSet
 from penreg.solvers.subproblems.base import Expansion
 from penreg.solvers.task import Run, Task

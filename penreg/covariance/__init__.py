@@ -1,0 +1,1 @@
+"""The covariance of estimates: classical, robust and clustered."""

@@ -1,0 +1,1 @@
+"""Squared loss, through cross-products or one decomposition."""

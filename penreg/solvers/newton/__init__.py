@@ -1,0 +1,1 @@
+"""Proximal Newton for any smooth loss: the loop, and its variants."""

@@ -1,0 +1,1 @@
+"""Paths that take one column at a time."""
