@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,13 +17,16 @@ from penreg.design.matrix import design_matrix
 from penreg.design.syntax import parse_formula
 from penreg.design.tables import as_table
 from penreg.errors import PenregError, one_of, warn
-from penreg.fitting.run import run
+from penreg.fitting.run import run, with_arguments
 from penreg.keywords import checked
+from penreg.model.arguments import Arguments, own_defaults
 from penreg.model.coefficients import INTERCEPT
 from penreg.model.spec import Spec
 from penreg.results.fit import CV, Fit
 
-F = TypeVar("F")
+F = TypeVar("F", bound=Callable[..., Any])
+
+_OWN = own_defaults()
 
 _SHARED = """\
 penalty : {"auto", "ridge", "lasso", "elasticnet", "group", "sparsegroup", "mcp", "scad", "none"}
@@ -69,53 +73,59 @@ exclude : list or function, optional
     Every fold and resample calls it afresh."""
 
 
-def _with_shared_parameters(function: F) -> F:
+def _entry_point(function: F) -> F:
+    """Fill in the shared documentation. The arguments of a loss or penalty registered later pass as `registered`."""
     before, marker, after = (function.__doc__ or "").partition("{shared}")
     indent = before[before.rfind("\n") + 1 :]
     if marker:  # python -OO strips docstrings
         function.__doc__ = before + textwrap.indent(_SHARED, indent).lstrip() + after
-    return function
+    signature = inspect.signature(function)
+    vars(function)["__signature__"] = signature.replace(parameters=list(signature.parameters.values())[:-1])
+    return checked(function, also=lambda: own_defaults().keys() - _OWN.keys())
 
 
-def _fit_formula(name: str, arguments: dict[str, Any]) -> Fit:
-    formula, data = arguments.pop("formula"), arguments.pop("data")
-    parse_formula(formula)
-    return Fit(run(Spec(name, formula, data, arguments, caller_scope())))
+def _fit(entry: str, registered: dict[str, Any], **given: Any) -> Fit:
+    if entry == "fit_matrix":
+        spec = Spec(entry, None, given.pop("x"))
+    else:
+        parse_formula(given["formula"])
+        spec = Spec(entry, given.pop("formula"), given.pop("data"), scope=caller_scope())
+    return Fit(run(with_arguments(spec, Arguments(tuple(given)).changed(given | registered))))
 
 
-@checked
-@_with_shared_parameters
+@_entry_point
 def penlm(
     formula: str,
     data: Any,
-    penalty: str = "auto",
+    penalty: str = Arguments.penalty,
     *,
-    loss: str = "squared",
+    loss: str = Arguments.loss,
     huber_c: float | None = None,
-    tau: float = 0.5,
+    tau: float = _OWN["tau"],
     alpha: float | None = None,
     lambda_: Any = None,
     nlambda: int | None = None,
     lambda_min_ratio: float | None = None,
     dfmax: int | None = None,
-    lambda_scale: str = "glmnet",
+    lambda_scale: str = Arguments.lambda_scale,
     lambda1: float | None = None,
     lambda2: float | None = None,
     weights: Any = None,
     offset: Any = None,
-    standardize: bool = True,
-    penalty_factor: Any = 1,
+    standardize: bool = Arguments.standardize,
+    penalty_factor: Any = Arguments.penalty_factor,
     lower_limits: Any = None,
     upper_limits: Any = None,
-    contrasts: str = "treatment",
-    na_action: str = "omit",
-    solver: str = "auto",
+    contrasts: str = Arguments.contrasts,
+    na_action: str = Arguments.na_action,
+    solver: str = Arguments.solver,
     control: Mapping[str, Any] | None = None,
-    tol: float = 1e-6,
+    tol: float = Arguments.tol,
     concavity: float | None = None,
-    asparse: float = 0.05,
-    hierarchy: bool = False,
+    asparse: float = _OWN["asparse"],
+    hierarchy: bool = _OWN["hierarchy"],
     exclude: Any = None,
+    **registered: Any,
 ) -> Fit:
     """Fit a penalised linear model along a path of lambdas.
 
@@ -144,43 +154,43 @@ def penlm(
     >>> list(fit.coef(s="lambda.1se").index)
     ['(Intercept)', 'CYLINDREE', 'PUISSANCE', 'POIDS']
     """
-    return _fit_formula("penlm", dict(locals()))
+    return _fit("penlm", **locals())
 
 
-@checked
-@_with_shared_parameters
+@_entry_point
 def penglm(
     formula: str,
     data: Any,
-    family: Any = "gaussian",
-    penalty: str = "auto",
+    family: Any = Arguments.family,
+    penalty: str = Arguments.penalty,
     *,
-    cox_ties: str = "efron",
+    cox_ties: str = _OWN["cox_ties"],
     theta: float | None = None,
-    type_multinomial: str = "ungrouped",
+    type_multinomial: str = _OWN["type_multinomial"],
     alpha: float | None = None,
     lambda_: Any = None,
     nlambda: int | None = None,
     lambda_min_ratio: float | None = None,
     dfmax: int | None = None,
-    lambda_scale: str = "glmnet",
+    lambda_scale: str = Arguments.lambda_scale,
     lambda1: float | None = None,
     lambda2: float | None = None,
     weights: Any = None,
     offset: Any = None,
-    standardize: bool = True,
-    penalty_factor: Any = 1,
+    standardize: bool = Arguments.standardize,
+    penalty_factor: Any = Arguments.penalty_factor,
     lower_limits: Any = None,
     upper_limits: Any = None,
-    contrasts: str = "treatment",
-    na_action: str = "omit",
-    solver: str = "auto",
+    contrasts: str = Arguments.contrasts,
+    na_action: str = Arguments.na_action,
+    solver: str = Arguments.solver,
     control: Mapping[str, Any] | None = None,
-    tol: float = 1e-6,
+    tol: float = Arguments.tol,
     concavity: float | None = None,
-    asparse: float = 0.05,
-    hierarchy: bool = False,
+    asparse: float = _OWN["asparse"],
+    hierarchy: bool = _OWN["hierarchy"],
     exclude: Any = None,
+    **registered: Any,
 ) -> Fit:
     """Fit a penalised generalised linear model, Cox model or linear classifier along a path of lambdas.
 
@@ -213,48 +223,48 @@ def penglm(
     >>> penglm("class ~ .", cancer, "binomial").predict(cancer.head(2), s=0.01, type="class").tolist()
     ['benign', 'malignant']
     """
-    return _fit_formula("penglm", dict(locals()))
+    return _fit("penglm", **locals())
 
 
-@checked
-@_with_shared_parameters
+@_entry_point
 def fit_matrix(
     x: Any,
     y: Any,
-    family: Any = "gaussian",
-    penalty: str = "auto",
+    family: Any = Arguments.family,
+    penalty: str = Arguments.penalty,
     *,
-    intercept: bool = True,
+    intercept: bool = Arguments.intercept,
     terms: Any = None,
-    loss: str = "squared",
+    loss: str = Arguments.loss,
     huber_c: float | None = None,
-    tau: float = 0.5,
-    cox_ties: str = "efron",
+    tau: float = _OWN["tau"],
+    cox_ties: str = _OWN["cox_ties"],
     theta: float | None = None,
-    type_multinomial: str = "ungrouped",
+    type_multinomial: str = _OWN["type_multinomial"],
     alpha: float | None = None,
     lambda_: Any = None,
     nlambda: int | None = None,
     lambda_min_ratio: float | None = None,
     dfmax: int | None = None,
-    lambda_scale: str = "glmnet",
+    lambda_scale: str = Arguments.lambda_scale,
     lambda1: float | None = None,
     lambda2: float | None = None,
     weights: Any = None,
     offset: Any = None,
-    standardize: bool = True,
-    penalty_factor: Any = 1,
+    standardize: bool = Arguments.standardize,
+    penalty_factor: Any = Arguments.penalty_factor,
     lower_limits: Any = None,
     upper_limits: Any = None,
-    contrasts: str = "treatment",
-    na_action: str = "omit",
-    solver: str = "auto",
+    contrasts: str = Arguments.contrasts,
+    na_action: str = Arguments.na_action,
+    solver: str = Arguments.solver,
     control: Mapping[str, Any] | None = None,
-    tol: float = 1e-6,
+    tol: float = Arguments.tol,
     concavity: float | None = None,
-    asparse: float = 0.05,
-    hierarchy: bool = False,
+    asparse: float = _OWN["asparse"],
+    hierarchy: bool = _OWN["hierarchy"],
     exclude: Any = None,
+    **registered: Any,
 ) -> Fit:
     """Fit a penalised model to a matrix, as glmnet does.
 
@@ -286,12 +296,11 @@ def fit_matrix(
     >>> fit_matrix(x, x[:, 0] - x[:, 4]).selected(s=0.1)
     ['V1', 'V5']
     """
-    arguments = dict(locals())
-    return Fit(run(Spec("fit_matrix", None, arguments.pop("x"), arguments)))
+    return _fit("fit_matrix", **locals())
 
 
 @checked
-def model_matrix(formula: str, data: Any, contrasts: str = "treatment") -> pd.DataFrame:
+def model_matrix(formula: str, data: Any, contrasts: str = Arguments.contrasts) -> pd.DataFrame:
     """R's model.matrix: the design of a formula, with R's column names in R's order.
 
     Rows with missing values are dropped, with a warning. As in R, an unused category keeps its column here,

@@ -41,3 +41,10 @@ def ranks_of(scores: Array) -> Array:
     order, ranks = np.argsort(scores), np.zeros(len(scores), np.int64)
     ranks[order[1:]] = np.cumsum(steps_in(scores[order]))
     return ranks
+
+
+def centred_within(x: Array, codes: Array, weights: Array) -> Array:
+    """The columns of `x`, less their weighted means among the rows of each code."""
+    totals = np.zeros((codes.max() + 1, x.shape[1]))
+    np.add.at(totals, codes, x * weights[:, None])
+    return x - (totals / np.maximum(np.bincount(codes, weights), TINY)[:, None])[codes]

@@ -51,13 +51,13 @@ def check_keywords(function: str, given: Iterable[str], known: Collection[str]) 
             raise PenregError(f"{function}() has no argument {word!r}. {advice}")
 
 
-def checked(function: F) -> F:
-    """Give a public function these errors in place of Python's bare TypeError."""
+def checked(function: F, also: Callable[[], Iterable[str]] = tuple) -> F:
+    """Give a public function these errors in place of Python's bare TypeError. It may take `also` some other names."""
     known = [name for name in inspect.signature(function).parameters if name != "self"]
 
     @functools.wraps(function)
     def wrapper(*arguments: Any, **keywords: Any) -> Any:
-        check_keywords(function.__name__, keywords, known)
+        check_keywords(function.__name__, keywords, [*known, *also()])
         return function(*arguments, **keywords)
 
     return wrapper  # type: ignore[return-value]

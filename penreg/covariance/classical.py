@@ -10,6 +10,7 @@ import numpy as np
 from penreg.arrays import TINY, Array
 from penreg.covariance.columns import dense_columns
 from penreg.errors import PenregError
+from penreg.losses.protocols import Glm
 from penreg.path.method import unpenalised
 from penreg.path.models import Path
 from penreg.problem.rows import Problem
@@ -35,12 +36,22 @@ class Classical:
     iterations: int
 
 
+def deviances_at_own_dispersion(problem: Problem, path: Path) -> tuple[float, float]:
+    """A model's deviance and the null model's, both at the model's theta, as R has them."""
+    eta = path.predict(problem)[0]
+    loss = problem.loss.need(Glm, "A deviance").held_at(eta)
+    null = unpenalised().path(problem.columns(np.empty(0, int)).with_loss(loss), None)
+    return 2 * loss.total * loss.value(eta), null.null_deviance
+
+
 def classical_summary(problem: Problem, path: Path, kept: Array, as_glm: bool, weightless: int) -> Classical:
     """`weightless` rows had weight 0."""
     from scipy import stats
 
     eta = path.predict(problem)[0]
-    loss = problem.loss.held_at(eta)
+    free = problem.loss.need(Glm, "R's summary")
+    loss = free.held_at(eta)
+    least_squares = loss.quadratic
     centre = problem.mean if problem.intercept else np.zeros(problem.p)
     scale = np.hypot(np.sqrt(problem.variance), problem.mean - centre) + TINY
     exog = dense_columns(problem, kept, centre, scale)
@@ -54,7 +65,7 @@ def classical_summary(problem: Problem, path: Path, kept: Array, as_glm: bool, w
     with warnings.catch_warnings(action="ignore"):  # separation and perfect fits are said elsewhere
         start, iterations = np.linalg.solve(back, estimate), 2
         results = loss.statsmodels_fit(loss.y[0], exog, problem.offset, start[None])
-        if not loss.quadratic:
+        if not least_squares:
             iterations = results.fit_history["iteration"]
             # Its covariance lags one step behind its estimate, so take that step from ours.
             results = results.model.fit(start, maxiter=1)
@@ -71,11 +82,10 @@ def classical_summary(problem: Problem, path: Path, kept: Array, as_glm: bool, w
     letter, law = ("z", stats.norm) if known_dispersion else ("t", stats.t(df))
     residuals = np.append(pearson, np.zeros(weightless))
     deviance, null_deviance = float(path.deviance[0]), path.null_deviance
-    if loss.count_own:  # R takes both at the fit's own theta
-        null_deviance = unpenalised().path(problem.columns(kept[:0]).with_loss(loss), None).null_deviance
-        deviance = 2 * loss.total * loss.value(eta)
+    if loss.n_nuisance:
+        deviance, null_deviance = deviances_at_own_dispersion(problem, path)
     return Classical(
-        as_glm=as_glm or not loss.quadratic,
+        as_glm=as_glm or not least_squares,
         family=loss.family_name,
         kept=kept,
         columns=["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"],
@@ -87,6 +97,6 @@ def classical_summary(problem: Problem, path: Path, kept: Array, as_glm: bool, w
         null_df=problem.n - int(problem.intercept),
         deviance=deviance,
         null_deviance=null_deviance,
-        aic=problem.loss.minus_twice_log_likelihood(eta) + 2 * rank,
+        aic=free.minus_twice_log_likelihood(eta) + 2 * rank,
         iterations=iterations,
     )

@@ -45,11 +45,11 @@ class Conditioned:
         loss, first = problem.loss, int(problem.intercept)
         centre = problem.mean if problem.centring else np.zeros(problem.p)
         scale = np.hypot(np.sqrt(problem.variance), problem.mean - centre) + TINY
-        x = loss.absorbed(dense_columns(problem, columns, centre, scale), loss.weights)
+        x = problem.partialled(dense_columns(problem, columns, centre, scale), loss.weights)
         rotation = np.eye(x.shape[1])
-        if not _clearly_independent(x, loss.share):
-            x[:, np.sqrt(loss.share @ x**2) < ALIASED] = 0
-            triangle: Any = np.linalg.qr(x * np.sqrt(loss.share)[:, None], mode="r")
+        if not _clearly_independent(x, loss.normalised_weights):
+            x[:, np.sqrt(loss.normalised_weights @ x**2) < ALIASED] = 0
+            triangle: Any = np.linalg.qr(x * np.sqrt(loss.normalised_weights)[:, None], mode="r")
             places = independent(triangle)
             rotation = np.linalg.inv(np.linalg.qr(triangle[:, places], mode="r"))
             columns, x = columns[places[first:] - first], x[:, places] @ rotation
@@ -61,8 +61,8 @@ class Conditioned:
         return cls(columns, x, back)
 
 
-def _clearly_independent(x: Array, share: Array) -> bool:
+def _clearly_independent(x: Array, normalised_weights: Array) -> bool:
     try:
-        return bool((np.linalg.cholesky(cross_products(x, share)).diagonal() > CLEARLY_INDEPENDENT).all())
+        return bool((np.linalg.cholesky(cross_products(x, normalised_weights)).diagonal() > CLEARLY_INDEPENDENT).all())
     except np.linalg.LinAlgError:
         return False

@@ -8,9 +8,10 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.covariance.columns import Conditioned
-from penreg.covariance.leverage import rests_on_one
+from penreg.covariance.leverage import lone_directions, rests_on_one
 from penreg.covariance.sandwich import Vcov
-from penreg.errors import PenregError
+from penreg.errors import PenregError, warn
+from penreg.losses.protocols import Inferable
 from penreg.path.models import Path
 from penreg.problem.rows import Problem
 
@@ -33,14 +34,31 @@ class Estimates:
     clusters: int | None
     noise: float  # the variance of a new row of the mean weight
     concordance: float | None = None
+    lone: Array | None = None  # like `root`, for the directions that one row or cluster alone determines
 
     @property
     def errors(self) -> Array:
         return np.where(self.unsupported, np.nan, np.linalg.norm(self.root, axis=1))
 
+    @property
+    def with_lone(self) -> Array:
+        """`root` and `lone` side by side, to be combined as the parameters are, and passed to `errors_of`."""
+        return self.root if self.lone is None else np.hstack([self.root, self.lone])
+
+    def errors_of(self, images: Array) -> Array:
+        """Standard errors of some combinations. They are NaN, with a warning, where one row or cluster decides."""
+        on_root, on_lone = np.split(images, [self.root.shape[1]], axis=-1)
+        if (unsupported := rests_on_one(on_lone, on_root)).any():
+            unit = "cluster" if self.clusters else "row"
+            warn(
+                f"Some of these limits are NaN: the estimate rests on one {unit}, as for a level that only one {unit} "
+                "has, so a robust standard error would be too small. Merge such levels."
+            )
+        return np.where(unsupported, np.nan, np.linalg.norm(on_root, axis=-1))
+
 
 def estimate(problem: Problem, path: Path, columns: Array, vcov: Vcov) -> Estimates:
-    loss, conditioned = problem.loss, Conditioned.of(problem, columns)
+    loss, conditioned = problem.loss.need(Inferable, "Inference"), Conditioned.of(problem, columns)
     if len(conditioned.kept) < len(columns):
         raise Undetermined(int(np.setdiff1d(columns, conditioned.kept)[0]))
     spare_rows = problem.n - conditioned.x.shape[1]
@@ -50,9 +68,13 @@ def estimate(problem: Problem, path: Path, columns: Array, vcov: Vcov) -> Estima
     equations, cuts = loss.equations(conditioned.x, eta[0]), len(loss.cut_labels)
     unsupported = np.zeros(len(conditioned.back), bool)
     try:
-        root = np.kron(np.eye(len(contrasts)), conditioned.back) @ vcov.root(equations)
+        conditioned_root, lone = vcov.root(equations), None
+        root = np.kron(np.eye(len(contrasts)), conditioned.back) @ conditioned_root
         if vcov.is_robust and conditioned.x.size:
-            unsupported[cuts:] = rests_on_one(equations, vcov.clusters, conditioned.back[cuts:, cuts:])
+            found = lone_directions(equations, vcov.clusters)
+            unsupported[cuts:] = found.decide(conditioned.back[cuts:, cuts:])
+            unit = (np.linalg.norm(conditioned_root) or 1) / np.linalg.norm(found.root)  # so that the two compare
+            lone = np.kron(np.eye(len(contrasts)), unit * conditioned.back[:, cuts:] @ found.lone)
     except np.linalg.LinAlgError:
         raise PenregError(NO_INFORMATION) from None
     values = contrasts @ np.hstack([path.leading(problem.intercept, cuts)[0], path.slopes_on(columns)[0]])
@@ -66,6 +88,7 @@ def estimate(problem: Problem, path: Path, columns: Array, vcov: Vcov) -> Estima
         clusters=vcov.count,
         noise=equations.dispersion * problem.n / problem.total,
         concordance=float(loss.measures["C"].score(loss, eta)[0]) if "C" in loss.measures else None,
+        lone=lone,
     )
 
 

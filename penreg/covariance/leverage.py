@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,18 +33,33 @@ def _inflation(leverage: Array, power: float) -> Array:
     return np.where(leverage < WHOLE, np.maximum(1 - leverage, TINY) ** -power, 0.0)
 
 
-def rests_on_one(equations: Equations, clusters: Array | None, coefficients: Array) -> Array:
-    """Which of some combinations of the columns' coefficients would be undetermined without one row or cluster."""
+class LoneDirections(NamedTuple):
+    """What one row or cluster alone determines. Its residuals are then zero, and so is a robust standard error."""
+
+    root: Array  # times its transpose, the inverse information
+    lone: Array  # likewise, the part of that which such rows or clusters make up
+
+    def decide(self, combinations: Array) -> Array:
+        """Which of some combinations of the coefficients would be undetermined without one row or cluster."""
+        return rests_on_one(combinations @ self.lone, combinations @ self.root)
+
+
+def rests_on_one(on_lone: Array, on_root: Array) -> Array:
+    """From some combinations' images on the lone directions, and on a root of the covariance."""
+    return (on_lone**2).sum(axis=-1) > NEGLIGIBLE * (on_root**2).sum(axis=-1)
+
+
+def lone_directions(equations: Equations, clusters: Array | None) -> LoneDirections:
     rooted = equations.x * np.sqrt(equations.working_weights)[:, None]
     q, factor = _whitened(equations, rooted.T @ rooted)
     leverage = np.einsum("ij,ij->i", q, q)
-    lone = [q[leverage > WHOLE]]
+    lone = [q[leverage > WHOLE]] if clusters is None else [q[:0]]
     if clusters is not None:
         for rows in _of_equal_size(clusters, np.bincount(clusters, leverage) > WHOLE):
             _, singular, right = np.linalg.svd(q[rows], full_matrices=False)
             lone.append(right[singular**2 > WHOLE])
-    influence = np.linalg.solve(factor, coefficients.T)
-    return ((np.vstack(lone) @ influence) ** 2).sum(axis=0) > NEGLIGIBLE * (influence**2).sum(axis=0)
+    root = np.linalg.inv(factor).T
+    return LoneDirections(root, root @ np.vstack(lone).T)
 
 
 def inflated_scores(equations: Equations, clusters: Array | None, power: float) -> Array:

@@ -9,8 +9,8 @@ import scipy.sparse as sp
 
 from penreg.arrays import Array
 from penreg.covariance.leverage import inflated_scores
-from penreg.losses.base import Loss
 from penreg.losses.equations import Equations
+from penreg.losses.protocols import Inferable
 
 POWERS = {"HC2": 0.5, "HC3": 1.0}
 
@@ -30,11 +30,8 @@ class Vcov:
     def is_robust(self) -> bool:
         return self.kind != "classical"
 
-    def df(self, loss: Loss, spare_rows: int) -> float:
-        """Of the t distribution for tests and intervals. It is infinite where R uses the normal."""
-        if loss.quadratic:
-            return spare_rows if self.count is None else self.count - 1
-        return np.inf if loss.known_dispersion or self.is_robust else spare_rows
+    def df(self, loss: Inferable, spare_rows: int) -> float:
+        return loss.t_df(spare_rows, self.count, self.is_robust)
 
     def root(self, equations: Equations) -> Array:
         """A square matrix that, times its transpose, is the covariance. Combining its rows loses fewer digits."""

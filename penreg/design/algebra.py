@@ -47,14 +47,13 @@ def expand(left: Node | None, right: Node, columns: Sequence[str], own_cluster: 
     found = [term for term in expansion.terms(right, True) if term != (response,)]
     nodes = list(expansion.places)
     special = {at for at, node in enumerate(nodes) if node.kind == "call" and node.value in specials}
+    strata = {at for at in special if nodes[at].value == "strata"}
     for term in found if special else ():
-        if len(term) > 1 and special.intersection(term):
+        if len(term) > 1 and (special - strata).intersection(term):
             label = ":".join(deparse(nodes[v]) for v in term)
-            raise PenregError(
-                f"{label} puts an offset, strata or cluster in an interaction. Add it as a term of its own."
-            )
-    apart = [nodes[term[0]] for term in found if term[0] in special]
-    terms = sorted((term for term in found if term[0] not in special), key=len)
+            raise PenregError(f"{label} puts an offset or cluster in an interaction. Add it as a term of its own.")
+    apart = [nodes[v] for v in dict.fromkeys(v for term in found for v in term) if v in special]
+    terms = sorted((term for term in found if not special.issuperset(term)), key=len)
     used = {v: at for at, v in enumerate(sorted({v for term in terms for v in term}))}
     return Terms(
         [nodes[v] for v in used],

@@ -21,8 +21,19 @@ from penreg.design.functions import BINARY, COMPARING, CONSTANTS, FUNCTIONS, LIT
 from penreg.design.imputation import Fill, filled, is_gap_indicator
 from penreg.design.matching import call_as_r
 from penreg.design.syntax import Node, deparse, walk
-from penreg.design.values import Columns, Factor, Value, from_column, from_python, length, numeric, take, to_python
-from penreg.errors import PenregError, outside_frame, suggest
+from penreg.design.values import (
+    Columns,
+    Factor,
+    Value,
+    as_factor,
+    from_column,
+    from_python,
+    length,
+    numeric,
+    take,
+    to_python,
+)
+from penreg.errors import PenregError, listing, outside_frame, suggest, warn
 
 MANY_COLUMNS = 100
 _ABSENT = object()
@@ -42,6 +53,20 @@ class Context:
     constants: dict[str, Any] = field(default_factory=dict)  # values from the caller's scope
     functions: dict[str, Any] = field(default_factory=dict)  # the caller's own
     fills: dict[str, Fill] = field(default_factory=dict)  # what stands for a missing value, by column
+
+
+def _warn_of_no_match(call: CallSite, left: Value | None, right: Value | None) -> None:
+    """A factor that is compared with values of which it has none gives the same answer on every row."""
+    if left is None or right is None:
+        return
+    for column, given, name in ((left, right, call.arguments[0]), (right, left, call.arguments[1])):
+        if isinstance(column, Factor) and length(given) < length(column):
+            wanted = as_factor(given).used().labels
+            if wanted and not set(wanted) & set(column.labels):
+                warn(
+                    f"{call.label} is the same on every row, since {name} has no level {listing(wanted)}. Its levels "
+                    f"are {listing(column.labels)}."
+                )
 
 
 class _Located(PenregError):
@@ -136,6 +161,8 @@ class Evaluator:
                 values = [
                     self._as_compared(each, other, side) for each, other, side in zip(values, values[::-1], parts[::-1])
                 ]
+                if self.mode == "learn" and value in ("==", "!=", "%in%"):
+                    _warn_of_no_match(call, *values)
             return call_as_r(table[value], call, values)
         except (ValueError, TypeError, IndexError, ZeroDivisionError, OverflowError) as error:
             reason = str(error).rstrip(".").rpartition("<locals>.")[2]

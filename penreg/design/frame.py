@@ -11,7 +11,7 @@ import pandas as pd
 
 from penreg.arrays import Array
 from penreg.design import imputation
-from penreg.design.algebra import Term, Terms, expand
+from penreg.design.algebra import Terms, expand
 from penreg.design.evaluate import Context, Evaluator
 from penreg.design.misread import look_alikes
 from penreg.design.recipe import Part, Recipe, Variable
@@ -92,7 +92,7 @@ def check_rows(count: int, gaps: Mapping[str, int], na_action: str) -> None:
         raise PenregError("The data has no rows.")
 
 
-def _cluster_codes(evaluator: Evaluator, call: Node) -> Array:
+def cluster_codes(evaluator: Evaluator, call: Node) -> Array:
     """With NaN where missing. A column may have more labels than a factor can."""
     if len(call.parts) != 1:
         raise PenregError(f"{deparse(call)} must name one variable, as in cluster(id).")
@@ -110,7 +110,7 @@ def evaluate_frame(evaluator: Evaluator, roles: Roles, given: Mapping[str, Value
     predictors = [evaluator.predictor(node) for node in roles.variables]
     others = {node: evaluator.variable(node) for node in (*roles.offsets, roles.response, roles.strata) if node}
     if roles.cluster:
-        others[roles.cluster] = _cluster_codes(evaluator, roles.cluster)
+        others[roles.cluster] = cluster_codes(evaluator, roles.cluster)
     values = [*zip(roles.variables, predictors), *others.items()]
     labelled = ((node.value if node.kind == "name" else deparse(node), value) for node, value in values)
     kept, gaps = complete_rows([*labelled, *given.items()], evaluator.n)
@@ -173,7 +173,7 @@ class ExpandedFormula:
             fill = evaluator.context.fills[name] = imputation.learn_fill(name, column, how)
             if (absent := missing(column)).any():
                 gaps[name] = frame.rows[absent]
-                if not fill.as_level:
+                if fill.value != imputation.MISSING_LEVEL:
                     indicator, pattern = (
                         Node("call", "is.na", (column_node(name),), ("",)),
                         np.packbits(absent).tobytes(),
@@ -206,7 +206,7 @@ class ExpandedFormula:
             self.formula,
             self.response and deparse(self.response),
             variables,
-            _coded(self.terms.terms, variables, self.terms.intercept, self.contrasts),
+            _coded(self.terms, variables, self.contrasts),
             self.terms.intercept,
             [deparse(node) for node in self.terms.offsets],
             Variable(deparse(self.strata), frame.strata.labels) if self.strata and frame.strata else None,
@@ -238,11 +238,11 @@ def _describe(label: str, value: Value, drop_levels: bool, allow_one_level: bool
     return Variable(label, factor.labels, factor.ordered, counts=counts), factor
 
 
-def _coded(terms: list[Term], variables: list[Variable], intercept: bool, contrasts: str) -> list[list[Part]]:
+def _coded(terms: Terms, variables: list[Variable], contrasts: str) -> list[list[Part]]:
     """R's rule: a factor gets contrasts where an earlier term holds the rest of its term, else indicators."""
-    holders: dict[int, set[int]] = {}
-    coded, needs_constant = [], not intercept
-    for at, term in enumerate(terms):
+    holders = {v: {-1} for v, node in enumerate(terms.variables) if node in terms.strata}  # as if they came first
+    coded, needs_constant = [], not terms.intercept
+    for at, term in enumerate(terms.terms):
         parts = []
         for v in term:
             coding = "numbers"

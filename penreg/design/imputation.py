@@ -22,12 +22,14 @@ class Fill(NamedTuple):
 
 
 def uses(nodes: Iterable[Node]) -> dict[str, set[str]]:
-    """How each name is used: "bare", as a "factor", or in some other "expression". is.na() is no use of it."""
+    """How each name is used: "bare", as a "factor", or in some other "expression"; and whether it is "ordered"."""
 
     def walk(node: Node, how: str) -> Iterator[tuple[str, str]]:
         if node.kind == "name":
             yield node.value, how
         elif not is_gap_indicator(node):
+            if _makes_ordered(node):
+                yield node.parts[0].value, "ordered"
             for at, part in enumerate(node.parts):
                 makes_factor = node.kind == "call" and node.value in FACTOR_MAKERS and at == 0
                 yield from walk(part, "factor" if makes_factor else "expression")
@@ -39,6 +41,13 @@ def uses(nodes: Iterable[Node]) -> dict[str, set[str]]:
     return found
 
 
+def _makes_ordered(node: Node) -> bool:
+    if node.kind != "call" or node.value not in FACTOR_MAKERS or not node.parts or node.parts[0].kind != "name":
+        return False
+    said = [part.value for tag, part in zip(node.tags, node.parts) if tag == "ordered"]
+    return "ordered" in node.value or said in (["TRUE"], ["T"], ["True"])
+
+
 def is_gap_indicator(node: Node) -> bool:
     return (node.kind, node.value) == ("call", "is.na") and [part.kind for part in node.parts] == ["name"]
 
@@ -46,7 +55,7 @@ def is_gap_indicator(node: Node) -> bool:
 def counts_as_factor(column: Value, how: set[str]) -> bool:
     if isinstance(column, Logical):
         return "expression" not in how
-    return isinstance(column, Factor) or how == {"factor"}
+    return isinstance(column, Factor) or how - {"ordered"} == {"factor"}
 
 
 def commonest(column: Value) -> Any:
@@ -58,7 +67,8 @@ def learn_fill(name: str, column: Value, how: set[str]) -> Fill:
     gaps = missing(column)
     if gaps.all():
         raise PenregError(f"{name!r} has no values at all in the rows used, so it cannot be filled in. Leave it out.")
-    if counts_as_factor(column, how) and gaps.any():
+    is_ordered = "ordered" in how or (isinstance(column, Factor) and column.ordered)  # a gap has no place in an order
+    if counts_as_factor(column, how) and gaps.any() and not is_ordered:
         return Fill(MISSING_LEVEL, True)
     if isinstance(column, np.ndarray) and not counts_as_factor(column, how):
         return Fill(float(np.median(column[~gaps])), False)

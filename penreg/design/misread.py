@@ -9,10 +9,14 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from penreg.arrays import Array
+from penreg.design.syntax import as_typed
 from penreg.errors import PenregError, listing
 
 FEW_LEVELS = 12  # with no more than these, text that looks like numbers is most likely categories
 _BOUND = re.compile(r"\s*[<>≤≥=].*")
+_OPEN_END = re.compile(
+    r"\s*((>=?|≥|<=?|≤)\s*\d+|\d+\s*(\+|plus|or (more|over|fewer|less)|and (over|up|above)))\s*", re.I
+)
 _RANGE = re.compile(r"\s*[\[(]?\d[\d.,]*\s*(-|–|to)\s*<?\d[\d.,]*[\])]?\s*\w{0,7}\s*")
 _NUMBER_LIKE = re.compile(
     r"[\s'(<>=]*[-+−]?[$€£]?\s*[-+]?[.,]?\d[\d\s.,'’_]*([eE][-+]?\d+)?\s*([%$€£)-]|\s[^\W\d][\w/]{0,7})?\s*"
@@ -29,7 +33,11 @@ def _mostly(pattern: re.Pattern[str], labels: Sequence[str], codes: Array) -> li
 
 
 def _are_bands(labels: Sequence[str], numbers: Sequence[str]) -> bool:
-    """Such as <=20, 20-50 and >50."""
+    """Such as <=20, 20-50 and >50; or counts that end with 3+."""
+    counts = sorted(int(each) for each in labels if each.strip().isdecimal())
+    open_ends = [each for each in labels if _OPEN_END.fullmatch(each)]
+    if open_ends and len(counts) + len(open_ends) == len(labels) <= FEW_LEVELS and (np.diff(counts) == 1).all():
+        return True
     has_range = any(map(_RANGE.fullmatch, labels))
     return all(map(_BOUND.fullmatch, numbers)) or (has_range and len(labels) <= FEW_LEVELS)
 
@@ -49,7 +57,7 @@ def refuse_numbers_as_text(name: str, labels: Sequence[str], codes: Array) -> No
     else:
         found = f"text such as {max(numbers, key=len)!r}, which looks like a number"
         remedy = "remove any units or symbols, and convert it with pandas.to_numeric"
-    as_levels = f"If its values are categories, write factor({name})."
+    as_levels = f"If its values are categories, write factor({as_typed(name)})."
     if len(labels) <= FEW_LEVELS:
         raise PenregError(f"{name!r} holds {found}. {as_levels} Otherwise, {remedy}.")
     raise PenregError(f"{name!r} holds {found}. {remedy[0].upper()}{remedy[1:]}. {as_levels}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.design.evaluate import Context
+from penreg.design.syntax import spelling_key
 from penreg.errors import PenregError, suggest
 
 
@@ -51,6 +52,7 @@ class Layout:
     names: list[str]
     term_labels: list[str]
     term_of: Array
+    cluster: str | None = None
 
     def variables_of(self, term: int) -> frozenset[int]:
         """One term contains another if it has all of that one's variables."""
@@ -86,24 +88,34 @@ class Layout:
         return found
 
     def columns_named(self, argument: str, name: Any) -> Array:
-        """Those of a term, or one column. Backticks are optional."""
-        bare = str(name).replace("`", "")
-        if bare in self._places[0]:
-            return np.flatnonzero(self.term_of == self._places[0][bare])
-        if bare in self._places[1]:
-            return np.array([self._places[1][bare]])
-        choices = self._places[0] | self._places[1]
-        raise PenregError(f"{argument} names {name!r}, which is no term or column. {suggest(name, choices)}")
+        """Those of a term, or one column, however its name is spelt."""
+        if (found := self._find(name)) is None:
+            choices = [each.replace("`", "") for each in dict.fromkeys(self.term_labels + self.names)]
+            raise PenregError(f"{argument} names {name!r}, which is no term or column. {suggest(name, choices)}")
+        is_term, place = found
+        return np.flatnonzero(self.term_of == place) if is_term else np.array([place])
 
     def has_name(self, name: Any) -> bool:
-        return any(str(name).replace("`", "") in each for each in self._places)
+        return self._find(name) is not None
 
     def is_term(self, name: Any) -> bool:
-        return str(name).replace("`", "") in self._places[0]
+        return (found := self._find(name)) is not None and found[0]
+
+    def _find(self, name: Any) -> tuple[bool, int] | None:
+        """Whether a name is a term's rather than a column's, and its position. An exact spelling goes first."""
+        return self._exact_places.get(str(name).replace("`", "")) or self._loose_places.get(spelling_key(name))
+
+    def _places(self, key: Callable[[str], str]) -> dict[str, tuple[bool, int]]:
+        kinds = ((False, self.names), (True, self.term_labels))
+        return {key(name): (is_term, at) for is_term, names in kinds for at, name in enumerate(names)}
 
     @cached_property
-    def _places(self) -> list[dict[str, int]]:
-        return [{name.replace("`", ""): at for at, name in enumerate(each)} for each in (self.term_labels, self.names)]
+    def _exact_places(self) -> dict[str, tuple[bool, int]]:
+        return self._places(lambda name: name.replace("`", ""))
+
+    @cached_property
+    def _loose_places(self) -> dict[str, tuple[bool, int]]:
+        return self._places(spelling_key)
 
 
 @dataclass(frozen=True)

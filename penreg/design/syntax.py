@@ -200,6 +200,10 @@ def walk(node: Node) -> Iterator[Node]:
         yield from walk(part)
 
 
+def names_in(source: str) -> set[str]:
+    return {node.value for node in walk(parse(source)) if node.kind == "name"}
+
+
 DOT = Node("name", ".")
 
 
@@ -207,3 +211,14 @@ def substitute_dot(node: Node, replacement: Node) -> Node:
     if node == DOT:
         return replacement
     return node._replace(parts=tuple(substitute_dot(part, replacement) for part in node.parts))
+
+
+def spelling_key(name: Any) -> str:
+    """What all spellings of a term or column share: spaces, backticks and the order of an interaction do not count."""
+    text = re.sub(r"[`\s]", "", str(name)).replace("'", '"').replace("**", "^")
+    return ":".join(sorted(re.split(r":(?![^(]*\))", text)))
+
+
+def as_typed(name: str) -> str:
+    """A column's name as a formula must have it, with backticks if it needs them."""
+    return deparse(column_node(name))

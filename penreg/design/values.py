@@ -17,7 +17,7 @@ from penreg.design.arrow import to_pandas
 from penreg.design.collation import english_order
 from penreg.design.dates import dates_as_days, durations_as_days
 from penreg.design.misread import refuse_numbers_as_text
-from penreg.design.syntax import r_number
+from penreg.design.syntax import as_typed, r_number
 from penreg.errors import PenregError, listing
 
 MOST_LEVELS = 100_000
@@ -82,7 +82,7 @@ def check_level_count(name: str, count: int) -> None:
     if count > MOST_LEVELS:
         raise PenregError(
             f"{name!r} has {count:,} levels, and the limit is {MOST_LEVELS:,}. If it is an identifier, "
-            f"leave it out, as in y ~ . - {name}."
+            f"leave it out, as in y ~ . - {as_typed(name)}."
         )
 
 

@@ -12,18 +12,19 @@ import pandas as pd
 
 from penreg.arrays import Array
 from penreg.design.recipe import Layout
-from penreg.errors import PenregError, differs, flag, number, one_of, whole
+from penreg.errors import PenregError, flag, number, one_of, whole
 from penreg.losses.base import Loss
+from penreg.model.arguments import Arguments
 from penreg.path.settings import Settings
 from penreg.penalties import PENALTIES
-from penreg.penalties.base import Penalty
+from penreg.penalties.base import Contradiction, Penalty
 
 BY_COLUMN = ("penalty_factor", "lower_limits", "upper_limits")
 MOST_LAMBDAS = 10_000
 
 
-def read_penalty(arguments: Mapping[str, Any], loss: Loss) -> Penalty:
-    name, alpha = arguments["penalty"], arguments["alpha"]
+def read_penalty(arguments: Arguments, loss: Loss) -> Penalty:
+    name, alpha = arguments.penalty, arguments.alpha
     if name is None:
         raise PenregError('penalty=None is ambiguous. For no penalty, write penalty="none".')
     if (pair := read_pair(arguments)) is not None:
@@ -34,19 +35,24 @@ def read_penalty(arguments: Mapping[str, Any], loss: Loss) -> Penalty:
         )
     other_names = {"auto": "lasso" if alpha is None else "elasticnet", "enet": "elasticnet"}
     name = other_names.get(one_of("penalty", name, [*PENALTIES, *other_names]), name)
+    owned = PENALTIES[name].own_arguments
     for owner, other in PENALTIES.items():
-        for argument, default in other.own_arguments.items():
-            if argument not in PENALTIES[name].own_arguments and differs(arguments[argument], default):
-                raise PenregError(f'{argument} has no effect with penalty="{name}". It is for penalty="{owner}".')
-    return PENALTIES[name].read(name, None if alpha is None else number("alpha", alpha, 0, 1), arguments, loss)
+        if foreign := (arguments.own.keys() & other.own_arguments.keys()) - owned.keys():
+            raise PenregError(f'{min(foreign)} has no effect with penalty="{name}". It is for penalty="{owner}".')
+    own = {each: arguments.own.get(each, default) for each, default in owned.items()}
+    try:
+        return PENALTIES[name].read(name, None if alpha is None else number("alpha", alpha, 0, 1), loss, **own)
+    except Contradiction:
+        culprit = "This choice of lambda1 and lambda2" if arguments.alpha is None else f"alpha={alpha:g}"
+        raise PenregError(f'{culprit} contradicts penalty="{name}". Leave one of them out.') from None
 
 
-def read_pair(arguments: Mapping[str, Any]) -> tuple[float, float] | None:
+def read_pair(arguments: Arguments) -> tuple[float, float] | None:
     """lambda1 and lambda2, as the L1 and L2 strengths on the sum scale."""
-    first, second = arguments["lambda1"], arguments["lambda2"]
+    first, second = arguments.lambda1, arguments.lambda2
     if first is None and second is None:
         return None
-    if arguments["lambda_"] is not None or arguments["alpha"] is not None:
+    if arguments.lambda_ is not None or arguments.alpha is not None:
         raise PenregError("lambda1 and lambda2 stand instead of lambda_ and alpha. Give one pair or the other.")
     return number("lambda1", 0 if first is None else first) / 2, number("lambda2", 0 if second is None else second)
 
@@ -129,23 +135,23 @@ def _limits(argument: str, given: Any, layout: Layout, sign: int) -> Array | Non
     return limits if np.isfinite(limits).any() else None
 
 
-def read_settings(arguments: Mapping[str, Any], layout: Layout, loss: Loss, penalty: Penalty) -> Settings:
+def read_settings(arguments: Arguments, layout: Layout, loss: Loss, penalty: Penalty) -> Settings:
     def optional(name: str, check: Any, *bounds: Any) -> Any:
-        return None if arguments[name] is None else check(name, arguments[name], *bounds)
+        return None if getattr(arguments, name) is None else check(name, getattr(arguments, name), *bounds)
 
     penalty = replace(
         penalty,
         factors=_factors(
-            arguments["penalty_factor"], layout, penalty.by_term, excluded_columns(arguments["exclude"], layout)
+            arguments.penalty_factor, layout, penalty.by_term, excluded_columns(arguments.exclude, layout)
         ),
-        lower=_limits("lower_limits", arguments["lower_limits"], layout, -1),
-        upper=_limits("upper_limits", arguments["upper_limits"], layout, 1),
+        lower=_limits("lower_limits", arguments.lower_limits, layout, -1),
+        upper=_limits("upper_limits", arguments.upper_limits, layout, 1),
     )
     return Settings(
         penalty.for_design(layout, loss),
-        one_of("lambda_scale", arguments["lambda_scale"], ("glmnet", "mean", "sum")),
-        flag("standardize", arguments["standardize"]),
-        number("tol", arguments["tol"], strict=True),
+        one_of("lambda_scale", arguments.lambda_scale, ("glmnet", "mean", "sum")),
+        flag("standardize", arguments.standardize),
+        number("tol", arguments.tol, strict=True),
         optional("nlambda", whole, 1, MOST_LAMBDAS),
         optional("lambda_min_ratio", number, 0, 1, True),
         optional("dfmax", whole),

@@ -49,17 +49,17 @@ class _Original:
 
 
 def _matrix_layout(spec: Spec, matrix: Any, names: list[str] | None) -> MatrixLayout:
-    terms, p = spec.arguments["terms"], matrix.shape[1]
+    terms, p = spec.arguments.terms, matrix.shape[1]
     if terms is not None and (np.ndim(terms) != 1 or len(terms) != p):
         raise PenregError(f"terms must have a label for each of the {p:,} columns.")
     if names is not None and len(set(names)) < p:
         raise PenregError(
             f"x has several columns named {listing({n for n in names if names.count(n) > 1})}. Rename them."
         )
-    if spec.arguments["contrasts"] != "treatment":
+    if spec.arguments.contrasts != "treatment":
         raise PenregError("contrasts applies to the factors of a formula, and fit_matrix has none.")
     return MatrixLayout(
-        p, names, None if terms is None else list(map(str, terms)), flag("intercept", spec.arguments["intercept"])
+        p, names, None if terms is None else list(map(str, terms)), flag("intercept", spec.arguments.intercept)
     )
 
 
@@ -82,11 +82,13 @@ def from_matrix(spec: Spec, loss: Loss) -> Source:
     matrix, table = inputs.as_matrix(spec.data, "x")
     if table is not None:
         named = [
-            each for each in map(arguments.get, ("y", "weights", "offset")) if isinstance(each, str) and each in table
+            each
+            for each in (arguments.y, arguments.weights, arguments.offset)
+            if isinstance(each, str) and each in table
         ]
         predictors, index, beside = table.drop(columns=named), table.index, table[named]
         matrix, names = inputs.table_numbers(predictors), list(predictors.columns)
-    n, layout, y = matrix.shape[0], _matrix_layout(spec, matrix, names), arguments["y"]
+    n, layout, y = matrix.shape[0], _matrix_layout(spec, matrix, names), arguments.y
     if index is None and isinstance(y, pd.Series | pd.DataFrame) and len(y) == n:
         index = y.index
     given, positive = row_arguments(arguments, table, index, n)
@@ -97,16 +99,16 @@ def from_matrix(spec: Spec, loss: Loss) -> Source:
     weightless, used = n - len(used), used if kept is None else used[kept]
 
     original, filled = None, dict[str, int]()
-    if arguments["na_action"] == "impute":
+    if arguments.na_action == "impute":
         check_rows(len(used), gaps, "impute")
         layout, filled = _with_fills(layout, inputs.matrix_rows(matrix, used))
         original, matrix = matrix.copy() if table is None else table, layout.filled(matrix)
 
     def stored(rows: Array) -> tuple[Loss, Storage] | None:
-        check_rows(len(rows), gaps, arguments["na_action"])
+        check_rows(len(rows), gaps, arguments.na_action)
         bound = bound_loss(loss, take(given["y"], None if len(rows) == n else rows), name, given, rows, index=index)
         chosen = inputs.matrix_rows(matrix, rows)
-        storage = store(chosen.T, bound.share, own=chosen is not matrix)
+        storage = store(chosen.T, bound.normalised_weights, own=chosen is not matrix)
         return (bound, storage) if np.isfinite(storage.variance).all() else None
 
     # Looking for missing values costs a pass, so do it only once the moments show some.
@@ -119,5 +121,5 @@ def from_matrix(spec: Spec, loss: Loss) -> Source:
     offset = np.atleast_2d(numeric(given["offset"])[..., used]) if "offset" in given else None
     others = None if len(used) == n else inputs.matrix_rows(matrix, np.delete(np.arange(n), used))
     spec = replace(spec, data=_Original(storage, used, others, layout, index, beside) if original is None else original)
-    problem = Problem(storage, bound, offset, layout.intercept and loss.has_intercept)
+    problem = Problem(storage, bound, offset, layout.intercept)
     return Source(layout, problem, RowsUsed(n, used, index, table), spec, name, gaps, weightless, filled=filled)

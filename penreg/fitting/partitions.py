@@ -21,7 +21,7 @@ from penreg.design.values import Factor, Logical, Value, as_factor, take
 from penreg.errors import PenregError
 from penreg.fitting.sources import Source, bound_loss, expand_formula, frame_problem, row_arguments
 from penreg.losses.base import Loss
-from penreg.losses.classes import Classifier
+from penreg.model.arguments import Arguments
 from penreg.model.spec import Spec
 from penreg.penalties.base import Penalty
 from penreg.problem.dask_passes import Passes
@@ -38,7 +38,7 @@ class _Reader:
 
     formula: ExpandedFormula
     context: Context
-    arguments: dict[str, Any]
+    arguments: Arguments
     loss: Loss
     scope: dict[str, Any]
     recipe: Recipe | None = None
@@ -64,7 +64,7 @@ class _Reader:
         for value in [*frame.variables, frame.response]:
             if isinstance(value, Factor | Logical):
                 witnesses.append(np.unique(as_factor(value).codes, return_index=True)[1])
-            elif value is frame.response and isinstance(value, np.ndarray) and isinstance(self.loss, Classifier):
+            elif value is frame.response and isinstance(value, np.ndarray):
                 firsts = np.unique(value, return_index=True)[1]
                 witnesses += [firsts[:MANY_CLASSES], firsts[-1:]]
         sample = table.iloc[frame.rows[np.unique(np.concatenate(witnesses))]]
@@ -158,25 +158,25 @@ def from_partitions(spec: Spec, loss: Loss, penalty: Penalty) -> Source:
         raise PenregError(
             f"A Dask table can be fitted for the gaussian, binomial and poisson families, not for {loss.title}."
         )
-    if not all(isinstance(arguments[name], str | None) for name in ("weights", "offset")):
+    if not all(isinstance(getattr(arguments, name), str | None) for name in ("weights", "offset")):
         raise PenregError("With a Dask table, give weights and offset as the names of columns.")
-    if not penalty.streams and (not loss.quadratic or arguments["solver"] == "sgd"):
+    if not penalty.streams and (not loss.quadratic or arguments.solver == "sgd"):
         raise PenregError(f'With a Dask table, penalty="{penalty.name}" needs the squared loss and the default solver.')
     formula, context = (expand_formula(spec, map(str, table.columns), loss), Context(functions=dict(spec.functions)))
-    if formula.cluster or arguments["na_action"] == "impute":
+    if formula.cluster or arguments.na_action == "impute":
         raise PenregError(
             'cluster() and na_action="impute" need the rows in memory. Call .compute() on the table first.'
         )
     mentioned = {node.value.split(".")[0] for node in walk(parse(formula.formula)) if node.kind in ("name", "call")}
     wanted = [name for name in (mentioned - set(table.columns)) | {"__name__"} if name in spec.variables]
-    row_names = {name: arguments[name] for name in ("weights", "offset")}
+    row_names = Arguments(weights=arguments.weights, offset=arguments.offset)
     reader = _Reader(formula, context, row_names, loss, {name: spec.variables[name] for name in wanted})
 
     partitions = table.to_delayed()
     surveys = dask.compute(*(dask.delayed(reader.survey)(partition) for partition in partitions))
     samples, given, complete, weightless, gaps, counts = zip(*surveys)
     missing: dict[str, int] = dict(sum(map(Counter, gaps), Counter()))
-    check_rows(sum(complete), missing, arguments["na_action"])
+    check_rows(sum(complete), missing, arguments.na_action)
     union = _end_to_end([sample for sample in samples if len(sample)])
     frame = formula.frame(Evaluator(union, context, "learn", reader.scope), {})
     recipe = formula.recipe(frame, context, n=sum(complete))
@@ -184,7 +184,7 @@ def from_partitions(spec: Spec, loss: Loss, penalty: Penalty) -> Source:
     assert frame.response is not None
     loss = bound_loss(loss, frame.response, formula.response_label, {}, frame.rows).unbound()
 
-    streaming = arguments["solver"] == "sgd"
+    streaming = arguments.solver == "sgd"
     if not streaming and sum(recipe.widths) > WHOLE_GRAM:
         raise PenregError(
             f"From a Dask table, this solver takes up to {WHOLE_GRAM:,} columns, and the design has "

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import copy
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -21,63 +19,72 @@ from penreg.fitting.partitions import from_partitions
 from penreg.fitting.sources import Source, from_table
 from penreg.losses import read_loss
 from penreg.losses.base import Loss
-from penreg.losses.huber import Huber
-from penreg.model.facts import Facts
+from penreg.losses.protocols import NuisanceParameters
+from penreg.model.arguments import Arguments
+from penreg.model.fit_warnings import unresolved_terms, warn_of_fits
+from penreg.model.info import FitInfo
 from penreg.model.model import Model, Training
-from penreg.model.spec import Spec
-from penreg.model.steps import take_step
-from penreg.model.trouble import say_trouble, unresolved_terms
+from penreg.model.spec import Spec, Step
 from penreg.path.method import Method
 from penreg.path.models import Path
 from penreg.path.settings import Settings
 from penreg.path.standardisation import Standardisation
 from penreg.penalties.base import Penalty
-from penreg.problem.data import Data
-from penreg.problem.rows import Problem
 from penreg.solvers.registry import read_solver
-from penreg.steps.huber_threshold import default_threshold
-from penreg.steps.screen import Screened
+from penreg.steps.huber_threshold import EstimateHuberThreshold
+from penreg.steps.screen import Screen
+
+
+def with_arguments(spec: Spec, arguments: Arguments) -> Spec:
+    """The procedure that some arguments ask for: the choices that they leave to the data, and then any later steps."""
+    opening: list[Step] = []
+    if arguments.loss == "huber" and "huber_c" not in arguments.own:
+        opening.append(EstimateHuberThreshold())
+    if callable(arguments.exclude):
+        opening.append(Screen(arguments.exclude))
+    return replace(spec, arguments=arguments, steps=(*opening, *spec.steps))
 
 
 def run(spec: Spec) -> Model:
-    # Copies, so that later edits to the caller's arrays cannot reach update() or validate().
-    arguments = {
-        name: value if name == "family" or callable(value) else copy.copy(value)
-        for name, value in spec.arguments.items()
-    }
-    return reduce(take_step, spec.steps, _fit(replace(spec, arguments=arguments, steps=())))
+    """Fit the path, and replay each step."""
+    model = _fit(spec)
+    for step in spec.steps:
+        model = step.apply(model)
+    training = model.trained()
+    return replace(model, training=replace(training, spec=replace(training.spec, steps=spec.steps)))
 
 
 def _fit(spec: Spec) -> Model:
     arguments = spec.arguments
-    loss, lambdas = read_loss(arguments), read_lambdas(arguments["lambda_"])
+    loss, lambdas = read_loss(arguments.family, arguments.loss, arguments.own), read_lambdas(arguments.lambda_)
+    if spec.entry == "penglm" and loss.name == "gaussian":  # with weights, lm gives plain residuals and glm does not
+        loss.default_residual = "deviance"
     penalty = read_penalty(arguments, loss)
     source = _read_rows(spec, loss, penalty)
-    data, layout = source.data, source.layout
-    settings = read_settings(_known_names(spec, layout), layout, data.loss, penalty)
-    advise_on_coding(layout, settings.penalty, arguments["contrasts"])
-    if isinstance(loss, Huber) and loss.estimated and isinstance(data, Problem):
-        huber = Huber(default_threshold(data, settings), estimated=True)
-        data = data.with_loss(huber.bind(data.loss.y, data.loss.weights))
+    layout = source.layout
+    settings = read_settings(_known_names(spec, layout), layout, source.data.loss, penalty)
+    advise_on_coding(layout, settings.penalty, arguments.contrasts)
+    method = Method(settings, read_solver(arguments.solver, arguments.control, source.data, settings.penalty))
+    dependence = replace(spec.dependence, weights=arguments.weights, cluster=layout.cluster)
+    training = Training(source.data, method, source.rows, replace(source.spec, dependence=dependence), source.factors)
+    for step in spec.steps:
+        training = step.prepare(training)
     if (pair := read_pair(arguments)) is not None:
-        settings, lambdas = _from_pair(pair, data, settings)
-    method = Method(settings, read_solver(arguments["solver"], arguments["control"], data, settings.penalty))
-    if callable(arguments["exclude"]):
-        method = Screened.around(method, exclude=arguments["exclude"])
+        training, lambdas = _from_pair(pair, training)
+    data, method = training.data, training.method
     lambdas = _checked_lambdas(lambdas, method, loss)
     with unresolved_terms(layout):
         path = method.solve(data, lambdas)
-    say_trouble([path], method)
+    warn_of_fits([path], method, problem=data)
     path = _as_reported(path, method, data.loss, automatic=lambdas is None)
     mean = data.mean if data.intercept or data.loss.cut_labels else np.zeros(data.p)
     sd = np.sqrt(np.where(data.variance > 0, data.variance, 1))
-    training = Training(data, method, source.rows, source.spec, source.factors)
-    facts = _facts(source, method, automatic=lambdas is None)
-    return Model(layout, data.loss.unbound(), settings.penalty, path, facts, mean, sd, training)
+    info = _info(source, method, automatic=lambdas is None)
+    return Model(layout, data.loss.unbound(), method.penalty, path, info, mean, sd, training)
 
 
 def _read_rows(spec: Spec, loss: Loss, penalty: Penalty) -> Source:
-    one_of("na_action", spec.arguments["na_action"], ("omit", "fail", "impute"))
+    one_of("na_action", spec.arguments.na_action, ("omit", "fail", "impute"))
     if spec.formula is None:
         source = from_matrix(spec, loss)
     elif is_dask(spec.data):
@@ -96,7 +103,7 @@ def _read_rows(spec: Spec, loss: Loss, penalty: Penalty) -> Source:
     ):
         data.clusters = spec.source_rows[source.rows.used]  # so that copies of a row share a fold
     dropped = source.rows.given - data.n - source.weightless
-    if dropped > data.n and spec.source_rows is None and spec.arguments["na_action"] == "omit":
+    if dropped > data.n and spec.source_rows is None and spec.arguments.na_action == "omit":
         worst = max(source.gaps, key=lambda name: source.gaps[name])
         warn(
             f"Most rows, {dropped:,} of {source.rows.given:,}, are dropped for missing values, above all in {worst}. "
@@ -105,25 +112,26 @@ def _read_rows(spec: Spec, loss: Loss, penalty: Penalty) -> Source:
     return source
 
 
-def _known_names(spec: Spec, layout: Layout) -> dict[str, Any]:
+def _known_names(spec: Spec, layout: Layout) -> Arguments:
     """The arguments, less their entries for columns that only other rows would have."""
-    arguments = dict(spec.arguments)
-    for name in () if spec.source_rows is None else BY_COLUMN:
-        if isinstance(arguments[name], dict):
-            arguments[name] = {key: value for key, value in arguments[name].items() if layout.has_name(key)}
-    if spec.source_rows is not None and isinstance(arguments["exclude"], list):
-        arguments["exclude"] = [
-            each for each in arguments["exclude"] if not isinstance(each, str) or layout.has_name(each)
-        ]
-    return arguments
+    arguments, known = spec.arguments, dict[str, Any]()
+    if spec.source_rows is None:
+        return arguments
+    for name in BY_COLUMN:
+        if isinstance(given := getattr(arguments, name), dict):
+            known[name] = {key: value for key, value in given.items() if layout.has_name(key)}
+    if isinstance(arguments.exclude, list):
+        known["exclude"] = [each for each in arguments.exclude if not isinstance(each, str) or layout.has_name(each)]
+    return replace(arguments, **known)
 
 
-def _from_pair(pair: tuple[float, float], data: Data, settings: Settings) -> tuple[Settings, Array]:
+def _from_pair(pair: tuple[float, float], training: Training) -> tuple[Training, Array]:
     """lambda1 and lambda2 as an alpha and a lambda on the fit's scale."""
+    data, settings = training.data, training.method.settings
     units = Standardisation(data, Settings(lambda_scale=settings.lambda_scale), by_moments=not data.in_memory)
     l1, l2 = (strength / data.total / units.loss_unit for strength in pair)
     penalty, lambda_ = settings.penalty.with_parts(l1, l2 / units.ridge_unit)
-    return replace(settings, penalty=penalty), np.array([lambda_])
+    return replace(training, method=training.method.with_settings(penalty=penalty)), np.array([lambda_])
 
 
 def _checked_lambdas(lambdas: Array | None, method: Method, loss: Loss) -> Array | None:
@@ -144,7 +152,7 @@ def _checked_lambdas(lambdas: Array | None, method: Method, loss: Loss) -> Array
 
 
 def _as_reported(path: Path, method: Method, loss: Loss, automatic: bool) -> Path:
-    if path.own is not None and (message := loss.trouble(path.own)):
+    if path.nuisance is not None and (message := loss.need(NuisanceParameters, "").nuisance_warning(path.nuisance)):
         warn(message)
     if automatic and loss.quantile is not None and method.penalty.selects and path.lambdas[0] == 0:
         warn(
@@ -155,17 +163,17 @@ def _as_reported(path: Path, method: Method, loss: Loss, automatic: bool) -> Pat
     return path.take(solved) if path.separated and len(solved) else path
 
 
-def _facts(source: Source, method: Method, automatic: bool) -> Facts:
+def _info(source: Source, method: Method, automatic: bool) -> FitInfo:
     spec, data, settings = source.spec, source.data, method.settings
-    offset = spec.arguments["offset"]
-    return Facts(
+    offset = spec.arguments.offset
+    return FitInfo(
         call=spec.text(),
         response=source.response,
         nobs=data.n,
         dropped=source.rows.given - data.n - source.weightless,
         gaps=source.gaps,
         weightless=source.weightless,
-        weighted=spec.arguments["weights"] is not None,
+        weighted=spec.arguments.weights is not None,
         offset=offset if isinstance(offset, str) else offset is not None,
         lambda_scale=settings.lambda_scale,
         standardize=settings.standardize,
@@ -179,4 +187,6 @@ def _facts(source: Source, method: Method, automatic: bool) -> Facts:
         clusters=None if data.clusters is None else len(np.unique(data.clusters)),
         notes=tuple(method.describe()),
         limited=settings.penalty.limited,
+        weights_column=spec.arguments.weights if isinstance(spec.arguments.weights, str) else None,
+        promises_tol=method.promises_tol,
     )

@@ -22,6 +22,7 @@ from penreg.errors import PenregError, one_of
 from penreg.losses.base import Loss
 from penreg.losses.cox import Cox
 from penreg.matrix import store
+from penreg.model.arguments import Arguments
 from penreg.model.spec import Spec
 from penreg.problem.data import Data
 from penreg.problem.rows import Problem
@@ -42,11 +43,13 @@ class Source:
 
 
 def row_arguments(
-    arguments: Mapping[str, Any], table: Any, index: pd.Index | None, n: int
+    arguments: Arguments, table: Any, index: pd.Index | None, n: int
 ) -> tuple[dict[str, Value], Array | None]:
     """Weights and offset at full length, and the rows whose weight is not zero (None for all)."""
-    names = (name for name in ("weights", "offset") if arguments[name] is not None)
-    given: dict[str, Value] = {name: inputs.row_numbers(name, arguments[name], table, index, n) for name in names}
+    names = (name for name in ("weights", "offset") if getattr(arguments, name) is not None)
+    given: dict[str, Value] = {
+        name: inputs.row_numbers(name, getattr(arguments, name), table, index, n) for name in names
+    }
     weights = given.get("weights")
     return given, None if weights is None or numeric(weights).all() else np.flatnonzero(numeric(weights))
 
@@ -73,15 +76,15 @@ def bound_loss(
 
 
 def frame_problem(recipe: Recipe, frame: Frame, loss: Loss) -> Problem:
-    storage = store(design_matrix(recipe, frame), loss.share, own=True)
+    storage = store(design_matrix(recipe, frame), loss.normalised_weights, own=True)
     offset = None if frame.offset is None else np.atleast_2d(frame.offset)
     clusters = None if frame.clusters is None else dense_codes(frame.clusters)
-    return Problem(storage, loss, offset, recipe.intercept and loss.has_intercept, clusters)
+    return Problem(storage, loss, offset, recipe.intercept, clusters)
 
 
 def expand_formula(spec: Spec, columns: Any, loss: Loss) -> ExpandedFormula:
     assert spec.formula is not None
-    contrasts = one_of("contrasts", spec.arguments["contrasts"], ("treatment", "sum", "onehot"))
+    contrasts = one_of("contrasts", spec.arguments.contrasts, ("treatment", "sum", "onehot"))
     formula = ExpandedFormula(spec.formula, list(columns), contrasts, spec.has_own_function("cluster"))
     if formula.response is None:
         raise PenregError(f'The formula {spec.formula!r} has no response. Write it as "y ~ x".')
@@ -103,10 +106,10 @@ def from_table(spec: Spec, loss: Loss) -> Source:
             Evaluator(table, context, "learn", spec.variables, positive),
         )
         on_positive = {name: take(value, positive) for name, value in given.items()}
-        if spec.arguments["na_action"] == "impute":
+        if spec.arguments.na_action == "impute":
             filled = formula.learn_fills(evaluator, on_positive)
         frame = formula.frame(evaluator, on_positive)
-        check_rows(len(frame.rows), frame.gaps, spec.arguments["na_action"])
+        check_rows(len(frame.rows), frame.gaps, spec.arguments.na_action)
         assert frame.response is not None
         bound = bound_loss(loss, frame.response, formula.response_label, given, frame.rows, frame.strata, table.index)
         if bound.weights.all():

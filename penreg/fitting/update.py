@@ -10,31 +10,36 @@ from penreg.design.evaluate import caller_scope
 from penreg.design.recipe import Recipe
 from penreg.design.syntax import DOT, Node, deparse, parse, parse_formula, substitute_dot
 from penreg.errors import PenregError
+from penreg.fitting.run import with_arguments
 from penreg.keywords import check_keywords
 from penreg.losses import LOSSES
+from penreg.model.arguments import Arguments
 from penreg.model.model import Model
-from penreg.model.spec import Spec
+from penreg.model.spec import Dependence, Spec
 from penreg.penalties import PENALTIES
-from penreg.penalties.elastic_net import ElasticNet
+
+IMPLIED_BY_ALPHA = ("enet", "ridge", "lasso", "elasticnet", "none")  # penalties that a new alpha displaces
 
 
 def updated_spec(model: Model, formula: str | None, changes: dict[str, Any]) -> Spec:
     spec, layout = model.trained("update()").spec, model.layout
     source = "x" if spec.formula is None else "data"
-    check_keywords("update", changes, [source, *spec.arguments])
+    check_keywords("update", changes, [source, *spec.arguments.accepted, *spec.arguments.own])
     if formula is not None:
         if not isinstance(layout, Recipe):
             raise PenregError("This fit has no formula to update. Pass x= or y= instead.")
         spec = replace(spec, formula=_updated_formula(layout, formula))
+    dependence = Dependence() if source in changes else spec.dependence
     data = changes.pop(source) if source in changes else spec.with_data_at_hand().data
-    return replace(
+    spec = replace(
         spec,
         data=data,
-        arguments=spec.arguments | _displaced(spec.arguments, changes) | changes,
+        dependence=dependence,
         scope=caller_scope().new_child(dict(spec.variables)),
         vectors={},
-        steps=tuple(step.on_other_data() for step in spec.steps),
+        steps=tuple(each for step in spec.steps for each in step.after_update()),
     )
+    return with_arguments(spec, spec.arguments.changed(_displaced(spec.arguments, changes) | changes))
 
 
 def _updated_formula(old: Recipe, formula: str) -> str:
@@ -50,12 +55,12 @@ def _updated_formula(old: Recipe, formula: str) -> str:
     return f"{deparse(response)} ~ {terms.text()}"
 
 
-def _displaced(old: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+def _displaced(old: Arguments, changes: dict[str, Any]) -> dict[str, Any]:
     """Defaults for the old arguments that would contradict a new one."""
     changed, reset = changes.keys(), dict[str, Any]()
     if changed & {"penalty", "lambda1", "lambda2"}:
         reset["alpha"] = None
-    if changed & {"alpha", "lambda1", "lambda2"} and issubclass(PENALTIES.get(old["penalty"], ElasticNet), ElasticNet):
+    if changed & {"alpha", "lambda1", "lambda2"} and old.penalty in IMPLIED_BY_ALPHA:
         reset["penalty"] = "auto"
     if changed & {"lambda_", "alpha", "penalty"}:
         reset |= {"lambda1": None, "lambda2": None}
@@ -64,7 +69,7 @@ def _displaced(old: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     if "solver" in changed:
         reset["control"] = None
     for argument, table in (("penalty", PENALTIES), ("loss", LOSSES), ("family", LOSSES)):
-        if isinstance(old.get(argument), str) and old[argument] in table and argument in changed:
+        if isinstance(before := getattr(old, argument), str) and before in table and argument in changed:
             kept = table[changes[argument]].own_arguments if changes[argument] in table else ()
-            reset |= {name: default for name, default in table[old[argument]].own_arguments.items() if name not in kept}
+            reset |= {name: default for name, default in table[before].own_arguments.items() if name not in kept}
     return reset

@@ -13,12 +13,13 @@ import numpy as np
 from penreg.arrays import Array
 from penreg.covariance.columns import Conditioned, raw_columns
 from penreg.covariance.estimates import NO_INFORMATION, Undetermined
-from penreg.covariance.leverage import rests_on_one
+from penreg.covariance.leverage import lone_directions
 from penreg.covariance.sandwich import Vcov
 from penreg.errors import PenregError
 from penreg.inference.scaled_lasso import ScaledLasso
 from penreg.losses.equations import Equations
 from penreg.losses.gaussian import Gaussian
+from penreg.losses.protocols import Glm, WorkingWeights
 from penreg.matrix import store
 from penreg.path.null_model import fit_null_model
 from penreg.path.settings import Settings
@@ -26,6 +27,7 @@ from penreg.path.standardisation import Standardisation
 from penreg.penalties.elastic_net import ElasticNet
 from penreg.problem.objective import Point
 from penreg.problem.rows import Problem
+from penreg.solvers.firth import firth_fit
 
 # Multiples of sqrt(log(p) / n). The usual ones, above 1.5, miss controls that are each weak.
 FOR_RESPONSE, FOR_TARGET = 1.2, 0.75
@@ -51,6 +53,7 @@ class Adjusted:
     root: Array  # times its transpose, their covariance
     unsupported: Array
     df: float
+    spare_rows: int = 0
 
 
 def _standardised(problem: Problem, factors: Array) -> Standardisation:
@@ -63,17 +66,26 @@ class DoubleSelection:
         given = np.ones(problem.p) if factors is None else factors
         self.factors = np.where((given == 0) | np.isinf(given), given, 1.0)
         self.problem, self.vcov, self.standardisation = problem, vcov, _standardised(problem, self.factors)
-        task = self.standardisation.task
+        task, self.loss = self.standardisation.task, problem.loss.need(WorkingWeights, "Double selection")
         self.room = min(MOST_OF_ROWS * problem.n, problem.loss.count_events() or np.inf)
         free = np.append(self.factors == 0, True)
         self.lasso = ScaledLasso(task.objective, task.usable, free, task.optimality.size, self.room / 2)
+        self.unweighted = self.standardisation
+        if problem.is_stratified:
+            self.unweighted = _standardised(self._weighted(problem.loss.weights), self.factors)
+        first = self._rescaled(self.lasso)
         # Every term starts from one fit, so its answer does not depend on which others are asked for.
-        self.start = _spread_out(self.lasso.solve(self._level(FOR_RESPONSE, 1), task.start[0]), problem.p)
+        self.start = _spread_out(first.solve(self._level(FOR_RESPONSE, 1), task.start[0]), problem.p)
         self.null_space = self._null_space()
 
     def _level(self, multiple: float, targets: int) -> float:
         others = int(self.lasso.usable[:-1].sum()) - targets
         return multiple * float(np.sqrt(np.log(max(others, 2)) / self.problem.n))
+
+    def _rescaled(self, lasso: ScaledLasso) -> ScaledLasso:
+        """The lasso with each control penalised by what the unpenalised ones, and any strata, leave of it."""
+        left = _left_after(self.unweighted, lasso.free & lasso.usable)
+        return lasso.with_sizes(left * np.append(self.unweighted.scale / self.standardisation.scale, 1))
 
     def _null_space(self) -> Array:
         """Combinations of columns that are zero. A lasso need not choose all the columns of one."""
@@ -93,8 +105,8 @@ class DoubleSelection:
             return Adjusted(targets, targets, np.empty(0), np.empty((0, 0)), np.empty(0, bool), np.inf)
         usable, free = self.lasso.usable.copy(), self.lasso.free.copy()
         usable[asked], free[marginal] = False, True
-        of_controls = replace(self.lasso, usable=usable, free=free)
-        with_targets = replace(self.lasso, usable=_marked(usable, targets), free=_marked(free, targets))
+        of_controls = self._rescaled(replace(self.lasso, usable=usable, free=free))
+        with_targets = replace(of_controls, usable=_marked(of_controls.usable, targets), free=_marked(free, targets))
         self._check_separation(with_targets)
         level = self._level(FOR_RESPONSE, len(targets))
         fits = [of_controls.solve(level, self.start), with_targets.solve(level, self.start)]
@@ -104,7 +116,9 @@ class DoubleSelection:
         for fit in fits:
             chosen[fit.columns[fit.coef[0] != 0]] = True
         chosen[targets] = False
-        return self._one_step(targets, np.flatnonzero(chosen[:-1]), fits[1], eta)
+        return self._estimated(
+            targets, np.flatnonzero(chosen[:-1]), fits[1], eta, selects=bool((of_controls.usable & ~free).any())
+        )
 
     def _estimable(self, asked: Array, marginal: Array) -> Array:
         """The columns that their own terms do not span, as they do an empty cell of an interaction."""
@@ -138,58 +152,89 @@ class DoubleSelection:
     def _explain(self, targets: Array, of_controls: ScaledLasso, eta: Array) -> list[Point]:
         """Each target's lasso on the controls, by least squares weighted with the fit's curvature."""
         if not self.problem.loss.quadratic:
-            task = _standardised(self._weighted(eta), self.factors).task
-            usable = of_controls.usable & task.usable
+            weighted = _standardised(self._weighted(self.loss.working_weights(eta)), self.factors)
+            task, usable = weighted.task, of_controls.usable & weighted.task.usable
             of_controls = replace(of_controls, objective=task.objective, usable=usable, size=task.optimality.size)
+            of_controls = of_controls.with_sizes(_left_after(weighted, of_controls.free & usable))
         level, nothing = self._level(FOR_TARGET, len(targets)), np.zeros(self.problem.p + 1)
         lassos = (replace(of_controls, objective=of_controls.objective.explaining(column)) for column in targets)
         return [lasso.solve(level, nothing) for lasso in lassos]
 
-    def _weighted(self, eta: Array) -> Problem:
-        problem, weights = self.problem, self.problem.loss.working_weights(eta)
+    def _weighted(self, weights: Array) -> Problem:
+        """The columns, for least squares with these weights."""
+        problem = self.problem
         rows = np.flatnonzero(weights > NO_WEIGHT * weights.max())
         loss = Gaussian().bind(np.zeros((1, len(rows))), weights[rows])
-        if problem.loss.count_strata() > 1:
-            matrix = store(problem.loss.absorbed(self._all_columns, weights)[rows].T, loss.share)
+        if problem.is_stratified:
+            matrix = store(problem.partialled(self._all_columns, weights)[rows].T, loss.normalised_weights)
         else:
-            matrix = problem.x.rows(rows, loss.share)
+            matrix = problem.x.rows(rows, loss.normalised_weights)
         return Problem(matrix, loss, None, problem.centring)
 
     @cached_property
     def _all_columns(self) -> Array:
         return raw_columns(self.problem, np.arange(self.problem.p))
 
-    def _one_step(self, targets: Array, controls: Array, fit: Point, eta: Array) -> Adjusted:
-        """One Newton step from the lasso. A full refit would be biased away from zero."""
-        problem, loss, count = self.problem, self.problem.loss, len(targets)
+    def _estimated(self, targets: Array, controls: Array, fit: Point, eta: Array, selects: bool) -> Adjusted:
+        """Unless it `selects`, the lasso is the unpenalised fit already."""
+        problem, count = self.problem, len(targets)
         if len(controls) + count > self.room:
             raise TooManyControls(len(controls), int(self.room))
         conditioned = Conditioned.of(problem, np.append(controls, targets))
         if len(lost := targets[~np.isin(targets, conditioned.kept)]):
             raise Undetermined(int(lost[0]))
-        equations, to_targets = loss.equations(conditioned.x, eta), conditioned.back[-count:]
+        to_targets, unsupported = conditioned.back[-count:], np.zeros(count, bool)
         try:
-            step = np.linalg.solve(equations.information, equations.total_score())
-            after = self._after(equations, step, eta)
-            covariance = to_targets @ self.vcov.covariance(after) @ to_targets.T
-            unsupported = np.zeros(count, bool)
+            step, equations = (self._firth_refit if problem.loss.classes and selects else self._one_step)(
+                conditioned.x, eta
+            )
+            covariance = to_targets @ self.vcov.covariance(equations) @ to_targets.T
             if self.vcov.is_robust:
-                unsupported = rests_on_one(equations, self.vcov.clusters, to_targets)
+                unsupported = lone_directions(equations, self.vcov.clusters).decide(to_targets)
         except np.linalg.LinAlgError:
             raise PenregError(NO_INFORMATION) from None
         values = _spread_out(fit, problem.p)[targets] / self.standardisation.scale[targets] + to_targets @ step
-        df = self.vcov.df(loss, problem.n - conditioned.x.shape[1])
-        return Adjusted(targets, conditioned.kept[:-count], values, _root(covariance), unsupported, df)
+        spare_rows = problem.n - conditioned.x.shape[1]
+        df = self.vcov.df(self.loss, spare_rows)
+        return Adjusted(targets, conditioned.kept[:-count], values, _root(covariance), unsupported, df, spare_rows)
 
-    def _after(self, equations: Equations, step: Array, eta: Array) -> Equations:
+    def _firth_refit(self, x: Array, eta: Array) -> tuple[Array, Equations]:
+        """For two classes. Where the signal is strong, one step falls short, and a plain refit overshoots."""
+        loss = self.loss.need(Glm, "Firth's refit")
+        counted = loss
+        if not (loss.y % 1).any():  # the weights are then no counts of trials, so their scale must not matter
+            counted = loss.bind(loss.y, loss.weights / loss.weights.mean())
+        refit = firth_fit(counted, x, eta, np.zeros(x.shape[1]))
+        if not refit.converged:
+            raise PenregError(NO_INFORMATION)
+        return refit.coef, loss.equations(x, refit.eta)
+
+    def _one_step(self, x: Array, eta: Array) -> tuple[Array, Equations]:
+        """One Newton step from the lasso. A full refit would be biased away from zero."""
+        equations = self.loss.equations(x, eta)
+        step = np.linalg.solve(equations.information, equations.total_score())
+        return step, self._after(equations, step)
+
+    def _after(self, equations: Equations, step: Array) -> Equations:
         """The equations with their scores moved along the step, to first order, so that they sum to zero."""
         move, working = equations.x @ step, equations.working_weights
         if equations.residuals is None:
             return replace(equations, own_scores=equations.scores() - (working * move)[:, None] * equations.x)
         residuals, dispersion = equations.residuals - working * move, 1.0
-        if not self.problem.loss.known_dispersion:
+        if not self.loss.known_dispersion:
             dispersion = float(residuals[0] ** 2 @ (1 / working)) / (len(move) - len(step))
         return replace(equations, residuals=residuals, dispersion=dispersion)
+
+
+def _left_after(standardisation: Standardisation, free: Array) -> Array:
+    """Each column's root mean square, after least squares on the `free` ones."""
+    task, columns = standardisation.task, np.flatnonzero(free[:-1])
+    size = task.optimality.size
+    if not len(columns):
+        return size
+    products = task.objective.gram(columns, np.arange(len(size) - 1))
+    explained = (products * (np.linalg.pinv(products[:, columns], SPANNED, hermitian=True) @ products)).sum(axis=0)
+    return np.sqrt(np.maximum(size**2 - np.append(explained, 0), 0))
 
 
 def _marked(mask: Array, columns: Array) -> Array:

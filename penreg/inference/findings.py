@@ -22,6 +22,7 @@ class Coefficient(NamedTuple):
     error: float
     df: float
     is_cut: bool = False
+    complete_df: float = np.inf  # for pooling: rows, or a Cox model's events, less the coefficients
 
 
 class TermTest(NamedTuple):
@@ -40,6 +41,7 @@ class Findings:
     level: float
     ratio: str | None
     nobs: int
+    response: str
     errors: str  # their kind, in a word or two
     selection: str  # how the controls were found, likewise
     terms: Sequence[str]  # all of the model's
@@ -86,9 +88,17 @@ def pooled(each: Sequence[Findings]) -> Findings:
                 f"Inference {number} and the first do not both have {min(name for name, _ in differing)!r}. "
                 "Pool the same model and terms from each imputed data set."
             )
+        if findings.response != first.response:
+            raise PenregError(
+                f"Inference {number} is of {findings.response}, and the first of {first.response}. Pool the same model "
+                "from each imputed data set."
+            )
         if (findings.title, findings.level) != (first.title, first.level):
             raise PenregError(f"Inference {number} differs in family, method or level. Match them.")
-    estimates, errors, df = np.array([[own[key][3:6] for key in keys] for own in rows]).transpose(2, 0, 1)
+    numbers = [
+        [(own[key].estimate, own[key].error, min(own[key].df, own[key].complete_df)) for key in keys] for own in rows
+    ]
+    estimates, errors, df = np.array(numbers).transpose(2, 0, 1)
     between = (1 + 1 / m) * estimates.var(axis=0, ddof=1)
     total = (errors**2).mean(axis=0) + between
     missing_share, complete = between / total, df.min(axis=0)

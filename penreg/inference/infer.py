@@ -16,7 +16,9 @@ from penreg.errors import PenregError, listing, number
 from penreg.inference import uncertainty, wording
 from penreg.inference.double_selection import Adjusted, DoubleSelection, Separated, TooManyControls
 from penreg.inference.findings import Coefficient, Findings, TermTest
+from penreg.losses.protocols import Inferable, WorkingWeights
 from penreg.model.coefficients import leading_names
+from penreg.model.fit_warnings import warn_if_unconverged
 from penreg.model.model import Model
 from penreg.model.sentences import data_lines
 from penreg.resampling.parallel import run_all
@@ -69,6 +71,7 @@ def find(
         estimates = uncertainty.estimates(model, "infer()", asked)
         found = _of_the_fit(model, questions, estimates, level, terms is None)
         if strict:
+            warn_if_unconverged(model)
             lone = [
                 row.name
                 for row in found.coefficients
@@ -90,7 +93,7 @@ def _refuse_unsupported(names: Sequence[str], clusters: int | None) -> None:
 
 
 def _of_the_fit(model: Model, questions: list[Question], found: Estimates, level: float, whole: bool) -> Findings:
-    layout, loss, leading = model.layout, model.loss, leading_names(model)
+    layout, loss, leading = model.layout, model.loss.need(Inferable, "infer()"), leading_names(model)
     responses, width = loss.contrasts()[0] or (None,), len(leading) + len(found.kept)
     place = np.full(len(layout.term_of), -1)
     place[found.kept] = len(leading) + np.arange(len(found.kept))
@@ -101,25 +104,34 @@ def _of_the_fit(model: Model, questions: list[Question], found: Estimates, level
     shown = np.concatenate([np.empty(0, int), *(each.shown for each in questions)])
     entries: list[tuple[str, str | None, int]] = [(name, None, at) for at, name in enumerate(leading) if whole]
     entries += [(layout.names[j], layout.term_labels[layout.term_of[j]], place[j]) for j in dict.fromkeys(shown)]
+    complete_df = _complete_df(model, len(found.values) // (len(responses) if loss.classes == () else 1))
     values, errors, rows, positions = np.append(found.values, np.nan), np.append(found.errors, np.nan), [], []
     for turn, response in enumerate(responses):
         for name, term, at in entries:
             positions.append(turn * width + at if at >= 0 else -1)
             is_cut = term is None and bool(loss.cut_labels)
             rows.append(
-                Coefficient(name, term, response, values[positions[-1]], errors[positions[-1]], found.df, is_cut)
+                Coefficient(
+                    name, term, response, values[positions[-1]], errors[positions[-1]], found.df, is_cut, complete_df
+                )
             )
     root = np.vstack([found.root, np.full(len(found.root), np.nan)])[positions]
     tests = []
     for each in questions:
         own = parameters(each.tested)
-        outcome = wald_test(found.values[own], found.root[own], found.df if loss.quadratic else None)
+        outcome = wald_test(found.values[own], found.root[own], loss.f_df(found.df))
         tests.append(TermTest(each.label, len(own), *((np.nan, np.nan) if found.unsupported[own].any() else outcome)))
     controls = {each.label: [layout.names[j] for j in np.setdiff1d(found.kept, each.shown)] for each in questions}
     method = wording.of_the_fit(model, found.vcov, found.clusters, found.df)
     uncertainty.warn_of_few_clusters(found.clusters)
     found_by = _heading(model, method, level, wording.error_kind(model, found.vcov, found.clusters))
     return replace(found_by, coefficients=rows, tests=tests, controls=controls, covariance=root @ root.T)
+
+
+def _complete_df(model: Model, parameters: int) -> int:
+    """The degrees of freedom that mice gives a model of complete data."""
+    events = None if model.loss.classes else model.info.events
+    return max((events or model.info.nobs) - parameters, 1)
 
 
 def _heading(model: Model, method: list[str], level: float, errors: str) -> Findings:
@@ -130,23 +142,19 @@ def _heading(model: Model, method: list[str], level: float, errors: str) -> Find
         coefficients=(),
         level=level,
         ratio=model.loss.ratio,
-        nobs=model.facts.nobs,
+        nobs=model.info.nobs,
+        response=model.info.response,
         errors=errors,
         selection="unpenalised" if model.is_unpenalised else "double selection",
         terms=model.layout.term_labels,
-        f_tests=model.loss.quadratic,
+        f_tests=model.loss.need(Inferable, "infer()").f_df(1) is not None,
     )
 
 
 def _by_double_selection(
     model: Model, questions: list[Question], kind: str | None, cluster: Any, level: float, n_jobs: int | None
 ) -> Findings:
-    layout, loss = model.layout, model.loss
-    if not loss.allows_double_selection:
-        raise PenregError(
-            f"infer() on a penalised fit is for least squares, GLMs with one response and Cox models, not "
-            f'{loss.title}. Refit with penalty="none".'
-        )
+    layout, loss = model.layout, model.loss.need(WorkingWeights, "infer() on a penalised fit")
     problem, vcov = model.problem("infer()"), uncertainty.read_vcov(model, kind, cluster)
     selection = DoubleSelection(problem, model.trained().method.penalty.factors, vcov)
     heavy = problem.x.values.size > WORTH_THREADS
@@ -157,13 +165,22 @@ def _by_double_selection(
         _refuse_unsupported(
             [layout.names[j] for j in each.shown if j in place and found.unsupported[place[j]]], vcov.count
         )
+        complete_df = _complete_df(model, problem.n - found.spare_rows)
         for j in each.shown:
             value, error = (found.values[place[j]], errors[place[j]]) if j in place else (np.nan, np.nan)
             rows.append(
-                Coefficient(layout.names[j], layout.term_labels[layout.term_of[j]], None, value, error, found.df)
+                Coefficient(
+                    layout.names[j],
+                    layout.term_labels[layout.term_of[j]],
+                    None,
+                    value,
+                    error,
+                    found.df,
+                    complete_df=complete_df,
+                )
             )
         own = [place[j] for j in each.tested if j in place]
-        outcome = wald_test(found.values[own], found.root[own], found.df if loss.quadratic else None)
+        outcome = wald_test(found.values[own], found.root[own], loss.f_df(found.df))
         tests.append(TermTest(each.label, len(own), *((np.nan, np.nan) if found.unsupported[own].any() else outcome)))
         others = {*found.controls, *found.targets} - set(each.shown)
         controls[each.label] = [layout.names[j] for j in sorted(others)]

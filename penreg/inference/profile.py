@@ -11,6 +11,7 @@ from penreg.covariance.columns import raw_columns
 from penreg.covariance.estimates import Estimates
 from penreg.covariance.wald import critical_value
 from penreg.errors import PenregError
+from penreg.losses.protocols import Inferable
 from penreg.matrix.dense import Dense
 from penreg.path.method import Method
 from penreg.path.models import Path
@@ -53,7 +54,11 @@ def profile_intervals(problem: Problem, path: Path, found: Estimates, level: flo
     from scipy.optimize import brentq
 
     fitted, cuts = path.predict(problem)[0], len(problem.loss.cut_labels)
-    loss, eta, exog = problem.loss.held_at(fitted), fitted[:1], raw_columns(problem, found.kept).T
+    loss, eta, exog = (
+        problem.loss.need(Inferable, "confint()").held_at(fitted),
+        fitted[:1],
+        raw_columns(problem, found.kept).T,
+    )
     deviance, dispersion = 2 * loss.total * loss.value(eta), found.noise * problem.total / problem.n
     root, goal = np.sqrt(loss.curvature(eta).diagonal[0]), float(critical_value(level, np.inf))
     limits = found.values[:, None] + goal * found.errors[:, None] * np.array([-1, 1])
@@ -63,7 +68,7 @@ def profile_intervals(problem: Problem, path: Path, found: Estimates, level: flo
         # Moving along the part of the column that the others cannot follow keeps each start near its answer.
         followers = np.vstack([rest, np.ones(problem.n)]) if cuts else rest
         direction = exog[j] - np.linalg.lstsq((followers * root).T, exog[j] * root)[0] @ followers
-        others = Problem(Dense.of(rest[1:] if intercept else rest, loss.share), loss, eta, intercept)
+        others = Problem(Dense.of(rest[1:] if intercept else rest, loss.normalised_weights), loss, eta, intercept)
         excess = _Profile(others, direction, deviance, dispersion, goal).excess
         for side, sign in enumerate((-1, 1)):
             far = (sign * goal * error * stretch for stretch in STRETCHES)

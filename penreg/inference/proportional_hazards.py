@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from penreg.arrays import Array
+from penreg.arrays import Array, centred_within
 from penreg.covariance.columns import raw_columns
 from penreg.errors import PenregError, listing, warn
 from penreg.losses.cox import Cox
@@ -27,8 +27,8 @@ def schoenfeld_residuals(loss: Cox, x: Array, eta: Array) -> tuple[Array, Array]
 def trend_tests(loss: Cox, x: Array, eta: Array, groups: Sequence[Array]) -> list[float]:
     """For each group of columns, the score test for adding their products with time, on the Kaplan-Meier scale."""
     risks = loss.risk_sets().at(eta)
-    events, x = risks.sets.events, loss.absorbed(x, loss.weights)
-    x = x / np.sqrt(loss.share @ x**2)
+    events, x = risks.sets.events, centred_within(x, loss.strata, loss.weights)
+    x = x / np.sqrt(loss.normalised_weights @ x**2)
     time = 1 - KaplanMeier.of(loss.y[0], loss.y[1], start=loss.start_times).before(loss.y[0, events])
     time, means = time - time.mean(), risks.means(x)
     score = (loss.weights[events] * time) @ risks.schoenfeld(x, means)
@@ -66,10 +66,8 @@ def schoenfeld(model: Model) -> pd.DataFrame:
 
 
 def _cox_fit(model: Model, purpose: str) -> tuple[Cox, Array, Array, Array]:
-    if not isinstance(model.loss, Cox):
-        raise PenregError(f'{purpose} is for family="cox", not {model.loss.title}.')
+    model.loss.need(Cox, purpose)
     if not model.is_unpenalised:
         raise PenregError(f'{purpose} needs penalty="none". Refit the terms of selected(terms=True) with that.')
     problem, kept = model.problem(purpose), diagnostics.kept_columns(model)
-    assert isinstance(problem.loss, Cox)
-    return problem.loss, kept, raw_columns(problem, kept), model.path.predict(problem)[0, 0]
+    return problem.loss.need(Cox, purpose), kept, raw_columns(problem, kept), model.path.predict(problem)[0, 0]

@@ -11,6 +11,7 @@ import pandas as pd
 from penreg.arrays import Array
 from penreg.covariance.columns import raw_columns
 from penreg.errors import PenregError, warn
+from penreg.losses.protocols import Inferable
 from penreg.model.choice import Choice
 from penreg.model.coefficients import coefficient_array, positions_of, row_names
 from penreg.model.model import Model
@@ -26,24 +27,21 @@ def to_statsmodels(model: Model, choice: Choice) -> Any:
         raise PenregError(
             f"With {len(columns):,} columns for {problem.n:,} rows, this model cannot be refitted. Choose another s."
         )
-    if not model.loss.has_statsmodels_fit:
-        raise PenregError(f"statsmodels has no model like ours for {model.loss.title}. Use infer().")
+    loss = problem.loss.need(Inferable, "to_statsmodels()")
     names = np.array(row_names(model), object)[places]
     exog = pd.DataFrame(raw_columns(problem, columns), labels, names)
-    response = pd.Series(problem.loss.y[0], labels, name=model.facts.response)
-    start = coefficient_array(model, _refit(model, choice, columns))[0][:, places]
+    response = pd.Series(problem.loss.y[0], labels, name=model.info.response)
+    start = coefficient_array(model, _refit(model, columns))[0][:, places]
     try:
-        results = problem.loss.statsmodels_fit(response, exog, problem.offset, np.nan_to_num(start))
+        results = loss.statsmodels_fit(response, exog, problem.offset, np.nan_to_num(start))
     except np.linalg.LinAlgError:
         raise PenregError("The selected columns have no unique unpenalised fit. Choose a larger s.") from None
-    if not model.is_unpenalised:
+    if not model.is_unpenalised or model.is_screened:
         warn("These p-values and intervals ignore the selection of the columns, so they overstate the evidence.")
     return results
 
 
-def _refit(model: Model, choice: Choice, columns: Array) -> Path:
+def _refit(model: Model, columns: Array) -> Path:
     """Our own unpenalised fit, from which statsmodels' undamped steps cannot go astray."""
-    if not model.loss.has_unpenalised_fit:
-        return choice.path
     refit = unpenalised().path(model.problem().columns(columns), None)
     return replace(refit, support=columns[refit.support], aliased=())

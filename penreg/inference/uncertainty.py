@@ -11,6 +11,7 @@ from penreg.covariance.estimates import Estimates, Undetermined, estimate
 from penreg.covariance.sandwich import Vcov
 from penreg.errors import PenregError, one_of, warn
 from penreg.losses.equations import WITH_LEVERAGE
+from penreg.losses.protocols import Inferable
 from penreg.model.diagnostics import kept_columns
 from penreg.model.model import Model, NeedsRows
 from penreg.resampling.splits import dense_codes
@@ -19,21 +20,23 @@ FEW_CLUSTERS = 20
 
 
 def check_inferable(model: Model, purpose: str) -> None:
-    if model.facts.filled:
+    if model.info.filled:
         raise PenregError(
             f"{purpose} would treat the imputed values as observed, and so overstate the evidence. Impute the data "
             "several times, call infer() on each fit, and combine them with penreg.pool."
         )
-    if model.facts.limited:
+    if model.info.limited:
         raise PenregError(f"{purpose} does not hold for coefficients with limits. Refit without the limits.")
-    if not model.loss.vcovs:
+    model.loss.need(Inferable, purpose)
+    if model.is_unpenalised and model.is_screened:
         raise PenregError(
-            f'{purpose} needs a likelihood, and the {model.loss.name} loss has none. Use family="binomial".'
+            f"{purpose} would ignore that the function given as exclude chose the columns by the response, and so "
+            'overstate the evidence. With penalty="lasso", infer() allows for such a choice.'
         )
 
 
 def read_vcov(model: Model, kind: str | None, cluster: Any) -> Vcov:
-    loss, clusters = model.problem("Inference").loss, model.groups("cluster", cluster)
+    loss, clusters = model.problem("Inference").loss.need(Inferable, "Inference"), model.groups("cluster", cluster)
     offered = loss.vcovs if model.is_unpenalised else WITH_LEVERAGE
     if clusters is not None:
         clusters = dense_codes(clusters)
@@ -57,7 +60,7 @@ def warn_of_few_clusters(count: int | None) -> None:
 
 
 def estimates(model: Model, purpose: str, vcov: Vcov | None = None) -> Estimates:
-    """Those of an unpenalised fit. Without a `vcov`, they are of the default kind, which a model file keeps."""
+    """An unpenalised fit's estimates and their covariance. Without a `vcov`, that is of the default kind."""
     check_inferable(model, purpose)
     if not model.is_unpenalised:
         raise PenregError(
@@ -73,13 +76,13 @@ def estimates(model: Model, purpose: str, vcov: Vcov | None = None) -> Estimates
         raise PenregError("The model has no coefficients.")
     if vcov is not None:
         return _estimated(model, vcov)
-    if model.answers.estimates is None:
+    if model.stored.estimates is None:
         if model.training is None:
             raise NeedsRows(
                 f"{purpose} needs the covariance matrix, which this model file does not hold. Fit it again."
             )
-        model.answers.estimates = _estimated(model, read_vcov(model, None, None))
-    return model.answers.estimates
+        model.stored.estimates = _estimated(model, read_vcov(model, None, None))
+    return model.stored.estimates
 
 
 def _estimated(model: Model, vcov: Vcov) -> Estimates:
@@ -92,8 +95,8 @@ def _estimated(model: Model, vcov: Vcov) -> Estimates:
         ) from None
 
 
-def on_own_scale(model: Model, found: Estimates) -> Array:
-    """The covariance's root for the fit's own coefficients, with shape (responses, coefficients, any)."""
-    from_contrasts = np.linalg.pinv(model.loss.contrasts()[1])
-    by_contrast = found.root.reshape(from_contrasts.shape[1], -1, found.root.shape[1])
+def on_own_scale(model: Model, root: Array) -> Array:
+    """A covariance's root for the fit's own coefficients, with shape (responses, coefficients, any)."""
+    from_contrasts = np.linalg.pinv(model.loss.need(Inferable, "Inference").contrasts()[1])
+    by_contrast = root.reshape(from_contrasts.shape[1], -1, root.shape[1])
     return np.einsum("rc,cjk->rjk", from_contrasts, by_contrast)

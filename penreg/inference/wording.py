@@ -10,6 +10,8 @@ import numpy as np
 from penreg.covariance.sandwich import Vcov
 from penreg.errors import listing
 from penreg.inference.findings import Findings
+from penreg.losses.protocols import Inferable
+from penreg.model.fit_warnings import UNCONVERGED
 from penreg.model.model import Model
 
 INFLATED = 100  # a standard error this many times that of an uncorrelated column comes from near collinearity
@@ -21,9 +23,13 @@ def title(model: Model) -> str:
     return f"Inference{how} for {model.loss.title}"
 
 
+def _classical_errors(model: Model) -> str:
+    return model.loss.need(Inferable, "Inference").classical_errors
+
+
 def error_kind(model: Model, kind: str, clusters: int | None) -> str:
     if kind == "classical":
-        return model.loss.classical_errors
+        return _classical_errors(model)
     name = "robust" if kind == "coxph" else kind
     return name if clusters is None else f"{name}, {clusters:,} clusters"
 
@@ -31,7 +37,7 @@ def error_kind(model: Model, kind: str, clusters: int | None) -> str:
 def errors_sentence(model: Model, kind: str, clusters: int | None) -> str:
     name = "as in coxph" if kind == "coxph" else kind
     if kind == "classical":
-        return f"Standard errors are {model.loss.classical_errors}: they assume independent rows and a right model."
+        return f"Standard errors are {_classical_errors(model)}: they assume independent rows and a right model."
     if clusters is None:
         return f"Standard errors are robust ({name}): they assume independent rows, whatever their variances."
     return f"Standard errors are clustered ({name}): they assume that the {clusters:,} clusters are independent."
@@ -64,6 +70,8 @@ def of_double_selection(model: Model, vcov: Vcov, controls: Mapping[str, list[st
 
 def notes(model: Model, questions: Sequence[Any], found: Findings) -> list[str]:
     rows, lines = found.coefficients, []
+    if model.is_unpenalised and not model.converged:
+        lines.append(UNCONVERGED)
     if joint := [each.label for each in questions if len(each.tested) > len(each.shown)]:
         lines.append(
             f"Tested jointly with the interactions that contain them: {listing(joint)}. Their own coefficients hold "
@@ -87,6 +95,6 @@ def notes(model: Model, questions: Sequence[Any], found: Findings) -> list[str]:
 
 def _huge_errors(model: Model, found: Findings) -> list[str]:
     sd = dict(zip(model.layout.names, model.sd))
-    typical = np.sqrt(model.path.null_deviance / model.facts.nobs**2) if model.loss.in_response_units else np.inf
+    typical = np.sqrt(model.path.null_deviance / model.info.nobs**2) if model.loss.in_response_units else np.inf
     limit = min(INFLATED * typical, np.inf if model.loss.ratio is None else HUGE_LOG_RATIO)
     return list(dict.fromkeys(row.name for row in found.coefficients if row.term and row.error * sd[row.name] > limit))

@@ -19,6 +19,11 @@ NAMES = (
     "iris",
     "lung",
     "stackloss",
+    "contraception",
+    "guns",
+    "mgus2",
+    "hitters",
+    "meats",
 )
 
 
@@ -42,6 +47,13 @@ def load_data(name: str) -> pd.DataFrame:
         - "savings": 401(k) eligibility and net financial assets of 9,275 households, from the 1991 Survey of
           Income and Program Participation; Abadie (2003).
         - "ames": 2,930 house sales in Ames, Iowa; De Cock (2011).
+        - "contraception": 1,934 women in the 1988 Bangladesh Fertility Survey; Huq and Cleland (1990).
+        - "guns": crime in the US states from 1977 to 1999; Ayres and Donohue (2003).
+        - "mgus2": 1,384 Mayo Clinic patients with monoclonal gammopathy. Progression is `pstat` at `ptime`;
+          otherwise `death` at `futime`. Kyle and others (2002).
+        - "hitters": 322 baseball salaries of 1987, published by the ASA Graphics Section in 1988.
+        - "meats": near-infrared spectra of 215 samples of meat, recorded on a Tecator Infratec analyser;
+          Borggaard and Thodberg (1992).
 
     Examples
     --------

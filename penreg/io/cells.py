@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import pandas as pd
 
 from penreg.errors import PenregError, listing, warn
-from penreg.io.columns import MISSING, is_number, typed_columns
+from penreg.io.columns import is_missing, is_number, typed_columns
 from penreg.io.header import SURVEYED, filled, first_row, holds_names, sparse_data_above
+from penreg.io.missing import NaValues
 
+MOST_DESCRIPTIONS = 3  # rows under a header
 _TOTALS = re.compile(
     r"(grand |sous-|sub)?(totals?|totaux|somme|sum|moyenne|mean|average)( général)?\s*:?", re.IGNORECASE
 )
@@ -25,6 +26,7 @@ class Sheet:
 
     rows: list[list[str]]
     likely_decimal: str | None = None
+    knows_types: bool = False  # a workbook, in which a number that is stored as text may be meant as text
 
 
 class _Line(NamedTuple):
@@ -33,7 +35,7 @@ class _Line(NamedTuple):
 
 
 def table_from_cells(
-    sheet: Sheet, source: str, skip: int | None, header: bool | None, decimal: str | None, na_values: Sequence[str]
+    sheet: Sheet, source: str, skip: int | None, header: bool | None, decimal: str | None, na_values: NaValues
 ) -> pd.DataFrame:
     lines = [_Line(number, row) for number, row in enumerate(sheet.rows, 1) if any(row) and number > (skip or 0)]
     headings, body = _split(lines, source, skip is None, header)
@@ -41,6 +43,7 @@ def table_from_cells(
         raise PenregError(f"{source} holds no rows of data below a header.")
     body = _without_footer(body, headings, source)
     _check_widths(body, headings, source)
+    _warn_of_descriptions(body, source, sheet.knows_types)
     columns = {at: [row[at] if at < len(row) else "" for _, row in body] for at in range(len(headings))}
     columns = {at: cells for at, cells in columns.items() if headings[at] or any(cells)}
     index, first = None, next(iter(columns))
@@ -50,7 +53,7 @@ def table_from_cells(
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise PenregError(f"{source} has several columns named {listing(repeated)}. Rename them.")
     cells = dict(zip(names, columns.values()))
-    table = pd.DataFrame(typed_columns(cells, decimal, sheet.likely_decimal, {*MISSING, *na_values}))
+    table = pd.DataFrame(typed_columns(cells, decimal, sheet.likely_decimal, na_values.texts, sheet.knows_types))
     if index is not None and index not in ([str(at + start) for at in range(len(index))] for start in (0, 1)):
         table.index = pd.Index(list(map(int, index)) if all(map(str.isdecimal, index)) else index)
     return table
@@ -93,6 +96,29 @@ def _check_widths(body: list[_Line], headings: list[str], source: str) -> None:
                 f"Row {number} of {source} has {len(row)} fields, but the header has {len(headings)}. Correct that "
                 "row, or pass sep= or skip= if the separator or the header was mistaken."
             )
+
+
+def _warn_of_descriptions(body: list[_Line], source: str, is_workbook: bool) -> None:
+    """Survey tools write each question's wording under its name, which makes every column text."""
+    has_numbers = [any(map(is_number, row)) for _, row in body[: MOST_DESCRIPTIONS + 1]]
+    if True not in has_numbers[1:] or has_numbers[0]:
+        return
+    first = has_numbers.index(True)
+    numeric = [at for at, cell in enumerate(body[first].cells) if is_number(cell)]
+    above = [row[at] for _, row in body[:first] for at in numeric if at < len(row)]
+    below = [row[at] for _, row in body[first:SURVEYED] for at in numeric if at < len(row)]
+    if 2 * sum(map(is_missing, above)) <= len(above) and not set(above) & set(below) - {""}:
+        numbers = [line.number for line in body[:first]]
+        rows = (
+            f"Row {numbers[0]} of {source} holds"
+            if first == 1
+            else f"Rows {' and '.join(map(str, numbers))} of {source} hold"
+        )
+        reader = "read_excel" if is_workbook else "read_csv"
+        warn(
+            f"{rows} text above columns of numbers, as a survey's descriptions do, so those columns are read as text. "
+            f"Delete that from the file, or drop it with pandas.{reader}(path, skiprows={[n - 1 for n in numbers]})."
+        )
 
 
 def _without_footer(body: list[_Line], headings: list[str], source: str) -> list[_Line]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import datetime
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -72,6 +72,11 @@ class _Column:
         if any(durations) or not (self.present or self.typed or set(self.found) <= missing):
             self.marks = []
 
+    def holds_codes(self) -> bool:
+        """Whether cells such as 042 and 42 would become one number."""
+        digits = {cell for cell in (*self.present, *(self.cells[at] for at in self.typed)) if cell.isdecimal()}
+        return len({cell.lstrip("0") for cell in digits}) < len(digits)
+
     def doubtful(self) -> str | None:
         """A cell such as 1.234, if the column reads with either decimal mark."""
         return next((cell for cell in self.present if {".", ","} & set(cell)), None) if len(self.marks) == 2 else None
@@ -99,9 +104,16 @@ class _Column:
 
 
 def typed_columns(
-    cells: dict[str, list[str]], decimal: str | None, likely_decimal: str | None, missing: set[str]
+    cells: dict[str, list[str]],
+    decimal: str | None,
+    likely_decimal: str | None,
+    na_values: Callable[[str], Sequence[str]],
+    knows_types: bool,
 ) -> dict[str, Any]:
-    columns = {name: _Column(each, decimal or ".,", missing) for name, each in cells.items()}
+    columns = {name: _Column(each, decimal or ".,", {*MISSING, *na_values(name)}) for name, each in cells.items()}
+    for column in columns.values():
+        if knows_types and column.holds_codes():
+            column.marks = []
     evidence = {column.marks[0] for column in columns.values() if len(column.marks) == 1 and column.present}
     typed = {}
     for name, column in columns.items():
@@ -122,17 +134,3 @@ def _decimal_mark(name: str, cell: str, evidence: set[str], likely: str | None) 
         f"{name!r} holds {cell!r}, whose mark could set off decimals or thousands. "
         'Pass decimal="," or decimal="." to say which the file uses for decimals.'
     )
-
-
-def with_missing(table: pd.DataFrame, na_values: Sequence[str]) -> pd.DataFrame:
-    """Numbers match by value, so that -200 is also -200.0."""
-    numbers = [as_number(each) for each in na_values if is_number(each)]
-    for name in table.columns if na_values else ():
-        column = table[name]
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            table[name] = column.cat.remove_categories(
-                [c for c in column.cat.categories if c in (*na_values, *numbers)]
-            )
-        elif (absent := column.isin(numbers if column.dtype.kind in "iuf" else na_values)).any():
-            table[name] = column.mask(absent)
-    return table

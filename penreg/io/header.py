@@ -20,6 +20,11 @@ def filled(row: Row) -> int:
     return sum(1 for cell in row if cell)
 
 
+def _is_data(rows: Sequence[Row], at: int, width: int) -> bool:
+    """Whether rows of the usual width, with numbers in them, go on from here."""
+    return all(filled(row) == width and any(map(is_number, row)) for row in rows[at : at + 3])
+
+
 def first_row(rows: Sequence[Row]) -> int:
     """The first row about as full as the data's. Sparser ones above it are a title."""
     usual = Counter(map(filled, rows))
@@ -28,6 +33,10 @@ def first_row(rows: Sequence[Row]) -> int:
         first = next((at for at, row in enumerate(rows[:LONGEST_TITLE]) if any(map(is_number, row))), 0)
         return max([at for at in range(first) if "NA" not in rows[at]], default=0)
     at = next(at for at, row in enumerate(rows) if filled(row) >= max(width - 1, 2))
+    # Where spaces part the cells, a line of prose is a row of any width. The header is the last text above the numbers.
+    numbers_from = next((row for row in range(len(rows)) if _is_data(rows, row, width)), 0)
+    if at + 1 < numbers_from <= LONGEST_TITLE and filled(rows[at]) not in (width, filled(rows[numbers_from - 1])):
+        return numbers_from - 1
     # A title of several cells is seldom just as full as the header below it.
     while at + 2 < len(rows) and filled(rows[at]) != filled(rows[at + 1]) >= width:
         is_text = not any(is_number(cell) or cell in ("NA", "TRUE", "FALSE") for cell in rows[at + 1])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from penreg.design.arrow import table_to_pandas
 from penreg.errors import PenregError, one_of, require, whole
 from penreg.io import labelled, unpack
 from penreg.io.cells import table_from_cells
-from penreg.io.columns import with_missing
+from penreg.io.missing import NaValues
 from penreg.io.r_files import read_r
 from penreg.io.text import text_cells
 from penreg.io.workbooks import sheet_cells
@@ -39,7 +39,7 @@ def read_data(
     decimal: str | None = None,
     encoding: str | None = None,
     skip: int | None = None,
-    na_values: Sequence[str] | str = (),
+    na_values: Sequence[Any] | Mapping[str, Any] | str = (),
     header: bool | str = "auto",
 ) -> pd.DataFrame:
     """Read delimited text, or an Excel, Parquet, Feather, R, Stata, SPSS or SAS file, compressed or not.
@@ -58,8 +58,9 @@ def read_data(
         ``sep=" "`` stands for any run of spaces.
     skip : int, optional
         The number of rows above the table.
-    na_values : list of str
-        What else, besides NA and an empty cell, means a missing value.
+    na_values : list or dict
+        What else, besides NA and an empty cell, means a missing value: in every column, or by column. Of labelled
+        values, give the code or the label.
     header : bool or "auto"
         Whether the first row holds names. Without them, the columns are V1, V2 and so on.
 
@@ -78,21 +79,23 @@ def read_data(
         raise PenregError(f"There is no file {str(path)!r}. Check its name and folder.")
     decimal = decimal and one_of("decimal", decimal, (".", ","))
     skip, has_names = None if skip is None else whole("skip", skip), _read_header(header)
-    missing = [str(each) for each in (na_values if pd.api.types.is_list_like(na_values) else [na_values])]
+    missing = NaValues.read(na_values)
     source, kind = repr(file.name), file.suffix.lower()
     try:
         with unpack.unpacked(file) as plain:
             kind = plain.suffix.lower()
             if (table := _typed_table(plain, name, encoding, missing)) is not None:
-                return with_missing(table, missing)
+                return missing.applied(table)
             if plain.stat().st_size > unpack.LARGEST:
                 raise unpack.too_large(file)
             cells = sheet_cells(plain, sheet) if kind in WORKBOOKS else text_cells(plain, sep, encoding, skip or 0)
     except (PenregError, ImportError, Warning):
         raise
     except Exception as error:  # each reader has errors of its own
-        raise PenregError(f"{source} cannot be read as {kind or 'text'}: {error}. Check its format.") from error
-    return with_missing(table_from_cells(cells, source, skip, has_names, decimal, missing), missing)
+        raise PenregError(
+            f"{source} cannot be read as {kind or 'text'}: {str(error) or type(error).__name__}. Check its format."
+        ) from error
+    return missing.applied(table_from_cells(cells, source, skip, has_names, decimal, missing))
 
 
 def _read_header(header: Any) -> bool | None:
@@ -106,7 +109,7 @@ def _read_header(header: Any) -> bool | None:
     return None
 
 
-def _typed_table(file: Path, name: str | None, encoding: str | None, missing: list[str]) -> pd.DataFrame | None:
+def _typed_table(file: Path, name: str | None, encoding: str | None, missing: NaValues) -> pd.DataFrame | None:
     """The table of a format that knows its own names and types."""
     kind = file.suffix.lower()
     if kind in UNSUPPORTED:
@@ -115,9 +118,25 @@ def _typed_table(file: Path, name: str | None, encoding: str | None, missing: li
             "Feather, R, Stata, SPSS and SAS files. Export it as one of those, or read it with pandas."
         )
     if kind in PARQUET:
-        return table_to_pandas(require("pyarrow.parquet", "io").read_table(file))
+        return _read_parquet(file)
     if kind in FEATHER:
         return table_to_pandas(require("pyarrow.feather", "io").read_table(file))
     if kind in R_FILES:
-        return read_r(file, name)
+        return read_r(file, name, missing)
     return labelled.read_labelled(file, encoding, missing) if kind in labelled.READERS else None
+
+
+def _read_parquet(file: Path) -> pd.DataFrame:
+    """Parquet gives back only categories of text, but its notes say which other columns were categorical."""
+    stored = require("pyarrow.parquet", "io").read_table(file)
+    table = table_to_pandas(stored)
+    for note in (stored.schema.pandas_metadata or {}).get("columns", []):
+        name = note["name"]
+        if note["pandas_type"] == "categorical" and name in table and table[name].dtype != "category":
+            values = (
+                table[name].convert_dtypes()
+                if "int" in str(stored.schema.field(note["field_name"]).type)
+                else table[name]
+            )
+            table[name] = pd.Categorical(values, sorted(values.dropna().unique()), note["metadata"]["ordered"])
+    return table

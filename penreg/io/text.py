@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import io
 import itertools
@@ -9,7 +10,6 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from penreg.io.cells import Sheet
 from penreg.io.columns import is_number
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")  # the rarer first, since commas and spaces also occur inside cells
+_END = "\ue000"  # a private character, which marks the end of the text
 SURVEYED_ROWS, SURVEYED_CHARACTERS = 200, 2**21
 LEAST_REGULAR, NEARLY_BEST = 0.4, 0.7  # as a share of the rows, and of the best separator's score
 _DATE_AND_TIME = re.compile(r"(?<!\S)(\d{4}-\d\d-\d\d) (\d\d:\d\d(?::\d\d(?:\.\d+)?)?)(?!\S)")
@@ -28,7 +29,9 @@ def text_cells(file: Path, sep: str | None, encoding: str | None, skip: int) -> 
     if sep in (None, " "):
         text = _with_whole_times(text, sep, skip)
     sep = sep or _separator(text[:SURVEYED_CHARACTERS], skip)
-    return Sheet([[cell.strip() for cell in row] for row in _rows(text, sep)], {",": ".", ";": ","}.get(sep))
+    return Sheet(
+        [[cell.strip() for cell in row] for row in _whole_rows(text, sep, file.name)], {",": ".", ";": ","}.get(sep)
+    )
 
 
 def _decoded(file: Path, encoding: str | None) -> str:
@@ -71,7 +74,35 @@ def _with_whole_times(text: str, sep: str | None, skip: int) -> str:
     return "\n".join(map(joined, text.splitlines())) if max(widths) > widths[0] else text
 
 
-def _rows(text: str, sep: str) -> Iterator[list[str]]:
+def _whole_rows(text: str, sep: str, name: str) -> list[list[str]]:
+    """A quote that is never closed takes in the rest of the file, or every line up to the next quote."""
+    reader, rows, line = _rows(f"{text}\n{_END}", sep), list[list[str]](), 1
+    with contextlib.suppress(csv.Error):  # the cell outgrew the reader's limit
+        for row in reader:
+            if row == [_END]:
+                return rows
+            if reader.line_num > line and (_END in row[-1] or _swallows_rows(row, sep, len(rows[-1]) if rows else 0)):
+                break
+            rows.append(row)
+            line = reader.line_num + 1
+    raise PenregError(
+        f"Line {line:,} of {name!r} opens a quote that is never closed, so the rows after it would be lost. Close or "
+        "remove that quote."
+    )
+
+
+def _swallows_rows(row: list[str], sep: str, width: int) -> bool:
+    """Whether a cell of several lines holds what look like whole rows of the table."""
+    inner = [line for cell in row for line in cell.split("\n")[1:-1]]
+    return (
+        sep != " "
+        and width > 1
+        and bool(inner)
+        and all(line.count(sep) == width - 1 and any(map(is_number, line.split(sep))) for line in inner)
+    )
+
+
+def _rows(text: str, sep: str) -> Any:
     lines: Any = io.StringIO(text, newline=None)
     if sep == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
@@ -79,10 +110,11 @@ def _rows(text: str, sep: str) -> Iterator[list[str]]:
 
 
 def _top_rows(text: str, sep: str, skip: int) -> list[list[str]]:
-    try:
-        return [row for row in itertools.islice(_rows(text, sep), skip, skip + SURVEYED_ROWS) if any(row)]
-    except csv.Error:
-        return []
+    rows = []
+    with contextlib.suppress(csv.Error):  # a quote that is never closed ends the survey, and is refused later
+        for row in itertools.islice(_rows(text, sep), skip, skip + SURVEYED_ROWS):
+            rows.append(row)
+    return [row for row in rows if any(row)]
 
 
 def _widths(text: str, sep: str, skip: int) -> list[int]:

@@ -36,4 +36,5 @@ def sheet_cells(file: Path, sheet: str | int | None) -> Sheet:
         chosen = sheet if isinstance(sheet, str) else names[whole("sheet", sheet, 0, len(names) - 1)]
         if chosen not in names:
             raise PenregError(f"{file.name!r} has no sheet {chosen!r}. {suggest(chosen, names)}")
-        return Sheet([list(map(_cell, row)) for row in book.get_sheet_by_name(chosen).to_python(skip_empty_area=False)])
+        rows = book.get_sheet_by_name(chosen).to_python(skip_empty_area=False)
+        return Sheet([list(map(_cell, row)) for row in rows], knows_types=True)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from penreg.errors import PenregError, differs, one_of
+from penreg.errors import PenregError, one_of
 from penreg.losses.base import Loss
 from penreg.losses.binomial import Binomial
 from penreg.losses.cox import TIES, Cox
@@ -45,24 +45,23 @@ def named_by(argument: str) -> list[str]:
     return [name for name, loss in LOSSES.items() if loss.named_by == argument]
 
 
-def read_loss(arguments: Mapping[str, Any]) -> Loss:
-    """The loss that a call asks for, not yet bound to a response."""
-    one_of("cox_ties", arguments.get("cox_ties", "efron"), TIES)
-    family = arguments.get("family", "gaussian")
+def read_loss(family: Any, name: str, given: Mapping[str, Any]) -> Loss:
+    """The loss that `family=` and `loss=` ask for, not yet bound to a response. `given` may hold its own arguments."""
     if isinstance(family, str):
         remedy = "For any other, pass a statsmodels family, such as sm.families.Gamma(sm.families.links.Log())."
         one_of("family", family, named_by("family"), remedy)
-    name = one_of("loss", arguments.get("loss", "squared"), ["squared", *named_by("loss")])
-    if name != "squared" and family != "gaussian":
-        raise PenregError(f'loss="{name}" goes with family="gaussian" only.')
-    if name != "squared":
-        loss = LOSSES[name].from_arguments(arguments)
-    elif isinstance(family, str):
-        loss = LOSSES[family].from_arguments(arguments)
+    if one_of("loss", name, ["squared", *named_by("loss")]) != "squared":
+        if family != "gaussian":
+            raise PenregError(f'loss="{name}" goes with family="gaussian" only.')
+        family = name
+    owned = LOSSES[family].own_arguments if isinstance(family, str) else {}
+    if isinstance(family, str):
+        loss = LOSSES[family].from_arguments(**{each: given.get(each, default) for each, default in owned.items()})
     else:
         loss = from_statsmodels(family)
-    for other in LOSSES.values():
-        for argument, default in other.own_arguments.items():
-            if argument not in loss.own_arguments and differs(arguments.get(argument, default), default):
-                raise PenregError(f'{argument} has no effect on {loss.title}. Add {other.named_by}="{other.name}".')
+    for argument in given.keys() - owned.keys():
+        if argument == "cox_ties":  # every family has always accepted it
+            one_of(argument, given[argument], TIES)
+        elif owner := next((other for other in LOSSES.values() if argument in other.own_arguments), None):
+            raise PenregError(f'{argument} has no effect on {loss.title}. Add {owner.named_by}="{owner.name}".')
     return loss

@@ -6,16 +6,16 @@ further leading axes, one entry for each lambda.
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
 from penreg.arrays import Array
 from penreg.errors import PenregError, one_of
 from penreg.losses.compiled_score import CompiledScore
-from penreg.losses.equations import WITH_LEVERAGE, Equations, cross_products
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,29 @@ class Measure:
     larger_is_better: bool = False
     marginal: bool = False  # a fold scores what it adds to the training rows' total
     pairwise: bool = False  # it compares pairs of rows, so it is NaN on rows that hold no such pair
+    influence: Callable[[Any, Array], Array] | None = None  # each row's part of its error, if not `by_row`
+    note: str = ""  # follows the label in a table that shows all the measures
+    across_families: Measure | None = None  # the form in which other families share it, if that differs
+    settings: Callable[[Any], Hashable] | None = None  # those of a loss that its scores depend on
+
+    @property
+    def full_label(self) -> str:
+        return self.label + self.note
+
+    def meaning(self, loss: Loss) -> Hashable:
+        """Two losses' scores compare if this is equal."""
+        return self, None if self.settings is None else self.settings(loss)
+
+
+@dataclass(frozen=True)
+class Wording:
+    """What displays call a loss's quantities. `{}` stands for the response's name."""
+
+    link: str = "Linear predictor"
+    mean: str = "Expected {}"
+    explained: str = "Deviance explained"
+    deviance: str = "Deviance"
+    violation: str = "KKT violation"
 
 
 @dataclass(frozen=True)
@@ -68,7 +91,7 @@ class StopRule:
 
 MSE = Measure("Mean squared error", lambda loss, eta: ((loss.y - loss.mean(eta)) ** 2).sum(axis=-2))
 MAE = Measure("Mean absolute error", lambda loss, eta: np.abs(loss.y - loss.mean(eta)).sum(axis=-2))
-DEVIANCE = Measure("Deviance", lambda loss, eta: loss.row_deviance(eta))
+DEVIANCE = Measure("Deviance", lambda loss, eta: loss.row_deviance(eta), settings=lambda loss: loss.title)
 
 
 def saved_labels(labels: Any) -> tuple[Any, ...]:
@@ -78,71 +101,154 @@ def saved_labels(labels: Any) -> tuple[Any, ...]:
     return tuple(labels)
 
 
-class Loss:
-    """A loss, bound to a response by `read`. Its value is half the deviance per unit of weight."""
+class Loss(ABC):
+    """A loss, bound to a response by `read`. Its value is half the deviance per unit of weight.
+
+    The abstract methods are all that a path needs. Every default here holds for any loss, or refuses. What only some
+    losses have is in `protocols.py`, and is reached through `need`.
+    """
 
     name: ClassVar[str]  # its key in `LOSSES`
     title: str
     named_by: ClassVar[str | None] = "family"  # the argument that asks for it by name
     own_arguments: ClassVar[Mapping[str, Any]] = {}  # with their defaults; any other loss refuses them
     measures: ClassVar[dict[str, Measure]] = {"deviance": DEVIANCE, "mse": MSE, "mae": MAE}  # the default first
+    splitting_advice: str | None = None  # a warning for folds that go by row, if rows are likely to belong together
     default_residual = "deviance"
     stop_rule = StopRule(share_of="null")
+    wording: Wording = Wording()
+    ratio: str | None = None  # what exp(coefficient) is called, where it means something
+    vcovs: ClassVar[tuple[str, ...]] = ()  # the kinds of standard error, for a loss that is `Inferable`
 
     # Its shape, from which `solvers.choose` picks an algorithm.
     smooth = True  # has a continuous gradient
     separable = True  # is a sum over rows
     quadratic = False
     quantile: float | None = None  # the one that it estimates, if it is the check loss
-    zone: float | None = None  # half-width of the range in which it is half a squared residual
+    huber_threshold: float | None = None  # up to this size of residual, it is half the residual's square
     row_score: ClassVar[Any] = None  # (eta, y, row_parameter) -> the score of one row, for compiled loops
     row_parameter = 0.0
     streams = False  # can be fitted from Dask partitions
     steps_needed = 0  # Newton steps at one lambda, if it can need more than a solver would allow
+    has_minimiser = True
+    can_separate = False  # coefficients can run off to infinity
 
     # The model that it stands for.
     has_intercept = True
-    has_mean = True
-    has_minimiser = True
-    has_likelihood = True
-    has_unpenalised_fit = True  # a minimiser that the exact solvers can find
-    down_weights = False
+    has_likelihood = False
     free_dispersion = False
     in_response_units = False  # eta has the response's units
     selects_jointly = False  # a column enters for all responses at once
-    is_relative = False  # a constant added to every row's eta changes nothing, so only differences count
     symmetric = False  # a constant added to every response's eta changes nothing
-    needs_every_class = False  # so a class that lies in one fold is never held out
-    can_separate = False  # coefficients can run off to infinity
-
-    # Its inference.
-    vcovs: ClassVar[tuple[str, ...]] = WITH_LEVERAGE
-    ratio: str | None = None  # what exp(coefficient) is called, where it means something
-    has_statsmodels_fit = True
-    classical_errors = "classical"  # their name
-    known_dispersion = True  # otherwise it is estimated, and tests use t
-
-    count_own = 0  # parameters of its own, which it estimates for each eta and carries after it
+    n_nuisance = 0  # for a loss with `NuisanceParameters`
     cut_labels: tuple[str, ...] = ()  # cut points stand where an intercept would
     classes: tuple[Any, ...] = ()
     labels: tuple[str, ...] = ()  # names along the response axis, where there are several
+
     y: Array
     weights: Array
-    share: Array  # weights that sum to 1
-    total: float
+    normalised_weights: Array  # which sum to 1
+    total: float  # of the weights
+    strata: Array | None = None  # codes of rows that share a baseline, which takes up any constant
+
+    # The mathematics.
+
+    @abstractmethod
+    def mean(self, eta: Array) -> Array:
+        """The inverse link."""
+
+    @abstractmethod
+    def start(self, offset: Array | None) -> Array:
+        """A first guess at the intercepts."""
+
+    @abstractmethod
+    def row_deviance(self, eta: Array) -> Array:
+        """Each row's deviance, before weighting."""
+
+    @abstractmethod
+    def score(self, eta: Array) -> Array:
+        """Minus the derivative of the loss in each row's eta, before weighting."""
+
+    @abstractmethod
+    def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
+        """The weighted Hessian. A loss whose curvature jumps blends in `damping` times a bound on it."""
+
+    def value(self, eta: Array) -> float:
+        return float(self.row_deviance(eta) @ self.normalised_weights) / 2
+
+    @property
+    def compiled_score(self) -> CompiledScore | None:
+        """`score` as a kernel, if there is one. Without it, Newton's steps run in NumPy."""
+        return None
+
+    @property
+    def exactly_solvable(self) -> bool:
+        """Whether the exact solvers can minimise it. Otherwise it is left to stochastic descent."""
+        return self.smooth or self.quantile is not None
+
+    def curvature_bound(self) -> float | Array:
+        """The most curvature that a row is likely to meet, which sets SGD's first step."""
+        each = self.curvature(np.broadcast_to(self.start(None)[:, None], self.y.shape)).diagonal[0]
+        return np.maximum(each / self.normalised_weights, each.sum())
+
+    def variance(self, mean: Array) -> Array:
+        raise PenregError(f"Pearson residuals need a variance function, and {self.title} has none. Use another type.")
+
+    def residuals(self, eta: Array, kind: str) -> Array:
+        mean = self.mean(eta)
+        raw = self.y - mean
+        if one_of("type", kind, ("deviance", "response", "pearson")) == "response":
+            return raw
+        if kind == "pearson":
+            return raw * np.sqrt(self.weights / self.variance(mean))
+        return np.sign(raw) * np.sqrt(self.weights * np.maximum(self.row_deviance(eta), 0))[..., None, :]
+
+    def relative_to(self, eta: Array, reference: Array) -> Array:
+        """Linear predictors that compare between fits. Only where no baseline is fitted do they need a `reference`."""
+        return eta
+
+    def typical_offset(self, offset: Array | None) -> Array:
+        """The constant offset that would give about the same `start`."""
+        return np.zeros(1) if offset is None else offset @ self.normalised_weights
+
+    def centred(self) -> tuple[Self, float]:
+        """The loss with a constant taken from its response, for the intercept to carry; and that constant."""
+        return self, 0.0
+
+    def glmnet_ridge_unit(self, spread: float) -> float:
+        """What glmnet multiplies the ridge penalty by, given the null model's root mean square residual."""
+        return 1.0
+
+    # Its arguments.
 
     @classmethod
-    def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
-        """The loss that a call asks for, not yet bound to a response."""
-        return cls()
+    def from_arguments(cls, **own: Any) -> Loss:
+        """The loss for some values of its `own_arguments`, not yet bound to a response."""
+        return cls(**own)
 
     def settings(self) -> dict[str, Any]:
         """What a model file holds of this loss, as plain JSON. The keys are part of the format."""
-        return {}
+        return {name: getattr(self, name) for name in self.own_arguments}
 
     @classmethod
     def from_settings(cls, saved: Mapping[str, Any]) -> Self:
-        return cls()
+        return cls(**saved)
+
+    def describe(self) -> list[str]:
+        """Sentences for the summary."""
+        return []
+
+    def boundary_advice(self, eta: Array) -> str | None:
+        """What to do about a fit that stopped at the edge of the means that its link allows, if it did."""
+        return None
+
+    def need(self, protocol: type[P], purpose: str) -> P:
+        """The loss as one of the protocols. This is the one place that refuses a loss for lacking one."""
+        if not isinstance(self, protocol):
+            raise PenregError(f"{purpose} is for {protocol.offered_for}, not {self.title}. {protocol.remedy}".strip())
+        return self
+
+    # Its rows.
 
     def read(self, response: Response, weights: Array) -> Self:
         """Check a response and bind to it. Classes learned from an earlier response are kept."""
@@ -170,7 +276,7 @@ class Loss:
         bound.__dict__.update(self.__dict__)
         bound.y, bound.weights = y, weights
         bound.total = float(weights.sum())
-        bound.share = weights / (bound.total or 1)
+        bound.normalised_weights = weights / (bound.total or 1)
         return bound
 
     def rows(self, index: Array | slice) -> Self:
@@ -180,14 +286,34 @@ class Loss:
         """The same loss without its rows."""
         return self.rows(np.empty(0, int))
 
-    @property
-    def compiled_score(self) -> CompiledScore | None:
-        """`score` as a kernel, if there is one. Without it, Newton's steps run in NumPy."""
+    def check(self, name: str) -> None:
+        """Refuse a response that leaves nothing to fit."""
+        if (self.y == self.y[:, :1]).all():
+            raise PenregError(f"The response {name!r} is constant, so there is nothing to explain.")
+
+    def check_resample(self) -> None:
+        """Refuse a resample on which the loss has no minimiser."""
+
+    def count_events(self) -> int | None:
+        """For a summary, where a row either has the event or not."""
         return None
+
+    def fold_classes(self) -> Array | None:
+        """Codes that folds and resamples should spread evenly."""
+        return None
+
+    def plain_response(self) -> Array:
+        """As a function of the caller's would expect it."""
+        return self.y[0].copy() if len(self.y) == 1 else self.y.T.copy()
 
     @property
     def n_responses(self) -> int:
         return len(self.labels) or 1
+
+    @property
+    def n_free_responses(self) -> int:
+        """The linear predictors that the data determine. In a symmetric loss, one is redundant."""
+        return self.n_responses - 1 if self.symmetric else self.n_responses
 
     @property
     def mean_labels(self) -> tuple[Any, ...]:
@@ -198,174 +324,12 @@ class Loss:
     def default_measure(self) -> str:
         return next(iter(self.measures))
 
-    def label_of(self, measure: str) -> str:
-        """For a table that shows all the measures."""
-        return self.measures[measure].label
 
-    def compared_by(self, measure: str) -> Measure:
-        """The form of a measure that other families can share."""
-        return self.measures[measure]
+class Capability(Loss):
+    """A protocol, with the words that refuse a loss which lacks it."""
 
-    def definition(self, measure: str) -> Hashable:
-        """Two losses' scores compare if this is equal."""
-        own = self.compared_by(measure)
-        return (own, self.title) if own is DEVIANCE else own
+    offered_for: ClassVar[str]
+    remedy: ClassVar[str] = ""
 
-    def check(self, name: str) -> None:
-        """Refuse a response that leaves nothing to fit."""
-        if (self.y == self.y[:, :1]).all():
-            raise PenregError(f"The response {name!r} is constant, so there is nothing to explain.")
 
-    def check_resample(self) -> None:
-        """Refuse a resample on which the loss has no minimiser."""
-
-    def advice_on_splitting(self) -> str | None:
-        """A warning for folds that go by row, if rows are likely to belong together."""
-        return None
-
-    def count_events(self) -> int | None:
-        """For a summary, where a row either has the event or not."""
-        return None
-
-    def fold_classes(self) -> Array | None:
-        """Codes that folds and resamples should spread evenly."""
-        return None
-
-    def glmnet_ridge_unit(self, spread: float) -> float:
-        """What glmnet multiplies the ridge penalty by, given the null model's root mean square residual."""
-        return 1.0
-
-    def centred(self) -> tuple[Self, float]:
-        """The loss with a constant taken from its response, for the intercept to carry."""
-        return self, 0.0
-
-    def mean(self, eta: Array) -> Array:
-        return eta
-
-    def start(self, offset: Array | None) -> Array:
-        """A first guess at the intercepts."""
-        return self.y @ self.share - self.typical_offset(offset)
-
-    def typical_offset(self, offset: Array | None) -> Array:
-        """The constant offset that would give the same `start`."""
-        return np.zeros(1) if offset is None else offset @ self.share
-
-    def score(self, eta: Array) -> Array:
-        """Minus the derivative of the loss in each row's eta, before weighting."""
-        return self.y - self.mean(eta)
-
-    def null_score(self, eta: Array) -> Array:
-        """The score at the intercept-only fit. Where that lies on a corner, the one that sums to zero."""
-        return self.score(eta)
-
-    def row_deviance(self, eta: Array) -> Array:
-        raise NotImplementedError
-
-    def value(self, eta: Array) -> float:
-        return float(self.row_deviance(eta) @ self.share) / 2
-
-    def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
-        """The weighted Hessian. A loss whose curvature jumps blends in `damping` times a bound on it."""
-        raise NotImplementedError
-
-    def curvature_bound(self) -> float | Array:
-        """The most curvature that a row meets on the way to a fit, which sets SGD's step."""
-        return 1.0
-
-    def variance(self, mean: Array) -> Array:
-        return np.ones_like(mean)
-
-    def residuals(self, eta: Array, kind: str) -> Array:
-        mean = self.mean(eta)
-        raw = self.y - mean
-        if one_of("type", kind, ("deviance", "response", "pearson")) == "response":
-            return raw
-        if kind == "pearson":
-            return raw * np.sqrt(self.weights / self.variance(mean))
-        return np.sign(raw) * np.sqrt(self.weights * np.maximum(self.row_deviance(eta), 0))[..., None, :]
-
-    def row_influence(self, eta: Array) -> Array:
-        """The factor by which a loss that `down_weights` does so for each row."""
-        raise NotImplementedError
-
-    def describe(self) -> list[str]:
-        """Sentences for the summary."""
-        return []
-
-    def working_weights(self, eta: Array) -> Array:
-        """Each row's weight times its expected curvature, which is what R's glm uses."""
-        return self.total * self.curvature(eta).diagonal[0]
-
-    @property
-    def is_profiled(self) -> bool:
-        """Whether R's confint would profile its likelihood."""
-        return self.glm_family() is not None
-
-    @property
-    def allows_double_selection(self) -> bool:
-        return self.has_likelihood and self.n_responses == 1 and not self.cut_labels
-
-    def own_parameters(self, eta: Array) -> Array:
-        """The `count_own` values that suit this eta best."""
-        raise NotImplementedError
-
-    def describe_own(self, own: Array) -> list[str]:
-        """Sentences on those of some models, unless they are listed with the coefficients."""
-        return []
-
-    def trouble(self, own: Array) -> str | None:
-        """A warning about those of a whole path."""
-        return None
-
-    def plain_response(self) -> Array:
-        """As a function of the caller's would expect it."""
-        return self.y[0].copy() if len(self.y) == 1 else self.y.T.copy()
-
-    @property
-    def family_name(self) -> str:
-        """As R's summary.glm prints it."""
-        return type(self.glm_family()).__name__
-
-    def held_at(self, eta: Array) -> Self:
-        """The loss with any dispersion of its own held at a fit's."""
-        return self
-
-    def count_strata(self) -> int:
-        return 1
-
-    def absorbed(self, x: Array, weights: Array) -> Array:
-        """Columns, less whatever of them the loss itself takes up, as Cox's does each stratum's mean."""
-        return x
-
-    def equations(self, x: Array, eta: Array) -> Equations:
-        """`x` has a row for each observation, and includes any intercept's column."""
-        working, dispersion = self.working_weights(eta), 1.0
-        if not self.known_dispersion:
-            pearson, spare_rows = self.residuals(eta, "pearson")[0], len(x) - x.shape[1]
-            dispersion = float(pearson @ pearson) / spare_rows
-        residuals = self.weights * self.score(eta)
-        return Equations(x, working, cross_products(x, working), residuals, dispersion=dispersion)
-
-    def contrasts(self) -> tuple[tuple[Any, ...], Array]:
-        """The responses that inference reports, and the matrix that makes them from the fit's own."""
-        return self.labels, np.eye(self.n_responses)
-
-    def default_vcov(self, clustered: bool) -> str:
-        return "HC1" if clustered else "classical"
-
-    def glm_family(self) -> Any:
-        """The statsmodels family behind R's summary.lm or summary.glm, if there is one."""
-        return None
-
-    def statsmodels_fit(self, response: Any, exog: Any, offset: Array | None, start: Array) -> Any:
-        """statsmodels' results. `response` is `y[0]` with the rows' labels, and `start` is our own estimate."""
-        import statsmodels.api as sm
-
-        if (family := self.glm_family()) is None:
-            raise PenregError(f"statsmodels has no model for the {self.name} family.")
-        shift = None if offset is None else offset[0]
-        return sm.GLM(response, exog, family, offset=shift, var_weights=self.weights).fit()
-
-    def minus_twice_log_likelihood(self, eta: Array) -> float:
-        """R's `family$aic`: the AIC without the coefficients' share."""
-        raise NotImplementedError
+P = TypeVar("P", bound=Capability)

@@ -10,6 +10,9 @@ from penreg.errors import PenregError
 from penreg.losses.base import MAE, MSE, Curvature, Measure, Response
 from penreg.losses.classes import AUC, MISCLASSIFIED, PROBABILITY_FLOOR, RAREST, Binary
 from penreg.losses.compiled_score import CompiledScore
+from penreg.losses.protocols import CanonicalGlm
+
+BOTH_CLASSES = ", summed over both classes"
 
 
 def _clipped_deviance(loss: "Binomial", eta: Array) -> Array:
@@ -17,7 +20,7 @@ def _clipped_deviance(loss: "Binomial", eta: Array) -> Array:
     return 2 * (loss.saturated - loss.y * np.log(mean) - (1 - loss.y) * np.log1p(-mean))[..., 0, :]
 
 
-class Binomial(Binary):
+class Binomial(Binary, CanonicalGlm):
     name = "binomial"
     title = "logistic regression"
     measures: ClassVar[dict[str, Measure]] = {
@@ -25,8 +28,8 @@ class Binomial(Binary):
         "class": MISCLASSIFIED,
         "auc": AUC,
         # glmnet sums these two over both classes.
-        "mse": Measure(MSE.label, lambda loss, eta: 2 * MSE.score(loss, eta)),
-        "mae": Measure(MAE.label, lambda loss, eta: 2 * MAE.score(loss, eta)),
+        "mse": Measure(MSE.label, lambda loss, eta: 2 * MSE.score(loss, eta), note=BOTH_CLASSES),
+        "mae": Measure(MAE.label, lambda loss, eta: 2 * MAE.score(loss, eta), note=BOTH_CLASSES),
         "brier": Measure("Brier score", MSE.score),
     }
     streams = True
@@ -69,10 +72,6 @@ class Binomial(Binary):
             part.trials = self.trials[index]
         return part
 
-    def label_of(self, measure: str) -> str:
-        label = self.measures[measure].label
-        return f"{label}, summed over both classes" if measure in ("mse", "mae") else label
-
     def counts(self) -> Array:
         grouped = self.trials is not None or (self.y % 1).any()  # then the weights count trials
         return self.membership() * self.weights if grouped else self.membership()
@@ -90,7 +89,7 @@ class Binomial(Binary):
         return np.divide(odds, 1 + odds, out=odds)
 
     def start(self, offset: Array | None) -> Array:
-        mean = np.clip(self.y @ self.share, RAREST, 1 - RAREST)
+        mean = np.clip(self.y @ self.normalised_weights, RAREST, 1 - RAREST)
         return np.log(mean / (1 - mean)) - self.typical_offset(offset)
 
     def row_deviance(self, eta: Array) -> Array:
@@ -98,7 +97,7 @@ class Binomial(Binary):
 
     def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
         odds = np.exp(-np.abs(eta))
-        return Curvature(self.share * odds / (1 + odds) ** 2)
+        return Curvature(self.normalised_weights * odds / (1 + odds) ** 2)
 
     def curvature_bound(self) -> float | Array:
         return 0.25

@@ -7,7 +7,8 @@ import numpy as np
 
 from penreg.arrays import Array, steps_in
 from penreg.errors import PenregError, listing
-from penreg.losses.base import Loss, Measure, Response, saved_labels
+from penreg.losses.base import Capability, Loss, Measure, Response, Wording, saved_labels
+from penreg.losses.influence import auc_influence
 
 PROBABILITY_FLOOR = 1e-5  # where glmnet clips probabilities when it scores deviance
 RAREST = 1e-10  # a class's share at the start, so that its logarithm is finite
@@ -32,6 +33,10 @@ def class_codes(response: Response, known: tuple[Any, ...]) -> tuple[Array, tupl
     return np.array([known.index(level) for level in levels], int)[codes], known
 
 
+def class_label(level: Any) -> str:
+    return str(level).upper() if isinstance(level, bool) else str(level)
+
+
 def roc_curve(shares: Array, weights: Array, scores: Array) -> tuple[Array, Array]:
     """False and true positive rates as the threshold falls. Tied scores move together."""
     order = np.argsort(-scores)
@@ -48,12 +53,23 @@ def _areas(loss: Loss, eta: Array) -> Array:
     return np.array([np.trapezoid(true, false) for false, true in curves])
 
 
-AUC = Measure("Area under the ROC curve", _areas, by_row=False, larger_is_better=True, pairwise=True)
+AUC = Measure(
+    "Area under the ROC curve",
+    _areas,
+    by_row=False,
+    larger_is_better=True,
+    pairwise=True,
+    influence=lambda loss, eta: auc_influence(loss.y[0], loss.weights, eta[0]),
+)
 MISCLASSIFIED = Measure("Misclassification rate", lambda loss, eta: loss.misclassified(eta))
 
 
-class Classifier(Loss):
+class Classifier(Capability):
+    """The protocol of a loss whose response is a class."""
+
+    offered_for = 'classifiers, such as family="binomial"'
     can_separate = True
+    wording = Wording(mean="Probability")
 
     def __init__(self, classes: tuple[Any, ...] = ()) -> None:
         self.classes = tuple(classes)
@@ -133,6 +149,10 @@ class Binary(Classifier):
 
     def rankings(self, eta: Array) -> Array:
         return eta
+
+    @property
+    def wording(self) -> Wording:  # type: ignore[override]
+        return Wording(mean="Probability that {} is " + class_label(self.classes[1]))
 
     def describe(self) -> list[str]:
         return [f"The event is {self.classes[1]!r}, against {self.classes[0]!r}."]

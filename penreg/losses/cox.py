@@ -7,16 +7,30 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from penreg.arrays import TINY, Array, ranks_of
+from penreg.arrays import Array, centred_within, ranks_of
 from penreg.compiled import kernels
 from penreg.errors import PenregError, listing, one_of
-from penreg.losses.base import Curvature, Loss, Measure, Response, StopRule
+from penreg.losses.base import Curvature, Measure, Response, StopRule, Wording
 from penreg.losses.compiled_score import CompiledScore
 from penreg.losses.equations import WITHOUT_LEVERAGE, Equations
+from penreg.losses.influence import concordance_influence, partial_deviance_influence
+from penreg.losses.protocols import WorkingWeights
 from penreg.losses.risk_sets import RiskSets
 from penreg.losses.running_sums import RunningSums, Ties
 
 TIES = ("efron", "breslow")
+ROUNDING = float(np.sqrt(np.finfo(float).eps))  # R's tolerance, beside the mean time or 1
+NEVER_ROUNDING = 1e-5  # beside a typical time. R's rule alone merges all times in tiny units, or below a huge one.
+
+
+def without_rounding(times: Array) -> Array:
+    """Times with those that differ only by rounding made equal, by the rule of R's `aeqSurv`."""
+    distinct, places = np.unique(times, return_inverse=True)
+    gaps, sizes = np.diff(distinct), np.abs(distinct)
+    tied = gaps <= ROUNDING * max(sizes.mean(), 1)
+    tied &= gaps <= NEVER_ROUNDING * np.maximum(sizes[1:], np.median(sizes))
+    opens = np.append(True, ~tied)
+    return distinct[opens][np.cumsum(opens) - 1][places.reshape(times.shape)]
 
 
 def _concordance(loss: Cox, eta: Array) -> Array:
@@ -29,19 +43,44 @@ def _deviance(loss: Cox, eta: Array) -> Array:
     return np.array([2 * loss.total * loss.value(each) for each in eta])
 
 
-class Cox(Loss):
-    """`y` holds times and 0/1 statuses, and then any start times."""
+def _grouping(loss: Cox) -> Hashable:
+    """Which rows share a stratum, whatever the strata are called."""
+    _, firsts, codes = np.unique(loss.strata, return_index=True, return_inverse=True)
+    return firsts[codes].tobytes()
 
+
+class Cox(WorkingWeights):
+    """`y` holds times and 0/1 statuses, and then any start times. It is also the protocol of survival models."""
+
+    offered_for = 'family="cox"'
+    remedy = ""
+    own_arguments: ClassVar[Mapping[str, Any]] = {"cox_ties": TIES[0]}
     name = "cox"
     title = "Cox regression"
     measures: ClassVar[dict[str, Measure]] = {
-        "deviance": Measure("Partial likelihood deviance", _deviance, by_row=False, marginal=True),
-        "C": Measure("Concordance", _concordance, by_row=False, larger_is_better=True, pairwise=True),
+        "deviance": Measure(
+            "Partial likelihood deviance",
+            _deviance,
+            by_row=False,
+            marginal=True,
+            settings=lambda loss: (_grouping(loss), loss.ties),
+            influence=lambda loss, eta: partial_deviance_influence(loss, eta[0]),
+        ),
+        "C": Measure(
+            "Concordance",
+            _concordance,
+            by_row=False,
+            larger_is_better=True,
+            pairwise=True,
+            settings=_grouping,
+            influence=lambda loss, eta: concordance_influence(loss, eta[0]),
+        ),
     }
     stop_rule = StopRule(gain=1e-3, lag=4, ceiling=0.99)
     separable = False
     has_intercept = False
-    is_relative = True
+    has_likelihood = True
+    wording = Wording("Log hazard ratio to the typical row", "Hazard ratio to the typical row")
     can_separate = True
     default_residual = "martingale"
     ratio = "Hazard ratio"
@@ -56,10 +95,15 @@ class Cox(Loss):
         self.ties = one_of("cox_ties", ties, TIES)
         self.event = event  # the status that marked an event in the training rows: 1 or 2
         self.start_stop = start_stop
+        if start_stop:
+            self.splitting_advice = (
+                "With start and stop times, one subject may have several rows, and these must stay in one fold. "
+                "Add cluster(id) to the formula, or pass groups=."
+            )
 
     @classmethod
-    def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
-        return cls(arguments["cox_ties"])
+    def from_arguments(cls, *, cox_ties: Any) -> Self:  # type: ignore[override]
+        return cls(cox_ties)
 
     def settings(self) -> dict[str, Any]:
         return {"ties": self.ties, "event": self.event, "start_stop": self.start_stop}
@@ -79,6 +123,7 @@ class Cox(Loss):
         *start, time, status = response.values
         if not start and (time < 0).any():
             raise PenregError(f"{response.name!r} holds a negative time, {time.min():g}. Correct or drop it.")
+        *start, time = without_rounding(response.values[:-1])
         if start and (time <= start[0]).any():
             empty = np.flatnonzero(time <= start[0])
             raise PenregError(
@@ -146,14 +191,6 @@ class Cox(Loss):
         if not self.y[1].any():
             raise PenregError("A training set holds no events. Resampling needs events in two or more folds.")
 
-    def advice_on_splitting(self) -> str | None:
-        if not self.start_stop:
-            return None
-        return (
-            "With start and stop times, one subject may have several rows, and these must stay in one fold. "
-            "Add cluster(id) to the formula, or pass groups=."
-        )
-
     def count_events(self) -> int:
         return int(self.y[1].sum())
 
@@ -162,6 +199,15 @@ class Cox(Loss):
 
     def mean(self, eta: Array) -> Array:
         return np.exp(eta)
+
+    def relative_to(self, eta: Array, reference: Array) -> Array:
+        return eta - reference
+
+    def start(self, offset: Array | None) -> Array:
+        return np.zeros(1)  # the baseline hazard stands for the intercept
+
+    def row_deviance(self, eta: Array) -> Array:
+        raise NotImplementedError("A partial likelihood is no sum over rows.")
 
     @property
     def compiled_score(self) -> CompiledScore | None:
@@ -184,7 +230,9 @@ class Cox(Loss):
 
     def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
         risks = self.sums.at(eta[0])
-        return Curvature((self.share * risks.expected)[None], lambda block, *_: risks.coupling(block, self.total))
+        return Curvature(
+            (self.normalised_weights * risks.expected)[None], lambda block, *_: risks.coupling(block, self.total)
+        )
 
     def residuals(self, eta: Array, kind: str) -> Array:
         martingale = np.array([self.score(each) for each in eta])
@@ -194,7 +242,7 @@ class Cox(Loss):
         return np.sign(martingale) * np.sqrt(np.maximum(-2 * (martingale + log_expected), 0))
 
     def baseline(self, eta: Array) -> Array:
-        """Rows of stratum, time and the log of the cumulative hazard at eta = 0, by rising time.
+        """Rows of stratum, time and the log of the cumulative hazard at eta = 0, by stratum and rising time.
 
         As in glmnet's survfit, the hazard is Efron's whichever way the fit handles ties.
         """
@@ -202,14 +250,11 @@ class Cox(Loss):
         jumps = np.full(len(order), -np.inf)
         jumps[sets.events] = sets.at(eta[0]).log_jumps()
         first, jumps = order[starts[:-1]], np.logaddexp.reduceat(jumps[order], starts[:-1])
-        first, jumps = first[::-1], jumps[::-1]
+        rising = np.lexsort((self.y[0, first], self.strata[first]))
+        first, jumps = first[rising], jumps[rising]
         by_stratum = np.split(jumps, np.flatnonzero(np.diff(self.strata[first])) + 1)
         cumulative = np.concatenate([np.logaddexp.accumulate(part) for part in by_stratum])
         return np.array([self.strata[first], self.y[0, first], cumulative])
-
-    def definition(self, measure: str) -> Hashable:
-        _, firsts, codes = np.unique(self.strata, return_index=True, return_inverse=True)
-        return measure, firsts[codes].tobytes(), self.ties if measure == "deviance" else None
 
     def describe(self) -> list[str]:
         return [f"Tied times are handled by {self.ties.capitalize()}'s method."]
@@ -217,17 +262,9 @@ class Cox(Loss):
     def working_weights(self, eta: Array) -> Array:
         return self.weights * np.maximum(self.sums.at(eta[0]).expected, 0)
 
-    def count_strata(self) -> int:
-        return len(np.unique(self.strata))
-
-    def absorbed(self, x: Array, weights: Array) -> Array:
-        totals = np.zeros((self.strata.max() + 1, x.shape[1]))
-        np.add.at(totals, self.strata, x * weights[:, None])
-        return x - (totals / np.maximum(np.bincount(self.strata, weights), TINY)[:, None])[self.strata]
-
     def equations(self, x: Array, eta: Array) -> Equations:
         risks, working = self.risk_sets().at(eta[0]), self.working_weights(eta)
-        x = self.absorbed(x, working)
+        x = centred_within(x, self.strata, working)
         means = risks.means(x)
         scores = risks.accumulated(means) - x * risks.expected[:, None]
         scores[risks.sets.events] += risks.schoenfeld(x, means)

@@ -180,3 +180,19 @@ def concordance(
                 _add(tree, at_rank, rank[i], weights[i])
                 at_risk += weights[i]
     return agreeing / pairs
+
+
+@allocating_kernel
+def weight_up_to(
+    keys: Index, by_key: Index, weights: Vector, limits: Index, by_limit: Index, rank: Index, out: OutMatrix
+) -> None:
+    """For each row, the weight of those whose key is at most its limit: of lower rank, with ties as half; and all."""
+    tree = np.zeros(len(rank) + 1)
+    at_rank = np.zeros(len(rank))
+    total, added = 0.0, 0
+    for i in by_limit:
+        while added < len(keys) and keys[by_key[added]] <= limits[i]:
+            _add(tree, at_rank, rank[by_key[added]], weights[by_key[added]])
+            total += weights[by_key[added]]
+            added += 1
+        out[0, i], out[1, i] = _weight_below(tree, rank[i]) + at_rank[rank[i]] / 2, total

@@ -2,17 +2,20 @@
 
 import warnings
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from penreg.arrays import Array
 from penreg.errors import PenregError
-from penreg.losses.base import DEVIANCE, Curvature, Loss, Response, saved_labels
+from penreg.losses.base import DEVIANCE, Curvature, Loss, Measure, Response, saved_labels
 from penreg.losses.binomial import Binomial
+from penreg.losses.protocols import Glm
 
 _EPS = float(np.finfo(float).eps)
 DIFFERENCE = 1e-6  # a relative step that balances rounding against a central difference's error
+NEAR_BOUNDARY = 1e-4  # of the linear predictors' size
 LEAST_CURVATURE = 0.01  # as a share of Fisher's, so that Newton's steps stay bounded
 _FAMILY_PARAMETERS = {"NegativeBinomial": "alpha", "Tweedie": "var_power"}
 _LINK_PARAMETERS = {"NegativeBinomial": "alpha", "Power": "power"}
@@ -44,7 +47,15 @@ def _rebuilt(description: dict[str, Any]) -> Any:
         return getattr(families, name)(link=link, check_link=False, **parameters)
 
 
-class Family(Loss):
+def _deviance_settings(loss: "Family") -> Hashable:
+    name = type(loss.family).__name__
+    return name, getattr(loss.family, _FAMILY_PARAMETERS.get(name, ""), None)
+
+
+class Family(Glm):
+    measures: ClassVar[dict[str, Measure]] = Loss.measures | {
+        "deviance": replace(DEVIANCE, settings=_deviance_settings)
+    }
     name = "family"
     named_by: ClassVar[str | None] = None
 
@@ -85,6 +96,15 @@ class Family(Loss):
     def _outside(self, mean: Array) -> Array:
         return ~np.isfinite(mean) if self.signed else ~(np.isfinite(mean) & (mean > 0))
 
+    def boundary_advice(self, eta: Array) -> str | None:
+        reach = NEAR_BOUNDARY * (np.abs(eta).mean() + np.ptp(eta))
+        if not (self._outside(self.mean(eta - reach)) | self._outside(self.mean(eta + reach))).any():
+            return None
+        return (
+            "Some fitted means lie on the edge of what the family allows, where this link has no regular optimum and "
+            f"no valid standard errors. Use the {'logit' if self.classes else 'log'} link, which stays inside it."
+        )
+
     def _slope(self, eta: Array) -> Array:
         return self.family.link.inverse_deriv(eta)
 
@@ -92,7 +112,7 @@ class Family(Loss):
         return self.family.variance(mean.ravel()).reshape(mean.shape)
 
     def start(self, offset: Array | None) -> Array:
-        return self.family.link(self.y @ self.share) - self.typical_offset(offset)
+        return self.family.link(self.y @ self.normalised_weights) - self.typical_offset(offset)
 
     def score(self, eta: Array) -> Array:
         mean = self.mean(eta)
@@ -115,19 +135,10 @@ class Family(Loss):
             expected = self._slope(eta) ** 2 / self.variance(self.mean(eta))
             step = DIFFERENCE * (np.abs(eta) + np.abs(eta).mean() / 1000 + DIFFERENCE)
             observed = (self.score(eta - step) - self.score(eta + step)) / (2 * step)
-        return Curvature(self.share * np.fmax(observed, LEAST_CURVATURE * expected))
+        return Curvature(self.normalised_weights * np.fmax(observed, LEAST_CURVATURE * expected))
 
     def working_weights(self, eta: Array) -> Array:
         return self.weights * (self._slope(eta) ** 2 / self.variance(self.mean(eta)))[0]
-
-    def curvature_bound(self) -> Array:
-        null = np.broadcast_to(self.start(None)[:, None], self.y.shape)
-        each = self.curvature(null).diagonal[0]
-        return np.maximum(each / self.share, each.sum())
-
-    def definition(self, measure: str) -> Hashable:
-        own, name = self.measures[measure], type(self.family).__name__
-        return (own, name, getattr(self.family, _FAMILY_PARAMETERS.get(name, ""), None)) if own is DEVIANCE else own
 
     def glm_family(self) -> Any:
         return self.family
@@ -153,7 +164,7 @@ class Gamma(Family):
     named_by = "family"
 
     @classmethod
-    def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
+    def from_arguments(cls, **own: Any) -> Self:
         return cls(_rebuilt({"family": ("Gamma", {}), "link": ("InversePower", {})}))
 
 
@@ -161,6 +172,7 @@ class BinomialFamily(Family, Binomial):
     """A binomial family with any link: classes as for the logistic loss, mathematics as for a family."""
 
     name = "binomial family"
+    measures = Binomial.measures
     streams = False
     row_score = compiled_score = None  # type: ignore[assignment]
 
@@ -179,6 +191,9 @@ class BinomialFamily(Family, Binomial):
 
     def read(self, response: Response, weights: Array) -> Self:
         return Binomial.read(self, response, weights)
+
+    def curvature_bound(self) -> float | Array:
+        return Loss.curvature_bound(self)
 
     def classify(self, eta: Array) -> Array:
         return (self.mean(eta)[..., 0, :] > 0.5).astype(int)

@@ -1,24 +1,38 @@
 """Squared loss, for one response or several."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from penreg.arrays import Array, order_by_name
 from penreg.errors import PenregError
-from penreg.losses.base import DEVIANCE, MAE, MSE, Curvature, Loss, Measure, Response, StopRule, saved_labels
+from penreg.losses.base import DEVIANCE, MAE, MSE, Curvature, Measure, Response, StopRule, Wording, saved_labels
 from penreg.losses.equations import Equations, cross_products
+from penreg.losses.protocols import CanonicalGlm, Inferable
 
 
-class Location(Loss):
+class Location(Inferable):
     """A loss that depends on y - eta alone."""
 
     in_response_units = True
     free_dispersion = True
-    known_dispersion = False
     stop_rule = StopRule()
+    wording = Wording("Predicted {}", "Predicted {}")
     default_residual = "response"
+
+    def mean(self, eta: Array) -> Array:
+        return eta
+
+    def variance(self, mean: Array) -> Array:
+        return np.ones_like(mean)
+
+    def start(self, offset: Array | None) -> Array:
+        return self.y @ self.normalised_weights - self.typical_offset(offset)
+
+    def curvature_bound(self) -> float:
+        return 1.0
 
     def centred(self) -> tuple[Self, float]:
         middle = float(np.median(self.y))
@@ -30,31 +44,37 @@ class Squared(Location):
 
     measures: ClassVar[dict[str, Measure]] = {"mse": MSE, "mae": MAE, "deviance": DEVIANCE}
     quadratic = True
+    has_likelihood = True
+    wording = replace(Location.wording, explained="R-squared", deviance="Residual sum of squares")
+
+    def score(self, eta: Array) -> Array:
+        return self.y - eta
+
+    def t_df(self, spare_rows: int, clusters: int | None, robust: bool) -> float:
+        return spare_rows if clusters is None else clusters - 1
+
+    def f_df(self, t_df: float) -> float:
+        return t_df
 
     def row_deviance(self, eta: Array) -> Array:
         return ((self.y - eta) ** 2).sum(axis=-2)
 
     def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
-        return Curvature(np.broadcast_to(self.share, eta.shape))
+        return Curvature(np.broadcast_to(self.normalised_weights, eta.shape))
 
     def residuals(self, eta: Array, kind: str) -> Array:
         return super().residuals(eta, "pearson" if kind == "deviance" else kind)
 
 
-class Gaussian(Squared):
+class Gaussian(Squared, CanonicalGlm):
     name = "gaussian"
     title = "linear regression"
     streams = True
-    zone = np.inf
+    known_dispersion = False
+    huber_threshold = np.inf
 
     def __init__(self, default_residual: str = "response") -> None:
         self.default_residual = default_residual
-
-    @classmethod
-    def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
-        # With weights, R's lm gives plain residuals by default, and its glm weighted ones.
-        as_glm = "loss" not in arguments
-        return cls("deviance" if as_glm else "response")
 
     def settings(self) -> dict[str, Any]:
         return {"default_residual": self.default_residual}

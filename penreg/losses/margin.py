@@ -6,16 +6,14 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.errors import PenregError
-from penreg.losses.base import Measure
+from penreg.losses.base import Curvature, Measure
 from penreg.losses.classes import AUC, MISCLASSIFIED, Binary
 
 
-class _Margin(Binary):
+class Margin(Binary):
+    offered_for = "the hinge and perceptron losses"
     measures: ClassVar[dict[str, Measure]] = {"class": MISCLASSIFIED, "auc": AUC}
     smooth = False
-    has_likelihood = has_mean = False
-    vcovs = ()
-    has_unpenalised_fit = False
     can_separate = False
     margin: ClassVar[float]
 
@@ -33,10 +31,17 @@ class _Margin(Binary):
         return 2 * np.maximum(self.margin - (2 * self.y - 1) * eta, 0)[..., 0, :]
 
     def start(self, offset: Array | None) -> Array:
-        return self.margin * np.where(self.y @ self.share > 0.5, 1.0, -1.0)
+        return self.margin * np.where(self.y @ self.normalised_weights > 0.5, 1.0, -1.0)
+
+    def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
+        raise NotImplementedError("A margin loss has corners, and no solver asks for its curvature.")
+
+    def curvature_bound(self) -> float:
+        return 1.0
 
     def null_score(self, eta: Array) -> Array:
-        events = float(self.y[0] @ self.share)
+        """The subgradient that sums to zero at the intercept-only fit, which lies on a corner."""
+        events = float(self.y[0] @ self.normalised_weights)
         smaller = min(events, 1 - events)
         return np.where(self.y == 1, smaller / events, -smaller / (1 - events))
 
@@ -44,7 +49,7 @@ class _Margin(Binary):
         return [*super().describe(), "This loss gives classes and scores, but no probabilities."]
 
 
-class Hinge(_Margin):
+class Hinge(Margin):
     name = "hinge"
     title = "linear support vector machine"
     margin = 1.0
@@ -55,7 +60,7 @@ class Hinge(_Margin):
         return sign if sign * eta <= 1 else 0.0
 
 
-class Perceptron(_Margin):
+class Perceptron(Margin):
     name = "perceptron"
     title = "perceptron"
     margin = 0.0

@@ -11,6 +11,7 @@ from penreg.losses.base import MAE, MSE, Curvature, Measure, Response
 from penreg.losses.classes import MISCLASSIFIED, PROBABILITY_FLOOR, RAREST, Classifier, class_codes
 from penreg.losses.compiled_score import CompiledScore
 from penreg.losses.equations import WITHOUT_LEVERAGE, Equations, cross_products
+from penreg.losses.protocols import Inferable
 
 MOST_CLASSES = 200
 
@@ -20,7 +21,7 @@ def _clipped_deviance(loss: "Multinomial", eta: Array) -> Array:
     return -2 * (loss.y * np.log(mean)).sum(axis=-2)
 
 
-class Multinomial(Classifier):
+class Multinomial(Classifier, Inferable):
     name = "multinomial"
     title = "multinomial regression"
     measures: ClassVar[dict[str, Measure]] = {
@@ -32,6 +33,7 @@ class Multinomial(Classifier):
     }
     own_arguments: ClassVar[Mapping[str, Any]] = {"type_multinomial": "ungrouped"}
     symmetric = True
+    has_likelihood = True
     vcovs = WITHOUT_LEVERAGE
     ratio = "Odds ratio"
     default_residual = "response"
@@ -41,8 +43,8 @@ class Multinomial(Classifier):
         self.selects_jointly = grouped
 
     @classmethod
-    def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
-        return cls((), one_of("type_multinomial", arguments["type_multinomial"], ("ungrouped", "grouped")) == "grouped")
+    def from_arguments(cls, *, type_multinomial: Any) -> Self:  # type: ignore[override]
+        return cls((), one_of("type_multinomial", type_multinomial, ("ungrouped", "grouped")) == "grouped")
 
     def read(self, response: Response, weights: Array) -> Self:
         if len(response.values) > 1:
@@ -70,16 +72,19 @@ class Multinomial(Classifier):
         return odds
 
     def start(self, offset: Array | None) -> Array:
-        return np.log(np.maximum(self.y @ self.share, RAREST)) - self.typical_offset(offset)
+        return np.log(np.maximum(self.y @ self.normalised_weights, RAREST)) - self.typical_offset(offset)
 
     def row_deviance(self, eta: Array) -> Array:
         below_top = eta - eta.max(axis=-2, keepdims=True)
         return 2 * (np.log(np.exp(below_top).sum(axis=-2)) - (self.y * below_top).sum(axis=-2))
 
+    def score(self, eta: Array) -> Array:
+        return self.y - self.mean(eta)
+
     def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
         mean = self.mean(eta)
-        rooted = mean * np.sqrt(self.share)
-        return Curvature(self.share * mean, lambda block, response, rows: block * rooted[response, rows])
+        rooted = mean * np.sqrt(self.normalised_weights)
+        return Curvature(self.normalised_weights * mean, lambda block, response, rows: block * rooted[response, rows])
 
     def curvature_bound(self) -> float:
         return 0.5

@@ -11,10 +11,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from penreg.arrays import Array
+from penreg.arrays import TINY, Array
 from penreg.errors import number
-from penreg.losses.base import MAE, MSE, Curvature, Loss, Measure
+from penreg.losses.base import MAE, MSE, Curvature, Measure
 from penreg.losses.poisson import FULL_LIKELIHOOD, Poisson
+from penreg.losses.protocols import Glm, NuisanceParameters
 
 LARGEST_THETA = 1e7  # times the mean count. Beyond it, the likelihood's slope is lost in rounding.
 SMALLEST_THETA = 1e-8
@@ -28,22 +29,21 @@ def _log_ratio(values: Array, theta: Array | float) -> Array:
         return np.where(np.isinf(theta), values, theta * np.log1p(values / theta))
 
 
-class NegativeBinomial(Poisson):
+class NegativeBinomial(Poisson, NuisanceParameters):
     name = "negbin"
     title = "negative binomial regression"
     own_arguments: ClassVar[Mapping[str, Any]] = {"theta": None}
     measures: ClassVar[dict[str, Measure]] = {"deviance": FULL_LIKELIHOOD, "mse": MSE, "mae": MAE}
     streams = False
     row_score = compiled_score = None  # type: ignore[assignment]
-    count_own = 1
+    n_nuisance = 1
     steps_needed = 1000  # the Hessian holds theta still, so steps are short where the fit moves theta much
 
     def __init__(self, theta: float | None = None) -> None:
         self.given_theta = theta
 
     @classmethod
-    def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
-        theta = arguments["theta"]
+    def from_arguments(cls, *, theta: Any) -> Self:  # type: ignore[override]
         return cls(theta if theta is None or theta == np.inf else number("theta", theta, strict=True))
 
     def settings(self) -> dict[str, Any]:
@@ -56,7 +56,7 @@ class NegativeBinomial(Poisson):
     def bind(self, y: Array, weights: Array) -> Self:
         bound = super().bind(y, weights)
         bound.counts, bound.count_of = np.unique(y[0], return_inverse=True)
-        bound.count_shares = np.bincount(bound.count_of, bound.share)
+        bound.count_shares = np.bincount(bound.count_of, bound.normalised_weights)
         bound.last = (None, 1.0)  # a solver asks several things of one eta, and then of one nearby
         return bound
 
@@ -68,7 +68,7 @@ class NegativeBinomial(Poisson):
     def held_at(self, eta: Array) -> Self:
         return type(self)(float(eta[1, 0])).bind(self.y, self.weights)
 
-    def own_parameters(self, eta: Array) -> Array:
+    def best_nuisance(self, eta: Array) -> Array:
         return np.array([self._best_theta(self.mean(eta)[0], 1.0) if self.given_theta is None else self.given_theta])
 
     def _theta(self, eta: Array) -> Array | float:
@@ -82,15 +82,24 @@ class NegativeBinomial(Poisson):
             self.last = eta, theta
         return theta
 
-    def _best_theta(self, mean: Array, theta: float) -> float:
+    def _best_theta(self, mean: Array, start: float) -> float:
+        """The likelihood can peak both at a finite theta and at infinity, as when one huge count is fitted exactly."""
+        excess = float(((self.y[0] - mean) ** 2 - self.y[0]) @ self.normalised_weights)
+        if np.isnan(excess):
+            return np.inf
+        theta = self._nearest_peak(mean, start if np.isfinite(start) else 1.0)
+        if excess > 0 or np.isinf(theta):
+            return theta
+        return min((np.inf, theta), key=lambda each: self._value_at(np.log(np.maximum(mean, TINY))[None], each))
+
+    def _nearest_peak(self, mean: Array, theta: float) -> float:
         from scipy.special import digamma, zeta
 
-        y, share, largest = self.y[0], self.share, LARGEST_THETA * max(float(self.counts @ self.count_shares), 1)
-        excess = float(((y - mean) ** 2 - y) @ share)
-        if not excess > 0:
-            return np.inf
-        if not theta < largest:
-            theta = min(float(mean**2 @ share) / excess, largest / 2)
+        y, share, largest = (
+            self.y[0],
+            self.normalised_weights,
+            LARGEST_THETA * max(float(self.counts @ self.count_shares), 1),
+        )
         low, high = 0.0, np.inf
         for _ in range(MOST_STEPS):
             inverse = 1 / (mean + theta)
@@ -98,11 +107,11 @@ class NegativeBinomial(Poisson):
             slope = (digamma(self.counts + theta) - digamma(theta)) @ self.count_shares + (
                 gap - np.log1p(mean / theta)
             ) @ share
-            bend = (zeta(2, self.counts + theta) - zeta(2, theta)) @ self.count_shares + (
+            second_derivative = (zeta(2, self.counts + theta) - zeta(2, theta)) @ self.count_shares + (
                 (mean / theta - gap) * inverse
             ) @ share
             low, high = (theta, high) if slope > 0 else (low, theta)
-            curvature = -(theta * bend + slope)  # in log(theta), over theta
+            curvature = -(theta * second_derivative + slope)  # in log(theta), over theta
             step = slope / curvature if curvature * LONGEST_STEP > abs(slope) else math.copysign(LONGEST_STEP, slope)
             theta *= math.exp(step)
             if abs(step) < LAST_STEP or not SMALLEST_THETA < theta < largest or high < low * (1 + LAST_STEP**2):
@@ -121,7 +130,7 @@ class NegativeBinomial(Poisson):
     def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
         """It leaves out the coupling through theta, whose expectation is zero."""
         mean, theta = self.mean(eta), self._theta(eta)
-        return Curvature(self.share * mean * (1 + self.y / theta) / (1 + mean / theta) ** 2)
+        return Curvature(self.normalised_weights * mean * (1 + self.y / theta) / (1 + mean / theta) ** 2)
 
     def working_weights(self, eta: Array) -> Array:
         mean = self.mean(eta)
@@ -147,9 +156,11 @@ class NegativeBinomial(Poisson):
         """With theta free, the saturated model is Poisson's, so that values at different thetas compare."""
         if self.given_theta is not None:
             return super().value(eta)
-        theta = float(np.ravel(self._theta(eta))[0])
+        return self._value_at(eta, float(np.ravel(self._theta(eta))[0]))
+
+    def _value_at(self, eta: Array, theta: float) -> float:
         of_rows = self.y * (self.log_y - 1) - self._kernel(eta[:1], self.mean(eta), theta)
-        return float(of_rows[0] @ self.share - self._of_counts(self.counts, theta) @ self.count_shares)
+        return float(of_rows[0] @ self.normalised_weights - self._of_counts(self.counts, theta) @ self.count_shares)
 
     def row_log_likelihood(self, eta: Array) -> Array:
         from scipy.special import gammaln
@@ -166,16 +177,17 @@ class NegativeBinomial(Poisson):
             return super().residuals(eta, kind)
         return super().residuals(eta, kind) / np.sqrt(1 + self.mean(eta) / self._theta(eta))
 
-    def describe_own(self, own: Array) -> list[str]:
+    def describe_nuisance(self, nuisance: Array) -> list[str]:
         if self.given_theta is not None:
             return [f"Theta is {self.given_theta:.4g}, as given."]
-        lines = [f"Theta: {', '.join(f'{theta:.4g}' for theta in own[:, 0])}."]
-        if np.isinf(own).any():
+        lines = [f"Theta: {', '.join(f'{theta:.4g}' for theta in nuisance[:, 0])}."]
+        if np.isinf(nuisance).any():
             lines.append("An infinite theta means that no overdispersion is left, so that model is the Poisson fit.")
         return lines
 
-    def trouble(self, own: Array) -> str | None:
-        if self.given_theta is None and np.isinf(own).all():
+    def nuisance_warning(self, nuisance: Array) -> str | None:
+        """A warning if theta is infinite at every lambda."""
+        if self.given_theta is None and np.isinf(nuisance).all():
             return 'The counts show no overdispersion, so theta is infinite and this is the fit of family="poisson".'
         return None
 
@@ -192,5 +204,5 @@ class NegativeBinomial(Poisson):
 
     def statsmodels_fit(self, response: Any, exog: Any, offset: Array | None, start: Array) -> Any:
         eta = start @ np.asarray(exog).T + (0 if offset is None else offset)
-        held = type(self)(float(self.own_parameters(eta)[0])).bind(self.y, self.weights)
-        return Loss.statsmodels_fit(held, response, exog, offset, start)
+        held = type(self)(float(self.best_nuisance(eta)[0])).bind(self.y, self.weights)
+        return Glm.statsmodels_fit(held, response, exog, offset, start)

@@ -17,9 +17,10 @@ from penreg.arrays import TINY, Array, softplus_excess
 from penreg.compiled import kernels
 from penreg.errors import PenregError, listing, one_of
 from penreg.losses.base import Curvature, Measure, Response
-from penreg.losses.classes import TIED, Classifier, class_codes
+from penreg.losses.classes import TIED, Classifier, class_codes, class_label
 from penreg.losses.equations import WITHOUT_LEVERAGE, Equations, cross_products
 from penreg.losses.multinomial import MOST_CLASSES, Multinomial
+from penreg.losses.protocols import Inferable, NuisanceParameters
 
 
 def _softplus(x: Array) -> Array:
@@ -34,20 +35,17 @@ class _Profile(NamedTuple):
     hessian: Array  # of the cut points
 
 
-def _label(level: Any) -> str:
-    return str(level).upper() if isinstance(level, bool) else str(level)
-
-
-class Ordinal(Classifier):
+class Ordinal(Classifier, Inferable, NuisanceParameters):
     """`y` marks each row's level, as for the multinomial loss."""
 
     name = "ordinal"
+    offered_for = 'family="ordinal"'
     title = "ordinal logistic regression"
     measures: ClassVar[dict[str, Measure]] = Multinomial.measures
     separable = False
     has_intercept = False
-    has_statsmodels_fit = False
-    needs_every_class = True
+    has_likelihood = True
+    is_profiled = True
     default_residual = "response"
     vcovs = WITHOUT_LEVERAGE
     ratio = "Odds ratio"
@@ -56,8 +54,8 @@ class Ordinal(Classifier):
 
     def __init__(self, classes: tuple[Any, ...] = ()) -> None:
         self.classes = tuple(classes)
-        self.cut_labels = tuple(f"{_label(low)}|{_label(high)}" for low, high in pairwise(classes))
-        self.count_own = len(self.cut_labels)
+        self.cut_labels = tuple(f"{class_label(low)}|{class_label(high)}" for low, high in pairwise(classes))
+        self.n_nuisance = len(self.cut_labels)
 
     def read(self, response: Response, weights: Array) -> Self:
         name, levels = response.name, response.levels
@@ -85,6 +83,11 @@ class Ordinal(Classifier):
         bound.codes, bound.last = y.argmax(axis=0), None
         return bound
 
+    def on_levels_present(self) -> Self:
+        """The same rows, with no cut point for a level that none of them has."""
+        present = np.flatnonzero(self.y.any(axis=1))
+        return type(self)(tuple(self.classes[k] for k in present)).bind(self.y[present], self.weights)
+
     def check(self, name: str) -> None:
         if len(self.classes) < 2:
             raise PenregError(f"The response {name!r} has one level only. An ordinal model needs two or more.")
@@ -93,20 +96,19 @@ class Ordinal(Classifier):
     def mean_labels(self) -> tuple[Any, ...]:
         return self.classes
 
-    @property
-    def is_profiled(self) -> bool:
-        return True
+    def start(self, offset: Array | None) -> Array:
+        return np.zeros(1)  # the cut points stand for the intercept
 
     def _profile(self, eta: Array) -> _Profile:
         if (last := self.last) is not None and last.eta is eta:
             return last
-        module, middle = kernels("losses.ordinal_kernels"), float(eta[0] @ self.share)
-        level_shares = np.bincount(self.codes, self.share, len(self.classes))
+        module, middle = kernels("losses.ordinal_kernels"), float(eta[0] @ self.normalised_weights)
+        level_shares = np.bincount(self.codes, self.normalised_weights, len(self.classes))
         centred = eta[0] - middle
         odds = np.exp(np.clip(centred, -module.FURTHEST, module.FURTHEST))
         work, tails = np.zeros((module.WORK_ROWS, len(level_shares) + 1)), np.empty((2, len(odds)))
         for cuts in self._starts(centred, level_shares):
-            if module.best_cuts(odds, self.codes, self.share, level_shares, cuts, work, tails):
+            if module.best_cuts(odds, self.codes, self.normalised_weights, level_shares, cuts, work, tails):
                 break
         beside = work[module.BESIDE, 1:-2]
         hessian = np.diag(work[module.DIAGONAL, 1:-1]) + np.diag(beside, 1) + np.diag(beside, -1)
@@ -116,13 +118,13 @@ class Ordinal(Classifier):
     def _starts(self, centred: Array, level_shares: Array) -> Iterator[Array]:
         """The last cut points, the null model's, and last those that split eta as y, which take a sort."""
         if self.last is not None and np.isfinite(self.last.cuts).all():
-            yield self.last.cuts - self.last.eta[0] @ self.share
+            yield self.last.cuts - self.last.eta[0] @ self.normalised_weights
         below, above = np.cumsum(level_shares)[:-1], np.cumsum(level_shares[::-1])[-2::-1]
         yield np.log(below / above)
-        quantiles = np.quantile(centred, np.minimum(below, 1), weights=self.share, method="inverted_cdf")
+        quantiles = np.quantile(centred, np.minimum(below, 1), weights=self.normalised_weights, method="inverted_cdf")
         yield np.log(below / above) + quantiles
 
-    def own_parameters(self, eta: Array) -> Array:
+    def best_nuisance(self, eta: Array) -> Array:
         return self.bind(self.y, self.weights)._profile(eta).cuts
 
     def _log_probabilities(self, eta: Array) -> Array:
@@ -151,7 +153,7 @@ class Ordinal(Classifier):
         cuts = self._profile(eta).cuts if len(eta) == 1 else eta[1:, 0]
         ends = np.concatenate([[-np.inf], cuts, [np.inf]])
         of_rows = _softplus(eta[0] - ends[self.codes + 1]) + _softplus(ends[self.codes] - eta[0])
-        return float((of_rows - np.log(-np.expm1(-np.diff(ends)))[self.codes]) @ self.share)
+        return float((of_rows - np.log(-np.expm1(-np.diff(ends)))[self.codes]) @ self.normalised_weights)
 
     def score(self, eta: Array) -> Array:
         found = self._profile(eta)
@@ -165,7 +167,10 @@ class Ordinal(Classifier):
 
     def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
         found = self._profile(eta)
-        upper, lower = self.share * found.upper * (1 - found.upper), self.share * found.lower * (1 - found.lower)
+        upper, lower = (
+            self.normalised_weights * found.upper * (1 - found.upper),
+            self.normalised_weights * found.lower * (1 - found.lower),
+        )
 
         def coupling(block: Array, response: Array, rows: slice) -> Array:
             values, vectors = np.linalg.eigh(found.hessian)
@@ -189,5 +194,7 @@ class Ordinal(Classifier):
         return Equations(x, upper + lower, information, own_scores=scores)
 
     def describe(self) -> list[str]:
-        levels = " < ".join(map(_label, self.classes)) if len(self.classes) <= 8 else f"{len(self.classes)} in order"
+        levels = (
+            " < ".join(map(class_label, self.classes)) if len(self.classes) <= 8 else f"{len(self.classes)} in order"
+        )
         return [f"Levels: {levels}. A positive coefficient favours the higher ones."]

@@ -18,7 +18,9 @@ TINY = 1e-290
 
 
 @helper
-def _sums(odds: Vector, codes: Index, share: Vector, cuts: Vector, work: OutMatrix, tails: OutMatrix) -> None:
+def _sums(
+    odds: Vector, codes: Index, normalised_weights: Vector, cuts: Vector, work: OutMatrix, tails: OutMatrix
+) -> None:
     """The score of the cut points, and their tridiagonal Hessian. Entry k + 1 of a row of `work` is cut k's."""
     count, inverse = len(cuts), work[ODDS]
     for k in range(count + 2):
@@ -31,22 +33,22 @@ def _sums(odds: Vector, codes: Index, share: Vector, cuts: Vector, work: OutMatr
         above = odds[i] * inverse[k + 1]
         upper, lower = above / (1 + above), 1 / (1 + odds[i] * inverse[k])
         tails[UPPER, i], tails[LOWER, i] = upper, lower
-        work[SCORE, k + 1] += share[i] * upper
-        work[SCORE, k] -= share[i] * lower
-        work[DIAGONAL, k + 1] += share[i] * upper * (1 - upper)
-        work[DIAGONAL, k] += share[i] * lower * (1 - lower)
+        work[SCORE, k + 1] += normalised_weights[i] * upper
+        work[SCORE, k] -= normalised_weights[i] * lower
+        work[DIAGONAL, k + 1] += normalised_weights[i] * upper * (1 - upper)
+        work[DIAGONAL, k] += normalised_weights[i] * lower * (1 - lower)
 
 
 @helper
 def _add_gaps(level_shares: Vector, cuts: Vector, work: OutMatrix) -> None:
     for k in range(1, len(cuts)):
         inverse = 1 / math.expm1(cuts[k] - cuts[k - 1])
-        bend = level_shares[k] * inverse * (1 + inverse)
+        curvature = level_shares[k] * inverse * (1 + inverse)
         work[SCORE, k + 1] += level_shares[k] * inverse
         work[SCORE, k] -= level_shares[k] * inverse
-        work[DIAGONAL, k + 1] += bend
-        work[DIAGONAL, k] += bend
-        work[BESIDE, k] = -bend
+        work[DIAGONAL, k + 1] += curvature
+        work[DIAGONAL, k] += curvature
+        work[BESIDE, k] = -curvature
 
 
 @helper
@@ -65,11 +67,17 @@ def _newton_step(count: int, work: OutMatrix) -> float:
 
 @kernel
 def best_cuts(
-    odds: Vector, codes: Index, share: Vector, level_shares: Vector, cuts: OutVector, work: OutMatrix, tails: OutMatrix
+    odds: Vector,
+    codes: Index,
+    normalised_weights: Vector,
+    level_shares: Vector,
+    cuts: OutVector,
+    work: OutMatrix,
+    tails: OutMatrix,
 ) -> bool:
     """Move `cuts` to their best for the `odds` exp(eta), and say if they got there. `work` and `tails` follow them."""
     for _ in range(MOST_STEPS):
-        _sums(odds, codes, share, cuts, work, tails)
+        _sums(odds, codes, normalised_weights, cuts, work, tails)
         _add_gaps(level_shares, cuts, work)
         largest, step = _newton_step(len(cuts), work), work[STEP]
         if not LAST_STEP < largest < math.inf:

@@ -1,22 +1,27 @@
 """The Poisson loss with a log link."""
 
 import math
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from penreg.arrays import TINY, Array
 from penreg.errors import PenregError
-from penreg.losses.base import Curvature, Loss, Measure, Response, StopRule
+from penreg.losses.base import DEVIANCE, Curvature, Loss, Measure, Response, StopRule
 from penreg.losses.compiled_score import CompiledScore
+from penreg.losses.protocols import CanonicalGlm
 
 LARGEST_LOG_MEAN = 300  # so that even the square of a mean is finite
 FULL_LIKELIHOOD = Measure("Minus twice the log-likelihood", lambda loss, eta: -2 * loss.row_log_likelihood(eta))
 
 
-class Poisson(Loss):
+class Poisson(CanonicalGlm):
     name = "poisson"
     title = "Poisson regression"
+    measures: ClassVar[dict[str, Measure]] = Loss.measures | {
+        "deviance": replace(DEVIANCE, across_families=FULL_LIKELIHOOD)
+    }
     stop_rule = StopRule(gain=1e-4, lag=4)
     can_separate = True
     streams = True
@@ -57,25 +62,22 @@ class Poisson(Loss):
         return np.exp(np.minimum(eta, LARGEST_LOG_MEAN))
 
     def start(self, offset: Array | None) -> Array:
-        return np.log(np.maximum(self.y @ self.share, TINY)) - self.typical_offset(offset)
+        return np.log(np.maximum(self.y @ self.normalised_weights, TINY)) - self.typical_offset(offset)
 
     def typical_offset(self, offset: Array | None) -> Array:
-        return np.zeros(1) if offset is None else np.log(self.mean(offset) @ self.share)
+        return np.zeros(1) if offset is None else np.log(self.mean(offset) @ self.normalised_weights)
 
     def row_deviance(self, eta: Array) -> Array:
         return 2 * (self.y * (self.log_y - eta) + (self.mean(eta) - self.y))[..., 0, :]
 
     def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
-        return Curvature(self.share * self.mean(eta))
+        return Curvature(self.normalised_weights * self.mean(eta))
 
     def curvature_bound(self) -> Array:
-        return np.maximum(self.y[0], self.y[0] @ self.share)
+        return np.maximum(self.y[0], self.y[0] @ self.normalised_weights)
 
     def variance(self, mean: Array) -> Array:
         return mean
-
-    def compared_by(self, measure: str) -> Measure:
-        return FULL_LIKELIHOOD if measure == "deviance" else self.measures[measure]
 
     def row_log_likelihood(self, eta: Array) -> Array:
         from scipy.special import gammaln

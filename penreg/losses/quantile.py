@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from penreg.arrays import Array
 from penreg.errors import PenregError, number, one_of
-from penreg.losses.base import MAE, Measure
+from penreg.losses.base import MAE, Curvature, Measure
 from penreg.losses.equations import Equations, cross_products
 from penreg.losses.gaussian import Location
 
@@ -21,11 +22,13 @@ class Quantile(Location):
     named_by = "loss"
     own_arguments: ClassVar[Mapping[str, Any]] = {"tau": 0.5}
     measures: ClassVar[dict[str, Measure]] = {
-        "quantile": Measure("Quantile loss", lambda loss, eta: loss.row_deviance(eta) / 2),
+        "quantile": Measure(
+            "Quantile loss", lambda loss, eta: loss.row_deviance(eta) / 2, settings=lambda loss: loss.tau
+        ),
         "mae": MAE,
     }
     smooth = False
-    has_likelihood = False
+    wording = replace(Location.wording, violation="relative duality gap")
     vcovs = ("classical",)
     classical_errors = "Powell's kernel estimates"
 
@@ -34,11 +37,8 @@ class Quantile(Location):
         self.title = "median regression" if tau == 0.5 else f"quantile regression (tau = {tau:g})"
 
     @classmethod
-    def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
-        return cls(number("tau", arguments["tau"], 0, 1, strict=True))
-
-    def settings(self) -> dict[str, Any]:
-        return {"tau": self.tau}
+    def from_arguments(cls, *, tau: Any) -> Self:  # type: ignore[override]
+        return cls(number("tau", tau, 0, 1, strict=True))
 
     @classmethod
     def from_settings(cls, saved: Mapping[str, Any]) -> Self:
@@ -54,8 +54,11 @@ class Quantile(Location):
     def residuals(self, eta: Array, kind: str) -> Array:
         return super().residuals(eta, one_of("type", kind, ("response",)))
 
-    def definition(self, measure: str) -> Hashable:
-        return MAE if measure == "mae" else (measure, self.tau)
+    def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
+        raise NotImplementedError("The check loss has corners, and no solver asks for its curvature.")
+
+    def t_df(self, spare_rows: int, clusters: int | None, robust: bool) -> float:
+        return spare_rows
 
     def equations(self, x: Array, eta: Array) -> Equations:
         """quantreg's summary.rq(se = "ker"), with Hall and Sheather's bandwidth. It scales each row by its weight."""

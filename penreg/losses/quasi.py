@@ -7,18 +7,14 @@ from typing import Any
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.losses.base import Loss
 from penreg.losses.binomial import Binomial
 from penreg.losses.poisson import Poisson
+from penreg.losses.protocols import Glm
 
 
-class _Quasi(Loss):
+class _Quasi(Glm):
     known_dispersion = False
     has_likelihood = False
-
-    @property
-    def allows_double_selection(self) -> bool:
-        return True
 
     @property
     def family_name(self) -> str:
@@ -28,7 +24,7 @@ class _Quasi(Loss):
         return np.nan
 
     def statsmodels_fit(self, response: Any, exog: Any, offset: Array | None, start: Array) -> Any:
-        results = Loss.statsmodels_fit(self, response, exog, offset, start)
+        results = Glm.statsmodels_fit(self, response, exog, offset, start)
         return results.model.fit(scale="X2")
 
 

@@ -26,9 +26,9 @@ class Dense(Storage):
     dense = True
 
     @classmethod
-    def of(cls, transposed: Array, share: Array, own: bool = False, take: Array = _ALL_ROWS) -> Dense:
+    def of(cls, transposed: Array, normalised_weights: Array, own: bool = False, take: Array = _ALL_ROWS) -> Dense:
         """Copy a matrix of any layout and type, or take it over if it is our `own`."""
-        p, n = len(transposed), len(share)
+        p, n = len(transposed), len(normalised_weights)
         ready = transposed.dtype == np.float64 and transposed.flags.c_contiguous
         out = transposed if own and ready else np.empty((p, n))
         statistics = np.empty((3, p))
@@ -39,7 +39,7 @@ class Dense(Storage):
                 for rows in pieces(n, max(64, CHUNK // 8 // (part.stop - part.start))):
                     out[part, rows] = transposed[part, rows]
             source = transposed if ready else out
-            copy_columns(source[part], take, share, out[part], *statistics[:, part])
+            copy_columns(source[part], take, normalised_weights, out[part], *statistics[:, part])
 
         in_parallel(copy, p, n)
         return cls(out, *statistics)
@@ -54,18 +54,18 @@ class Dense(Storage):
         result += (coef @ self.shift[columns])[..., None]
         return result
 
-    def covariance(self, share: Array) -> Array:
-        if share.min() < share.max():
-            return super().covariance(share)
+    def covariance(self, normalised_weights: Array) -> Array:
+        if normalised_weights.min() < normalised_weights.max():
+            return super().covariance(normalised_weights)
         p, n = self.values.shape  # with equal weights, nothing needs to be copied
         blocks = (self.values[:, rows] for rows in pieces(n, LONGEST_PRODUCT / (p * p + 1)))
         total: Array = sum(block @ block.T for block in blocks)  # type: ignore[assignment]
-        total *= share[0]
+        total *= normalised_weights[0]
         total -= self.mean[:, None] * self.mean
         return total
 
-    def rows(self, index: Array, share: Array) -> Dense:
-        part = Dense.of(self.values, share, take=index)
+    def rows(self, index: Array, normalised_weights: Array) -> Dense:
+        part = Dense.of(self.values, normalised_weights, take=index)
         part.shift[:] += self.shift
         return part
 

@@ -23,8 +23,8 @@ class SomeRows(Storage):
     def several(cls, whole: Storage, indexes: Sequence[Array], weights: Array) -> list[SomeRows]:
         p, n = whole.values.shape
         shares = np.zeros((len(indexes), n))
-        for share, index in zip(shares, indexes):
-            share[index] = weights[index] / weights[index].sum()
+        for normalised_weights, index in zip(shares, indexes):
+            normalised_weights[index] = weights[index] / weights[index].sum()
         means = shares @ whole.values.T
         squares = np.hstack([shares @ (whole.values[part] ** 2).T for part in pieces(p, CHUNK / n)])
         return [cls(whole.values, whole.shift, *own) for own in zip(means, squares - means**2, indexes)]

@@ -17,17 +17,17 @@ class Sparse(Storage):
     dense = False
 
     @classmethod
-    def of(cls, transposed: Any, share: Array, own: bool = False) -> Sparse:
+    def of(cls, transposed: Any, normalised_weights: Array, own: bool = False) -> Sparse:
         values = sp.csr_array(transposed, dtype=np.float64, copy=not own)
         values.sum_duplicates()
         counts = np.diff(values.indptr)
         shift = np.zeros(len(counts))
-        for j in np.flatnonzero(counts == len(share)):  # only a column without zeros can lie far from zero
+        for j in np.flatnonzero(counts == len(normalised_weights)):  # only a column without zeros can lie far from zero
             column = values.data[values.indptr[j] : values.indptr[j + 1]]
-            shift[j] = Dense.of(column[None], share, own=True).shift[0]
-        mean = values @ share
+            shift[j] = Dense.of(column[None], normalised_weights, own=True).shift[0]
+        mean = values @ normalised_weights
         squares = sp.csr_array((values.data**2, values.indices, values.indptr), values.shape)
-        return cls(values, shift, mean, np.maximum(squares @ share - mean**2, 0))
+        return cls(values, shift, mean, np.maximum(squares @ normalised_weights - mean**2, 0))
 
     @cached_property
     def by_row(self) -> Any:
@@ -37,8 +37,8 @@ class Sparse(Storage):
         block = self.by_row[rows][:, columns]
         return (block @ coef.T + self.shift[columns] @ coef.T).T
 
-    def rows(self, index: Array, share: Array) -> Sparse:
-        part = Sparse.of(self.by_row[index].T.tocsr(), share, own=True)
+    def rows(self, index: Array, normalised_weights: Array) -> Sparse:
+        part = Sparse.of(self.by_row[index].T.tocsr(), normalised_weights, own=True)
         part.shift[:] += self.shift
         return part
 

@@ -30,12 +30,12 @@ class Storage:
         """coef @ X[rows, columns]' on the data's own scale."""
         raise NotImplementedError
 
-    def covariance(self, share: Array) -> Array:
+    def covariance(self, normalised_weights: Array) -> Array:
         """The weighted covariances of all the columns."""
         p = len(self.shift)
-        return self.scaled(self.mean, np.ones(p)).gram(np.arange(p), share)
+        return self.scaled(self.mean, np.ones(p)).gram(np.arange(p), normalised_weights)
 
-    def rows(self, index: Array, share: Array) -> Storage:
+    def rows(self, index: Array, normalised_weights: Array) -> Storage:
         raise NotImplementedError
 
     def columns(self, index: Array) -> Storage:

@@ -11,11 +11,11 @@ import pandas as pd
 
 from penreg.arrays import Array
 from penreg.errors import PenregError, number, suggest, whole
-from penreg.model.answers import CvResult
 from penreg.model.cv import default_cv
+from penreg.model.fit_warnings import warn_of_fits
 from penreg.model.model import Model
 from penreg.model.sizes import by_size
-from penreg.model.trouble import say_trouble
+from penreg.model.stored import CvResult
 from penreg.path.models import Path, join
 from penreg.resampling import criteria
 from penreg.resampling.constraint import penalty_norm, solve_for
@@ -61,27 +61,27 @@ def by_rule(model: Model, cv: CvResult | None, rule: str) -> Path:
     if rule in CV_RULES:
         result = cv or default_cv(model)
         return result.path.take([result.position(rule)])
-    answers = model.answers
-    if rule in answers.refusals:
-        raise PenregError(answers.refusals[rule])
-    if rule not in answers.rules:
+    stored = model.stored
+    if rule in stored.refusals:
+        raise PenregError(stored.refusals[rule])
+    if rule not in stored.rules:
         found = model.trained(f"The rule {rule!r}").criteria.choose(rule, model.path)
-        answers.rules[rule] = model.path.take([found]) if isinstance(found, int) else _solved(model, np.array([found]))
-    return answers.rules[rule]
+        stored.rules[rule] = model.path.take([found]) if isinstance(found, int) else _solved(model, np.array([found]))
+    return stored.rules[rule]
 
 
 def _solved(model: Model, lambdas: Array) -> Path:
-    if not model.facts.has_lambda:
+    if not model.info.has_lambda:
         remedy = "Leave s out." if model.path.sizes is None else "Pick a model with at(size=k)."
         raise PenregError(f"This fit has no lambda. {remedy}")
     training = model.trained(f"s={lambdas[0]:g}, which is off the grid,")
     path = training.method.beside(training.data, model.path.lambdas, lambdas)
-    say_trouble([path], training.method)
+    warn_of_fits([path], training.method)
     return path
 
 
 def _known(model: Model, cv: CvResult | None, value: float) -> Path | None:
-    for path in [model.path, *model.answers.rules.values(), *([cv.path] if cv else [])]:
+    for path in [model.path, *model.stored.rules.values(), *([cv.path] if cv else [])]:
         found = np.flatnonzero(np.abs(path.lambdas - value) <= SAME_LAMBDA * value)
         if len(found):
             return path.take(found[-1:])
@@ -98,7 +98,7 @@ def choose(model: Model, cv: CvResult | None, s: Any, whole_path: bool = False) 
             return Choice(path, [ONLY_MODEL], True)
         if whole_path:
             return Choice(path, (path.lambdas if path.sizes is None else path.sizes).tolist(), False)
-        other = "a lambda" if model.facts.has_lambda else "pick one with at(size=k)"
+        other = "a lambda" if model.info.has_lambda else "pick one with at(size=k)"
         raise PenregError(
             f"This fit holds {len(path)} models, so say which with s: "
             f'"lambda.min", "lambda.1se", "gcv", "loo", "hkb", "lw", "aic", "bic", or {other}.'
@@ -127,7 +127,7 @@ def choose_one(model: Model, cv: CvResult | None, s: Any, purpose: str) -> Choic
 def by_constraint(model: Model, argument: str, target: Any) -> Path:
     training, target = model.trained(f"at({argument}=...)"), number(argument, target)
     known = training.criteria
-    if not (model.facts.has_lambda and known.method.on_penalised_path):
+    if not (model.info.has_lambda and known.method.on_penalised_path):
         raise PenregError(f"at({argument}=...) is for a penalised path. Use at(size=k).")
     if argument == "bound" and not model.penalty.has_norm:
         raise PenregError(f'at(bound=...) is not offered for this penalty="{model.penalty.name}" fit. Use at(size=k).')
@@ -137,5 +137,5 @@ def by_constraint(model: Model, argument: str, target: Any) -> Path:
     path, reached = solve_for(training.data, known.method, size_of, target)
     if not reached and argument == "edf" and (most := size_of(path)[0]) < target - EDF_ROUNDING:
         raise PenregError(f"edf={target:g} is more than this model can have. The most is {most:.4g}.")
-    say_trouble([path], known.method)
+    warn_of_fits([path], known.method)
     return path

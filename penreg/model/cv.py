@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from penreg.errors import PenregError, one_of, warn, whole
-from penreg.model.answers import CvResult
-from penreg.model.fold_arguments import read_folds
+from penreg.model.fit_warnings import unresolved_terms, warn_of_fits
+from penreg.model.fold_arguments import fold_dependence, read_folds
 from penreg.model.model import Model
 from penreg.model.sizes import size_path
-from penreg.model.trouble import say_trouble, unresolved_terms
+from penreg.model.stored import CvResult
 from penreg.path.sizes import Sizes
 from penreg.problem.partitioned import Partitioned
 from penreg.resampling import partition_folds
@@ -26,19 +26,20 @@ MANY_UNSEEN = 0.1  # of the held-out rows
 
 
 def default_cv(model: Model) -> CvResult:
-    answers = model.answers
-    if answers.cv is None:
-        if model.training is None and "lambda.min" in answers.refusals:
-            raise PenregError(answers.refusals["lambda.min"])
-        answers.cv = follow_plan(model, CvPlan())
-    return answers.cv
+    stored = model.stored
+    if stored.cv is None:
+        if model.training is None and "lambda.min" in stored.refusals:
+            raise PenregError(stored.refusals["lambda.min"])
+        stored.cv = follow_plan(model, CvPlan())
+    return stored.cv
 
 
 def cv_from_arguments(model: Model, given: Mapping[str, Any]) -> CvResult:
     training, measure, by = model.trained("cv()"), given["type_measure"], one_of("by", given["by"], ("lambda", "size"))
     if training.data.in_memory:
         plan, labels = read_folds(model.problem(), training.rows, given)
-        return replace(follow_plan(model, replace(plan, measure=measure, by=by), given["n_jobs"]), fold_labels=labels)
+        found = follow_plan(model, replace(plan, measure=measure, by=by), given["n_jobs"])
+        return replace(found, fold_labels=labels, dependence=fold_dependence(given))
     others = [given[name] for name in ("groups", "holdout", "rolling", "splits")]
     if any(each is not None for each in others) or not given["stratify"] or not isinstance(given["foldid"], str | None):
         raise PenregError("With a Dask table, cv() takes random folds, or foldid as the name of a column.")
@@ -69,7 +70,7 @@ def follow_plan(model: Model, plan: CvPlan, n_jobs: int | None = None, fold_colu
         curve = cross_validate(problem, training.method, where, drawn.repeats, measure, n_jobs)
         result = CvResult(curve, path, name, drawn.description, drawn.seed, plan, drawn.repeats)
         method = eased(problem, method)
-    say_trouble((each for repeat in result.curve.paths for each in repeat), method, " in some folds")
+    warn_of_fits((each for repeat in result.curve.paths for each in repeat), method, " in some folds")
     if model.path.cut_short and result.curve.best == len(path) - 1:
         warn(
             "lambda.min is the last lambda of a grid that ended while the fit was still changing, so a smaller "

@@ -7,10 +7,12 @@ import contextlib
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.covariance.classical import Classical, classical_summary
+from penreg.covariance.classical import Classical, classical_summary, deviances_at_own_dispersion
 from penreg.errors import PenregError, counted
-from penreg.model.answers import key_of
+from penreg.losses.huber import Huber
+from penreg.losses.protocols import Glm
 from penreg.model.model import Model
+from penreg.model.stored import key_of
 from penreg.path.models import Path
 from penreg.path.term_norms import term_norms
 
@@ -19,7 +21,7 @@ MOST_OUTLIERS = 5  # that a sentence names
 
 def effective_df(model: Model, path: Path) -> Array:
     """NaN where it cannot be had."""
-    known, keys = model.answers.edf, [key_of(path, at) for at in range(len(path))]
+    known, keys = model.stored.edf, [key_of(path, at) for at in range(len(path))]
     if any(key not in known for key in keys):
         with contextlib.suppress(PenregError):
             known.update(zip(keys, model.trained().criteria.edf(path).tolist()))
@@ -27,23 +29,23 @@ def effective_df(model: Model, path: Path) -> Array:
 
 
 def criteria(model: Model) -> dict[str, Array]:
-    if model.answers.criteria is None:
-        model.answers.criteria = model.trained("criteria()").criteria.table(model.path)
-    return model.answers.criteria
+    if model.stored.criteria is None:
+        model.stored.criteria = model.trained("criteria()").criteria.table(model.path)
+    return model.stored.criteria
 
 
 def norms_of_terms(model: Model) -> Array:
-    if model.answers.term_norms is None:
-        model.answers.term_norms = term_norms(model.trained("plot_path()").data, model.layout.term_of, model.path)
-    return model.answers.term_norms
+    if model.stored.term_norms is None:
+        model.stored.term_norms = term_norms(model.trained("plot_path()").data, model.layout.term_of, model.path)
+    return model.stored.term_norms
 
 
 def down_weighted(model: Model, path: Path) -> str | None:
     """A sentence on the rows that a robust loss trusts least, in the first model of `path`."""
-    known, key = model.answers.outliers, key_of(path)
-    if key not in known and model.loss.down_weights and model.in_memory:
+    known, key = model.stored.outliers, key_of(path)
+    if key not in known and isinstance(model.loss, Huber) and model.in_memory:
         problem, labels = model.problem(), model.trained().rows.labels
-        influence = problem.loss.row_influence(path.take([0]).predict(problem)[0])[0]
+        influence = problem.loss.need(Huber, "").row_influence(path.take([0]).predict(problem)[0])[0]
         count = int((influence < 1).sum())
         worst = [f"{labels[i]} ({influence[i]:.2g})" for i in np.argsort(influence)[: min(count, MOST_OUTLIERS)]]
         detail = f"; the most, with their weights: {', '.join(worst)}" if worst else ""
@@ -53,17 +55,19 @@ def down_weighted(model: Model, path: Path) -> str | None:
 
 def classical(model: Model) -> Classical | None:
     """What summary.lm or summary.glm prints, where that applies."""
-    facts = model.facts
-    applies = (
-        model.is_unpenalised and not facts.has_lambda and not facts.limited and not facts.filled and not facts.clusters
-    )
+    info = model.info
+    applies = model.has_standard_errors and not info.has_lambda and not info.clusters
     has_coefficients = model.intercept or len(model.mean)
-    if model.answers.classical is None and applies and has_coefficients and model.in_memory:
-        if model.loss.glm_family() is None:
-            return None
+    if (
+        model.stored.classical is None
+        and applies
+        and has_coefficients
+        and model.in_memory
+        and isinstance(model.loss, Glm)
+    ):
         problem, kept = model.problem(), kept_columns(model)
-        model.answers.classical = classical_summary(problem, model.path, kept, facts.as_glm, facts.weightless)
-    return model.answers.classical
+        model.stored.classical = classical_summary(problem, model.path, kept, info.as_glm, info.weightless)
+    return model.stored.classical
 
 
 def kept_columns(model: Model) -> Array:
@@ -71,3 +75,12 @@ def kept_columns(model: Model) -> Array:
     factors = model.trained().method.settled(model.problem()).penalty.factors
     kept = np.setdiff1d(np.arange(len(model.mean)), model.path.aliased)
     return kept if factors is None else kept[np.isfinite(factors[kept])]
+
+
+def deviance_explained(model: Model, path: Path) -> float:
+    """The share for one model. Like R's, it compares the fit and the null model at the same dispersion."""
+    known, key = model.stored.explained, key_of(path)
+    if key not in known and model.in_memory and model.loss.n_nuisance and model.loss.has_intercept:
+        deviance, null_deviance = deviances_at_own_dispersion(model.problem(), path)
+        known[key] = 1 - deviance / null_deviance
+    return known.get(key, float(path.dev_ratio[0]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +12,9 @@ import pandas as pd
 from penreg.arrays import Array
 from penreg.design.rows_used import RowsUsed
 from penreg.design.values import Factor, from_python, missing, numeric
-from penreg.errors import PenregError, flag, whole
+from penreg.errors import PenregError, flag, warn, whole
+from penreg.model.model import Model
+from penreg.model.spec import Dependence
 from penreg.problem.rows import Problem
 from penreg.resampling.plan import CvPlan
 
@@ -83,3 +86,41 @@ def _from_positions(splits: Any, rows: RowsUsed) -> list[tuple[Array, Array]]:
     if not pairs:
         raise PenregError("splits is empty. Give at least one pair of training and test positions.")
     return pairs
+
+
+def fold_dependence(given: Mapping[str, Any]) -> Dependence:
+    """What the arguments of a cross-validation say of how the rows hang together."""
+    given_folds = next((name for name in ("foldid", "splits") if given[name] is not None), None)
+    return Dependence(groups=copy.copy(given["groups"]), rolling=copy.copy(given["rolling"]), given_folds=given_folds)
+
+
+def outer_fold_arguments(dependence: Dependence, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of validate() or compare(). Without folds of their own, they follow the cross-validation's."""
+    if any(given[name] is not None for name in ("foldid", "groups", "rolling")):
+        return dict(given)
+    if given["splits"] is not None:  # a splitter may need the groups
+        return {**given, "groups": dependence.groups if hasattr(given["splits"], "get_n_splits") else None}
+    if dependence.given_folds:
+        warn(
+            f"The cross-validation had {dependence.given_folds}=, which the outer folds do not inherit. If those folds "
+            "kept rows together or in order, pass groups=, rolling= or the same folds here too."
+        )
+    if dependence.rolling is not None and given["repeats"] != 1:
+        raise PenregError(
+            "The outer folds inherit rolling= from the cross-validation, and it fixes them. Leave out repeats."
+        )
+    return {**given, "groups": dependence.groups, "rolling": dependence.rolling}
+
+
+def resampled_groups(model: Model, dependence: Dependence, given: Any) -> Array | None:
+    """The groups that a bootstrap draws whole: those given, or the cross-validation's, or the formula's clusters."""
+    if given is None and dependence.rolling is not None:
+        warn(
+            "Resamples ignore the order in time that rolling= gave. To keep each period's rows together, pass groups=."
+        )
+    elif given is None and dependence.given_folds:
+        warn(
+            f"The cross-validation had {dependence.given_folds}=, which resamples do not inherit. If those folds kept "
+            "rows together, pass groups=."
+        )
+    return model.groups("groups", dependence.groups if given is None else given)

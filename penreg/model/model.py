@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from penreg.arrays import Array
+from penreg.design.functions import CONSTANTS, LITERALS
 from penreg.design.recipe import MatrixLayout, Recipe
 from penreg.design.rows_used import RowsUsed
 from penreg.errors import PenregError
 from penreg.losses.base import Loss
-from penreg.model.answers import Answers
-from penreg.model.facts import Facts
-from penreg.model.spec import Spec, Step
+from penreg.model.info import FitInfo
+from penreg.model.spec import Dependence, Spec, Step
+from penreg.model.stored import StoredResults
 from penreg.path.method import Method
 from penreg.path.models import Path
 from penreg.path.sizes import Sizes
@@ -52,15 +53,24 @@ class Model:
     loss: Loss  # without its rows
     penalty: Penalty
     path: Path
-    facts: Facts
+    info: FitInfo
     mean: Array  # of each column
     sd: Array
     training: Training | None
-    answers: Answers = field(default_factory=Answers)
+    stored: StoredResults = field(default_factory=StoredResults)
 
     @property
     def intercept(self) -> bool:
         return self.layout.intercept and self.loss.has_intercept
+
+    @property
+    def formula(self) -> str | None:
+        return self.layout.formula if isinstance(self.layout, Recipe) else None
+
+    @property
+    def constants(self) -> set[str]:
+        """The names in its formula that are no columns of the data."""
+        return {*self.layout.context.constants, *LITERALS, *CONSTANTS} if isinstance(self.layout, Recipe) else set()
 
     @property
     def in_memory(self) -> bool:
@@ -70,6 +80,25 @@ class Model:
     def is_unpenalised(self) -> bool:
         """Whether it is the formula's full model, as R's own functions would fit it."""
         return not self.penalty.has_lambda and self.path.sizes is None
+
+    @property
+    def is_screened(self) -> bool:
+        """Whether a step looked at the response to leave columns out."""
+        if self.stored.screened is None and self.in_memory:
+            steps = self.trained().spec.steps
+            self.stored.screened = any(step.response_chose_columns(self.problem()) for step in steps)
+        return bool(self.stored.screened)
+
+    @property
+    def has_standard_errors(self) -> bool:
+        """Whether the usual theory holds for it: no penalty, limits, imputed values or choice of columns."""
+        plain = self.is_unpenalised and not (self.info.filled or self.info.limited)
+        return plain and bool(self.loss.vcovs) and not self.is_screened
+
+    @property
+    def converged(self) -> bool:
+        missed = self.info.promises_tol and not self.path.diverging and (self.path.kkt > self.info.tol).any()
+        return not (missed or self.path.unfinished)
 
     @property
     def where(self) -> Array | Sizes:
@@ -95,12 +124,22 @@ class Model:
         """Codes for the rows used. By default they are those of the formula's cluster(), if it has one."""
         return self.problem().clusters if given is None else self.trained().rows.groups(argument, given)
 
-    def derived(self, path: Path, method: Method | None, step: Step | None, **facts: Any) -> Model:
+    @property
+    def dependence(self) -> Dependence:
+        """How its rows hang together. A loaded model knows only the names of its weights and clusters."""
+        if self.training is not None:
+            return self.training.spec.dependence
+        return Dependence(self.info.weights_column, self.layout.cluster)
+
+    def with_step(self, step: Step, folds: Dependence | None = None) -> Model:
+        """The same model, with a record of the step that led to it."""
+        if self.training is None:
+            return self
+        return replace(self, training=replace(self.training, spec=self.training.spec.then(step, folds)))
+
+    def derived(self, path: Path, method: Method | None = None, **info: Any) -> Model:
         """Another model of the same rows."""
-        training = self.training
-        if training is not None:
-            spec = training.spec if step is None else replace(training.spec, steps=(*training.spec.steps, step))
-            training = replace(training, method=method or training.method, spec=spec)
-        penalty = self.penalty if method is None else method.penalty
-        changed = replace(self.facts, **facts)
-        return replace(self, path=path, penalty=penalty, training=training, facts=changed, answers=Answers())
+        model = replace(self, path=path, info=replace(self.info, **info), stored=StoredResults())
+        if method is None:
+            return model
+        return replace(model, penalty=method.penalty, training=replace(self.trained(), method=method))

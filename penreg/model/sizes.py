@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from penreg.errors import PenregError, warn, whole
+from penreg.model.fit_warnings import warn_of_fits
 from penreg.model.model import Model
-from penreg.model.trouble import say_trouble
 from penreg.path.models import Path
 from penreg.path.sizes import Sizes
 
@@ -23,12 +23,12 @@ def size_path(model: Model) -> Path:
     """The last model of each size."""
     if model.path.sizes is not None:
         return model.path
-    if model.answers.sizes is None:
-        problem, method = model.problem("Choosing by size"), model.trained().method
+    if model.stored.sizes is None:
+        problem, method = model.problem("CoefficientMethods by size"), model.trained().method
         check_sizes_vary(model)
-        model.answers.sizes = method.solve(problem, Sizes(None, model.floor))
-        say_trouble([model.answers.sizes], method)
-    return model.answers.sizes
+        model.stored.sizes = method.solve(problem, Sizes(None, model.floor))
+        warn_of_fits([model.stored.sizes], method)
+    return model.stored.sizes
 
 
 def by_size(model: Model, size: Any) -> Path:

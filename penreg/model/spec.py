@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,28 +12,61 @@ import scipy.sparse as sp
 
 from penreg.arrays import Array
 from penreg.design.arrow import to_pandas
-from penreg.resampling.plan import CvPlan
+from penreg.model.arguments import Arguments
+from penreg.problem.rows import Problem
+
+if TYPE_CHECKING:
+    from penreg.model.model import Model, Training
 
 PER_ROW = ("y", "weights", "offset")
 LONGEST_FORMULA, LONGEST_VALUE, MOST_ITEMS = 160, 70, 6  # beyond these, a printed call abbreviates
 
-_DEFAULTS = {"penalty": "auto", "family": "gaussian", "loss": "squared", "cox_ties": "efron", "intercept": True}
-_DEFAULTS |= {"lambda_scale": "glmnet", "standardize": True, "penalty_factor": 1, "contrasts": "treatment"}
-_DEFAULTS |= {"na_action": "omit", "solver": "auto", "tol": 1e-6}
-_DEFAULTS |= {"asparse": 0.05, "hierarchy": False, "tau": 0.5, "type_multinomial": "ungrouped"}
+
+class Step:
+    """A choice made from the data, recorded as the way to make it, so that other rows can make it afresh.
+
+    A step acts before the path is solved, or on the fitted model. The kinds are in `steps/`.
+    """
+
+    def prepare(self, training: Training) -> Training:
+        """Change what is about to be fitted."""
+        return training
+
+    def apply(self, model: Model) -> Model:
+        """Derive a new model from a fitted one."""
+        return model
+
+    def on_rows(self, rows: Array) -> Step:
+        """The same step for some of the rows used."""
+        return self
+
+    def after_update(self) -> tuple[Step, ...]:
+        """What stands for this step once update() has changed the call. Its folds may not suit the new rows."""
+        return (self,)
+
+    def response_chose_columns(self, problem: Problem) -> bool:
+        """Whether it looked at the response to leave columns out, which voids classical standard errors."""
+        return False
 
 
 @dataclass(frozen=True)
-class Step:
-    """A member that was called on the fit: "relax", "adaptive", or "at", which holds the rule that picks lambda."""
+class Dependence:
+    """How rows hang together. Each field is a column's name or a value for each row, as the caller gave it."""
 
-    name: str
-    arguments: Mapping[str, Any]
-    plan: CvPlan | None = None  # the cross-validation behind the rule, if not the default one
-    outcome: Mapping[str, Any] | None = None  # what it picked, for other data, which the plan would not suit
+    weights: Any = None
+    cluster: str | None = None  # the formula's cluster()
+    groups: Any = None  # this and the next two are those of a cross-validation that made a choice
+    rolling: Any = None
+    given_folds: str | None = None  # "foldid" or "splits": folds whose reason is not known
 
-    def on_other_data(self) -> Step:
-        return self if self.outcome is None else Step(self.name, self.outcome)
+    @property
+    def says_how_to_split(self) -> bool:
+        return self.groups is not None or self.rolling is not None or self.given_folds is not None
+
+    def with_folds_of(self, other: Dependence) -> Dependence:
+        if not other.says_how_to_split:
+            return self
+        return replace(self, groups=other.groups, rolling=other.rolling, given_folds=other.given_folds)
 
 
 @dataclass(frozen=True)
@@ -41,11 +74,12 @@ class Spec:
     entry: str  # "penlm", "penglm" or "fit_matrix"
     formula: str | None
     data: Any  # a table, a matrix, or a function that gives the matrix back
-    arguments: dict[str, Any]
+    arguments: Arguments = field(default_factory=Arguments)
     scope: Mapping[str, Any] = field(default_factory=dict)  # where the formula finds what the data lack
     functions: Mapping[str, Any] = field(default_factory=dict)
     vectors: Mapping[str, Any] = field(default_factory=dict)  # those of its variables with a value for each row
     steps: tuple[Step, ...] = ()
+    dependence: Dependence = field(default_factory=Dependence)
     source_rows: Array | None = None  # if its data are some of another fit's rows, which may repeat or lack a level
 
     @property
@@ -55,20 +89,26 @@ class Spec:
     def has_own_function(self, name: str) -> bool:
         return name in self.functions or callable(self.scope.get(name))
 
+    def then(self, step: Step, folds: Dependence | None = None) -> Spec:
+        """The procedure with one more step, which may have split the rows as `folds` says."""
+        dependence = self.dependence if folds is None else self.dependence.with_folds_of(folds)
+        return replace(self, steps=(*self.steps, step), dependence=dependence)
+
     def with_data_at_hand(self) -> Spec:
         return replace(self, data=self.data()) if callable(self.data) else self
 
     def on_rows(self, used: Array, rows: Array) -> Spec:
         """The same procedure on some `rows`, which count among the positions `used` of the data."""
         positions = used[rows]
-        arguments = {name: _taken(self.arguments[name], positions) for name in PER_ROW if name in self.arguments}
+        arguments = {name: _taken(getattr(self.arguments, name), positions) for name in PER_ROW}
         return replace(
             self,
             data=_taken(self.with_data_at_hand().data, positions),
-            arguments=self.arguments | arguments,
+            arguments=replace(self.arguments, **arguments),
             source_rows=rows,
             vectors={name: _taken(vector, positions) for name, vector in self.vectors.items()},
-            steps=tuple(replace(step, plan=step.plan and step.plan.on_rows(rows)) for step in self.steps),
+            steps=tuple(step.on_rows(rows) for step in self.steps),
+            dependence=Dependence(),
         )
 
     def text(self) -> str:
@@ -79,10 +119,7 @@ class Spec:
             if len(formula) > LONGEST_FORMULA:
                 formula = formula[:LONGEST_FORMULA].rsplit(" ", 1)[0] + " ..."
             parts = [f'"{formula}", data']
-        for name, value in self.arguments.items():
-            is_default = value is None or (isinstance(value, str | float | int) and value == _DEFAULTS.get(name))
-            if name != "y" and not is_default:
-                parts.append(f"{name}={_brief(value)}")
+        parts += [f"{name}={_brief(value)}" for name, value in self.arguments.stated().items() if name != "y"]
         return f"{self.entry}({', '.join(parts)})"
 
 

@@ -62,18 +62,18 @@ def observed(model: Model, name: str) -> Value | None:
 
 def column_profiles(model: Model, purpose: str, also: Collection[str] = ()) -> dict[str, Profile]:
     """By column of the data. Of a matrix, only the columns that the path uses, and any that are `also` asked for."""
-    layout, known = model.layout, model.answers.profiles
+    layout, known = model.layout, model.stored.profiles
     if known is None and not model.in_memory:
         raise lacks("the data's typical values", purpose)
     if known is None:
-        known = model.answers.profiles = _of_formula(model, layout) if isinstance(layout, Recipe) else {}
-        if model.facts.offset is not False:
-            model.answers.typical_offset = np.median(np.atleast_2d(_offset_argument(model)), axis=1)
+        known = model.stored.profiles = _of_formula(model, layout) if isinstance(layout, Recipe) else {}
+        if model.info.offset is not False:
+            model.stored.typical_offset = np.median(np.atleast_2d(_offset_argument(model)), axis=1)
     if isinstance(layout, MatrixLayout) and model.in_memory:
         names = layout.given_labels
         wanted = {names[j] for j in model.path.support if j < layout.width} | set(also)
         columns = np.array([j for j, name in enumerate(names) if name in wanted and name not in known], np.int64)
-        for part in pieces(len(columns), SORTED_AT_ONCE / model.facts.nobs):
+        for part in pieces(len(columns), SORTED_AT_ONCE / model.info.nobs):
             found = profiles.of_numbers(_matrix_columns(model, columns[part]))
             known.update(zip((names[j] for j in columns[part]), found))
     return known
@@ -81,7 +81,7 @@ def column_profiles(model: Model, purpose: str, also: Collection[str] = ()) -> d
 
 def _offset_argument(model: Model) -> Array:
     training = model.trained()
-    return np.asarray(training.rows.values("offset", training.spec.arguments["offset"]), float).T
+    return np.asarray(training.rows.values("offset", training.spec.arguments.offset), float).T
 
 
 def _of_formula(model: Model, recipe: Recipe) -> dict[str, Profile]:
@@ -99,14 +99,14 @@ def _of_formula(model: Model, recipe: Recipe) -> dict[str, Profile]:
 
 def column_centres(model: Model, purpose: str) -> Array:
     """Where R centres each column of the design for type="terms"."""
-    if model.answers.centres is None:
+    if model.stored.centres is None:
         if model.in_memory:
-            model.answers.centres = _centres(model)
-        elif model.facts.weighted or not model.loss.has_intercept:
+            model.stored.centres = _centres(model)
+        elif model.info.weighted or not model.loss.has_intercept:
             raise lacks("the columns' means", purpose)
         else:
             return model.mean
-    return model.answers.centres
+    return model.stored.centres
 
 
 def _centres(model: Model) -> Array:

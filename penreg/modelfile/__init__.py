@@ -12,9 +12,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from penreg.errors import PenregError
-from penreg.model.answers import CvResult
 from penreg.model.model import Model
-from penreg.modelfile import archive, version1
+from penreg.model.stored import CvResult
+from penreg.modelfile import archive, version1, version2
 from penreg.modelfile.gather import gathered
 from penreg.modelfile.reader import read_model
 from penreg.modelfile.record import Record
@@ -38,10 +38,12 @@ def load(path: Any, functions: Mapping[str, Any]) -> tuple[Model, CvResult | Non
                     f"{str(path)!r} is in a newer format, version {content['version']}, than this penreg reads "
                     f"({VERSION}). Upgrade penreg."
                 )
-            if content["version"] == 1:
-                content = version1.to_version2(content, read_array)
-            else:
-                content = archive.decoded(content, read_array)
+            version = content["version"]
+            content = (
+                version1.to_version2(content, read_array) if version == 1 else archive.decoded(content, read_array)
+            )
+            if version <= 2:
+                content = version2.to_version3(content)
         return read_model(Record(content), functions)
     except PenregError:
         raise

@@ -8,13 +8,13 @@ from dataclasses import replace
 
 from penreg.errors import PenregError, PenregWarning
 from penreg.inference import uncertainty
-from penreg.losses.cox import Cox
 from penreg.model import diagnostics
-from penreg.model.answers import Answers, CvResult, key_of
 from penreg.model.choice import CV_RULES, RULES, by_rule
 from penreg.model.model import Model
+from penreg.model.stored import CvResult, StoredResults, key_of
 from penreg.model.typical import column_centres, column_profiles
 from penreg.path.models import Path, join
+from penreg.prediction.estimability import aliasing
 from penreg.prediction.intervals import needs_held_out, residual_ranks
 from penreg.prediction.survival import baseline
 
@@ -22,9 +22,9 @@ LARGEST_COVARIANCE = 2000  # coefficients: 32 MB
 QUICK_EDF = 1000  # a path with larger models keeps its degrees of freedom only at the rules
 
 
-def gathered(model: Model, cv: CvResult | None) -> Answers:
+def gathered(model: Model, cv: CvResult | None) -> StoredResults:
     if model.training is None:
-        return model.answers
+        return model.stored
     path = model.path
     quick = path.df.max() <= QUICK_EDF or model.penalty.alpha in (0, 1)
     chosen, refusals = _at_rules(model, RULES if quick else CV_RULES)
@@ -34,24 +34,25 @@ def gathered(model: Model, cv: CvResult | None) -> Answers:
         chosen += [by_rule(model, cv, rule) for rule in CV_RULES]
     for each in chosen:
         diagnostics.effective_df(model, each)
-        diagnostics.down_weighted(model, each)
-        if isinstance(model.loss, Cox):
+        diagnostics.deviance_explained(model, each)
+        if model.loss.strata is not None:
             baseline(model, each)
     if quick:
         diagnostics.effective_df(model, path)
         with contextlib.suppress(PenregError):
             diagnostics.criteria(model)
-    if model.loss.down_weights:
-        for at in range(len(path)):
-            diagnostics.down_weighted(model, path.take([at]))
+    if diagnostics.down_weighted(model, path):
+        for each in [*chosen, *(path.take([at]) for at in range(len(path)))]:
+            diagnostics.down_weighted(model, each)
     if model.penalty.by_term:
         diagnostics.norms_of_terms(model)
     diagnostics.classical(model)
     if not model.in_memory:
-        return replace(model.answers, refusals=refusals)
+        return replace(model.stored, refusals=refusals)
     column_centres(model, "")
     column_profiles(model, "", {model.layout.names[j] for each in chosen for j in each.support})
     if model.is_unpenalised and len(model.mean) * model.loss.n_responses <= LARGEST_COVARIANCE:
+        aliasing(model)
         with contextlib.suppress(PenregError):
             uncertainty.estimates(model, "")
     if needs_held_out(model) and chosen:
@@ -59,8 +60,8 @@ def gathered(model: Model, cv: CvResult | None) -> Answers:
             if cv is not None:
                 residual_ranks(model, cv, join(chosen))
             ranks = residual_ranks(model, None, join(chosen))
-            model.answers.residuals.update((key_of(each), own) for each, own in zip(chosen, ranks))
-    return replace(model.answers, refusals=refusals)
+            model.stored.residuals.update((key_of(each), own) for each, own in zip(chosen, ranks))
+    return replace(model.stored, refusals=refusals)
 
 
 def _at_rules(model: Model, rules: tuple[str, ...]) -> tuple[list[Path], dict[str, str]]:

@@ -1,4 +1,4 @@
-"""A model from the content of a version 2 file. What is wrong with a file is found here, not on first use."""
+"""A model from the content of a version 3 file. What is wrong with a file is found here, not on first use."""
 
 from __future__ import annotations
 
@@ -14,9 +14,10 @@ from penreg.design.recipe import Layout
 from penreg.errors import PenregError
 from penreg.losses import LOSSES
 from penreg.losses.base import Loss
-from penreg.model.answers import Answers, CvResult, ModelKey
-from penreg.model.facts import Facts
+from penreg.losses.protocols import Inferable
+from penreg.model.info import FitInfo
 from penreg.model.model import Model
+from penreg.model.stored import CvResult, ModelKey, StoredResults
 from penreg.modelfile.recipe_reader import read_matrix, read_recipe
 from penreg.modelfile.record import Record
 from penreg.path.models import Path
@@ -42,7 +43,7 @@ def read_model(saved: Record, functions: Mapping[str, Any]) -> tuple[Model, CvRe
         saved.array("sd", reader.width),
     )
     answers = reader.answers(saved.record("answers"), len(path))
-    model = Model(layout, loss, penalty, path, _facts(saved.record("facts")), mean, sd, None, answers)
+    model = Model(layout, loss, penalty, path, _info(saved.record("facts")), mean, sd, None, answers)
     return model, _if_there(saved, "cv", reader.cv)
 
 
@@ -60,8 +61,8 @@ def _by_model(saved: Record, key: str, read: Callable[[Record], T]) -> dict[Mode
     return {ModelKey(each.text("lambda"), each.whole("size")): read(each) for each in saved.records(key)}
 
 
-def _facts(saved: Record) -> Facts:
-    return Facts(
+def _info(saved: Record) -> FitInfo:
+    return FitInfo(
         call=saved.text("call"),
         response=saved.text("response"),
         nobs=saved.whole("nobs"),
@@ -82,6 +83,8 @@ def _facts(saved: Record) -> Facts:
         events=saved.optional("events", saved.whole),
         clusters=saved.optional("clusters", saved.whole),
         limited=saved.flag("limited"),
+        weights_column=saved.optional("weights_column", saved.text),
+        promises_tol=saved.flag("promises_tol"),
     )
 
 
@@ -128,7 +131,7 @@ class _Reader:
             deviance=saved.array("deviance", models),
             null_deviance=saved.number("null_deviance"),
             kkt=saved.array("kkt", models),
-            own=saved.array("own", models, self.loss.count_own) if self.loss.count_own else None,
+            nuisance=saved.array("own", models, self.loss.n_nuisance) if self.loss.n_nuisance else None,
             sizes=saved.array("sizes", models, kind="i") if saved.has("sizes") else None,
             traces=tuple(traces),
             actions=tuple(actions),
@@ -173,7 +176,9 @@ class _Reader:
 
     def estimates(self, saved: Record) -> Estimates:
         kept = saved.positions("kept", self.width)
-        count = len(self.loss.contrasts()[1]) * (self.intercepts + len(self.loss.cut_labels) + len(kept))
+        count = len(self.loss.need(Inferable, "A covariance").contrasts()[1]) * (
+            self.intercepts + len(self.loss.cut_labels) + len(kept)
+        )
         return Estimates(
             kept=kept,
             values=saved.array("values", count),
@@ -184,11 +189,12 @@ class _Reader:
             clusters=saved.optional("clusters", saved.whole),
             noise=saved.number("noise"),
             concordance=saved.optional("concordance", saved.number),
+            lone=saved.array("lone", count, None) if saved.has("lone") else None,
         )
 
-    def answers(self, saved: Record, models: int) -> Answers:
+    def answers(self, saved: Record, models: int) -> StoredResults:
         criteria, terms = Record(saved.pairs("criteria", np.ndarray)), len(self.layout.term_labels)
-        return Answers(
+        return StoredResults(
             cv=_if_there(saved, "cv", self.cv),
             rules={each.text("rule"): self.path(each.record("path")) for each in saved.records("rules")},
             refusals=saved.pairs("refusals", str),
@@ -206,4 +212,7 @@ class _Reader:
             if saved.has("typical_offset")
             else None,
             centres=saved.array("centres", self.width) if saved.has("centres") else None,
+            aliasing=saved.array("aliasing", None, self.width + 1) if saved.has("aliasing") else None,
+            screened=saved.optional("screened", saved.flag),
+            explained=_by_model(saved, "explained", lambda each: each.number("value")),
         )

@@ -1,4 +1,4 @@
-"""A model as the content of a version 2 file."""
+"""A model as the content of a version 3 file."""
 
 from __future__ import annotations
 
@@ -10,18 +10,18 @@ from penreg.covariance.classical import Classical
 from penreg.covariance.estimates import Estimates
 from penreg.design.profiles import Profile
 from penreg.design.recipe import MatrixLayout, Recipe, Variable
-from penreg.model.answers import Answers, CvResult, ModelKey
-from penreg.model.facts import Facts
+from penreg.model.info import FitInfo
 from penreg.model.model import Model
+from penreg.model.stored import CvResult, ModelKey, StoredResults
 from penreg.path.models import Path
 from penreg.resampling.residual_ranks import ResidualRanks
 
-VERSION = 2
+VERSION = 3
 
 Content = dict[str, Any]
 
 
-def model_content(model: Model, answers: Answers, cv: CvResult | None) -> Content:
+def model_content(model: Model, stored: StoredResults, cv: CvResult | None) -> Content:
     layout, penalty = model.layout, model.penalty
     return {
         "format": "penreg",
@@ -31,12 +31,12 @@ def model_content(model: Model, answers: Answers, cv: CvResult | None) -> Conten
         "penalty": {"name": penalty.name, "alpha": penalty.alpha, "settings": penalty.settings()},
         "recipe": _recipe(layout) if isinstance(layout, Recipe) else None,
         "matrix": _matrix(layout) if isinstance(layout, MatrixLayout) else None,
-        "facts": _facts(model.facts),
+        "facts": _info(model.info),
         "path": _path(model.path),
         "mean": model.mean,
         "sd": model.sd,
         "cv": cv and _cv(cv),
-        "answers": _answers(answers),
+        "answers": _stored(stored),
     }
 
 
@@ -86,28 +86,30 @@ def _matrix(layout: MatrixLayout) -> Content:
     }
 
 
-def _facts(facts: Facts) -> Content:
+def _info(info: FitInfo) -> Content:
     return {
-        "call": facts.call,
-        "response": facts.response,
-        "nobs": facts.nobs,
-        "dropped": facts.dropped,
-        "gaps": _pairs(facts.gaps),
-        "weightless": facts.weightless,
-        "weighted": facts.weighted,
-        "offset": facts.offset,
-        "lambda_scale": facts.lambda_scale,
-        "standardize": facts.standardize,
-        "automatic": facts.automatic,
-        "as_glm": facts.as_glm,
-        "solver": facts.solver,
-        "tol": facts.tol,
-        "has_lambda": facts.has_lambda,
-        "notes": facts.notes,
-        "filled": _pairs(facts.filled),
-        "events": facts.events,
-        "clusters": facts.clusters,
-        "limited": facts.limited,
+        "call": info.call,
+        "response": info.response,
+        "nobs": info.nobs,
+        "dropped": info.dropped,
+        "gaps": _pairs(info.gaps),
+        "weightless": info.weightless,
+        "weighted": info.weighted,
+        "offset": info.offset,
+        "lambda_scale": info.lambda_scale,
+        "standardize": info.standardize,
+        "automatic": info.automatic,
+        "as_glm": info.as_glm,
+        "solver": info.solver,
+        "tol": info.tol,
+        "has_lambda": info.has_lambda,
+        "notes": info.notes,
+        "filled": _pairs(info.filled),
+        "events": info.events,
+        "clusters": info.clusters,
+        "limited": info.limited,
+        "weights_column": info.weights_column,
+        "promises_tol": info.promises_tol,
     }
 
 
@@ -121,7 +123,7 @@ def _path(path: Path) -> Content:
         "deviance": path.deviance,
         "null_deviance": path.null_deviance,
         "kkt": path.kkt,
-        "own": path.own,
+        "own": path.nuisance,
         "sizes": path.sizes,
         "traces": path.traces,
         "actions": path.actions,
@@ -187,6 +189,7 @@ def _estimates(found: Estimates) -> Content:
         "clusters": found.clusters,
         "noise": found.noise,
         "concordance": found.concordance,
+        "lone": found.lone,
     }
 
 
@@ -200,21 +203,24 @@ def _profile(column: str, profile: Profile) -> Content:
     }
 
 
-def _answers(answers: Answers) -> Content:
+def _stored(stored: StoredResults) -> Content:
     return {
-        "cv": answers.cv and _cv(answers.cv),
-        "rules": [{"rule": rule, "path": _path(path)} for rule, path in answers.rules.items()],
-        "refusals": _pairs(answers.refusals),
-        "criteria": answers.criteria and _pairs(answers.criteria),
-        "term_norms": answers.term_norms,
-        "sizes": answers.sizes and _path(answers.sizes),
-        "classical": answers.classical and _classical(answers.classical),
-        "edf": _by_model(answers.edf),
-        "baselines": _by_model(answers.baselines),
-        "outliers": _by_model(answers.outliers),
-        "residuals": _residuals(answers.residuals | (answers.picked_by.residuals if answers.picked_by else {})),
-        "estimates": answers.estimates and _estimates(answers.estimates),
-        "profiles": None if answers.profiles is None else [_profile(*each) for each in answers.profiles.items()],
-        "typical_offset": answers.typical_offset,
-        "centres": answers.centres,
+        "cv": stored.cv and _cv(stored.cv),
+        "rules": [{"rule": rule, "path": _path(path)} for rule, path in stored.rules.items()],
+        "refusals": _pairs(stored.refusals),
+        "criteria": stored.criteria and _pairs(stored.criteria),
+        "term_norms": stored.term_norms,
+        "sizes": stored.sizes and _path(stored.sizes),
+        "classical": stored.classical and _classical(stored.classical),
+        "edf": _by_model(stored.edf),
+        "baselines": _by_model(stored.baselines),
+        "outliers": _by_model(stored.outliers),
+        "residuals": _residuals(stored.residuals | (stored.picked_by.residuals if stored.picked_by else {})),
+        "estimates": stored.estimates and _estimates(stored.estimates),
+        "profiles": None if stored.profiles is None else [_profile(*each) for each in stored.profiles.items()],
+        "typical_offset": stored.typical_offset,
+        "centres": stored.centres,
+        "aliasing": stored.aliasing,
+        "screened": stored.screened,
+        "explained": _by_model(stored.explained),
     }

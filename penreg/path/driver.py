@@ -84,14 +84,15 @@ def to_path(standardisation: Standardisation, lambdas: Array, runs: Sequence[Run
     if basis is not None and basis.left_out.shape[1]:
         kkt = np.maximum(kkt, _kkt_outside_basis(standardisation, lambdas, columns, coefs))
     intercepts, support, slopes = standardisation.to_data_scale(columns, coefs)
-    deviance_per_value = 2 * standardisation.data.total
+    deviance_per_value, ridge_values = 2 * standardisation.data.total, standardisation.task.objective.ridge_values
     path = Path(
         lambdas,
         intercepts,
         support,
         slopes,
         scale=standardisation.scale[support],
-        deviance=deviance_per_value * np.concatenate([run.values for run in runs]),
+        deviance=deviance_per_value
+        * np.concatenate([run.values - ridge_values(run.columns, run.coefs) for run in runs]),
         null_deviance=deviance_per_value * standardisation.task.null_value,
         kkt=kkt,
         traces=tuple(trace / standardisation.loss_unit for run in runs for trace in run.traces),
@@ -100,4 +101,4 @@ def to_path(standardisation: Standardisation, lambdas: Array, runs: Sequence[Run
         diverging=standardisation.diverging or any(run.diverging for run in runs),
         unfinished=any(run.unfinished for run in runs),
     )
-    return path.with_own_parameters(standardisation.data)
+    return path.with_best_nuisance(standardisation.data)

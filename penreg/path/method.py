@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -27,6 +27,8 @@ Where = Array | Sizes | None  # decreasing lambdas, sizes, or the method's own c
 class Method:
     settings: Settings
     solver: Solver = field(default_factory=Exact)
+
+    is_relaxed: ClassVar[bool] = False
 
     @property
     def penalty(self) -> Penalty:
@@ -112,5 +114,5 @@ def unpenalised(settings: Settings | None = None) -> Method:
     if settings is None:
         return Method(Settings(NoPenalty()), Unpenalised())
     old = settings.penalty
-    penalty = NoPenalty(factors=old.excluded_only(), lower=old.lower, upper=old.upper)
+    penalty = NoPenalty(factors=old.excluded_only(), lower=old.lower, upper=old.upper, fixed_ridge=old.fixed_ridge)
     return Method(replace(settings, penalty=penalty, dfmax=None), Unpenalised())

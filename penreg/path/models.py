@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from penreg.arrays import Array, pieces
+from penreg.losses.protocols import NuisanceParameters
 from penreg.problem.data import Data
 from penreg.problem.rows import Problem
 
@@ -27,7 +28,7 @@ class Path:
     deviance: Array
     null_deviance: float
     kkt: Array
-    own: Array | None = None  # (models, any): the loss's own parameters, such as cut points
+    nuisance: Array | None = None  # (models, any): the loss's nuisance parameters, such as cut points
     sizes: Array | None = None  # where models were picked by size
     traces: tuple[Array, ...] = ()  # each model's objective by epoch
     actions: tuple[int, ...] = ()  # j + 1 as column j enters, and its negative as it leaves
@@ -62,45 +63,52 @@ class Path:
             scale=self.scale[used],
             deviance=self.deviance[index],
             kkt=self.kkt[index],
-            own=None if self.own is None else self.own[index],
+            nuisance=None if self.nuisance is None else self.nuisance[index],
             sizes=None if self.sizes is None else self.sizes[index],
             traces=tuple(self.traces[i] for i in index) if self.traces else (),
         )
 
     def predict(self, problem: Problem, rows: Array | slice = slice(None)) -> Array:
-        """Linear predictors of shape (models, responses, rows), and after them any of the loss's own parameters."""
+        """Linear predictors of shape (models, responses, rows), and after them any nuisance parameters."""
         models, responses, _ = self.slopes.shape
         eta = problem.x.product(self.support, self.slopes.reshape(models * responses, len(self.support)), rows)
         eta += self.intercepts.reshape(-1, 1)
         eta = eta.reshape(models, responses, -1)
         if problem.offset is not None:
             eta += problem.offset[:, rows]
-        return self.with_own(eta)
+        return self.with_nuisance(eta)
 
-    def with_own_parameters(self, data: Data) -> Path:
-        """With those of the loss that suit each model best."""
-        if not data.loss.count_own:
+    def predict_comparably(self, problem: Problem, rows: Array) -> Array:
+        """As `predict`, but a Cox model's are relative to the mean row: each fit would have an origin of its own."""
+        at_means = (self.slopes @ problem.mean[self.support])[..., None]
+        return problem.loss.relative_to(self.predict(problem, rows), at_means)
+
+    def with_best_nuisance(self, data: Data) -> Path:
+        """The path with the nuisance parameters, such as cut points, that suit each model best."""
+        if not data.loss.n_nuisance:
             return self
         assert isinstance(data, Problem)
-        chunks = replace(self, own=None).chunks(data.n)
+        loss, chunks = data.loss.need(NuisanceParameters, ""), replace(self, nuisance=None).chunks(data.n)
         return replace(
-            self, own=np.array([data.loss.own_parameters(eta) for part in chunks for eta in part.predict(data)])
+            self, nuisance=np.array([loss.best_nuisance(eta) for part in chunks for eta in part.predict(data)])
         )
 
-    def with_own(self, eta: Array) -> Array:
-        if self.own is None:
+    def with_nuisance(self, eta: Array) -> Array:
+        if self.nuisance is None:
             return eta
-        return np.concatenate([eta, np.broadcast_to(self.own[..., None], (*self.own.shape, eta.shape[-1]))], axis=1)
+        return np.concatenate(
+            [eta, np.broadcast_to(self.nuisance[..., None], (*self.nuisance.shape, eta.shape[-1]))], axis=1
+        )
 
     @property
     def depth(self) -> int:
         """How many numbers `predict` gives for one model and row."""
-        return self.slopes.shape[1] + (0 if self.own is None else self.own.shape[1])
+        return self.slopes.shape[1] + (0 if self.nuisance is None else self.nuisance.shape[1])
 
     def leading(self, intercept: bool, cuts: int) -> Array:
         """What stands before the slopes: the intercept, or the cut points, or nothing."""
-        if cuts and self.own is not None:
-            return self.own[:, None, :cuts]
+        if cuts and self.nuisance is not None:
+            return self.nuisance[:, None, :cuts]
         return self.intercepts[..., None][..., : int(intercept)]
 
     def chunks(self, n: int) -> Iterator[Path]:
@@ -123,10 +131,10 @@ def join(paths: Sequence[Path]) -> Path:
         return paths[0]
     support, first = np.unique(np.concatenate([path.support for path in paths]), return_index=True)
     sizes = [path.sizes for path in paths if path.sizes is not None]
-    own = [path.own for path in paths if path.own is not None]
+    nuisance = [path.nuisance for path in paths if path.nuisance is not None]
     return replace(
         paths[0],
-        own=np.concatenate(own) if own else None,
+        nuisance=np.concatenate(nuisance) if nuisance else None,
         support=support,
         scale=np.concatenate([path.scale for path in paths])[first],
         slopes=np.concatenate([path.slopes_on(support) for path in paths]),

@@ -8,10 +8,11 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.errors import PenregError
+from penreg.losses.margin import Margin
 from penreg.penalties.coordinates import Coordinates
 from penreg.penalties.elastic_net import ElasticNetFunction
 from penreg.penalties.function import weight_table
-from penreg.problem.objective import Objective
+from penreg.problem.objective import Objective, Point
 from penreg.problem.row_objective import RowObjective
 from penreg.solvers.choose import newton_for
 from penreg.solvers.optimality import Optimality
@@ -42,25 +43,33 @@ def fit_null_model(objective: Objective, coordinates: Coordinates, tol: float) -
             f"The null model lies outside the range that {loss.title} allows. "
             "Keep the intercept, check the offset, or use a log link."
         )
-    if usable[-1] and loss.smooth:
+    if not loss.smooth:
+        return _of_margins(objective, coordinates, tol, coef, point)
+    if usable[-1]:
         run = _refit(objective, coordinates, intercept, coef, objective.spread(point))
         point, diverging = run.points[0], run.diverging
     value, spread = objective.value(point), objective.spread(point)
     free = np.flatnonzero(usable & (coordinates.factor == 0))
-    if len(free) > len(intercept) and loss.smooth:
+    if len(free) > len(intercept):
         run = _refit(objective, coordinates, free, coef, spread)
         point, diverging = run.points[0], run.diverging
-    if usable[-1] and not loss.smooth:
-        point.residual = loss.null_score(point.eta) * loss.share
     score = objective.scores(point.columns, point.coef[None], [point])[0]
     return NullModel(coef, score, value, Optimality(tol, coordinates.size, spread), diverging)
+
+
+def _of_margins(objective: Objective, coordinates: Coordinates, tol: float, coef: Array, point: Point) -> NullModel:
+    loss, optimality = objective.loss.need(Margin, ""), Optimality(tol, coordinates.size, objective.spread(point))
+    if coordinates.usable[-1]:
+        point.residual = loss.null_score(point.eta) * loss.normalised_weights
+    score = objective.scores(point.columns, point.coef[None], [point])[0]
+    return NullModel(coef, score, objective.value(point), optimality, False)
 
 
 def _of_quantiles(objective: Objective, coordinates: Coordinates, tol: float) -> NullModel:
     assert isinstance(objective, RowObjective)
     loss, target, columns = objective.loss, objective.target(), np.flatnonzero(coordinates.usable)
     coef, score = np.zeros((2, 1, len(coordinates.usable)))
-    level = np.quantile(target[0], loss.quantile or 0, weights=loss.share, method="inverted_cdf")
+    level = np.quantile(target[0], loss.quantile or 0, weights=loss.normalised_weights, method="inverted_cdf")
     value = loss.value(loss.y - target + (level if coordinates.usable[-1] else 0))
     if len(columns):
         table = weight_table(coordinates.factor, 1, coordinates.lower, coordinates.upper)

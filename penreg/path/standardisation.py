@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from penreg.arrays import Array
 from penreg.path.models import Path
@@ -13,6 +15,7 @@ from penreg.path.settings import Settings
 from penreg.penalties.coordinates import Coordinates
 from penreg.penalties.orthonormal import NearlyCollinear
 from penreg.problem.data import Data
+from penreg.problem.ridged import RidgedObjective
 from penreg.solvers.task import Run, Task
 
 NO_SIGNAL = 1e-13  # a score this small beside its terms is rounding
@@ -34,6 +37,9 @@ class Standardisation:
             self._choose_coordinates(data)
         basis = self.coordinates.basis
         objective = self.column_objective if basis is None else self.column_objective.rotated(basis.vectors)
+        self.loss_objective = objective  # without any fixed ridge
+        if self.penalty.fixed_ridge is not None:
+            objective = RidgedObjective(objective, self._ridge_matrix(self.penalty.fixed_ridge))
         null = fit_null_model(objective, self.coordinates, settings.tol)
         self.diverging, self.null_value, spread = null.diverging, null.value, null.optimality.spread
 
@@ -64,17 +70,23 @@ class Standardisation:
             upper[:p] = penalty.upper * self.scale
         return Coordinates(usable, size, factor, lower, upper, penalty.limited)
 
+    def _ridge_matrix(self, fixed_ridge: Array) -> Any:
+        """The fixed ridge in the solvers' coordinates, per unit of weight."""
+        matrix = sp.diags_array(np.append(fixed_ridge / self.scale**2 / self.data.total, 0))
+        basis = self.coordinates.basis
+        return matrix if basis is None else basis.vectors.T @ matrix @ basis.vectors
+
     def _choose_coordinates(self, source: Data) -> None:
         self.column_objective = source.objective(self.scale)
         self.coordinates = self.penalty.coordinates(self.columns, self.column_objective)
 
-    def _first_lambda(self, pull: Array, factor: Array, spread: float) -> float:
+    def _first_lambda(self, net_score: Array, factor: Array, spread: float) -> float:
         """glmnet's: for an L1 penalty, the least at which every penalised slope is zero."""
         penalised = self.coordinates.usable & (factor > 0)
-        pull, loss = pull[penalised], self.data.loss
-        if not (pull > NO_SIGNAL * spread * self.coordinates.size[penalised]).any():
+        net_score, loss = net_score[penalised], self.data.loss
+        if not (net_score > NO_SIGNAL * spread * self.coordinates.size[penalised]).any():
             return 0.0
-        first = self.penalty.first_lambda(float((pull / factor[penalised]).max())) / self.loss_unit
+        first = self.penalty.first_lambda(float((net_score / factor[penalised]).max())) / self.loss_unit
         if not self.penalty.selects and self.penalty.has_lambda and loss.in_response_units and loss.n_responses == 1:
             unit = spread if loss.smooth else self.null_value
             return first / (unit * self.ridge_unit)  # ridge gets the same models on every scale, in any units
@@ -112,6 +124,8 @@ class Standardisation:
             intercepts, columns, coefs = coefs[..., -1], columns[:-1], coefs[..., :-1]
         if data.loss.symmetric:  # among equally good solutions, the one that glmnet gives
             unlimited = np.isinf(self.columns.lower[columns]) & np.isinf(self.columns.upper[columns])
+            if penalty.fixed_ridge is not None:  # which leaves no such choice
+                unlimited &= penalty.fixed_ridge[columns] == 0
             coefs = coefs - np.where(unlimited, penalty.class_offsets(coefs, self.columns.factor[columns] == 0), 0)
         slopes = np.divide(coefs, self.scale[columns], out=coefs)
         if penalty.lower is not None:  # scaling there and back may round past a limit

@@ -18,6 +18,10 @@ from penreg.problem.objective import Objective
 LEAST_ALPHA = 1e-3  # ridge has no largest lambda, so glmnet starts it where this alpha would start
 
 
+class Contradiction(PenregError):
+    """An alpha that the penalty of this name cannot have."""
+
+
 class DesignTerms(Protocol):
     """What a penalty may need to know of the design."""
 
@@ -38,6 +42,7 @@ class Penalty:
     lower: Array | None = None
     upper: Array | None = None
     terms: Array | None = None  # each column's term, for a penalty `by_term`
+    fixed_ridge: Array | None = None  # adds the sum of fixed_ridge * b^2 to the deviance, whatever lambda is
 
     name: ClassVar[str]  # its key in `PENALTIES`
     title: ClassVar[str]
@@ -49,9 +54,9 @@ class Penalty:
     has_lambda: ClassVar[bool] = True
 
     @classmethod
-    def read(cls, name: str, alpha: float | None, arguments: Mapping[str, Any], loss: Loss) -> Self:
-        """The penalty that a call asks for, before its design is known."""
-        return cls(1.0 if alpha is None else alpha)
+    def read(cls, name: str, alpha: float | None, loss: Loss, **own: Any) -> Self:
+        """The penalty for some values of its `own_arguments`, before its design is known."""
+        return cls(1.0 if alpha is None else alpha, **own)
 
     def for_design(self, terms: DesignTerms, loss: Loss) -> Self:
         """The penalty, with its factors and limits already set, checked against a model."""
@@ -63,11 +68,11 @@ class Penalty:
 
     def settings(self) -> dict[str, Any]:
         """What a model file holds besides its name and alpha, as plain JSON. The keys are part of the format."""
-        return {}
+        return {name: getattr(self, name) for name in self.own_arguments}
 
     @classmethod
     def from_settings(cls, alpha: float, saved: Mapping[str, Any]) -> Self:
-        return cls(alpha)
+        return cls(alpha, **saved)
 
     def describe(self, standardize: bool) -> str:
         """Its part of a sentence in the summary."""
@@ -108,7 +113,7 @@ class Penalty:
 
     def columns(self, index: Array) -> Self:
         """The same penalty on some of the columns."""
-        vectors = {name: getattr(self, name) for name in ("factors", "lower", "upper", "terms")}
+        vectors = {name: getattr(self, name) for name in ("factors", "lower", "upper", "terms", "fixed_ridge")}
         return replace(self, **{name: each[index] for name, each in vectors.items() if each is not None})
 
     def convex(self) -> Penalty:

@@ -33,21 +33,18 @@ class Concave(Penalty):
     is_convex = False
 
     @classmethod
-    def read(cls, name: str, alpha: float | None, arguments: Mapping[str, Any], loss: Loss) -> Self:
-        if arguments["concavity"] is not None:
-            concavity = number(f'With penalty="{name}", concavity', arguments["concavity"], cls.flat + 1, strict=True)
+    def read(cls, name: str, alpha: float | None, loss: Loss, **own: Any) -> Self:
+        if own["concavity"] is not None:
+            concavity = number(f'With penalty="{name}", concavity', own["concavity"], cls.flat + 1, strict=True)
         else:
             concavity = cls.usual * LOGISTIC_FACTOR if isinstance(loss, Classifier) else cls.usual
-        return cls(1.0 if alpha is None else alpha, concavity=concavity)
+        return super().read(name, alpha, loss, concavity=concavity)
 
     def for_design(self, terms: DesignTerms, loss: Loss) -> Self:
         self.need_smooth(loss)
         if loss.selects_jointly and loss.symmetric:
             raise PenregError(f'type_multinomial="grouped" does not go with penalty="{self.name}". Use the lasso.')
         return self
-
-    def settings(self) -> dict[str, Any]:
-        return {"concavity": self.concavity}
 
     @classmethod
     def from_settings(cls, alpha: float, saved: Mapping[str, Any]) -> Self:
@@ -57,7 +54,7 @@ class Concave(Penalty):
         return super().describe(standardize).replace("(", f"(concavity = {self.concavity:g}, ", 1)
 
     def convex(self) -> Penalty:
-        return ElasticNet(self.alpha, self.factors, self.lower, self.upper)
+        return ElasticNet(self.alpha, self.factors, self.lower, self.upper, fixed_ridge=self.fixed_ridge)
 
     def function(self, coordinates: Coordinates, l1_share: float) -> PenaltyFunction:
         table = weight_table(coordinates.factor, l1_share, coordinates.lower, coordinates.upper)

@@ -12,7 +12,7 @@ from penreg.arrays import TINY, Array
 from penreg.compiled import kernels
 from penreg.errors import PenregError
 from penreg.losses.base import Loss
-from penreg.penalties.base import DesignTerms, Penalty
+from penreg.penalties.base import Contradiction, DesignTerms, Penalty
 from penreg.penalties.coordinates import Coordinates
 from penreg.penalties.function import PenaltyFunction, weight_table
 from penreg.penalties.group import GroupFunction, refuse_limits
@@ -39,11 +39,11 @@ class ElasticNet(Penalty):
         return _TITLES[self.name]
 
     @classmethod
-    def read(cls, name: str, alpha: float | None, arguments: Mapping[str, Any], loss: Loss) -> Self:
+    def read(cls, name: str, alpha: float | None, loss: Loss, **own: Any) -> Self:
         if alpha is None:
             return cls(_ALPHAS[name])
         if name != "elasticnet" and alpha != _ALPHAS[name]:
-            raise contradiction(name, arguments)
+            raise Contradiction(name)
         return cls(alpha)
 
     def for_design(self, terms: DesignTerms, loss: Loss) -> Self:
@@ -83,12 +83,6 @@ class ElasticNet(Penalty):
         if self.is_lasso:  # with an even number of classes, any value between the middle two costs the same
             return np.median(coefs, axis=1, keepdims=True)
         return super().class_offsets(coefs, unpenalised)
-
-
-def contradiction(name: str, arguments: Mapping[str, Any]) -> PenregError:
-    alpha = arguments["alpha"]
-    culprit = "This choice of lambda1 and lambda2" if alpha is None else f"alpha={alpha:g}"
-    return PenregError(f'{culprit} contradicts penalty="{name}". Leave one of them out.')
 
 
 class ElasticNetFunction(PenaltyFunction):

@@ -22,7 +22,7 @@ class PenaltyFunction:
 
     is_convex = True
     coordinatewise = True  # each coefficient enters alone
-    nearly_entering = 0.5  # a zero coefficient joins a Hessian when its pull reaches this share of its threshold
+    nearly_entering = 0.5  # a zero coefficient joins a Hessian when its score reaches this share of its threshold
     plain_ridge = False  # it is a sum of squares of the columns' own coefficients, without limits
 
     def __init__(self, table: Array, limited: bool = False) -> None:
@@ -65,7 +65,7 @@ class PenaltyFunction:
         """Without limits, a block stays zero while this is at most strength * threshold."""
         return self.magnitude(score)
 
-    def pull(self, score: Array) -> Array:
+    def dual_norm_within_limits(self, score: Array) -> Array:
         """The same, with only the directions that the limits leave open."""
         if not self.limited:
             return self.dual_norm(score)

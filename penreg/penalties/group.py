@@ -36,13 +36,13 @@ class GroupLasso(Penalty):
 
     name = "group"
     title = "Group-lasso"
-    own_arguments: ClassVar[Mapping[str, Any]] = {"hierarchy": False}
+    own_arguments: ClassVar[Mapping[str, Any]] = {"hierarchy": hierarchy}
     by_term = True
     orthonormalises = True
 
     @classmethod
-    def read(cls, name: str, alpha: float | None, arguments: Mapping[str, Any], loss: Loss) -> Self:
-        return cls(1.0 if alpha is None else alpha, hierarchy=flag("hierarchy", arguments["hierarchy"]))
+    def read(cls, name: str, alpha: float | None, loss: Loss, **own: Any) -> Self:
+        return super().read(name, alpha, loss, hierarchy=flag("hierarchy", own["hierarchy"]))
 
     def for_design(self, terms: DesignTerms, loss: Loss) -> Self:
         refuse_limits(self)
@@ -63,9 +63,6 @@ class GroupLasso(Penalty):
                 f"{WIDEST_TERM:,} in a term. Merge levels, or use the lasso."
             )
         return replace(self, terms=terms.term_of, within=within)
-
-    def settings(self) -> dict[str, Any]:
-        return {"hierarchy": self.hierarchy}
 
     @classmethod
     def from_settings(cls, alpha: float, saved: Mapping[str, Any]) -> Self:
@@ -140,7 +137,7 @@ class GroupFunction(PenaltyFunction):
         return np.zeros(len(self.threshold))
 
     def dead_zone(self, strength: float) -> Array:
-        """The two ends of the pulls that leave one coefficient at zero within its group."""
+        """The two ends of the scores that leave one coefficient at zero within its group."""
         own = strength * self.own_threshold
         return np.array([np.where(self.lower == 0, -np.inf, -own), np.where(self.upper == 0, np.inf, own)])
 

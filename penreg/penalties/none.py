@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 from penreg.arrays import Array
 from penreg.losses.base import Loss
-from penreg.penalties.elastic_net import ElasticNet, contradiction
+from penreg.penalties.base import Contradiction
+from penreg.penalties.elastic_net import ElasticNet
 
 
 @dataclass(frozen=True)
@@ -18,9 +18,9 @@ class NoPenalty(ElasticNet):
     has_lambda = False
 
     @classmethod
-    def read(cls, name: str, alpha: float | None, arguments: Mapping[str, Any], loss: Loss) -> Self:
+    def read(cls, name: str, alpha: float | None, loss: Loss, **own: Any) -> Self:
         if alpha is not None:
-            raise contradiction(name, arguments)
+            raise Contradiction(name)
         return cls()
 
     @property

@@ -45,7 +45,7 @@ def _from_rows(objective: Objective, columns: Array, lengths: Array, directions:
     """The same within a few short directions, from their values on the rows, which lose no digits."""
     assert objective.z is not None
     images = objective.z.combine(columns, np.ascontiguousarray(directions.T / lengths))
-    triangle = np.linalg.qr((images * np.sqrt(objective.loss.share)).T, mode="r")
+    triangle = np.linalg.qr((images * np.sqrt(objective.loss.normalised_weights)).T, mode="r")
     _, found, rotation = np.linalg.svd(triangle)
     values = np.zeros(len(rotation))
     values[: len(found)] = found

@@ -18,7 +18,6 @@ from penreg.penalties.function import PenaltyFunction, weight_table
 from penreg.penalties.group import SHORTEST, GroupFunction
 from penreg.problem.objective import Objective
 
-ASPARSE = 0.05
 MOST_STEPS = 100  # of Newton's method for a dual norm, which seldom takes ten
 SETTLED = 1e-14
 
@@ -27,17 +26,17 @@ SETTLED = 1e-14
 class SparseGroupLasso(Penalty):
     """L1 is (1 - asparse) * sum(sqrt(columns) * ||b_term||) + asparse * sum(|b|)."""
 
-    asparse: float = ASPARSE
+    asparse: float = 0.05
 
     name = "sparsegroup"
     title = "Sparse-group-lasso"
-    own_arguments: ClassVar[Mapping[str, Any]] = {"asparse": ASPARSE}
+    own_arguments: ClassVar[Mapping[str, Any]] = {"asparse": asparse}
     by_term = True
     has_edf = True
 
     @classmethod
-    def read(cls, name: str, alpha: float | None, arguments: Mapping[str, Any], loss: Loss) -> Self:
-        return cls(1.0 if alpha is None else alpha, asparse=number("asparse", arguments["asparse"], 0, 1))
+    def read(cls, name: str, alpha: float | None, loss: Loss, **own: Any) -> Self:
+        return super().read(name, alpha, loss, asparse=number("asparse", own["asparse"], 0, 1))
 
     def for_design(self, terms: DesignTerms, loss: Loss) -> Self:
         self.need_smooth(loss)
@@ -45,9 +44,6 @@ class SparseGroupLasso(Penalty):
             if limits is not None and limits[np.isfinite(limits)].any():
                 raise PenregError('penalty="sparsegroup" takes only limits of 0. Use those, or the lasso.')
         return replace(self, terms=terms.term_of)
-
-    def settings(self) -> dict[str, Any]:
-        return {"asparse": self.asparse}
 
     @classmethod
     def from_settings(cls, alpha: float, saved: Mapping[str, Any]) -> Self:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from penreg.arrays import Array
+from penreg.covariance.estimates import Estimates
 from penreg.covariance.wald import critical_value
 from penreg.design.dates import dates_as_days
 from penreg.design.profiles import Profile
@@ -20,7 +21,8 @@ from penreg.inference import uncertainty
 from penreg.model.model import Model
 from penreg.model.typical import column_profiles
 from penreg.path.models import Path
-from penreg.prediction.new_rows import Given, NewRows, new_rows, used_columns
+from penreg.prediction.estimability import not_estimable
+from penreg.prediction.new_rows import Gap, Given, NewRows, new_rows, used_columns
 
 LEVEL = 0.95
 MOST_POINTS = 200_000
@@ -39,6 +41,7 @@ class Effect:
     responses: tuple[Any, ...]
     fit: Array
     limits: Array | None  # the lower ones, then the upper
+    is_ratio: bool = False
 
     def table(self) -> pd.DataFrame:
         response, by, value = np.indices(self.fit.shape).reshape(3, -1)
@@ -110,6 +113,7 @@ def effect(model: Model, path: Path, variable: str, by: str | None, at: Any, kin
     return Effect(
         variable, profiles[variable], profiles[variable].column(values), by, by and profiles[by].column(by_values),
         responses, fit.reshape(shape), None if limits is None else limits.reshape(2, *shape),
+        is_ratio=kind == "response" and model.loss.strata is not None,
     )  # fmt: skip
 
 
@@ -125,38 +129,40 @@ def _grid_rows(
     for name, profile in profiles.items():
         typical = fixed.get(name, profile.typical)
         columns[name] = profile.column([*varying.get(name, [typical] * count), typical])
-    table, layout, offset = pd.DataFrame(columns), model.layout, model.answers.typical_offset
+    table, layout, offset = pd.DataFrame(columns), model.layout, model.stored.typical_offset
     if isinstance(layout, MatrixLayout):  # names tell the columns apart, whether or not the fit was given any
         model = replace(model, layout=replace(layout, given_names=layout.given_labels))
         table = table.reindex(columns=layout.given_labels, fill_value=0.0)
     given = Given(table, None if offset is None else np.tile(offset, (count + 1, 1)))
-    if model.facts.offset in profiles:
+    if model.info.offset in profiles:
         given = Given(table)
-    return new_rows(model, given, None if _has_limits(model) else used_columns(path))
+    rows = new_rows(model, given, None if _has_limits(model) else used_columns(path))
+    outcome = "Such values are NaN, and at= can hold the other columns elsewhere."
+    undetermined = not_estimable(model, given, outcome, relative=model.loss.strata is not None)
+    if undetermined is None:
+        return rows
+    undetermined[-1] = False  # the typical row is only an origin
+    return replace(rows, gaps=[*rows.gaps, Gap(rows.columns, np.flatnonzero(undetermined[rows.used]))])
 
 
 def _has_limits(model: Model) -> bool:
-    facts = model.facts
-    return (
-        model.is_unpenalised and bool(model.loss.vcovs) and not (facts.filled or facts.limited or model.path.diverging)
-    )
+    return model.has_standard_errors and not model.path.diverging
 
 
 def _predictions(model: Model, path: Path, rows: NewRows, kind: str) -> tuple[Array, Array | None]:
     loss, eta = model.loss, np.full((path.depth, len(rows.index)), np.nan)
     eta[:, rows.used] = rows.linear_predictors(path)[0]
-    if loss.is_relative:
-        eta -= eta[:, -1:]
+    eta = loss.relative_to(eta, eta[:, -1:])
     fit = eta[: loss.n_responses] if kind == "link" else loss.mean(eta)
     if not _has_limits(model):
         return fit[:, :-1], None
     found = uncertainty.estimates(model, "effect()")
     uncertainty.warn_of_few_clusters(found.clusters)
-    images = _images(model, uncertainty.on_own_scale(model, found), rows, found.kept, kind)
+    images = _images(model, uncertainty.on_own_scale(model, found.with_lone), rows, found.kept, kind)
     reach = critical_value(LEVEL, found.df) * np.array([-1, 1])[:, None, None]
     if kind == "response" and len(fit) == len(loss.classes) > 1:
-        return fit[:, :-1], _probability_limits(model, eta, images, reach)[..., :-1]
-    limits = eta[: loss.n_responses] + reach * np.linalg.norm(images[: loss.n_responses], axis=-1)
+        return fit[:, :-1], _probability_limits(model, found, eta, images, reach)[..., :-1]
+    limits = eta[: loss.n_responses] + reach * found.errors_of(images[: loss.n_responses])
     return fit[:, :-1], (limits if kind == "link" else np.sort(loss.mean(limits), axis=0))[..., :-1]
 
 
@@ -164,8 +170,8 @@ def _images(model: Model, root: Array, rows: NewRows, kept: Array, kind: str) ->
     """The covariance's root for each linear predictor and then each cut point, with shape (those, rows, any)."""
     x, cuts = np.full((len(kept), len(rows.index)), np.nan), len(model.loss.cut_labels)
     x[:, rows.used] = rows.dense()[np.searchsorted(rows.columns, kept)]
-    if model.loss.is_relative or (cuts and kind == "link"):  # with no intercept, only differences have a meaning
-        x -= x[:, -1:]
+    # With cut points or a baseline hazard for an intercept, only differences have a meaning.
+    x = x - x[:, -1:] if cuts and kind == "link" else model.loss.relative_to(x, x[:, -1:])
     first = root.shape[1] - len(kept)
     images = x.T @ root[:, first:]
     if model.intercept:
@@ -173,7 +179,7 @@ def _images(model: Model, root: Array, rows: NewRows, kept: Array, kind: str) ->
     return np.concatenate([images, np.broadcast_to(root[0, :cuts, None], (cuts, *images.shape[1:]))])
 
 
-def _probability_limits(model: Model, eta: Array, images: Array, reach: Array) -> Array:
+def _probability_limits(model: Model, found: Estimates, eta: Array, images: Array, reach: Array) -> Array:
     """By the delta method on each class's log odds, so that they stay between 0 and 1."""
     from scipy.special import expit, logit
 
@@ -182,4 +188,4 @@ def _probability_limits(model: Model, eta: Array, images: Array, reach: Array) -
 
     nudges = NUDGE * np.eye(len(eta))[..., None]
     slopes = (log_odds(eta + nudges) - log_odds(eta - nudges)) / (2 * NUDGE)
-    return expit(log_odds(eta) + reach * np.linalg.norm(np.einsum("mcr,mrk->crk", slopes, images), axis=-1))
+    return expit(log_odds(eta) + reach * found.errors_of(np.einsum("mcr,mrk->crk", slopes, images)))

@@ -10,11 +10,13 @@ from penreg.covariance.estimates import Estimates
 from penreg.covariance.wald import critical_value
 from penreg.errors import PenregError, number, one_of
 from penreg.inference import uncertainty
-from penreg.model.answers import CvResult, key_of
 from penreg.model.choice import Choice
 from penreg.model.cv import default_cv
+from penreg.model.fit_warnings import warn_if_unconverged
 from penreg.model.model import Model
+from penreg.model.stored import CvResult, key_of
 from penreg.path.models import Path
+from penreg.prediction.estimability import not_estimable
 from penreg.prediction.held_out import held_out
 from penreg.prediction.new_rows import Given, NewRows, rows_of, used_columns
 from penreg.resampling.residual_ranks import ResidualRanks
@@ -26,15 +28,13 @@ def has_numeric_response(model: Model) -> bool:
 
 def needs_held_out(model: Model) -> bool:
     """Whether its prediction intervals come from residuals, rather than from predict.lm's formula."""
-    facts = model.facts
-    classical = model.is_unpenalised and model.loss.quadratic and not (facts.filled or facts.limited)
-    return has_numeric_response(model) and not classical
+    return has_numeric_response(model) and not (model.loss.quadratic and model.has_standard_errors)
 
 
 def residual_ranks(model: Model, cv: CvResult | None, path: Path) -> list[ResidualRanks]:
     """For each model of `path`, from the first repeat."""
-    keys, cv = [key_of(path, at) for at in range(len(path))], cv or model.answers.picked_by
-    known = model.answers.residuals if cv is None else cv.residuals
+    keys, cv = [key_of(path, at) for at in range(len(path))], cv or model.stored.picked_by
+    known = model.stored.residuals if cv is None else cv.residuals
     if any(key not in known for key in keys):
         if not model.in_memory:
             raise PenregError(
@@ -49,8 +49,8 @@ def residual_ranks(model: Model, cv: CvResult | None, path: Path) -> list[Residu
 def standard_errors(model: Model, found: Estimates, rows: NewRows) -> Array:
     """Of each row's linear predictor."""
     first, places = int(model.intercept), np.searchsorted(rows.columns, found.kept)
-    images = rows.transposed[places].T @ found.root[first:] + found.root[:first].sum(axis=0)
-    return np.linalg.norm(images, axis=1)
+    root = found.with_lone
+    return found.errors_of(rows.transposed[places].T @ root[first:] + root[:first].sum(axis=0))
 
 
 def with_interval(
@@ -65,11 +65,15 @@ def with_interval(
     else:
         found = uncertainty.estimates(model, f'interval="{interval}"')
         uncertainty.warn_of_few_clusters(found.clusters)
+        warn_if_unconverged(model)
         rows = rows_of(model, given, found.kept, "predict()")
         variance = standard_errors(model, found, rows) ** 2 + (found.noise if interval == "prediction" else 0)
-        ends = np.array([[0], [-1], [1]]) * critical_value(level, found.df) * np.sqrt(variance)
+        half_width = critical_value(level, found.df) * np.sqrt(variance)
+        ends = np.array([np.zeros(len(half_width)), -half_width, half_width])
     values = np.full((len(path), 3, len(rows.index)), np.nan)
     values[..., rows.used] = rows.linear_predictors(path)[:, :1] + ends
+    if (undetermined := not_estimable(model, given, "It keeps R's number, and its limits are NaN.")) is not None:
+        values[:, 1:, undetermined] = np.nan
     if kind == "response":
         values = model.loss.mean(values.reshape(-1, 1, len(rows.index))).reshape(values.shape)
         values[:, 1:] = np.sort(values[:, 1:], axis=1)  # a link may fall

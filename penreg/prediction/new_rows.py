@@ -12,11 +12,13 @@ import scipy.sparse as sp
 
 from penreg.arrays import Array
 from penreg.design import inputs
-from penreg.design.frame import complete_rows
+from penreg.design.evaluate import Context, Evaluator
+from penreg.design.frame import cluster_codes, complete_rows
 from penreg.design.matrix import design_matrix
 from penreg.design.recipe import MatrixLayout, Recipe
 from penreg.design.replay import UNSEEN, replay
-from penreg.design.tables import as_table
+from penreg.design.syntax import names_in, parse
+from penreg.design.tables import as_table, is_table
 from penreg.design.values import Factor, Value, numeric, take
 from penreg.errors import PenregError, listing, one_of
 from penreg.model.model import Model
@@ -32,6 +34,7 @@ class Given:
     unseen: str = "error"
     y: Any = None
     weights: Any = None
+    cluster: str | None = None  # a call of cluster(), to evaluate on them
 
     def __post_init__(self) -> None:
         one_of("unseen", self.unseen, UNSEEN)
@@ -57,6 +60,7 @@ class NewRows:
     response: Value | None = None
     strata: Factor | None = None
     weights: Array | None = None
+    clusters: Array | None = None
 
     def linear_predictors(self, path: Path) -> Array:
         """NaN where a model uses a column that a row lacks."""
@@ -68,7 +72,7 @@ class NewRows:
         for gap in self.gaps:
             needing = np.flatnonzero(path.slopes[..., np.isin(path.support, gap.columns)].any(axis=(1, 2)))
             eta[np.ix_(needing, np.arange(responses), gap.rows)] = np.nan
-        return path.with_own(eta)
+        return path.with_nuisance(eta)
 
     def dense(self) -> Array:
         """With a row for each column, and NaN in the gaps."""
@@ -77,17 +81,36 @@ class NewRows:
             values[np.ix_(np.searchsorted(self.columns, gap.columns), gap.rows)] = np.nan
         return values
 
+    def on_all_columns(self, width: int) -> Any:
+        """`transposed`, with zeros for the design's other columns."""
+        if len(self.columns) == width:
+            return self.transposed
+        return sp.eye_array(width, format="csc")[:, self.columns] @ self.transposed
+
     def complete(self) -> NewRows:
         if not self.gaps:
             return self
         kept = np.setdiff1d(np.arange(len(self.used)), np.concatenate([gap.rows for gap in self.gaps]))
-        parts: list[Any] = [self.offset, self.response, self.strata, self.weights]
+        parts: list[Any] = [self.offset, self.response, self.strata, self.weights, self.clusters]
         taken: list[Any] = [None if part is None else take(part, kept) for part in parts]
         return NewRows(self.columns, self.transposed[:, kept], (), self.used[kept], self.index, *taken)
 
 
 def used_columns(path: Path) -> Array:
     return path.support[path.slopes.any(axis=(0, 1))]
+
+
+def columns_at_hand(model: Model, newdata: Any) -> Array:
+    """The columns of the design that can be made from those of `newdata`."""
+    layout = model.layout
+    if not is_table(newdata) or (isinstance(layout, MatrixLayout) and layout.given_names is None):
+        return np.arange(len(model.mean))
+    known = {*as_table(newdata, "newdata").columns, *model.constants}
+    if isinstance(layout, MatrixLayout):
+        return np.flatnonzero([layout.given_labels[j] in known for j in (*range(layout.width), *layout.marked)])
+    lacking = {at for at, variable in enumerate(layout.variables) if not names_in(variable.label) <= known}
+    terms = [term for term in range(len(layout.terms)) if not layout.variables_of(term) & lacking]
+    return np.flatnonzero(np.isin(layout.term_of, terms))
 
 
 def new_rows(model: Model, given: Given, columns: Array | None, parts: tuple[str, ...] = ()) -> NewRows:
@@ -100,32 +123,36 @@ def new_rows(model: Model, given: Given, columns: Array | None, parts: tuple[str
 
 
 def _per_row(model: Model, given: Given, parts: tuple[str, ...], table: Any, n: int) -> dict[str, Value]:
-    facts, offset, index = model.facts, given.offset, None if table is None else table.index
-    if offset is not None and facts.offset is False:
+    info, offset, index = model.info, given.offset, None if table is None else table.index
+    if offset is not None and info.offset is False:
         raise PenregError(
             "The model was not fitted with offset=, so it takes none. An offset() in the formula is read from newdata."
         )
-    if offset is None and facts.offset is not False and "no offset" not in parts:
-        if facts.offset is True:
+    if offset is None and info.offset is not False and "no offset" not in parts:
+        if info.offset is True:
             raise PenregError("The model was fitted with an offset, so it needs one for the new rows. Pass offset=.")
-        offset = facts.offset
+        offset = info.offset
     numbers = {"offset": offset, "weights": given.weights}
     values: dict[str, Value] = {
         name: inputs.row_numbers(name, each, table, index, n) for name, each in numbers.items() if each is not None
     }
+    if given.cluster is not None:
+        context = model.layout.context if isinstance(model.layout, Recipe) else Context()
+        values[given.cluster] = cluster_codes(Evaluator(table, context, "replay"), parse(given.cluster))
     if "offset" in values and len(np.atleast_2d(numeric(values["offset"]))) != model.loss.n_responses:
         raise PenregError(f"offset needs a column for each of the model's {model.loss.n_responses} responses.")
     if "response" in parts and (given.y is not None or not isinstance(model.layout, Recipe)):
-        if given.y is None and (table is None or facts.response not in table.columns):
+        if given.y is None and (table is None or info.response not in table.columns):
             raise PenregError("Scoring new rows needs their response. Pass y=.")
-        values["y"] = inputs.row_response(facts.response if given.y is None else given.y, model.loss, table, index, n)
+        values["y"] = inputs.row_response(info.response if given.y is None else given.y, model.loss, table, index, n)
     return values
 
 
-def _with_arguments(rows: NewRows, values: dict[str, Value]) -> NewRows:
+def _with_arguments(rows: NewRows, values: dict[str, Value], cluster: str | None) -> NewRows:
     response = take(values["y"], rows.used) if "y" in values else rows.response
     weights = numeric(values["weights"])[rows.used] if "weights" in values else None
-    return replace(rows, response=response, weights=weights)
+    clusters = None if cluster is None else numeric(values[cluster])[rows.used]
+    return replace(rows, response=response, weights=weights, clusters=clusters)
 
 
 def _of_table(model: Model, recipe: Recipe, given: Given, columns: Array, parts: tuple[str, ...]) -> NewRows:
@@ -142,7 +169,7 @@ def _of_table(model: Model, recipe: Recipe, given: Given, columns: Array, parts:
     ]
     transposed = design_matrix(recipe if len(terms) == len(recipe.terms) else recipe.with_terms(terms.tolist()), frame)
     rows = NewRows(columns, transposed, gaps, frame.rows, table.index, frame.offset, frame.response, frame.strata)
-    return _with_arguments(rows, values)
+    return _with_arguments(rows, values, given.cluster)
 
 
 def _matrix_block(layout: MatrixLayout, newdata: Any, columns: Array) -> tuple[Any, pd.DataFrame | None]:
@@ -189,7 +216,7 @@ def _of_matrix(model: Model, layout: MatrixLayout, given: Given, columns: Array,
         block = np.nan_to_num(block)
     offset = numeric(values["offset"])[..., used] if "offset" in values else None
     index = pd.RangeIndex(n) if table is None else table.index
-    return _with_arguments(NewRows(columns, block.T, gaps, used, index, offset), values)
+    return _with_arguments(NewRows(columns, block.T, gaps, used, index, offset), values, given.cluster)
 
 
 def training_rows(model: Model, columns: Array | None, purpose: str) -> NewRows:

@@ -14,23 +14,18 @@ from penreg.arrays import Array
 from penreg.design.tables import is_dask
 from penreg.errors import PenregError, one_of
 from penreg.losses.classes import Classifier
-from penreg.model.answers import Answers
 from penreg.model.choice import Choice
 from penreg.model.model import Model
+from penreg.model.stored import StoredResults
+from penreg.prediction.estimability import not_estimable
 from penreg.prediction.new_rows import Given, new_rows, used_columns
-
-
-def classifier(model: Model, purpose: str) -> Classifier:
-    if not isinstance(model.loss, Classifier):
-        raise PenregError(f'{purpose} is for classifiers, such as family="binomial", not {model.loss.title}.')
-    return model.loss
 
 
 def as_type(model: Model, choice: Choice, eta: Array, kind: str, index: pd.Index, used: Array | None = None) -> Any:
     """Linear predictors as the type asked for. Rows other than those `used` are missing."""
     responses = model.loss.labels
     if one_of("type", kind, ("link", "response", "class"), remedy='predict() also takes "terms".') == "class":
-        loss, responses = classifier(model, 'type="class"'), ()
+        loss, responses = model.loss.need(Classifier, 'type="class"'), ()
         labels = np.array(loss.classes, object if isinstance(loss.classes[0], str) else None)
         values, unknown = labels[loss.classify(np.nan_to_num(eta))][:, None], np.isnan(eta[:, :1])
         if unknown.any():
@@ -49,15 +44,16 @@ def as_type(model: Model, choice: Choice, eta: Array, kind: str, index: pd.Index
 
 def predict(model: Model, choice: Choice, given: Given, kind: str) -> Any:
     if given.newdata is None:
-        training = model.trained("Predicting without newdata")
+        training = model.trained("PredictionMethods without newdata")
         if training.data.in_memory:
             return as_type(model, choice, choice.path.predict(model.problem()), kind, training.rows.labels)
         given = replace(given, newdata=training.spec.data)
     if is_dask(given.newdata):
         return by_partition(
-            partial(predict, replace(model, training=None, answers=Answers()), choice, kind=kind), given
+            partial(predict, replace(model, training=None, stored=StoredResults()), choice, kind=kind), given
         )
     rows = new_rows(model, given, used_columns(choice.path))
+    not_estimable(model, given, "As in R, it gets a number that depends on the order of the levels or terms.")
     return as_type(model, choice, rows.linear_predictors(choice.path), kind, rows.index, rows.used)
 
 

@@ -9,20 +9,19 @@ import pandas as pd
 
 from penreg.arrays import LARGEST_EXPONENT, Array
 from penreg.errors import PenregError, warn
-from penreg.losses.cox import Cox
-from penreg.model.answers import key_of
+from penreg.losses.cox import ROUNDING, Cox
 from penreg.model.choice import Choice
 from penreg.model.model import Model
+from penreg.model.stored import key_of
 from penreg.path.models import Path
 from penreg.prediction.new_rows import Given, new_rows, used_columns
 
 
 def baseline(model: Model, path: Path) -> Array:
-    known, key = model.answers.baselines, key_of(path)
+    known, key = model.stored.baselines, key_of(path)
     if key not in known:
         problem = model.problem("The baseline hazard at this s")
-        assert isinstance(problem.loss, Cox)
-        known[key] = problem.loss.baseline(path.predict(problem)[0])
+        known[key] = problem.loss.need(Cox, "A baseline hazard").baseline(path.predict(problem)[0])
     return known[key]
 
 
@@ -36,27 +35,40 @@ def read_times(times: Any) -> Array:
     return values
 
 
+def snapped(asked: Array, known: Array) -> Array:
+    """Each time that was asked for, or the known time from which it differs only by rounding."""
+    known = np.unique(known)
+    nearest = known[np.searchsorted((known[1:] + known[:-1]) / 2, asked)]
+    return np.where(np.abs(nearest - asked) <= ROUNDING * np.abs(nearest), nearest, asked)
+
+
+def baseline_steps(hazards: Array, strata: Array, times: Array) -> Array:
+    """For each time and row, the last column of `hazards` in its stratum up to that time, or else -1."""
+    stratum, time = hazards[:2]
+    distinct, ranks = np.unique(time, return_inverse=True)
+    asked = np.searchsorted(distinct, snapped(times, distinct), side="right") - 1
+    width = len(distinct) + 1
+    places = np.searchsorted(stratum * width + ranks, strata * width + asked[:, None], side="right") - 1
+    return np.where(stratum[places] == strata, places, -1)
+
+
 def survival_at(hazards: Array, eta: Array, strata: Array, times: Array) -> Array:
     """A row for each time, and a column for each linear predictor. `hazards` is a `Cox.baseline`."""
-    stratum, time, log_hazard = hazards
-    curves = np.full((len(times), len(eta)), np.nan)
-    for code in np.intersect1d(strata, stratum):
-        own, members = stratum == code, strata == code
-        so_far = np.append(-np.inf, log_hazard[own])[np.searchsorted(time[own], times, side="right")]
-        curves[:, members] = np.exp(-np.exp(np.minimum(so_far[:, None] + eta[members], LARGEST_EXPONENT)))
-    return curves
+    log_hazard = np.append(hazards[2], -np.inf)[baseline_steps(hazards, strata, times)]
+    curves = np.exp(-np.exp(np.minimum(log_hazard + eta, LARGEST_EXPONENT)))
+    return np.where(np.isin(strata, hazards[0]), curves, np.nan)
 
 
 def survival(model: Model, choice: Choice, given: Given, times: Any) -> pd.DataFrame:
-    if not isinstance(model.loss, Cox):
-        raise PenregError(f'survival() is for family="cox", not {model.loss.title}.')
+    model.loss.need(Cox, "survival()")
     hazards = baseline(model, choice.path)
     asked = np.unique(hazards[1]) if times is None else read_times(times)
     rows = new_rows(model, given, used_columns(choice.path), ("strata",))
     eta = rows.linear_predictors(choice.path)[0, 0]
     strata = np.zeros(len(eta)) if rows.strata is None else rows.strata.codes
-    last = min((hazards[1, hazards[0] == code].max() for code in np.unique(strata[strata >= 0])), default=np.inf)
-    if times is not None and asked.max(initial=0) > last:
+    ends = np.append(np.diff(hazards[0]) != 0, True)
+    last = hazards[1, ends & np.isin(hazards[0], strata)].min(initial=np.inf)
+    if times is not None and asked.max(initial=0) > last * (1 + ROUNDING):
         warn(
             f"times={asked.max():g} is past the last follow-up, {last:g}. The data say nothing of survival there, "
             "so the curve only repeats its last value."

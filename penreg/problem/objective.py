@@ -46,6 +46,10 @@ class Objective:
     def value(self, point: Point) -> float:
         raise NotImplementedError
 
+    def ridge_values(self, columns: Array, coefs: Array) -> Array:
+        """The part of each solution's value that is a fixed ridge, and no deviance."""
+        return np.zeros(len(coefs))
+
     def spread(self, point: Point) -> float:
         """The root mean square of the score residuals."""
         raise NotImplementedError

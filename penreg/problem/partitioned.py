@@ -44,7 +44,12 @@ def order_mark(problem: Problem) -> int:
 def _outline(problem: Problem) -> _Outline:
     loss, classes = problem.loss, problem.loss.fold_classes()
     counts = np.array([problem.n]) if classes is None else np.bincount(classes, minlength=len(loss.classes))
-    response = float(loss.y[0] @ loss.share), loss.typical_offset(problem.offset)[0], loss.y.min(), loss.y.max()
+    response = (
+        float(loss.y[0] @ loss.normalised_weights),
+        loss.typical_offset(problem.offset)[0],
+        loss.y.min(),
+        loss.y.max(),
+    )
     return _Outline(counts, problem.total, problem.mean, problem.variance, *response, order_mark(problem))
 
 

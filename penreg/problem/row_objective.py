@@ -57,7 +57,7 @@ class RowObjective(Objective):
         residual, sums = np.empty((1, z.n)), np.zeros(stored + 4)
         kernels("matrix.kernels.fused").evaluate(
             callback(loss.row_score), loss.row_parameter, z.values, np.append(columns[:stored], padding),
-            np.append(slopes[:stored], padding), loss.y[0], loss.share, eta[0], residual[0], sums,
+            np.append(slopes[:stored], padding), loss.y[0], loss.normalised_weights, eta[0], residual[0], sums,
         )  # fmt: skip
         sums[stored] = 0
         score = (sums[None, : len(columns)] - residual.sum() * centre) / scale
@@ -65,14 +65,14 @@ class RowObjective(Objective):
 
     def residual(self, eta: Array) -> Array:
         residual = self.loss.score(eta)
-        residual *= self.loss.share
+        residual *= self.loss.normalised_weights
         return residual
 
     def value(self, point: Point) -> float:
         return self.loss.value(point.eta)
 
     def spread(self, point: Point) -> float:
-        return float(np.vdot(point.residual, point.residual / self.loss.share) / len(point.eta)) ** 0.5
+        return float(np.vdot(point.residual, point.residual / self.loss.normalised_weights) / len(point.eta)) ** 0.5
 
     def residuals(self, columns: Array, coefs: Array, points: Sequence[Point]) -> Array:
         """Those of several solutions, whose `points` may be at hand."""
@@ -109,13 +109,13 @@ class RowObjective(Objective):
         return result
 
     def gram(self, columns: Array, others: Array | None = None) -> Array:
-        return self.z.gram(columns, self.loss.share, others)
+        return self.z.gram(columns, self.loss.normalised_weights, others)
 
     def grams(self, groups: Array) -> Array:
         count, width = groups.shape
         if not self.z.dense or width * self.z.n > CHUNK:
             return super().grams(groups)
-        root, out = np.sqrt(self.loss.share), np.empty((count, width, width))
+        root, out = np.sqrt(self.loss.normalised_weights), np.empty((count, width, width))
         for part in pieces(count, CHUNK // (width * self.z.n)):
             block = self.z.block(groups[part].ravel(), root).reshape(-1, width, self.z.n)
             np.matmul(block, block.transpose(0, 2, 1), out=out[part])
@@ -123,7 +123,7 @@ class RowObjective(Objective):
 
     def triangle(self, columns: Array, with_target: bool = False) -> Array:
         """R of the QR decomposition, which keeps the digits that cross-products lose."""
-        root = np.sqrt(self.loss.share)
+        root = np.sqrt(self.loss.normalised_weights)
         target = self.target() if with_target else np.empty((0, self.z.n))
         result: Any = np.empty((0, len(columns) + len(target)))
         for rows in pieces(self.z.n, max(2 * len(columns), QR_BLOCK // (len(columns) + 1))):

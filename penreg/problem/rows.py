@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from penreg.arrays import Array
+from penreg.arrays import Array, centred_within
 from penreg.errors import PenregError
 from penreg.losses.base import Loss
 from penreg.matrix.storage import Storage
@@ -23,7 +23,7 @@ class Problem(Data):
     def __init__(
         self, x: Storage, loss: Loss, offset: Array | None, intercept: bool, clusters: Array | None = None
     ) -> None:
-        self.x, self.loss, self.offset, self.intercept = x, loss, offset, intercept
+        self.x, self.loss, self.offset, self.intercept = x, loss, offset, intercept and loss.has_intercept
         self.clusters = clusters
         self.n, self.total = len(loss.weights), loss.total
         self.mean, self.variance = x.shift + x.mean, x.variance
@@ -33,7 +33,7 @@ class Problem(Data):
         loss = self.loss.rows(index)
         offset = None if self.offset is None else self.offset[:, index]
         clusters = None if self.clusters is None else self.clusters[index]
-        return Problem(self.x.rows(index, loss.share), loss, offset, self.intercept, clusters)
+        return Problem(self.x.rows(index, loss.normalised_weights), loss, offset, self.intercept, clusters)
 
     def columns(self, index: Array) -> Problem:
         return Problem(self.x.columns(index), self.loss, self.offset, self.intercept, self.clusters)
@@ -49,6 +49,14 @@ class Problem(Data):
                 f"{self.loss.n_responses}, not {len(self.offset)}."
             )
 
+    @property
+    def is_stratified(self) -> bool:
+        return self.loss.strata is not None and bool(np.ptp(self.loss.strata))
+
+    def partialled(self, x: Array, weights: Array) -> Array:
+        """Some columns, less whatever of them the model takes up without a coefficient: each stratum's mean."""
+        return x if self.loss.strata is None else centred_within(x, self.loss.strata, weights)
+
     def response_less_offset(self) -> Array:
         return self.loss.y if self.offset is None else self.loss.y - self.offset
 
@@ -57,7 +65,7 @@ class Problem(Data):
         y = self.response_less_offset()
         first = y[:, :1]
         y = y - first
-        mean = y @ self.loss.share
+        mean = y @ self.loss.normalised_weights
         y -= mean[:, None]
         return y, first[:, 0] + mean
 
@@ -80,11 +88,11 @@ class Problem(Data):
         return RowObjective(z, loss, offset, level)
 
     def moments(self) -> Moments:
-        share, p = self.loss.share, self.p
+        normalised_weights, p = self.loss.normalised_weights, self.p
         y, level = self._centred_response()
-        weighted = y * share
+        weighted = y * normalised_weights
         cross = np.empty((p + len(y), p + len(y)))
-        cross[:p, :p] = self.x.covariance(share)
+        cross[:p, :p] = self.x.covariance(normalised_weights)
         cross[:p, p:] = self.x.values @ weighted.T
         cross[p:, :p] = cross[:p, p:].T
         cross[p:, p:] = y @ weighted.T

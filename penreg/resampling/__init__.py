@@ -1,1 +1,1 @@
-"""Choosing among models: each file runs a method on chosen rows of a problem."""
+"""CoefficientMethods among models: each file runs a method on chosen rows of a problem."""

@@ -76,7 +76,8 @@ class Criteria:
         method = self.method
         if self.is_ridge:
             return self.spectrum.edf(path.lambdas * self.per_lambda) * self.loss.n_responses
-        if method.penalty.is_lasso or not (method.on_penalised_path and method.solver.has_lambda and self.loss.smooth):
+        shrinks = method.on_penalised_path and method.solver.has_lambda and self.loss.smooth
+        if method.penalty.fixed_ridge is None and (method.penalty.is_lasso or not shrinks):
             return self._count(path)
         if not method.penalty.has_edf:
             raise PenregError(f'penalty="{method.penalty.name}" has no known degrees of freedom here. {_USE_CV}')
@@ -88,10 +89,7 @@ class Criteria:
         for limits in (penalty.lower, penalty.upper):
             if limits is not None:
                 free &= ~np.isclose(path.slopes, limits[path.support], rtol=1e-12, atol=0)
-        counts = free.sum(axis=1)
-        if self.loss.symmetric:  # a column's coefficients are known only up to a constant
-            counts = np.minimum(counts, self.loss.n_responses - 1)
-        return counts.sum(axis=1).astype(float)
+        return np.minimum(free.sum(axis=1), self.loss.n_free_responses).sum(axis=1).astype(float)
 
     def _trace(self, columns: Array, coef: Array, lambda_: float) -> float:
         task = self.task
@@ -104,11 +102,14 @@ class Criteria:
             raise PenregError(f"Degrees of freedom are computed for up to {LARGEST_GRAM:,} coefficients. {_USE_CV}")
         if not (~is_intercept[places]).any():
             return 0.0
-        hessian = task.objective.hessian(task.objective.at(columns, coef), columns[places], response)
+        of_loss = self.standardisation.loss_objective
+        hessian = with_ridge = of_loss.hessian(of_loss.at(columns, coef), columns[places], response)
+        if task.objective is not of_loss:
+            with_ridge = task.objective.hessian(task.objective.at(columns, coef), columns[places], response)
         used = penalty.whole_blocks(free.any(axis=0))
-        bend = task.penalty.take(columns[used]).hessian(coef[:, used], lambda_ * self.per_lambda)
+        curvature = task.penalty.take(columns[used]).hessian(coef[:, used], lambda_ * self.per_lambda)
         among_used = free[:, used].ravel()
-        total = hessian + bend[np.ix_(among_used, among_used)] + np.diag(DAMPING * hessian.diagonal() + TINY)
+        total = with_ridge + curvature[np.ix_(among_used, among_used)] + np.diag(DAMPING * hessian.diagonal() + TINY)
         trace = float(np.trace(np.linalg.solve(total, hessian)))
         return trace - self._intercepts if is_intercept.any() else trace
 
@@ -116,7 +117,7 @@ class Criteria:
     def _intercepts(self) -> int:
         if not self.data.intercept:
             return 0
-        return self.loss.n_responses - 1 if self.loss.symmetric else self.loss.n_responses
+        return self.loss.n_free_responses
 
     def table(self, path: Path) -> dict[str, Array]:
         columns = self._from(self.edf(path), path.deviance)

@@ -21,12 +21,14 @@ from penreg.problem.rows import Problem
 from penreg.resampling.folds import Folds
 from penreg.resampling.in_step import paths_in_step, suits_steps
 from penreg.resampling.parallel import run_all
-from penreg.resampling.scoring import Score, jackknife_error, pooled, score_held_out
+from penreg.resampling.scoring import Score, pooled_over, score_held_out
+from penreg.resampling.splits import dense_codes
 
 HEAVY = 30_000  # values in a design, above which folds go to threads
 # A fold only feeds an error curve, which this much more tolerance moves in about its sixth digit.
 FOLD_EASE, LOOSEST = 100, 1e-4
 FEWEST_PER_FOLD = 3  # with fewer, as in cv.glmnet, the standard error is between rows
+JACKKNIFE_GROUPS = 10
 MOST_MOMENTS = 2**25  # numbers in all the folds' cross-products: 270 MB
 
 
@@ -78,7 +80,7 @@ def refit(problem: Problem, method: Method, where: Where, rows: Array) -> Path:
 
 def scored_by_row(measure: Measure, folds: Folds) -> bool:
     """Whether rows, rather than folds, are the units of the standard error."""
-    return measure.by_row and (len(folds) == 1 or len(folds.ids) < FEWEST_PER_FOLD * len(folds))
+    return measure.by_row and (len(folds) == 1 or len(folds.ids) < FEWEST_PER_FOLD * len(folds.rounds()[0]))
 
 
 def cross_validate(
@@ -93,7 +95,7 @@ def cross_validate(
         if len(folds) == 1 and not measure.by_row:
             curves.append((scores[0].mean, _error_of_one_split(problem, fitted[0], folds, measure)))
         else:
-            curves.append(pooled(scores, scored_by_row(measure, folds)))
+            curves.append(pooled_over(folds, dict(enumerate(scores)), scored_by_row(measure, folds)))
     cvm, cvsd = np.mean(curves, axis=0)
     if not np.isfinite(cvm).any():
         raise PenregError(f"{measure.label} cannot be computed on the held-out rows. Hold out more of them.")
@@ -163,8 +165,13 @@ def fold_from_moments(method: Method, where: Where, pair: tuple[Moments, Moments
 
 
 def _error_of_one_split(problem: Problem, path: Path, folds: Folds, measure: Measure) -> Array:
-    train = folds.train(0)
-    return jackknife_error(lambda rows: score_held_out(problem, path, measure, train, rows).mean, folds.test(0))
+    """The standard error of a measure that is no mean over rows, from leaving out each tenth of the test rows."""
+    train, test = folds.train(0), folds.test(0)
+    units = np.arange(len(test)) if problem.clusters is None else dense_codes(problem.clusters[test])
+    group = units % JACKKNIFE_GROUPS
+    parts = [test[group != left_out] for left_out in np.unique(group) if (group != left_out).any()] or [test]
+    estimates = np.ma.masked_invalid([score_held_out(problem, path, measure, train, rows).mean for rows in parts])
+    return np.sqrt((estimates.count(axis=0) - 1).clip(0) * estimates.var(axis=0).filled(0))
 
 
 def held_out_predictions(problem: Problem, paths: Sequence[Path], folds: Folds) -> tuple[Array, Array]:
@@ -172,9 +179,7 @@ def held_out_predictions(problem: Problem, paths: Sequence[Path], folds: Folds) 
     total, count = None, np.zeros(problem.n, int)
     for fold, path in enumerate(paths):
         test = folds.test(fold)
-        eta = path.predict(problem, test)
-        if problem.loss.is_relative:  # each fold would otherwise add a constant of its own
-            eta -= (path.slopes @ problem.mean[path.support])[..., None]
+        eta = path.predict_comparably(problem, test)
         if total is None:
             total = np.zeros((*eta.shape[:2], problem.n))
         total[..., test] += eta

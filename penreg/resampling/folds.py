@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -34,6 +35,14 @@ class Folds:
 
     def train(self, fold: int) -> Array:
         return np.flatnonzero(self.ids != fold)
+
+    def rounds(self) -> list[range]:
+        """The folds, in runs that each test the same rows."""
+        return [range(len(self))]
+
+    def times_tested(self, folds: Sequence[int]) -> float:
+        """How often these folds test a row, on average over the rows that they test."""
+        return 1.0
 
     @property
     def trains_on_other_folds(self) -> bool:
@@ -117,6 +126,19 @@ class GivenFolds(Folds):
 
     def train(self, fold: int) -> Array:
         return self.pairs[fold][0]
+
+    def rounds(self) -> list[range]:
+        """Splits that test every row in turn, and then again, are repeats of one cross-validation."""
+        tested = np.cumsum([len(test) for _, test in self.pairs])
+        ends = (np.flatnonzero(tested % np.count_nonzero(self.ids >= 0) == 0) + 1).tolist()
+        runs = [range(*pair) for pair in itertools.pairwise([0, *ends])]
+        if ends[-1:] == [len(self)] and all(len(run) > 1 and self.times_tested(run) == 1 for run in runs):
+            return runs
+        return super().rounds()
+
+    def times_tested(self, folds: Sequence[int]) -> float:
+        tested = np.concatenate([self.test(fold) for fold in folds])
+        return len(tested) / len(np.unique(tested))
 
     @property
     def trains_on_other_folds(self) -> bool:

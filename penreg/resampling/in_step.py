@@ -30,7 +30,15 @@ def suits_steps(problem: Problem, method: Method, where: Where, folds: Folds) ->
     loss, coefficients = problem.loss, (problem.p + 1) * problem.loss.n_responses
     if type(method) is not Method or not isinstance(method.solver, Exact) or not isinstance(method.penalty, ElasticNet):
         return False
-    if not loss.smooth or loss.zone is not None or loss.count_own or loss.selects_jointly or loss.count_strata() > 1:
+    if (
+        not loss.smooth
+        or loss.huber_threshold is not None
+        or loss.n_nuisance
+        or loss.selects_jointly
+        or problem.is_stratified
+    ):
+        return False
+    if method.penalty.fixed_ridge is not None:
         return False
     if loss.compiled_score is not None and problem.x.values.size <= IN_CACHE:
         return False

@@ -77,7 +77,7 @@ class CvPlan:
 
     def advise(self, problem: Problem) -> None:
         by_row = all(each is None for each in (self.foldid, self.groups, self.rolling, self.splits, problem.clusters))
-        if by_row and (advice := problem.loss.advice_on_splitting()):
+        if by_row and (advice := problem.loss.splitting_advice):
             warn(advice)
 
     def draw(self, problem: Problem) -> Drawn:
@@ -102,7 +102,7 @@ class CvPlan:
             if groups is None
             else self._of_groups(splits.dense_codes(groups), classes)
         )
-        if problem.loss.needs_every_class and (every := problem.loss.fold_classes()) is not None:
+        if problem.loss.cut_labels and (every := problem.loss.fold_classes()) is not None:  # each cut needs its levels
             return replace(drawn, repeats=[folds.training_on_all_of(every) for folds in drawn.repeats])
         return drawn
 

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from penreg.arrays import Array, pieces
-from penreg.losses.base import Measure
+from penreg.losses.base import Loss, Measure
 from penreg.path.models import Path
 from penreg.problem.rows import Problem
+from penreg.resampling.folds import Folds
 
 SCORED_AT_ONCE = 2**16  # predictions, whose temporaries then stay in cache
 FEWEST_AT_ONCE = 16  # rows
-JACKKNIFE_GROUPS = 10
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,26 @@ def pooled(scores: Sequence[Score], by_row: bool) -> tuple[Array, Array]:
     return total.mean, np.broadcast_to(np.sqrt(total.variance / max(total.count - 1, 1)), total.mean.shape)
 
 
+def pooled_over(folds: Folds, scores: Mapping[int, Score], by_row: bool) -> tuple[Array, Array]:
+    """cvm and cvsd from the scores of some folds. Rows that are held out several times do not count several times."""
+    curves = []
+    for members in folds.rounds():
+        if present := [fold for fold in members if fold in scores]:
+            mean, error = pooled([scores[fold] for fold in present], by_row)
+            units = sum(scores[fold].count for fold in present) if by_row else len(present)
+            distinct_units = units / folds.times_tested(present)
+            curves.append((mean, error * np.sqrt(max(units - 1, 1) / max(distinct_units - 1, 1))))
+    mean, error = np.mean(curves, axis=0)
+    return mean, error
+
+
+def score_of(values: Array, loss: Loss, with_variance: bool = True) -> Score:
+    """From a measure's values, with a row for each model and a column for each of the loss's rows."""
+    mean = values @ loss.normalised_weights
+    variance = (values - mean[:, None]) ** 2 @ loss.normalised_weights if with_variance else 0.0
+    return Score(mean, variance, loss.total, len(loss.weights))
+
+
 def score_rows(problem: Problem, path: Path, measure: Measure, rows: Array, with_variance: bool = False) -> Score:
     if not measure.by_row:
         loss = problem.loss.rows(rows)
@@ -53,9 +73,7 @@ def score_rows(problem: Problem, path: Path, measure: Measure, rows: Array, with
     for part in pieces(len(rows), max(FEWEST_AT_ONCE, SCORED_AT_ONCE // (len(path) * path.depth))):
         loss = problem.loss.rows(rows[part])
         values = measure.score(loss, path.predict(problem, rows[part]))
-        mean = values @ loss.share
-        variance = (values - mean[:, None]) ** 2 @ loss.share if with_variance else 0.0
-        scores.append(Score(mean, variance, loss.total, len(loss.share)))
+        scores.append(score_of(values, loss, with_variance))
     return merge(scores)
 
 
@@ -70,11 +88,3 @@ def score_held_out(
     both = score_rows(problem, path, measure, np.arange(problem.n) if everything else np.union1d(train, test))
     weight = float(problem.loss.weights[test].sum())
     return Score((both.mean - path.deviance) / weight, 0.0, weight, len(test))
-
-
-def jackknife_error(value: Callable[[Array], Array], rows: Array) -> Array:
-    """The standard error of a measure of some rows as a whole, from leaving out each tenth of them in turn."""
-    group = np.arange(len(rows)) % JACKKNIFE_GROUPS
-    partial = [value(rows[group != left_out]) for left_out in np.unique(group) if (group != left_out).any()]
-    estimates = np.ma.masked_invalid(np.array(partial or [value(rows)]))
-    return np.sqrt((estimates.count(axis=0) - 1).clip(0) * estimates.var(axis=0).filled(0))

@@ -54,7 +54,7 @@ class _PausingPasses(Passes):
     def __init__(self, parts: Sequence[Any]) -> None:
         super().__init__(parts)
         self.requests: SimpleQueue[Request | None] = SimpleQueue()  # None once the fit has ended
-        self.answers: SimpleQueue[Any] = SimpleQueue()
+        self.stored: SimpleQueue[Any] = SimpleQueue()
 
     def each(self, work: Callable[..., Any]) -> Sequence[Any]:
         positions = range(len(self.parts))
@@ -63,7 +63,7 @@ class _PausingPasses(Passes):
 
     def total(self, request: Request) -> Any:
         self.requests.put(request)
-        if (answer := self.answers.get()) is _STOP:
+        if (answer := self.stored.get()) is _STOP:
             raise CancelledError
         return answer
 
@@ -87,11 +87,11 @@ def _in_turns(
             while requests := {label: request for label, request in waiting.items() if request is not None}:
                 answers = _one_pass(parts, folds, requests)
                 for label in requests:
-                    passes[label].answers.put(answers.get(label))
+                    passes[label].stored.put(answers.get(label))
                     waiting[label] = passes[label].requests.get()
         finally:  # after an error or Ctrl-C, no fold may wait for ever
             for own in passes.values():
-                own.answers.put(_STOP)
+                own.stored.put(_STOP)
     return [each.result() for each in fits]
 
 

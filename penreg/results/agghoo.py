@@ -16,10 +16,10 @@ from penreg.errors import PenregError, flag, number, one_of, whole
 from penreg.keywords import checked
 from penreg.model import coefficients
 from penreg.model.choice import ONLY_MODEL, Choice
+from penreg.model.fit_warnings import warn_of_fits
 from penreg.model.model import Model
 from penreg.model.sentences import data_lines, title
 from penreg.model.sizes import check_sizes_vary
-from penreg.model.trouble import say_trouble
 from penreg.path.models import join
 from penreg.path.sizes import Sizes
 from penreg.prediction import predict
@@ -75,15 +75,15 @@ class Agghoo(Shown):
         families = hold_out_families(
             problem, method, Sizes(None, model.floor) if by_size else model.where, trains, n_jobs
         )
-        say_trouble((path for path, _ in families), method, " in some splits")
+        warn_of_fits((path for path, _ in families), method, " in some splits")
         chosen = join([path.take([losses.argmin()]) for path, losses in families])
         self.members = pd.DataFrame(
             {"size": chosen.df, "lambda_": chosen.lambdas, "loss": [each.min() for _, each in families]}
         )
         self.members.index = pd.RangeIndex(1, len(chosen) + 1, name="split")
         means = {name: getattr(chosen, name).mean(axis=0, keepdims=True) for name in ("intercepts", "slopes")}
-        if chosen.own is not None:
-            means["own"] = chosen.own.mean(axis=0, keepdims=True)
+        if chosen.nuisance is not None:
+            means["nuisance"] = chosen.nuisance.mean(axis=0, keepdims=True)
         self._choice = Choice(replace(chosen, lambdas=np.full(1, np.nan), aliased=(), **means), [ONLY_MODEL], True)
         self._model, self._chosen = model, chosen.slopes.any(axis=1).mean(axis=0)
         fewest, most = min(map(len, trains)), max(map(len, trains))

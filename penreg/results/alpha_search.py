@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from penreg.display import plots
 from penreg.display.document import Block, Shown, Table, figure
 from penreg.keywords import checked
 from penreg.model.sentences import cv_line
+from penreg.model.stored import CvResult
 from penreg.results.path_figures import cv_axis
+from penreg.steps.search import Search
 
 
 class AlphaSearch(Shown):
@@ -33,15 +34,20 @@ class AlphaSearch(Shown):
     True
     """
 
-    def __init__(self, name: str, values: Sequence[float], each: Sequence[Any]) -> None:
-        self._name, self._values = name, values
-        self._each, self._places = each, [cv._cv.curve.best for cv in each]
+    def __init__(self, search: Search, each: Sequence[CvResult], best_at: int, best: Any) -> None:
+        self._name, self._values, self._each, self._best_at, self.best = (
+            search.parameter,
+            search.values,
+            each,
+            best_at,
+            best,
+        )
+        self._places = [cv.curve.best for cv in each]
         rows = [
-            (value, cv.lambda_min, cv.lambda_1se, cv.cvm[at], cv.cvsd[at], cv.nzero[at])
-            for value, cv, at in zip(values, each, self._places)
+            (value, *cv.path.lambdas[[at, cv.curve.within_one_se]], cv.curve.cvm[at], cv.curve.cvsd[at], cv.nzero[at])
+            for value, cv, at in zip(search.values, each, self._places)
         ]
-        self.table = pd.DataFrame(rows, columns=[name, "lambda_min", "lambda_1se", "cvm", "cvsd", "nzero"])
-        self.best = each[int((np.argmax if each[0]._cv.curve.larger_is_better else np.argmin)(self.table["cvm"]))]
+        self.table = pd.DataFrame(rows, columns=[self._name, "lambda_min", "lambda_1se", "cvm", "cvsd", "nzero"])
 
     @checked
     def plot(self, *, ax: Any = None) -> Any:
@@ -53,7 +59,7 @@ class AlphaSearch(Shown):
         >>> ax = penlm("progression ~ .", load_data("diabetes")).cv_alpha([0.5, 1], nfolds=5).plot()
         """
         curves = {
-            f"{self._name} = {value:g}": (cv_axis(cv._cv)[0], cv.cvm) for value, cv in zip(self._values, self._each)
+            f"{self._name} = {value:g}": (cv_axis(cv)[0], cv.curve.cvm) for value, cv in zip(self._values, self._each)
         }
         label = self.best._model.loss.measures[self.best.type_measure].label
         return plots.draw_curves(ax, curves, cv_axis(self.best._cv)[1], label, dot_at=self._places)
@@ -61,7 +67,5 @@ class AlphaSearch(Shown):
     def _document(self) -> tuple[str, Sequence[Block]]:
         best = self.best
         table = Table(["", *self.table], [["", *map(figure, row)] for row in self.table.to_numpy()])
-        verdict = (
-            f"Best: {self._name} = {self._values[self._each.index(best)]:g}, lambda.min = {figure(best.lambda_min)}."
-        )
+        verdict = f"Best: {self._name} = {self._values[self._best_at]:g}, lambda.min = {figure(best.lambda_min)}."
         return f"Search over {self._name} and lambda", [cv_line(best._model, best._cv), "", table, "", verdict]

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from penreg.arrays import Array
 from penreg.display import plots
 from penreg.display.document import Block, Shown, Table, figure
 from penreg.errors import PenregError, number, warn, whole
 from penreg.model.coefficients import coefficient_array, row_names
+from penreg.model.fit_warnings import warn_of_fits
 from penreg.model.model import Model
 from penreg.model.sentences import title
-from penreg.model.trouble import say_trouble
 from penreg.path.models import Path
 from penreg.path.sizes import Sizes
 from penreg.resampling.bootstrap import bootstrap
@@ -43,13 +44,13 @@ class Bootstrap(Shown):
     ['(Intercept)', 'CYLINDREE', 'PUISSANCE', 'POIDS']
     """
 
-    def __init__(self, model: Model, path: Path, n: int, groups: Any, seed: int | None, n_jobs: int | None) -> None:
+    def __init__(
+        self, model: Model, path: Path, n: int, groups: Array | None, seed: int | None, n_jobs: int | None
+    ) -> None:
         problem, method = model.problem("bootstrap()"), model.trained().method
         where = path.lambdas if path.sizes is None else Sizes(path.sizes, model.floor)
-        paths = bootstrap(
-            problem, method, where, whole("n", n, 2, MOST_FITS), model.groups("groups", groups), seed, n_jobs
-        )
-        say_trouble(paths, method, " in some resamples")
+        paths = bootstrap(problem, method, where, whole("n", n, 2, MOST_FITS), groups, seed, n_jobs)
+        warn_of_fits(paths, method, " in some resamples")
         if extra := sum(each.aliased != path.aliased for each in paths):
             warn(f"In {extra:,} of the {n:,} resamples a further column was aliased. Its draws there are NaN.")
         labels, names = model.loss.labels, row_names(model)
@@ -59,7 +60,7 @@ class Bootstrap(Shown):
         sd = np.append(np.full(len(names) - len(model.sd), np.nan), model.sd)
         self._sd = pd.Series(np.tile(sd, model.loss.n_responses), columns)
         self._label, self._biased = title(model), not model.is_unpenalised
-        if model.facts.has_lambda:
+        if model.info.has_lambda:
             self._label += f", lambda = {figure(path.lambdas[0])}"
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:

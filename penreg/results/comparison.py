@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from penreg.display.axes import height_of_rows
 from penreg.display.document import Block, Table, figure
@@ -15,15 +13,13 @@ from penreg.display.estimate_plots import draw_forest
 from penreg.display.page import picture
 from penreg.errors import PenregError
 from penreg.keywords import checked
-from penreg.model.fold_arguments import read_folds
-from penreg.resampling.cross_validation import is_heavy
-from penreg.resampling.plan import TEN_FOLDS, AtMost, with_pairs
-from penreg.results.members.choosing import Choosing
+from penreg.resampling.plan import TEN_FOLDS
+from penreg.results.members.coefficients import CoefficientMethods
 from penreg.results.model_table import by_name
 from penreg.results.sections import Includable, Section
 from penreg.results.summary import Summary
+from penreg.steps.pick import chosen_model
 from penreg.validation import comparison
-from penreg.validation.procedure import Procedure, chosen_model
 
 ROUGH = "Differences are paired by fold. Folds share training rows, so their standard errors are rough."
 
@@ -44,8 +40,8 @@ class Comparison(Includable):
     'weight'
     """
 
-    def __init__(self, table: pd.DataFrame, label: str, lines: Sequence[str], notes: Sequence[str]) -> None:
-        self.table, self._label, self._lines, self._notes = table, label, lines, notes
+    def __init__(self, found: comparison.Compared) -> None:
+        self.table, self._label, self._how, self._notes = found
 
     def summary(self) -> Summary:
         """The table, with how it was made.
@@ -69,7 +65,7 @@ class Comparison(Includable):
             for name, row in zip(self.table.index, self.table.itertuples())
         ]
         table = Table(["", self._label, "SE", "Less the best", "Paired SE", "Non-zero"], rows)
-        return Summary("Comparison of models", [*self._lines, "", table, "", *self._notes, ROUGH], self.table)
+        return Summary("Comparison of models", [self._how, "", table, "", *self._notes, ROUGH], self.table)
 
     @checked
     def plot(self, *, ax: Any = None) -> Any:
@@ -114,7 +110,7 @@ def compare(
     type_measure : str, optional
         By default, the first model's. It must mean the same for all of them.
     nfolds, foldid, groups, rolling, splits, repeats, seed, n_jobs
-        As in `Fit.cv`, for the first model's data.
+        As in `Fit.cv`, for the first model's data. Without them, the folds keep a `CV`'s `groups` or `rolling`.
 
     Returns
     -------
@@ -130,34 +126,8 @@ def compare(
     """
     given, chosen = dict(locals()), {}
     for name, each in by_name(models, "compare()").items():
-        if not isinstance(each, Choosing):
+        if not isinstance(each, CoefficientMethods):
             raise PenregError(f"compare() takes fits and CVs, but {name} is a {type(each).__name__}.")
         each._model.problem("compare()")
         chosen[name] = chosen_model(each._model, each._cv, s if len(each._model.path) > 1 else None)
-    places = dict(zip(chosen, comparison.shared_rows(list(chosen.values()))))
-    losses = {name: model.problem().loss.rows(places[name]) for name, model in chosen.items()}
-    comparison.check_responses(losses)
-    _, measures = comparison.common_measure(list(losses.values()), type_measure)
-
-    first, model = next(iter(chosen.items()))
-    plan = read_folds(model.problem(), model.trained().rows, given)[0].on_rows(places[first])
-    plan = replace(plan, nfolds=nfolds if nfolds != model.facts.nobs else AtMost(nfolds))
-    shared = model.problem().columns(np.empty(0, int)).rows(places[first])
-    for name, other in reversed(chosen.items()):
-        if (clusters := other.problem().clusters) is not None:
-            shared.clusters = clusters[places[name]]
-    plan.advise(shared)
-    drawn = with_pairs(plan.draw(shared), shared.loss, measures[0]) if measures[0].pairwise else plan.draw(shared)
-
-    contenders = [
-        comparison.Contender(name, Procedure.of(each, "compare()"), measure, places[name])
-        for (name, each), measure in zip(chosen.items(), measures)
-    ]
-    heavy = any(is_heavy(each.problem()) for each in chosen.values())
-    values, notes = comparison.compare_on(contenders, drawn.repeats, n_jobs, heavy)
-    table = pd.DataFrame(values.T, list(chosen), ["score", "std_error", "difference", "difference_se"])
-    table["nzero"] = [int(each.path.df[0]) for each in chosen.values()]
-    line = (
-        f"By {drawn.description} of the {shared.n:,} rows that the models share. Each training set repeats every step."
-    )
-    return Comparison(table, measures[0].label, [line], notes)
+    return Comparison(comparison.compare(chosen, given))

@@ -29,19 +29,6 @@ def _text(value: Any) -> str:
     return figure(value) if isinstance(value, float) else label(value)
 
 
-def _quantity(model: Model, effect: Effect, kind: str) -> str:
-    loss, response = model.loss, model.facts.response
-    if loss.is_relative:
-        return f"{'Log hazard' if kind == 'link' else 'Hazard'} ratio to the typical row"
-    if loss.in_response_units:
-        return f"Predicted {response}"
-    if kind == "link":
-        return "Linear predictor"
-    if loss.classes:
-        return "Probability" if effect.responses else f"Probability that {response} is {_text(loss.classes[1])}"
-    return f"Expected {response}"
-
-
 def plot_effect(model: Model, effect: Effect, kind: str, ax: Any, scale_for: Array | None = None) -> Any:
     """The axis of predictions also spans the values `scale_for`."""
     series = {}
@@ -51,7 +38,8 @@ def plot_effect(model: Model, effect: Effect, kind: str, ax: Any, scale_for: Arr
             words.append(f"{effect.by} = {_text(effect.by_values[turn])}")
         limits = () if effect.limits is None else effect.limits[:, at, turn]
         series[", ".join(words)] = Series(effect.fit[at, turn], *limits)
-    column, quantity, profile = observed(model, effect.variable), _quantity(model, effect, kind), effect.profile
+    column, profile, wording = observed(model, effect.variable), effect.profile, model.loss.wording
+    quantity = (wording.link if kind == "link" else wording.mean).replace("{}", model.info.response, 1)
     if profile.is_number:
         marks = None if column is None else numeric(column)[np.isfinite(numeric(column))]
         if marks is not None and profile.kind == "date":
@@ -67,7 +55,7 @@ def plot_effect(model: Model, effect: Effect, kind: str, ax: Any, scale_for: Arr
         ends = np.tile([[np.nanmin(scale_for)], [np.nanmax(scale_for)]], 2)
         ax.update_datalim(ends, updatex=not profile.is_number, updatey=profile.is_number)
         ax.autoscale_view()
-    if model.loss.is_relative and kind == "response":
+    if effect.is_ratio:
         ratio_scale(ax, "y" if profile.is_number else "x")
     return ax
 

@@ -16,20 +16,24 @@ from penreg.fitting.update import updated_spec
 from penreg.inference import proportional_hazards
 from penreg.inference.collinearity import variance_inflation
 from penreg.keywords import checked
-from penreg.model import coefficients, sentences, steps
-from penreg.model.answers import CvResult
+from penreg.model import coefficients, sentences
 from penreg.model.cv import cv_from_arguments, default_cv
 from penreg.model.model import Model
+from penreg.model.stored import CvResult
 from penreg.prediction.held_out import held_out
 from penreg.prediction.predict import as_type
 from penreg.resampling.plan import TEN_FOLDS
 from penreg.results import path_figures, summary, unpenalised
 from penreg.results.agghoo import Agghoo
 from penreg.results.alpha_search import AlphaSearch
-from penreg.results.members.checking import Checking
-from penreg.results.members.predicting import Predicting
-from penreg.results.members.showing import Showing
+from penreg.results.members.inference import InferenceMethods
+from penreg.results.members.predictions import PredictionMethods
+from penreg.results.members.summaries import SummaryMethods
 from penreg.results.stability import Stability
+from penreg.steps.adaptive import Adapt
+from penreg.steps.pick import one_model
+from penreg.steps.relax import Relax
+from penreg.steps.search import Search
 
 
 def _where_to_find(name: str, members: list[str]) -> str:
@@ -40,15 +44,16 @@ def _where_to_find(name: str, members: list[str]) -> str:
     return suggest(name, [member for member in members if not member.startswith("_")])
 
 
-def _search(name: str, values: list[float], models: list[Model], cv_arguments: dict[str, Any]) -> AlphaSearch:
+def _search(model: Model, search: Search, cv_arguments: dict[str, Any]) -> AlphaSearch:
     if cv_arguments.get("seed", 0) is None:  # all must share their folds
         cv_arguments["seed"] = int(np.random.default_rng().integers(2**31))
     if isinstance(cv_arguments.get("splits"), Iterator):
         cv_arguments["splits"] = list(cv_arguments["splits"])
-    return AlphaSearch(name, values, [Fit(model).cv(**cv_arguments) for model in models])
+    results, best, winner = search.run(model, lambda each: Fit(each).cv(**cv_arguments)._cv)
+    return AlphaSearch(search, results, best, CV(Fit(winner), results[best]))
 
 
-class _Models(Predicting, Showing, Checking):
+class _Models(PredictionMethods, SummaryMethods, InferenceMethods):
     """The members that take `s`, which a fit and its cross-validation share."""
 
     def __getattr__(self, name: str) -> Any:
@@ -78,7 +83,7 @@ class _Models(Predicting, Showing, Checking):
         >>> penlm("progression ~ .", load_data("diabetes")).at(size=2).selected()
         ['bmi', 'ltg']
         """
-        return Fit(steps.one_model(self._model, self._cv, {"s": s, "size": size, "edf": edf, "bound": bound}))
+        return Fit(one_model(self._model, self._cv, {"s": s, "size": size, "edf": edf, "bound": bound}))
 
 
 class Fit(_Models):
@@ -120,12 +125,12 @@ class Fit(_Models):
     @property
     def nobs(self) -> int:
         """The number of rows used: complete, and of positive weight."""
-        return self._model.facts.nobs
+        return self._model.info.nobs
 
     @property
     def formula(self) -> str | None:
         """The formula, or None for `fit_matrix`."""
-        return getattr(self._model.layout, "formula", None)
+        return self._model.formula
 
     @property
     def alpha(self) -> float:
@@ -135,7 +140,7 @@ class Fit(_Models):
     @property
     def theta(self) -> Array | None:
         """For ``family="negbin"``, theta at each lambda: infinite where no overdispersion is left. Otherwise None."""
-        own = self._model.path.own
+        own = self._model.path.nuisance
         return None if own is None or self._model.loss.cut_labels else own[:, 0].copy()
 
     @checked
@@ -248,8 +253,7 @@ class Fit(_Models):
         >>> list(penlm("progression ~ .", load_data("diabetes")).cv_alpha([0, 0.5, 1], nfolds=5).table)
         ['alpha', 'lambda_min', 'lambda_1se', 'cvm', 'cvsd', 'nzero']
         """
-        values = steps.shares("alphas", alphas)
-        return _search("alpha", values, steps.with_alphas(self._model, values), cv_arguments)
+        return _search(self._model, Search.over("alpha", alphas), cv_arguments)
 
     def cv_gamma(self, gammas: Iterable[float] = (0, 0.25, 0.5, 0.75, 1), **cv_arguments: Any) -> AlphaSearch:
         """As `cv_alpha`, over the blends of `relax`.
@@ -260,8 +264,7 @@ class Fit(_Models):
         >>> penlm("progression ~ .", load_data("diabetes")).cv_gamma([0, 1], nfolds=5).table["gamma"].tolist()
         [0.0, 1.0]
         """
-        values = steps.shares("gammas", gammas)
-        return _search("gamma", values, steps.with_gammas(self._model, values), cv_arguments)
+        return _search(self._model, Search.over("gamma", gammas), cv_arguments)
 
     def criteria(self) -> pd.DataFrame:
         """Effective degrees of freedom, RSS, GCV, leave-one-out error, AIC and BIC, where they apply.
@@ -375,7 +378,7 @@ class Fit(_Models):
         >>> penlm("progression ~ .", load_data("diabetes")).adaptive().at(size=2).selected()
         ['bmi', 'ltg']
         """
-        return Fit(steps.adaptive(self._model, pilot, power))
+        return Fit(Adapt(pilot, power).apply(self._model))
 
     @checked
     def relax(self, gamma: float = 0) -> Fit:
@@ -388,7 +391,7 @@ class Fit(_Models):
         >>> bool(fit.relax().coef(s=20)["bmi"] > fit.coef(s=20)["bmi"])
         True
         """
-        return Fit(steps.relaxed(self._model, gamma))
+        return Fit(Relax(gamma).apply(self._model))
 
     def update(self, formula: str | None = None, **arguments: Any) -> Fit:
         """The same call with some arguments changed. A ``.`` in the formula stands for the old side.
@@ -448,8 +451,7 @@ class CV(_Models):
     @property
     def nzero(self) -> Array:
         """The count of non-zero slopes of each model. By size, it is the index."""
-        path = self._cv.path
-        return path.df if path.sizes is None else path.sizes.copy()
+        return self._cv.nzero
 
     @property
     def foldid(self) -> Array | None:

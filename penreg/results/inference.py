@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from penreg.covariance.wald import holm
+from penreg.design.syntax import spelling_key
 from penreg.display.axes import height_of_rows
 from penreg.display.document import Block, Table, as_html, figure, p_value
 from penreg.display.estimate_plots import draw_forest
@@ -157,8 +158,9 @@ class Inference(Intervals):
         """
         found = self._findings
         known = {row.name: row.term for row in found.coefficients if row.term in found.controls}
-        known = {name.replace("`", ""): own for name, own in (known | {own: own for own in found.controls}).items()}
-        if (label := known.get(str(term).replace("`", ""))) is None:
+        known |= {own: own for own in found.controls}
+        loosely = {spelling_key(name): own for name, own in known.items()}
+        if (label := known.get(term) or loosely.get(spelling_key(term))) is None:
             raise PenregError(f"{term!r} is not among the terms that were asked for. {suggest(term, found.controls)}")
         return list(found.controls[label])
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from penreg.design.syntax import spelling_key
 from penreg.display.document import Block, Table, figure
 from penreg.errors import PenregError, flag, suggest
 from penreg.inference.findings import Coefficient, Findings, check_ratio
@@ -16,9 +17,10 @@ from penreg.inference.infer import find
 from penreg.keywords import checked
 from penreg.model.choice import choose_one
 from penreg.model.coefficients import coefficient_array, row_names
+from penreg.model.diagnostics import deviance_explained
 from penreg.model.sentences import title
 from penreg.results.inference import Intervals
-from penreg.results.members.choosing import Choosing
+from penreg.results.members.coefficients import CoefficientMethods
 from penreg.results.sections import Includable
 from penreg.results.summary import Summary
 
@@ -91,16 +93,18 @@ def _of_findings(found: Findings, exponentiate: bool) -> _Column:
     return _Column(entries, facts, set(found.terms))
 
 
-def _of_fit(fit: Choosing, s: Any, exponentiate: bool) -> _Column:
+def _of_fit(fit: CoefficientMethods, s: Any, exponentiate: bool) -> _Column:
     model = fit._model
     path = choose_one(model, fit._cv, s if len(model.path) > 1 else None, "modelsummary()").path
-    facts = {"Rows": f"{model.facts.nobs:,}", "Method": "unpenalised" if model.is_unpenalised else model.penalty.name}
-    if model.facts.events is not None:
-        facts["Events"] = f"{model.facts.events:,}"
-    if model.facts.has_lambda:
+    facts = {"Rows": f"{model.info.nobs:,}", "Method": "unpenalised" if model.is_unpenalised else model.penalty.name}
+    if model.info.events is not None:
+        facts["Events"] = f"{model.info.events:,}"
+    if not model.converged:
+        facts["Converged"] = "no"
+    if model.info.has_lambda:
         facts["Lambda"] = figure(path.lambdas[0])
-    facts["R-squared" if model.loss.quadratic else "Deviance explained"] = f"{path.dev_ratio[0]:.3f}"
-    if model.is_unpenalised and not (model.facts.filled or model.facts.limited):
+    facts[model.loss.wording.explained] = f"{deviance_explained(model, path):.3f}"
+    if model.has_standard_errors:
         column = _of_findings(find(model, None, None, None, 0.95, None, strict=False), exponentiate)
         return _Column(column.entries, column.facts | facts, column.terms)
     if exponentiate:
@@ -145,7 +149,7 @@ def modelsummary(models: Any, s: Any = None, *, exponentiate: bool = False, omit
     for name, each in by_name(models, "modelsummary()").items():
         if isinstance(each, Intervals):
             columns[name] = _of_findings(each._findings, exponentiate)
-        elif isinstance(each, Choosing):
+        elif isinstance(each, CoefficientMethods):
             columns[name] = _of_fit(each, s, exponentiate)
         else:
             raise PenregError(f"modelsummary() takes fits, CVs and inferences, but {name} is a {type(each).__name__}.")
@@ -166,12 +170,11 @@ def modelsummary(models: Any, s: Any = None, *, exponentiate: bool = False, omit
 
 
 def _omitted(omit: Any, terms: set[str]) -> list[str]:
-    known = {term.replace("`", ""): term for term in sorted(terms)}
-    names = [str(name).replace("`", "") for name in ([omit] if isinstance(omit, str) else omit or ())]
+    known, names = {spelling_key(term): term for term in sorted(terms)}, [omit] if isinstance(omit, str) else omit or ()
     for name in names:
-        if name not in known:
-            raise PenregError(f"omit names {name!r}, which is no term of these models. {suggest(name, known)}")
-    return [known[name] for name in names]
+        if spelling_key(name) not in known:
+            raise PenregError(f"omit names {name!r}, which is no term of these models. {suggest(name, terms)}")
+    return [known[spelling_key(name)] for name in names]
 
 
 def _legend(columns: list[_Column], exponentiate: bool) -> list[str]:
@@ -181,5 +184,7 @@ def _legend(columns: list[_Column], exponentiate: bool) -> list[str]:
             "Ratios, with their intervals in brackets." if exponentiate else "Standard errors are in parentheses."
         )
     if any(column.penalised for column in columns):
-        lines.append("Penalised, limited or imputed fits have no standard errors. A dot marks a column not selected.")
+        lines.append(
+            "Penalised, screened, limited or imputed fits have no standard errors. A dot marks a column not selected."
+        )
     return lines

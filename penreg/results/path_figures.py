@@ -12,9 +12,9 @@ from penreg.display import plots
 from penreg.display.path_plot import MOST_NAMES, draw_path
 from penreg.errors import PenregError, one_of
 from penreg.model import diagnostics
-from penreg.model.answers import CvResult
 from penreg.model.choice import CV_RULES, Choice, by_rule
 from penreg.model.model import Model
+from penreg.model.stored import CvResult
 from penreg.path.models import Path
 from penreg.resampling.criteria import CURVES
 

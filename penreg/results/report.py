@@ -15,14 +15,14 @@ from penreg._version import __version__
 from penreg.display.axes import height_of_rows
 from penreg.display.document import Block, Table, as_html, coefficient, figure
 from penreg.display.page import gallery, page, picture
-from penreg.errors import PenregError, counted, warn
+from penreg.errors import PenregError, collected_warnings, counted, warn
 from penreg.files import written
 from penreg.inference.infer import find
 from penreg.model import coefficients, sentences
-from penreg.model.answers import CvResult
 from penreg.model.choice import CV_RULES, Choice, choose
 from penreg.model.cv import default_cv
 from penreg.model.model import Model
+from penreg.model.stored import CvResult
 from penreg.model.typical import data_columns_of
 from penreg.prediction.effects import LEVEL, Effect, effect
 from penreg.results import effect_figures, path_figures, summary
@@ -68,7 +68,7 @@ def _terms_by_size(model: Model, choice: Choice) -> list[int]:
 
 def _in_words(model: Model, cv: CvResult | None, terms: list[int]) -> list[Block]:
     labels = model.layout.term_labels
-    lines: list[Block] = [f"{sentences.title(model)} of {model.facts.response} on {counted(len(labels), 'term')}."]
+    lines: list[Block] = [f"{sentences.title(model)} of {model.info.response} on {counted(len(labels), 'term')}."]
     if len(model.path) > 1 and cv is not None:
         lines.append(
             f"Of {len(cv.path):,} models, from simple to full, {cv.description} chose this one: the simplest whose "
@@ -83,11 +83,11 @@ def _in_words(model: Model, cv: CvResult | None, terms: list[int]) -> list[Block
     else:
         lines.append(f"It keeps {len(terms):,}, the strongest first: {kept}.")
         lines.append(f"It leaves out {len(left_out):,}: {sentences.listed(left_out, MOST_LISTED)}.")
-    return [*lines, *model.facts.notes, *sentences.trouble_lines(model)]
+    return [*lines, *model.info.notes, *sentences.convergence_lines(model)]
 
 
 def _estimates(model: Model, choice: Choice) -> str:
-    if model.is_unpenalised:
+    if model.has_standard_errors:
         with contextlib.suppress(PenregError):  # the technical details say why there are no intervals
             table = Intervals(find(model, None, None, None, LEVEL, None, strict=False))._table(
                 model.loss.ratio is not None
@@ -111,15 +111,19 @@ def _estimates(model: Model, choice: Choice) -> str:
 
 def _effects(model: Model, choice: Choice, terms: list[int]) -> str:
     names = list(dict.fromkeys(name for term in terms[:MOST_LISTED] for name in data_columns_of(model, term)))
-    kind, found, lines = "response" if model.loss.has_mean else "link", [], []
+    kind, found, lines = "response" if model.loss.exactly_solvable else "link", [], []
     for name in names[:MOST_EFFECTS]:
         try:
-            found.append(effect(model, choice.path, name, None, None, kind))
+            with collected_warnings() as caught:
+                each = effect(model, choice.path, name, None, None, kind)
+            lines += [message for message, _ in caught if message not in lines]
+            if np.isfinite(each.fit).any():
+                found.append(each)
         except PenregError as reason:
             lines.append(f"No effect plot for {name}. {reason}")
     if not found:
         return as_html("", lines[:1])
-    every_value = np.concatenate([np.ravel(each.fit if each.limits is None else each.limits) for each in found])
+    every_value = np.concatenate([np.append(each.fit, [] if each.limits is None else each.limits) for each in found])
     pictures = []
     for each in sorted(found, key=_has_many_levels):
         size = (7.0, height_of_rows(len(each.values), INCH_PER_LEVEL)) if _has_many_levels(each) else PANEL
@@ -151,4 +155,4 @@ def _details(model: Model, cv: CvResult | None) -> str:
     folds = "No seed was used for folds." if seed is None else f"Folds were drawn with seed {seed}."
     versions = f"penreg {__version__} on Python {platform.python_version()}, with {libraries}."
     as_r_prints = [*summary.result_blocks(model, None, None)[1], ""] if len(model.path) == 1 else []
-    return as_html("", [f"Call: {model.facts.call}", *sentences.method_lines(model), "", *as_r_prints, folds, versions])
+    return as_html("", [f"Call: {model.info.call}", *sentences.method_lines(model), "", *as_r_prints, folds, versions])

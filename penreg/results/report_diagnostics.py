@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from functools import partial
 
 import numpy as np
 
-from penreg.arrays import Array
 from penreg.display import plots
 from penreg.display.document import Block, Table, as_html, figure
 from penreg.display.estimate_plots import draw_survival
@@ -31,27 +31,42 @@ def diagnostics(model: Model, choice: Choice) -> str:
         return as_html("", [str(error)])
     values = scores.assess(model, choice, Given()).iloc[0]
     rows = [
-        [model.loss.label_of(name), figure(values[name] / problem.loss.total if measure.marginal else values[name])]
+        [
+            model.loss.measures[name].full_label,
+            figure(values[name] / problem.loss.total if measure.marginal else values[name]),
+        ]
         for name, measure in model.loss.measures.items()  # a total is shown per row, as cross-validation shows it
     ]
     caution = "These are the rows that the model was fitted to, so they flatter it."
     text = as_html("", [caution, Table(["Measure", "Value"], rows)])
-    if isinstance(model.loss, Classifier):
-        return text + _classes(model, choice)
-    eta = choice.path.predict(problem)[0]
-    if isinstance(problem.loss, Cox):
-        return text + _survival_by_risk(problem.loss, eta[0])
-    return text + _residuals(problem.loss, eta)
+    return text + _pictures(problem.loss, model, choice)
 
 
-def _classes(model: Model, choice: Choice) -> str:
+@functools.singledispatch
+def _pictures(loss: Loss, model: Model, choice: Choice) -> str:
+    """Plots of residuals, unless the kind of loss has better ones."""
+    eta = choice.path.predict(model.problem())[0]
+    kind, labels = "deviance", ("Linear predictor", "Deviance residual")
+    if loss.in_response_units:
+        kind, labels = "response", ("Fitted value", "Residual")
+    fitted, residuals = eta[: loss.n_responses].ravel(), loss.residuals(eta, kind).ravel()
+    pictures = [picture("Residuals", lambda ax: plots.draw_residuals(ax, fitted, residuals, *labels), size=PANEL)]
+    if np.subtract(*np.quantile(residuals, [0.75, 0.25])) > 0:
+        pictures.append(picture("Normal Q-Q plot", lambda ax: plots.draw_quantiles(ax, residuals), size=PANEL))
+    return gallery(pictures)
+
+
+@_pictures.register
+def _classes(loss: Classifier, model: Model, choice: Choice) -> str:
     counts, curves = scores.confusion(model, choice, Given()), scores.roc_curves(model, choice, Given())
     cells = [[f"Predicted {label}", *map(figure, row)] for label, row in zip(counts.index, counts.to_numpy())]
     blocks: list[Block] = [Table(["", *(f"True {label}" for label in counts)], cells, "Confusion table")]
     return as_html("", blocks) + picture("ROC curve", partial(plots.draw_roc, curves=curves), size=(4.8, 4.4))
 
 
-def _survival_by_risk(loss: Cox, eta: Array) -> str:
+@_pictures.register
+def _survival_by_risk(loss: Cox, model: Model, choice: Choice) -> str:
+    eta = choice.path.predict(model.problem())[0, 0]
     third = np.searchsorted(np.quantile(eta, [1 / 3, 2 / 3]), eta)
     time, status = loss.y[:2]
     times, curves = np.unique(time), {}
@@ -62,14 +77,3 @@ def _survival_by_risk(loss: Cox, eta: Array) -> str:
         curves[name] = np.where(times <= time[own].max(), curve, np.nan)
     caption = as_html("", ["Kaplan-Meier curves, by thirds of the predicted risk:"])
     return caption + picture("Survival curves", partial(draw_survival, times=times, curves=curves), size=(6.6, 4.0))
-
-
-def _residuals(loss: Loss, eta: Array) -> str:
-    kind, labels = "deviance", ("Linear predictor", "Deviance residual")
-    if loss.in_response_units:
-        kind, labels = "response", ("Fitted value", "Residual")
-    fitted, residuals = eta[: loss.n_responses].ravel(), loss.residuals(eta, kind).ravel()
-    pictures = [picture("Residuals", lambda ax: plots.draw_residuals(ax, fitted, residuals, *labels), size=PANEL)]
-    if np.subtract(*np.quantile(residuals, [0.75, 0.25])) > 0:
-        pictures.append(picture("Normal Q-Q plot", lambda ax: plots.draw_quantiles(ax, residuals), size=PANEL))
-    return gallery(pictures)

@@ -13,9 +13,9 @@ from penreg.display import plots
 from penreg.display.document import Block, Shown, Table
 from penreg.errors import PenregError, number, whole
 from penreg.keywords import checked
+from penreg.model.fit_warnings import warn_of_fits
 from penreg.model.model import Model
 from penreg.model.sentences import data_lines
-from penreg.model.trouble import say_trouble
 from penreg.resampling.plan import MOST_FITS
 from penreg.resampling.stability import stability
 from penreg.results.summary import Summary
@@ -59,7 +59,7 @@ class Stability(Shown):
         shares, paths = stability(
             problem, method, layout.term_of, eligible, size, int(n), model.groups("groups", groups), seed, n_jobs
         )
-        say_trouble(paths, method, " in some half-samples")
+        warn_of_fits(paths, method, " in some half-samples")
         self.frequency = pd.Series(np.where(forced, 1.0, shares), layout.term_labels, name="frequency")
         self._cutoff = cutoff
         self._lines = [

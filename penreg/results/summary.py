@@ -13,12 +13,13 @@ from penreg.display.document import Block, Shown, Table, coefficient, figure
 from penreg.display.r_style import unpenalised_blocks
 from penreg.errors import PenregError, counted
 from penreg.inference import uncertainty
+from penreg.losses.protocols import NuisanceParameters
 from penreg.model import coefficients, diagnostics
-from penreg.model.answers import CvResult
 from penreg.model.choice import CV_RULES, ONLY_MODEL, Choice, choose
 from penreg.model.cv import default_cv
 from penreg.model.model import Model
-from penreg.model.sentences import cv_line, data_lines, method_lines, title
+from penreg.model.sentences import convergence_lines, cv_line, data_lines, method_lines, title
+from penreg.model.stored import CvResult
 from penreg.path.models import Path
 from penreg.results import unpenalised
 
@@ -103,12 +104,12 @@ def coefficient_blocks(table: pd.DataFrame, caption: str = "Coefficients:") -> l
 
 def measures_table(model: Model, choice: Choice, cv: CvResult | None) -> Table:
     path, rows = choice.path, {}
-    if model.facts.has_lambda:
+    if model.info.has_lambda:
         rows["lambda"] = path.lambdas
     rows["Non-zero slopes"] = path.df
     rows["Effective df"] = diagnostics.effective_df(model, path)
-    rows["R-squared" if model.loss.quadratic else "Deviance explained"] = path.dev_ratio
-    rows["Residual sum of squares" if model.loss.quadratic else "Deviance"] = path.deviance
+    rows[model.loss.wording.explained] = path.dev_ratio
+    rows[model.loss.wording.deviance] = path.deviance
     if cv is not None:
         places = cv.places(path)
         rows[f"Cross-validated {cv.measure}"] = np.append(cv.curve.cvm, np.nan)[places]
@@ -117,8 +118,8 @@ def measures_table(model: Model, choice: Choice, cv: CvResult | None) -> Table:
     return Table(["", *map(_heading, choice.labels)], cells)
 
 
-def _own_lines(model: Model, path: Path) -> list[Block]:
-    lines = [] if path.own is None else model.loss.describe_own(path.own)
+def _nuisance_lines(model: Model, path: Path) -> list[Block]:
+    lines = [] if path.nuisance is None else model.loss.need(NuisanceParameters, "").describe_nuisance(path.nuisance)
     return ["", *lines] if lines else []
 
 
@@ -129,7 +130,7 @@ def result_blocks(model: Model, cv: CvResult | None, s: Any) -> tuple[list[str],
             table = unpenalised.with_aliased(model, facts.kept, facts.table, facts.columns)
             return (
                 [],
-                unpenalised_blocks(list(table.index), table.to_numpy(), facts) + _own_lines(model, model.path),
+                unpenalised_blocks(list(table.index), table.to_numpy(), facts) + _nuisance_lines(model, model.path),
                 table,
             )
         if len(model.path) > 1:
@@ -145,7 +146,7 @@ def result_blocks(model: Model, cv: CvResult | None, s: Any) -> tuple[list[str],
             blocks, table = unpenalised.wald_summary(model, uncertainty.estimates(model, "A standard error"))
         except PenregError as reason:
             blocks += ["", str(reason)]
-    blocks += ["", measures_table(model, choice, used_cv), *_own_lines(model, choice.path)]
+    blocks += ["", measures_table(model, choice, used_cv), *_nuisance_lines(model, choice.path)]
     if line := diagnostics.down_weighted(model, choice.path):
         blocks += ["", line if choice.single else f"At {_heading(choice.labels[0])}: {line}"]
     return lines, blocks, table
@@ -161,19 +162,19 @@ def overview(model: Model) -> list[Block]:
     path, blocks = model.path, list[Block](data_lines(model))
     if len(path) == 1:
         table = coefficients.coef(model, Choice(path, [ONLY_MODEL], False))
-        where = [f"lambda = {figure(path.lambdas[0])}."] if model.facts.has_lambda else []
-        return [*blocks, *model.facts.notes, *where, "", *coefficient_blocks(table)]
+        where = [f"lambda = {figure(path.lambdas[0])}."] if model.info.has_lambda else []
+        return [*blocks, *model.info.notes, *convergence_lines(model), *where, "", *coefficient_blocks(table)]
     df, explained = path.df, path.dev_ratio
     steps = np.unique(np.linspace(0, len(path) - 1, OVERVIEW_STEPS).round().astype(int))
     rows = [[str(at + 1), str(df[at]), f"{100 * explained[at]:.2f}", figure(path.lambdas[at])] for at in steps.tolist()]
-    width = 4 if model.facts.has_lambda else 3
+    width = 4 if model.info.has_lambda else 3
     table = Table(["", "Df", "%Dev", "Lambda"][:width], [row[:width] for row in rows], f"A path of {len(path)} models:")
-    return [*blocks, *model.facts.notes, "", table, "", "See summary(), plot_path() and cv()."]
+    return [*blocks, *model.info.notes, "", table, "", "See summary(), plot_path() and cv()."]
 
 
 def cv_table(model: Model, cv: CvResult) -> Table:
     curve, path, label = cv.curve, cv.path, model.loss.measures[cv.measure].label
-    if len(path) == 1 and not model.facts.has_lambda:
+    if len(path) == 1 and not model.info.has_lambda:
         return Table(
             ["", label, "SE", "Non-zero"], [["", figure(curve.cvm[0]), figure(curve.cvsd[0]), str(path.df[0])]]
         )

@@ -14,8 +14,10 @@ from penreg.errors import number
 from penreg.inference import uncertainty
 from penreg.inference.profile import profile_intervals
 from penreg.inference.wording import errors_sentence
+from penreg.losses.protocols import Inferable
 from penreg.model import diagnostics
 from penreg.model.coefficients import coefficient_array, positions_of, row_names
+from penreg.model.fit_warnings import warn_if_unconverged
 from penreg.model.model import Model
 
 
@@ -32,7 +34,7 @@ def _wald_table(model: Model, found: Estimates) -> tuple[Array, Array]:
         np.full((model.loss.n_responses, len(row_names(model))), np.nan),
     )
     places = positions_of(model, found.kept)
-    errors[:, places] = np.linalg.norm(uncertainty.on_own_scale(model, found), axis=-1)
+    errors[:, places] = np.linalg.norm(uncertainty.on_own_scale(model, found.root), axis=-1)
     errors[:, places[found.unsupported[: len(places)]]] = np.nan
     return values, errors
 
@@ -74,11 +76,12 @@ def _survival_blocks(model: Model, found: Estimates, values: Array, errors: Arra
 
 def confint(model: Model, level: float) -> pd.DataFrame:
     level, facts = number("level", level, 0, 1, strict=True), diagnostics.classical(model)
+    warn_if_unconverged(model)
     headers = [f"{100 * tail:.6g} %" for tail in ((1 - level) / 2, (1 + level) / 2)]
     if facts is not None and not facts.as_glm:
         half_width = critical_value(level, facts.df) * facts.table[:, 1:2]
         return with_aliased(model, facts.kept, facts.table[:, :1] + half_width * np.array([-1, 1]), headers)
-    found, loss = uncertainty.estimates(model, "confint()"), model.loss
+    found, loss = uncertainty.estimates(model, "confint()"), model.loss.need(Inferable, "confint()")
     uncertainty.warn_of_few_clusters(found.clusters)
     if loss.is_profiled and found.clusters is None:
         limits = profile_intervals(model.problem("A profile likelihood"), model.path, found, level)

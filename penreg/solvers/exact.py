@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from penreg.solvers.choose import exact_runs
 from penreg.solvers.grid import Grid
-from penreg.solvers.solver import NO_LIMITS, RIDGE, SQUARED, Solver
+from penreg.solvers.solver import NO_FIXED_RIDGE, NO_LIMITS, RIDGE, SQUARED, Solver
 from penreg.solvers.stepwise import homotopy
 from penreg.solvers.task import Run, Task
 
@@ -38,4 +38,4 @@ class Iterative(Exact):
 class Decomposition(Exact):
     name = "svd"
     title = "singular value decomposition"
-    needs = (SQUARED, RIDGE, NO_LIMITS)
+    needs = (SQUARED, RIDGE, NO_LIMITS, NO_FIXED_RIDGE)

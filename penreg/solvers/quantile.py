@@ -46,7 +46,7 @@ class EdgeWalk:
         k, (p, n) = self.kernel, self.block.shape
         self.by_column, self.by_row = np.zeros((k.COLUMN_ROWS, p)), np.zeros((k.ROW_ROWS, n))
         self.by_row[k.TARGET] = self.target + JITTER * self.spread * np.random.default_rng(0).uniform(-1, 1, n)
-        self.by_row[k.SHARE], self.by_row[k.SIDE] = self.loss.share, np.copysign(1, self.by_row[k.TARGET])
+        self.by_row[k.SHARE], self.by_row[k.SIDE] = self.loss.normalised_weights, np.copysign(1, self.by_row[k.TARGET])
         self.by_column[k.SIGN] = self.l1 == 0
         least = self.l2[self.l2 > 0].min() if self.l2.any() else FREE_METRIC
         self.by_column[k.METRIC] = 1 / np.where(self.l2 > 0, self.l2, least / FREE_METRIC)
@@ -59,13 +59,13 @@ class EdgeWalk:
         """The coefficients, on columns of unit size, and each row's dual value."""
         k = self.kernel
         self.by_column[k.L1], self.by_column[k.L2] = l1, l2
-        slack = max(SLACK * min(l1[l1 > 0].min(initial=np.inf), self.loss.share.min()), LEAST_SLACK)
+        slack = max(SLACK * min(l1[l1 > 0].min(initial=np.inf), self.loss.normalised_weights.min()), LEAST_SLACK)
         room = self.by_column, self.by_row, self.factor, self.elbows, self.state, *self.heap
         steps_per_call = k.BUDGET / (self.block.size + len(self.elbows) ** 2) + 10
         for _ in range(int(STEPS_PER_CORNER * sum(self.block.shape) / steps_per_call) + 1):
             if k.minimise(self.block, self.rows, self.tau, slack, *room) == k.SOLVED:
                 break
-        elbows, share = self.elbows[: self.state[k.ELBOWS]], self.loss.share
+        elbows, share = self.elbows[: self.state[k.ELBOWS]], self.loss.normalised_weights
         dual = share * np.where(self.by_row[k.SIDE] > 0, self.tau, self.tau - 1)
         dual[elbows] = self.by_row[k.MULTIPLIER, : len(elbows)]
         return self._without_jitter(elbows), np.clip(dual, share * (self.tau - 1), share * self.tau)
@@ -85,7 +85,7 @@ class EdgeWalk:
 
     def value(self, coef: Array) -> float:
         residual = self.target - coef @ self.block
-        return float(np.maximum(self.tau * residual, (self.tau - 1) * residual) @ self.loss.share)
+        return float(np.maximum(self.tau * residual, (self.tau - 1) * residual) @ self.loss.normalised_weights)
 
     def gap(self, coef: Array, dual: Array, strength: float, value: float, null_value: float) -> float:
         l1, l2, score = strength * self.l1, strength * self.l2, self.block @ dual

@@ -30,9 +30,9 @@ SOLVERS: dict[str, type[Solver]] = {
 
 def read_solver(name: str, control: Any, data: Data, penalty: Penalty) -> Solver:
     kind = SOLVERS[one_of("solver", name, SOLVERS)]
-    if name == "auto" and not data.loss.has_unpenalised_fit:
+    if name == "auto" and not data.loss.exactly_solvable:
         kind = StochasticDescent
-    elif not penalty.has_lambda and issubclass(kind, Exact) and data.loss.has_unpenalised_fit:
+    elif not penalty.has_lambda and issubclass(kind, Exact) and data.loss.exactly_solvable:
         kind = Unpenalised
     kind().check(data, penalty)
     control = {} if control is None else control

@@ -19,20 +19,25 @@ class Need(NamedTuple):
 
 
 SMOOTH = Need(lambda data, _: data.loss.smooth, "a smooth loss")
-SOLVABLE = Need(lambda data, _: data.loss.has_unpenalised_fit, "a smooth loss")
+SOLVABLE = Need(lambda data, _: data.loss.exactly_solvable, "a smooth loss")
 NOT_QUANTILE = Need(
     lambda data, _: data.loss.quantile is None, "another loss than the quantile's, which it stops short on"
 )
+RIDGE_IS_SOLVABLE = Need(
+    lambda data, penalty: penalty.fixed_ridge is None or (data.loss.smooth and data.in_memory),
+    "a smooth loss and rows in memory, beside a fixed ridge",
+)
 CONVEX = Need(lambda _, penalty: penalty.is_convex, "a convex penalty, such as the lasso")
-NO_OWN_PARAMETERS = Need(lambda data, _: not data.loss.count_own, "a loss with no parameters of its own")
+NO_NUISANCE = Need(lambda data, _: not data.loss.n_nuisance, "a loss with no parameters of its own")
 SEPARABLE = Need(lambda data, _: data.loss.separable, "a loss that is a sum over rows")
 SQUARED = Need(lambda data, _: data.loss.quadratic, "the squared loss")
-SQUARED_OR_HUBER = Need(lambda data, _: data.loss.zone, "the squared or Huber loss")
+SQUARED_OR_HUBER = Need(lambda data, _: data.loss.huber_threshold, "the squared or Huber loss")
 ONE_RESPONSE = Need(lambda data, _: data.loss.n_responses == 1, "a single response")
 IN_MEMORY = Need(lambda data, _: data.in_memory, "rows in memory, not a Dask table")
 LASSO = Need(lambda _, penalty: penalty.is_lasso, 'penalty="lasso"')
 RIDGE = Need(lambda _, penalty: penalty.is_ridge, 'penalty="ridge"')
 NO_LIMITS = Need(lambda _, penalty: not penalty.limited, "coefficients without limits")
+NO_FIXED_RIDGE = Need(lambda _, penalty: penalty.fixed_ridge is None, "a formula without smooths or random effects")
 ALL_PENALISED = Need(lambda _, penalty: penalty.factors is None or penalty.factors.all(), "penalty factors above 0")
 
 
@@ -43,7 +48,7 @@ class Solver:
     name: ClassVar[str] = "auto"
     title: ClassVar[str]
     controls: ClassVar[Mapping[str, Callable[[str, Any], Any]]] = {}  # each with its check
-    needs: ClassVar[tuple[Need, ...]] = (SOLVABLE,)
+    needs: ClassVar[tuple[Need, ...]] = (SOLVABLE, RIDGE_IS_SOLVABLE)
     promises_tol: ClassVar[bool] = True
     uses_moments: ClassVar[bool] = False  # under squared loss, moments can stand for the rows
     has_lambda: ClassVar[bool] = True

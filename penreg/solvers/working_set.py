@@ -29,7 +29,7 @@ def follow_path(task: Task, strengths: Array, strategy: Strategy) -> Iterator[Ru
     """Yield checked runs, in order, until every strength is solved."""
     coef, columns = task.start.copy(), np.flatnonzero(task.usable)
     usable_count = len(columns)
-    screen = Screen(task) if strategy.screened else None
+    screen = CandidateColumns(task) if strategy.screened else None
     done = 0
     while done < len(strengths):
         stretch = strengths[done : done + strategy.run_length]
@@ -47,7 +47,7 @@ def follow_path(task: Task, strengths: Array, strategy: Strategy) -> Iterator[Ru
             yield run if passed == len(run) else run.take(slice(passed))
 
 
-class Screen:
+class CandidateColumns:
     def __init__(self, task: Task) -> None:
         self.task, penalty, usable = task, task.penalty, task.usable
         self.cheap_columns = task.objective.z is not None and not task.objective.z.dense
@@ -127,17 +127,17 @@ class Screen:
 
 def _entry(penalty: PenaltyFunction, scores: Array, per_threshold: Array) -> Array:
     """The strength below which each column would leave zero."""
-    pull = penalty.pull(scores)
-    pull = pull[..., 0, :] if pull.shape[-2] == 1 else pull.max(axis=-2)
-    pull *= per_threshold
-    return pull
+    net_score = penalty.dual_norm_within_limits(scores)
+    net_score = net_score[..., 0, :] if net_score.shape[-2] == 1 else net_score.max(axis=-2)
+    net_score *= per_threshold
+    return net_score
 
 
 def bounded_scores(
     objective: RowObjective, residuals: Array, strengths: Array, thresholds: Array, size: Array
 ) -> tuple[Array, Array, Array]:
-    """`Screen._large_scores` from a few products. Cauchy and Schwarz bound what their subspace leaves out."""
-    z, root = objective.z, np.sqrt(objective.loss.share)
+    """`CandidateColumns._large_scores` from a few products. Cauchy and Schwarz bound what their subspace leaves out."""
+    z, root = objective.z, np.sqrt(objective.loss.normalised_weights)
     relative = residuals / root / strengths[:, None]
     axes = np.linalg.svd(np.vstack([relative, LAST_WEIGHT * relative[-1]]), full_matrices=False)[2][:AXES]
     parts = relative @ axes.T

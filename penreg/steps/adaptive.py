@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.errors import PenregError
+from penreg.errors import PenregError, number, one_of
+from penreg.model.model import Model
+from penreg.model.spec import Step
 from penreg.path.method import Method, TwoStage, unpenalised
 from penreg.path.models import Path
 from penreg.path.term_norms import term_norms
@@ -15,8 +17,23 @@ from penreg.problem.data import Data
 from penreg.problem.rows import Problem
 from penreg.resampling.plan import CvPlan
 from penreg.resampling.tuning import tune
+from penreg.steps.refit import first_stage, refitted
 
 PILOTS = ("ridge", "lasso", "none")
+
+
+@dataclass(frozen=True)
+class Adapt(Step):
+    pilot: str
+    power: float
+
+    def apply(self, model: Model) -> Model:
+        inner = first_stage(model, "adaptive()")
+        if isinstance(inner, Adaptive):
+            raise PenregError("This fit is adaptive already. Call adaptive() on the original one.")
+        pilot, power = one_of("pilot", self.pilot, PILOTS), number("power", self.power, strict=True)
+        method = Adaptive.around(inner, pilot=pilot, power=power)
+        return refitted(model, method, model.info.automatic, notes=tuple(method.describe())).with_step(self)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.losses.huber import EFFICIENT, Huber
+from penreg.model.model import Training
+from penreg.model.spec import Step
 from penreg.path.method import Method
 from penreg.path.settings import Settings
 from penreg.problem.rows import Problem
@@ -21,6 +23,17 @@ LEAST_SCALE = 1e-6  # of the response's own, for a pilot that fits exactly
 # The pilot only has to predict, so few folds, a coarse grid and a loose tolerance serve.
 PILOT_PLAN = CvPlan(AtMost(5))
 PILOT_LAMBDAS, PILOT_TOL, ROUNDS = 30, 1e-4, 2
+
+
+class EstimateHuberThreshold(Step):
+    def prepare(self, training: Training) -> Training:
+        problem = training.data
+        assert isinstance(problem, Problem)
+        huber = Huber(default_threshold(problem, training.method.settings), estimated=True)
+        return replace(training, data=problem.with_loss(huber.bind(problem.loss.y, problem.loss.weights)))
+
+    def after_update(self) -> tuple[Step, ...]:
+        return ()  # the new arguments say whether there is one
 
 
 def _median(values: Array, weights: Array) -> float:

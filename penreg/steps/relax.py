@@ -7,10 +7,23 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from penreg.arrays import Array
+from penreg.errors import number
+from penreg.model.model import Model
+from penreg.model.spec import Step
 from penreg.path.method import TwoStage, unpenalised
 from penreg.path.models import Path, join
 from penreg.problem.data import Data
 from penreg.problem.rows import Problem
+from penreg.steps.refit import first_stage, refitted
+
+
+@dataclass(frozen=True)
+class Relax(Step):
+    gamma: float
+
+    def apply(self, model: Model) -> Model:
+        method = Relaxed.around(first_stage(model, "relax()"), gamma=number("gamma", self.gamma, 0, 1))
+        return refitted(model, method, False, notes=tuple(method.describe())).with_step(self)
 
 
 @dataclass(frozen=True)
@@ -18,6 +31,8 @@ class Relaxed(TwoStage):
     """gamma times the penalised fit, plus 1 - gamma times the unpenalised fit on its non-zero columns."""
 
     gamma: float = field(kw_only=True)
+
+    is_relaxed = True
 
     @property
     def promises_tol(self) -> bool:
@@ -60,7 +75,7 @@ class Relaxed(TwoStage):
             diverging=path.diverging or (gamma < 1 and free.diverging),
             unfinished=path.unfinished or (self.inner.promises_tol and path.kkt.max() > self.settings.tol),
         )
-        blend = blend.with_own_parameters(data)
+        blend = blend.with_best_nuisance(data)
         values = [data.loss.value(eta) for part in blend.chunks(data.n) for eta in part.predict(data)]
         return replace(blend, deviance=2 * data.total * np.array(values))
 

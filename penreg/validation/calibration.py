@@ -9,6 +9,8 @@ from penreg.covariance.estimates import estimate
 from penreg.covariance.sandwich import Vcov
 from penreg.errors import PenregError
 from penreg.losses.base import Loss
+from penreg.losses.ordinal import Ordinal
+from penreg.losses.protocols import Inferable
 from penreg.matrix import store
 from penreg.path.method import unpenalised
 from penreg.problem.rows import Problem
@@ -22,14 +24,20 @@ def varies(eta: Array) -> bool:
     return bool(np.ptp(eta) > CONSTANT * np.abs(eta).max())
 
 
-def _last_coefficient(loss: Loss, columns: Array, offset: Array | None, clusters: Array | None) -> Estimate:
-    problem = Problem(store(columns, loss.share), loss, offset, loss.has_intercept)
+def _vcov(loss: Inferable, clusters: Array | None) -> Vcov:
+    """R's own for a refit; but robust under clusters or weights, which may be sampling weights."""
+    if "HC1" not in loss.vcovs:
+        return Vcov(loss.default_vcov(False))
+    return Vcov(loss.default_vcov(clusters is not None or bool((loss.weights != 1).any())), clusters)
+
+
+def _last_coefficient(loss: Inferable, columns: Array, offset: Array | None, clusters: Array | None) -> Estimate:
+    problem = Problem(store(columns, loss.normalised_weights), loss, offset, intercept=True)
     try:
         path = unpenalised().path(problem, None)
         if path.diverging or path.aliased:
             return UNDEFINED
-        clusters = clusters if "HC1" in loss.vcovs else None
-        found = estimate(problem, path, np.arange(problem.p), Vcov(loss.default_vcov(clusters is not None), clusters))
+        found = estimate(problem, path, np.arange(problem.p), _vcov(loss, clusters))
     except PenregError:
         return UNDEFINED
     return float(found.values[-1]), float(found.errors[-1])
@@ -39,8 +47,13 @@ def calibration(
     loss: Loss, eta: Array, offset: Array | None, has_slope: bool = True, clusters: Array | None = None
 ) -> dict[str, Estimate]:
     """The intercept is that of a refit with the predictions as an offset. The slope is their own coefficient."""
-    if loss.n_responses > 1 or not loss.has_unpenalised_fit:
+    if loss.n_responses > 1 or not loss.vcovs:
         return {}
+    if loss.cut_labels:
+        loss = loss.need(Ordinal, "").on_levels_present()
+        if not loss.cut_labels:
+            return {"calibration_slope": UNDEFINED}
+    loss = loss.need(Inferable, "Calibration")
     found, eta = {}, eta[:1]
     if loss.has_intercept:
         found["calibration_intercept"] = _last_coefficient(loss, eta[:0], eta, clusters)

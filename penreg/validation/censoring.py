@@ -12,48 +12,72 @@ from penreg.errors import PenregError
 from penreg.losses.base import Loss
 from penreg.losses.classes import roc_curve
 from penreg.losses.cox import Cox
+from penreg.losses.influence import auc_influence
 from penreg.losses.kaplan_meier import KaplanMeier
-from penreg.prediction.survival import read_times
+from penreg.prediction.survival import read_times, snapped
 
 
 @dataclass(frozen=True)
 class Horizons:
-    times: Array
+    asked: Array
+    times: Array  # the same, but for rounding, as the data have them
     uncensored: KaplanMeier  # from all the rows that are scored
 
     @classmethod
     def of(cls, loss: Loss, times: Any) -> Horizons | None:
         if times is None:
             return None
-        if not isinstance(loss, Cox):
-            raise PenregError(f'times is for family="cox", not {loss.title}. Leave it out.')
-        if loss.start_stop:
+        if loss.need(Cox, "times").start_stop:
             raise PenregError(
                 "With start and stop times, a row covers only part of a subject's follow-up, so a Brier score or an "
                 "AUC at a fixed time has no meaning. Leave times out, and read the concordance."
             )
         asked, (time, status) = np.unique(read_times(times)), loss.y
-        if not len(asked) or asked[-1] > time.max():
+        known = snapped(asked, time)
+        if not len(asked) or known[-1] > time.max():
             raise PenregError(f"times must not go past the last follow-up, {time.max():g}. Give earlier ones.")
-        return cls(asked, KaplanMeier.of(time, 1 - status, loss.weights, leaving_first=status))
+        return cls(asked, known, KaplanMeier.of(time, 1 - status, loss.weights, leaving_first=status))
 
     def outcomes(self, loss: Loss) -> tuple[Array, Array]:
-        """For each time and row: whether the event has come, and the row's weight, which is 0 if that is unknown."""
-        (time, status), horizon = loss.y, self.times[:, None]
-        has_come = (time <= horizon) & (status == 1)
-        chance = np.where(has_come, self.uncensored.before(time), self.uncensored.at(horizon))
-        return has_come, np.where(has_come | (time > horizon), loss.weights / np.maximum(chance, TINY), 0)
+        """For each time and row: whether the event has come, and the row's weight, which is 0 if that is unknown.
 
-    def scores(self, loss: Loss, risks: Array) -> dict[str, float]:
-        """`risks` has each row's predicted chance of the event by each time, or NaN."""
+        A row that is censored at the very time is known to have survived it.
+        """
+        (time, status), horizon = loss.y, self.times[:, None]
+        is_known = (status == 1) | (time >= horizon)
+        chance = self.uncensored.before(np.minimum(time, horizon))
+        return (time <= horizon) & (status == 1), np.where(is_known, loss.weights / np.maximum(chance, TINY), 0)
+
+    def scores(self, loss: Loss, risks: Array) -> dict[str, tuple[float, Array]]:
+        """Each score, and each row's part in its error. `risks` are the chances of the event by each time, or NaN."""
         found = {}
-        for time, risk, has_come, weights in zip(self.times, risks, *self.outcomes(loss)):
+        for asked, time, risk, has_come, weights in zip(self.asked, self.times, risks, *self.outcomes(loss)):
             known = ~np.isnan(risk)
-            risk, has_come, weights = risk[known], has_come[known], weights[known]
-            brier = area = np.nan
-            if known.any():
-                false, true = roc_curve(has_come, weights, risk)
-                brier = weights @ (has_come - risk) ** 2 / loss.weights[known].sum()
-                area = float(np.trapezoid(true, false))
-            found[f"brier({time:.10g})"], found[f"auc({time:.10g})"] = float(brier), float(area)
+            risk, weights = np.nan_to_num(risk), np.where(known, weights, 0)
+            counted = np.where(known, loss.weights, 0)
+            with np.errstate(invalid="ignore"):
+                errors = weights * (has_come - risk) ** 2 / counted.sum()
+                parts = errors - errors.sum() * counted / counted.sum()
+            found[f"brier({asked:.10g})"] = float(errors.sum()), parts + _through_censoring(loss, time, errors)
+            false, true = roc_curve(has_come, weights, risk)
+            parts = auc_influence(has_come, weights, risk)
+            found[f"auc({asked:.10g})"] = (
+                float(np.trapezoid(true, false)),
+                parts + _through_censoring(loss, time, parts),
+            )
         return found
+
+
+def _through_censoring(loss: Loss, horizon: float, terms: Array) -> Array:
+    """Each row's part in the error of a sum of weighted `terms`, through its part in the curve that weights them."""
+    time, status = loss.y
+    distinct, at = np.unique(time, return_inverse=True)
+
+    def later(values: Array) -> Array:
+        return np.append(np.cumsum(np.bincount(at, values)[:0:-1])[::-1], 0)
+
+    censored = np.bincount(at, loss.weights * (status == 0))
+    at_risk = np.maximum(later(loss.weights) + censored, TINY)
+    per_censoring = np.where(distinct < horizon, later(terms) / at_risk, 0)
+    expected = np.append(0, np.cumsum(per_censoring * censored / at_risk))
+    return loss.weights * np.where(status == 0, per_censoring[at] - expected[at + 1], -expected[at])

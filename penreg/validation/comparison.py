@@ -5,15 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from penreg.arrays import Array
 from penreg.errors import PenregError, listing, one_of
 from penreg.losses.base import Loss, Measure
+from penreg.model.fold_arguments import outer_fold_arguments, read_folds
 from penreg.model.model import Model
+from penreg.resampling.cross_validation import is_heavy
 from penreg.resampling.folds import Folds
-from penreg.resampling.scoring import Score, pooled
+from penreg.resampling.plan import AtMost, Drawn, with_pairs
+from penreg.resampling.scoring import Score, pooled_over
 from penreg.validation.outer import fold_tasks, outer_fold, run_outer
 from penreg.validation.procedure import Procedure
 from penreg.validation.trial import Scoring
@@ -50,13 +55,19 @@ def check_responses(losses: Mapping[str, Loss]) -> None:
                 f"{name} and {first_name} have different responses on the rows that they share, so their scores do not "
                 "compare. Give them the same left side, and the same table."
             )
-        if not np.allclose(loss.share, first.share, rtol=1e-9, atol=0):
+        if not np.allclose(loss.normalised_weights, first.normalised_weights, rtol=1e-9, atol=0):
             raise PenregError(f"{name} and {first_name} weight their rows differently. Give them the same weights.")
 
 
 def common_measure(losses: Sequence[Loss], asked: str | None) -> tuple[str, list[Measure]]:
+    def shared(loss: Loss, name: str) -> Measure:
+        return loss.measures[name].across_families or loss.measures[name]
+
     def agrees(name: str) -> bool:
-        return all(name in loss.measures for loss in losses) and len({loss.definition(name) for loss in losses}) == 1
+        return (
+            all(name in loss.measures for loss in losses)
+            and len({shared(loss, name).meaning(loss) for loss in losses}) == 1
+        )
 
     name = losses[0].default_measure if asked is None else asked
     one_of("type_measure", name, list(dict.fromkeys(each for loss in losses for each in loss.measures)))
@@ -64,7 +75,7 @@ def common_measure(losses: Sequence[Loss], asked: str | None) -> tuple[str, list
         usable = list(filter(agrees, losses[0].measures))
         remedy = f"Pass one of {listing(usable)} as type_measure." if usable else "They have no measure in common."
         raise PenregError(f"The measure {name!r} does not mean the same for all these models. {remedy}")
-    return name, [loss.compared_by(name) for loss in losses]
+    return name, [shared(loss, name) for loss in losses]
 
 
 @dataclass(frozen=True)
@@ -93,18 +104,67 @@ def compare_on(
     """Each one's score and difference from the best, with their errors. A fold that fails for one is lost to all."""
     tasks = fold_tasks(repeats)
     results, notes = run_outer(partial(_fold, contenders, repeats), tasks, "outer folds", n_jobs, heavy)
-    rounds = [[each for task, each in zip(tasks, results) if task[0] == turn and each] for turn in range(len(repeats))]
-    rounds = [each for each in rounds if each]
+    rounds = [
+        (folds, {task[1]: each for task, each in zip(tasks, results) if task[0] == turn and each})
+        for turn, folds in enumerate(repeats)
+    ]
+
+    def over_folds(folds: Folds, found: Mapping[int, list[Score]], best: int | None) -> Array:
+        scores = {}
+        for fold, each in found.items():
+            means = np.array([score.mean[0] for score in each])
+            scores[fold] = replace(each[0], mean=means if best is None else means - means[best])
+        mean, error = pooled_over(folds, scores, by_row=False)
+        return np.array([mean, error if len(found) > 1 else np.full(len(mean), np.nan)])
 
     def averaged(best: int | None) -> Array:
-        def over_folds(folds: list[list[Score]]) -> Array:
-            means = np.array([[score.mean[0] for score in fold] for fold in folds])
-            values = means if best is None else means - means[:, [best]]
-            mean, error = pooled([replace(fold[0], mean=own) for fold, own in zip(folds, values)], by_row=False)
-            return np.array([mean, error if len(folds) > 1 else np.full(len(mean), np.nan)])
-
-        return np.mean([over_folds(folds) for folds in rounds], axis=0)
+        return np.mean([over_folds(folds, found, best) for folds, found in rounds if found], axis=0)
 
     scores = averaged(None)
     best = int(np.nanargmax(scores[0]) if contenders[0].measure.larger_is_better else np.nanargmin(scores[0]))
     return np.vstack([scores, averaged(best)]), notes
+
+
+class Compared(NamedTuple):
+    table: pd.DataFrame
+    label: str  # of the measure
+    how: str
+    notes: Sequence[str]
+
+
+def compare(models: Mapping[str, Model], given: Mapping[str, Any]) -> Compared:
+    """`given` holds the arguments of `penreg.compare`."""
+    places = dict(zip(models, shared_rows(list(models.values()))))
+    losses = {name: model.problem().loss.rows(places[name]) for name, model in models.items()}
+    check_responses(losses)
+    _, measures = common_measure(list(losses.values()), given["type_measure"])
+    drawn = _shared_folds(models, places, measures[0], given)
+    contenders = [
+        Contender(name, Procedure.of(each, "compare()"), measure, places[name])
+        for (name, each), measure in zip(models.items(), measures)
+    ]
+    heavy = any(is_heavy(each.problem()) for each in models.values())
+    values, notes = compare_on(contenders, drawn.repeats, given["n_jobs"], heavy)
+    table = pd.DataFrame(values.T, list(models), ["score", "std_error", "difference", "difference_se"])
+    table["nzero"] = [int(each.path.df[0]) for each in models.values()]
+    count = len(contenders[0].places)
+    how = f"By {drawn.description} of the {count:,} rows that the models share. Each training set repeats every step."
+    return Compared(table, measures[0].label, how, notes)
+
+
+def _shared_folds(
+    models: Mapping[str, Model], places: Mapping[str, Array], measure: Measure, given: Mapping[str, Any]
+) -> Drawn:
+    """Folds follow the caller's arguments, or else the first model whose cross-validation kept rows together."""
+    leader = next(iter(models))
+    if all(given[name] is None for name in ("foldid", "groups", "rolling", "splits")):
+        leader = max(models, key=lambda name: models[name].dependence.says_how_to_split)
+    model, nfolds = models[leader], given["nfolds"]
+    plan = read_folds(model.problem(), model.trained().rows, outer_fold_arguments(model.dependence, given))[0]
+    plan = replace(plan.on_rows(places[leader]), nfolds=nfolds if nfolds != model.info.nobs else AtMost(nfolds))
+    shared = model.problem().columns(np.empty(0, int)).rows(places[leader])
+    for name, other in reversed(list(models.items())):
+        if (clusters := other.problem().clusters) is not None:
+            shared.clusters = clusters[places[name]]
+    plan.advise(shared)
+    return with_pairs(plan.draw(shared), shared.loss, measure) if measure.pairwise else plan.draw(shared)

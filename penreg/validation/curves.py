@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from penreg.arrays import Array
+from penreg.errors import PenregError
+from penreg.losses.base import Loss
+from penreg.losses.classes import Classifier
+from penreg.losses.cox import Cox
+from penreg.losses.influence import standard_error
 from penreg.losses.kaplan_meier import KaplanMeier
+from penreg.losses.quantile import Quantile
+from penreg.resampling.splits import dense_codes
+from penreg.validation.censoring import Horizons
+from penreg.validation.methods import HeldOut
 
 MOST_BINS, FEWEST_PER_BIN = 10, 30
 CURVE_POINTS = 60
@@ -29,6 +39,18 @@ def _bins(predicted: Array) -> list[Array]:
     return [np.flatnonzero(codes == code) for code in np.unique(codes)]
 
 
+def _effective_count(weights: Array) -> float:
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def _design_effect(values: Array, weights: Array, clusters: Array | None, rows: Array) -> float:
+    """By how much clusters raise the variance of a bin's mean."""
+    parts = weights[rows] * (values[rows] - np.average(values[rows], weights=weights[rows]))
+    if clusters is None or not parts.any():
+        return 1.0
+    return float(np.fmax(standard_error(parts, dense_codes(clusters[rows])) ** 2 / (parts @ parts), 1))
+
+
 def _local_lines(predicted: Array, observed: Array, weights: Array) -> Array:
     """Weighted local linear regression with tricube weights."""
     grid = np.unique(np.quantile(predicted, np.linspace(ENDS, 1 - ENDS, CURVE_POINTS)))
@@ -43,13 +65,19 @@ def _local_lines(predicted: Array, observed: Array, weights: Array) -> Array:
 
 
 def of_means(
-    predicted: Array, observed: Array, weights: Array, is_share: bool, trials: Array | None = None
+    predicted: Array,
+    observed: Array,
+    weights: Array,
+    clusters: Array | None,
+    is_share: bool,
+    trials: Array | None = None,
 ) -> CalibrationCurve:
     """A share gets Wilson's interval, which holds also where a bin has no events."""
     bins = []
     for rows in _bins(predicted):
         share = weights[rows] / weights[rows].sum()
-        mean, count = share @ observed[rows], 1 / (share @ share) if trials is None else trials[rows].sum()
+        mean, count = share @ observed[rows], _effective_count(share) if trials is None else trials[rows].sum()
+        count /= _design_effect(observed, weights, clusters, rows)
         if is_share:
             middle = (mean + Z**2 / (2 * count)) / (1 + Z**2 / count)
             half = Z * np.sqrt(mean * (1 - mean) / count + Z**2 / (4 * count**2)) / (1 + Z**2 / count)
@@ -60,18 +88,21 @@ def of_means(
     return CalibrationCurve(predicted, np.array(bins).T, np.clip(smooth, 0, 1) if is_share else smooth)
 
 
-def of_quantiles(predicted: Array, observed: Array, weights: Array, tau: float) -> CalibrationCurve:
+def of_quantiles(
+    predicted: Array, observed: Array, weights: Array, clusters: Array | None, tau: float
+) -> CalibrationCurve:
     """Each bin's own quantile, with the interval that order statistics give."""
     bins = []
     for rows in _bins(predicted):
-        shares = np.clip(tau + Z * np.sqrt(tau * (1 - tau) / len(rows)) * np.array([0, -1, 1]), 0, 1)
+        count = _effective_count(weights[rows]) / _design_effect(observed < predicted, weights, clusters, rows)
+        shares = np.clip(tau + Z * np.sqrt(tau * (1 - tau) / count) * np.array([0, -1, 1]), 0, 1)
         found = np.quantile(observed[rows], shares, weights=weights[rows], method="inverted_cdf")
         bins.append([np.median(predicted[rows]), *found])
     return CalibrationCurve(predicted, np.array(bins).T, np.array(bins).T[:2])
 
 
 def of_risks(
-    risk: Array, y: Array, weights: Array, time: float, has_come: Array, known_weights: Array
+    risk: Array, y: Array, weights: Array, time: float, has_come: Array, known_weights: Array, clusters: Array | None
 ) -> CalibrationCurve:
     """Bins by Kaplan-Meier, with log-log intervals. The curve weights the known outcomes for censoring."""
     bins = []
@@ -79,8 +110,57 @@ def of_risks(
         curve = KaplanMeier.of(y[0, rows], y[1, rows], weights[rows] / weights[rows].mean())
         survival = float(curve.at(time))
         if 0 < survival < 1:
-            ends = survival ** np.exp(np.array([-1, 1]) * Z * np.sqrt(curve.log_variance(time)) / -np.log(survival))
+            variance = curve.log_variance(time) * len(rows) / _effective_count(weights[rows])
+            variance *= _design_effect(has_come, known_weights, clusters, rows)
+            ends = survival ** np.exp(np.array([-1, 1]) * Z * np.sqrt(variance) / -np.log(survival))
         else:  # the exact binomial bound for all or none
             ends = np.abs(np.array([1, 0.025 ** (1 / len(rows))]) - (1 - survival))
         bins.append([np.average(risk[rows], weights=weights[rows]), 1 - survival, *np.sort(1 - ends)])
     return CalibrationCurve(risk, np.array(bins).T, np.clip(_local_lines(risk, has_come, known_weights), 0, 1))
+
+
+class Calibration(NamedTuple):
+    curves: dict[str, CalibrationCurve]
+    quantity: str  # for the axes
+    is_share: bool
+
+
+@functools.singledispatch
+def calibration_curves(loss: Loss, found: HeldOut, horizons: Horizons | None, response: str) -> Calibration:
+    """The curves that suit a kind of loss. By default, they are of means."""
+    series = zip(loss.mean_labels or ("",), loss.mean(found.eta), loss.y)
+    return Calibration(
+        {str(label): of_means(own, seen, loss.weights, found.clusters, False) for label, own, seen in series},
+        response,
+        False,
+    )
+
+
+@calibration_curves.register
+def _of_classes(loss: Classifier, found: HeldOut, horizons: Horizons | None, response: str) -> Calibration:
+    predicted, counts = loss.mean(found.eta), loss.counts().sum(axis=0)
+    trials = counts if (counts != 1).any() else None
+    series = zip(loss.mean_labels or ("",), predicted, loss.membership()[-len(predicted) :])
+    curves = {
+        str(label): of_means(own, seen, loss.weights, found.clusters, True, trials) for label, own, seen in series
+    }
+    return Calibration(curves, "probability", True)
+
+
+@calibration_curves.register
+def _of_a_quantile(loss: Quantile, found: HeldOut, horizons: Horizons | None, response: str) -> Calibration:
+    curve = of_quantiles(found.eta[0], loss.y[0], loss.weights, found.clusters, loss.tau)
+    return Calibration({"": curve}, f"{loss.tau:g} quantile of {response}", False)
+
+
+@calibration_curves.register
+def _of_survival(loss: Cox, found: HeldOut, horizons: Horizons | None, response: str) -> Calibration:
+    if horizons is None or found.risks is None:
+        raise PenregError("A Cox model is calibrated at fixed times. Pass them, as in validate(times=[365]).")
+    curves = {}
+    for time, risk, has_come, weights in zip(horizons.times, found.risks, *horizons.outcomes(loss)):
+        if not (known := ~np.isnan(risk)).any():
+            raise PenregError("No row is in a stratum that the model knows, so there is nothing to plot.")
+        parts = risk[known], loss.y[:, known], loss.weights[known], time, has_come[known], weights[known]
+        curves[f"By time {time:g}"] = of_risks(*parts, None if found.clusters is None else found.clusters[known])
+    return Calibration(curves, f"risk {next(iter(curves)).lower()}" if len(curves) == 1 else "risk", True)

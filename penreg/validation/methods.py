@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.losses.base import Loss
+from penreg.losses.base import MSE, Loss
+from penreg.losses.influence import standard_error
 from penreg.model.model import Model
 from penreg.problem.rows import Problem
 from penreg.resampling.cross_validation import is_heavy, scored_by_row
 from penreg.resampling.folds import Folds
-from penreg.resampling.scoring import jackknife_error, pooled
+from penreg.resampling.scoring import pooled_over, score_of
 from penreg.resampling.splits import dense_codes, resample, resample_seeds
 from penreg.validation.calibration import Estimate, calibration
 from penreg.validation.outer import fold_tasks, outer_fold, run_outer
 from penreg.validation.procedure import Procedure
-from penreg.validation.trial import Scoring, Trial
+from penreg.validation.trial import ResponseSpread, Scoring, Trial
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class HeldOut:
     loss: Loss  # on those rows
     eta: Array
     risks: Array | None
+    clusters: Array | None
 
 
 @dataclass(frozen=True)
@@ -54,14 +56,17 @@ def _gathered(problem: Problem, trials: Sequence[Trial]) -> HeldOut:
     def mean(values: Sequence[Array]) -> Array:
         return np.array([np.bincount(place, each) for each in np.hstack(values)]) / count
 
+    clusters = None if problem.clusters is None else dense_codes(problem.clusters[rows])
     risks = [each.risks for each in trials if each.risks is not None]
-    return HeldOut(rows, problem.loss.rows(rows), mean([each.eta for each in trials]), mean(risks) if risks else None)
+    return HeldOut(
+        rows, problem.loss.rows(rows), mean([each.eta for each in trials]), mean(risks) if risks else None, clusters
+    )
 
 
 def _calibrated(problem: Problem, trials: Sequence[Trial]) -> dict[str, Estimate]:
     found = _gathered(problem, trials)
     offset = None if problem.offset is None else problem.offset[:, found.rows]
-    clusters = None if problem.clusters is None else dense_codes(problem.clusters[found.rows])
+    clusters = found.clusters
     # If no model tells its own rows apart, a slope would only reflect the folds' intercepts.
     has_slope = any(each.varies or len(each.rows) == 1 for each in trials)
     return calibration(
@@ -69,19 +74,38 @@ def _calibrated(problem: Problem, trials: Sequence[Trial]) -> dict[str, Estimate
     )
 
 
-def _over_folds(scoring: Scoring, folds: Folds, trials: Sequence[Trial], notes: list[str]) -> dict[str, Estimate]:
+def _over_folds(
+    scoring: Scoring, problem: Problem, folds: Folds, trials: Mapping[int, Trial], notes: list[str]
+) -> dict[str, Estimate]:
+    """Each score's mean and standard error, from the trials of one round of folds."""
     found = {}
-    for name in trials[0].scores:
-        scores = [each.scores[name] for each in trials if not np.isnan(each.scores[name].mean[0])]
+    for name in next(iter(trials.values())).scores:
+        scores = {fold: each.scores[name] for fold, each in trials.items() if not np.isnan(each.scores[name].mean[0])}
         if 0 < len(scores) < len(trials):
             notes.append(
                 f"{name} is undefined in {len(trials) - len(scores)} of the folds, and is the mean of the others."
             )
-        measure = scoring.measures.get("mse" if name == "r2" else name)
-        by_row = measure is not None and scored_by_row(measure, folds)
-        mean, error = pooled(scores, by_row) if scores else np.full((2, 1), np.nan)
+        by_row = name in scoring.measures and scored_by_row(scoring.measures[name], folds)
+        mean, error = pooled_over(folds, scores, by_row) if scores else np.full((2, 1), np.nan)
         found[name] = float(mean[0]), float(error[0]) if by_row or len(scores) > 1 else np.nan
+    if scoring.spread is not None:
+        found["r2"] = found["r2"][0], _error_of_r2(scoring.spread, problem, folds, trials, 1 - found["r2"][0])
     return found
+
+
+def _error_of_r2(
+    spread: ResponseSpread, problem: Problem, folds: Folds, trials: Mapping[int, Trial], unexplained: float
+) -> float:
+    """By the delta method. A fold with a wide response has large errors too, so the two largely cancel."""
+    scores = {}
+    for fold, trial in trials.items():
+        loss = problem.loss.rows(trial.rows)
+        scores[fold] = score_of(_r2_terms(spread, loss, trial.eta, unexplained)[None], loss)
+    return float(pooled_over(folds, scores, scored_by_row(MSE, folds))[1][0])
+
+
+def _r2_terms(spread: ResponseSpread, loss: Loss, eta: Array, unexplained: float) -> Array:
+    return (unexplained * spread.squares(loss) - loss.measures["mse"].score(loss, eta)) / spread.variance
 
 
 def _fold(procedure: Procedure, scoring: Scoring, repeats: Sequence[Folds], task: tuple[int, int]) -> Trial:
@@ -98,8 +122,8 @@ def nested(
     )
     rounds = []
     for turn, folds in enumerate(repeats):
-        if own := [trial for task, trial in zip(tasks, trials) if task[0] == turn and trial is not None]:
-            rounds.append(_over_folds(scoring, folds, own, notes) | _calibrated(problem, own))
+        if own := {task[1]: trial for task, trial in zip(tasks, trials) if task[0] == turn and trial is not None}:
+            rounds.append(_over_folds(scoring, problem, folds, own, notes) | _calibrated(problem, list(own.values())))
     means = np.mean([list(each.values()) for each in rounds], axis=0)
     estimates = {name: (mean, error) for name, (mean, error) in zip(rounds[0], means.tolist())}
     return Validated(estimates, _gathered(problem, [each for each in trials if each is not None]), notes)
@@ -129,18 +153,23 @@ def optimism_corrected(
 
 
 def on_new_rows(model: Model, problem: Problem, scoring: Scoring) -> Validated:
-    trial, rows = scoring.on_all(model, problem), np.arange(problem.n)
+    """Standard errors come from each row's part in a score, summed within any clusters."""
+    trial, loss, eta = scoring.on_all(model, problem), problem.loss, model.path.predict(problem)[0]
 
-    def values(test: Array) -> Array:
-        return np.concatenate([score.mean for score in scoring.trial(model, problem, rows, test).scores.values()])
+    def of_mean(values: Array) -> Array:
+        deviations = loss.normalised_weights * (values - values @ loss.normalised_weights)
+        return deviations * np.sqrt(problem.n / (problem.n - 1)) if problem.n > 1 else np.full(1, np.nan)
 
-    estimates, by_jackknife = {}, None
-    for at, (name, score) in enumerate(trial.scores.items()):
-        measure = scoring.measures.get("mse" if name == "r2" else name)
-        if measure is not None and measure.by_row:
-            error = pooled([score], by_row=True)[1][0]
-        else:
-            by_jackknife = jackknife_error(values, rows) if by_jackknife is None else by_jackknife
-            error = by_jackknife[at]
-        estimates[name] = float(score.mean[0]), float(error)
+    parts = {
+        name: of_mean(measure.score(loss, eta)) if measure.influence is None else measure.influence(loss, eta)
+        for name, measure in scoring.measures.items()
+    }
+    if scoring.spread is not None:
+        parts["r2"] = of_mean(_r2_terms(scoring.spread, loss, eta, 1 - trial.scores["r2"].mean[0]))
+    if scoring.horizons is not None and trial.risks is not None:
+        parts |= {name: own for name, (_, own) in scoring.horizons.scores(loss, trial.risks).items()}
+    estimates = {}
+    for name, score in trial.scores.items():
+        value = float(score.mean[0])
+        estimates[name] = value, standard_error(parts[name], problem.clusters) if np.isfinite(value) else np.nan
     return Validated(estimates | _calibrated(problem, [trial]), _gathered(problem, [trial]))

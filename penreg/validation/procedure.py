@@ -13,18 +13,11 @@ from penreg.errors import PenregError
 from penreg.fitting.arguments import BY_COLUMN, by_column, excluded_columns
 from penreg.fitting.run import run
 from penreg.losses.base import Loss
-from penreg.losses.cox import Cox
-from penreg.model.answers import CvResult
 from penreg.model.model import Model
 from penreg.model.spec import Spec
-from penreg.model.steps import one_model
 from penreg.prediction.new_rows import Given
 from penreg.prediction.scores import scored_problem
 from penreg.problem.rows import Problem
-
-
-def chosen_model(model: Model, cv: CvResult | None, s: Any) -> Model:
-    return model if s is None and cv is None and len(model.path) == 1 else one_model(model, cv, {"s": s})
 
 
 @dataclass(frozen=True)
@@ -40,10 +33,12 @@ class Procedure:
         model.problem(purpose)
         training = model.trained()
         spec = training.spec.with_data_at_hand()
-        named = {name: _by_name(name, spec.arguments[name], model) for name in BY_COLUMN}
-        if spec.formula is not None and (excluded := excluded_columns(spec.arguments["exclude"], model.layout)).any():
+        named = {name: _by_name(name, getattr(spec.arguments, name), model) for name in BY_COLUMN}
+        if spec.formula is not None and (excluded := excluded_columns(spec.arguments.exclude, model.layout)).any():
             named["exclude"] = [name for name, is_out in zip(model.layout.names, excluded) if is_out]
-        return cls(replace(model, training=None), replace(spec, arguments=spec.arguments | named), training.rows.used)
+        return cls(
+            replace(model, training=None), replace(spec, arguments=replace(spec.arguments, **named)), training.rows.used
+        )
 
     def fitted_on(self, rows: Array) -> Model:
         refit = run(self.spec.on_rows(self.used, rows))
@@ -55,19 +50,21 @@ class Procedure:
         """Those of `rows` that the refit can predict, as its own design would hold them."""
         spec = self.spec.on_rows(self.used, rows)
         data = spec.data.assign(**spec.vectors) if spec.vectors else spec.data
-        given = Given(data, spec.arguments["offset"], "average", spec.arguments.get("y"), spec.arguments["weights"])
-        problem, kept = scored_problem(refit, given, "validation")
+        given = Given(data, spec.arguments.offset, "average", spec.arguments.y, spec.arguments.weights)
+        problem, kept = scored_problem(refit, given, "validation", refit.path)
         return problem, rows[np.asarray(kept)]
 
     def scoring_loss(self, refit: Model) -> Loss:
         """The refit's own rows, under the whole fit's Huber threshold."""
         own = refit.problem().loss
-        return self.model.loss.bind(own.y, own.weights) if own.down_weights else own
+        return (
+            self.model.loss.bind(own.y, own.weights) if own.huber_threshold != self.model.loss.huber_threshold else own
+        )
 
     @property
     def needs_training_rows(self) -> bool:
         """A partial likelihood scores a fold by what it adds to the training rows'."""
-        return isinstance(self.model.loss, Cox)
+        return any(measure.marginal for measure in self.model.loss.measures.values())
 
 
 def _by_name(argument: str, given: Any, model: Model) -> Any:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,11 +28,29 @@ class Trial:
     risks: Array | None  # of a Cox model's event, by each time
 
 
+class ResponseSpread(NamedTuple):
+    mean: Array
+    variance: float
+
+    def squares(self, loss: Loss) -> Array:
+        return ((loss.y - self.mean) ** 2).sum(axis=0)
+
+
 @dataclass(frozen=True)
 class Scoring:
     measures: Mapping[str, Measure]
     horizons: Horizons | None = None
-    variance: float | None = None  # of the response, against which r2 is taken
+    spread: ResponseSpread | None = None  # against which r2 is taken
+
+    @classmethod
+    def of(cls, loss: Loss, times: Any) -> Scoring:
+        """Every measure of the family, for rows like those that the loss is bound to."""
+        spread = None
+        if not loss.classes and "mse" in loss.measures:
+            mean = (loss.y @ loss.normalised_weights)[:, None]
+            variance = float(((loss.y - mean) ** 2 @ loss.normalised_weights).sum())
+            spread = ResponseSpread(mean, variance) if variance else None
+        return cls(loss.measures, Horizons.of(loss, times), spread)
 
     def trial(self, model: Model, problem: Problem, rows: Array, test: Array, train: Array | None = None) -> Trial:
         """`rows` name those of `problem`, among which `test` and `train` are positions."""
@@ -41,17 +60,16 @@ class Scoring:
                 scores[name] = score_held_out(problem, path, measure, train, test)
             else:
                 scores[name] = _per_unit_weight(score_rows(problem, path, measure, test, with_variance=True), measure)
-        if self.variance:
+        if self.spread is not None:
             mse = scores["mse"]
-            scores["r2"] = Score(1 - mse.mean / self.variance, mse.variance / self.variance**2, mse.weight, mse.count)
-        eta, risks = path.predict(problem, test)[0], None
+            scores["r2"] = replace(mse, mean=1 - mse.mean / self.spread.variance, variance=0.0)
+        risks = None
         if self.horizons is not None:
-            assert isinstance(loss, Cox)
-            risks = 1 - survival_at(baseline(model, path), eta[0], loss.strata, self.horizons.times)
-            for name, value in self.horizons.scores(loss, risks).items():
+            eta = path.predict(problem, test)[0]
+            risks = 1 - survival_at(baseline(model, path), eta[0], loss.need(Cox, "times").strata, self.horizons.times)
+            for name, (value, _) in self.horizons.scores(loss, risks).items():
                 scores[name] = Score(np.array([value]), 0.0, loss.total, len(test))
-        if loss.is_relative:  # each model would otherwise add a constant of its own
-            eta -= path.slopes[0] @ problem.mean[path.support]
+        eta = path.predict_comparably(problem, test)[0]
         own = eta[0] if problem.offset is None else eta[0] - problem.offset[0, test]
         return Trial(rows[test], scores, eta, varies(own), risks)
 
@@ -62,9 +80,3 @@ class Scoring:
 
 def _per_unit_weight(score: Score, measure: Measure) -> Score:
     return Score(score.mean / score.weight, 0.0, score.weight, score.count) if measure.marginal else score
-
-
-def response_variance(loss: Loss) -> float | None:
-    if loss.classes or "mse" not in loss.measures:
-        return None
-    return float(((loss.y - (loss.y @ loss.share)[:, None]) ** 2 @ loss.share).sum())

@@ -14,6 +14,7 @@ from tests.support import CARS, close, more, refuses, warns
 
 
 @pytest.mark.parametrize("case", more("designs"), ids=lambda case: case["formula"])
+@pytest.mark.filterwarnings("ignore:.*is the same on every row")
 def test_contrasts_and_expressions_are_rs(birthwt, case):
     band = pd.Categorical.from_codes(np.arange(189) % 3, ["low", "mid", "high"], ordered=True)
     matrix = model_matrix(case["formula"], birthwt.assign(band=band), case["contrasts"])

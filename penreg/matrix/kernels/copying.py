@@ -18,7 +18,7 @@ def _offset_of(column: Vector) -> float:
 
 @kernel
 def copy_columns(
-    source: Matrix, take: Index, share: Vector, out: OutMatrix,
+    source: Matrix, take: Index, normalised_weights: Vector, out: OutMatrix,
     shift: OutVector, mean: OutVector, variance: OutVector,
 ) -> None:  # fmt: skip
     """Copy the rows `take` (all, if empty) of each column less its shift, with weighted moments."""
@@ -37,12 +37,12 @@ def copy_columns(
                 column[i] -= offset
         first = second = 0.0
         for i in range(n):
-            weighted = share[i] * column[i]
+            weighted = normalised_weights[i] * column[i]
             first += weighted
             second += weighted * column[i]
         second -= first * first
         if second < first * first:
             second = 0.0
             for i in range(n):
-                second += share[i] * (column[i] - first) * (column[i] - first)
+                second += normalised_weights[i] * (column[i] - first) * (column[i] - first)
         shift[j], mean[j], variance[j] = offset, first, second

@@ -7,7 +7,8 @@ HEIGHT = 2048  # rows of a hundred columns that fit the second-level cache
 
 @kernel
 def evaluate(
-    row_score: RowScore, parameter: float, values: Matrix, columns: Index, slopes: Vector, y: Vector, share: Vector,
+    row_score: RowScore, parameter: float, values: Matrix, columns: Index, slopes: Vector, y: Vector,
+    normalised_weights: Vector,
     eta: OutVector, residual: OutVector, out: OutVector,
 ) -> None:  # fmt: skip
     """eta += X slopes, residual = share * score(eta), and out += X' residual, for X the given columns.
@@ -24,7 +25,7 @@ def evaluate(
             for i in range(len(linear)):
                 linear[i] += f * w[i] + g * x[i] + h * u[i] + e * v[i]
         for i in range(first, last):
-            residual[i] = share[i] * row_score(eta[i], y[i], parameter)
+            residual[i] = normalised_weights[i] * row_score(eta[i], y[i], parameter)
         for a in range(0, len(columns), 4):
             w, x = values[columns[a], first:last], values[columns[a + 1], first:last]
             u, v = values[columns[a + 2], first:last], values[columns[a + 3], first:last]

@@ -34,7 +34,7 @@ class Batches:
         assert isinstance(objective, RowObjective)
         z, loss = objective.z, objective.loss
         self.loss, self.offset, self.n, self.penalty = loss, objective.offset, z.n, penalty
-        self.weights = loss.share * z.n * weight
+        self.weights = loss.normalised_weights * z.n * weight
         self.table: Any
         if basis is None and (z.dense or z.n * z.p <= CHUNK):
             self.table, self.centre = np.empty((z.n, len(columns))), np.zeros(len(columns))

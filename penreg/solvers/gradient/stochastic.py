@@ -18,7 +18,7 @@ from penreg.problem.rows import Problem
 from penreg.solvers.gradient.batches import Batches, Stride
 from penreg.solvers.gradient.epochs import RATE_AND_EPOCHS, Descent
 from penreg.solvers.grid import Grid
-from penreg.solvers.solver import CONVEX, NO_OWN_PARAMETERS, NOT_QUANTILE, SEPARABLE, Solver
+from penreg.solvers.solver import CONVEX, NO_FIXED_RIDGE, NO_NUISANCE, NOT_QUANTILE, SEPARABLE, Solver
 from penreg.solvers.task import Run, Task
 
 CLOSE_ENOUGH = 1e-3  # the violation at which SAGA stops, unless `epochs` is given
@@ -52,7 +52,7 @@ class StochasticDescent(Solver):
         "seed": whole,
         "variance_reduction": flag,
     }
-    needs = (SEPARABLE, NOT_QUANTILE, CONVEX, NO_OWN_PARAMETERS)
+    needs = (SEPARABLE, NOT_QUANTILE, CONVEX, NO_NUISANCE, NO_FIXED_RIDGE)
     promises_tol = False
 
     def runs(self, task: Task, grid: Grid) -> Iterator[Run]:

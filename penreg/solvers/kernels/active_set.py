@@ -104,19 +104,19 @@ def _direction(
     Where l2 has moved since the factor was made, this runs conjugate gradients with the factor as
     preconditioner. The two matrices differ by a diagonal, so no product with G is needed.
     """
-    pull, step, left = work[PULL], work[STEP], work[LEFT]
+    net_score, step, left = work[PULL], work[STEP], work[LEFT]
     solved, search, image = work[SOLVED], work[SEARCH], work[IMAGE]
     stale = False
     for a in range(count):
         step[a] = search[a] = image[a] = 0.0
-        left[a] = pull[active[a]]
+        left[a] = net_score[active[a]]
         stale |= l2[active[a]] != shift[active[a]]
     previous = 1.0
     for _ in range(MOST_CORRECTIONS):
         for a in range(count):
             solved[a] = left[a]
         _solve(factor, count, solved)
-        size = bend = 0.0
+        size = second_derivative = 0.0
         for a in range(count):
             size += left[a] * solved[a]
         if not size > 0:
@@ -124,8 +124,8 @@ def _direction(
         for a in range(count):
             search[a] = solved[a] + size / previous * search[a]
             image[a] = left[a] + size / previous * image[a]
-            bend += search[a] * (image[a] + (l2[active[a]] - shift[active[a]]) * search[a])
-        length = size / bend if stale else 1.0
+            second_derivative += search[a] * (image[a] + (l2[active[a]] - shift[active[a]]) * search[a])
+        length = size / second_derivative if stale else 1.0
         previous, unmet = size, False
         for a in range(count):
             step[a] += length * search[a]
@@ -136,10 +136,10 @@ def _direction(
 
 
 @helper
-def _violation(b: float, pull: float, l1: float, lower: float, upper: float) -> float:
+def _violation(b: float, net_score: float, l1: float, lower: float, upper: float) -> float:
     """Distance to the subdifferential, with the sign of the move that would shrink it."""
-    up = pull - (l1 if b >= 0 else -l1)
-    down = pull - (l1 if b > 0 else -l1)
+    up = net_score - (l1 if b >= 0 else -l1)
+    down = net_score - (l1 if b > 0 else -l1)
     if up > 0 and b < upper:
         return up
     return down if down < 0 and b > lower else 0.0
@@ -192,18 +192,18 @@ def _match_factor(
 def _survey(
     gram: Matrix, lower: Vector, upper: Vector, slack: Vector, coef: Vector, work: OutMatrix
 ) -> tuple[bool, int]:
-    """Set each pull, and each wish to enter. Says whether the active ones are settled, and how many others wait."""
-    side, pull, wish, l1, l2, score = work[SIDE], work[PULL], work[WISH], work[L1], work[L2], work[SCORE]
+    """Set each score, and each wish to enter. Says whether the active ones are settled, and how many others wait."""
+    side, net_score, wish, l1, l2, score = work[SIDE], work[PULL], work[WISH], work[L1], work[L2], work[SCORE]
     settled, waiting = True, 0
     for j in range(len(coef)):
-        pull[j], wish[j] = score[j] - l2[j] * coef[j], 0.0
+        net_score[j], wish[j] = score[j] - l2[j] * coef[j], 0.0
         if side[j] != 0:
-            pull[j] -= l1[j] * side[j]
-            settled &= abs(pull[j]) <= slack[j]
+            net_score[j] -= l1[j] * side[j]
+            settled &= abs(net_score[j]) <= slack[j]
         else:
-            pull[j] = _violation(coef[j], pull[j], l1[j], lower[j], upper[j])
-            if abs(pull[j]) > slack[j]:
-                wish[j], waiting = abs(pull[j]) / math.sqrt(_positive(gram[j, j] + l2[j])), waiting + 1
+            net_score[j] = _violation(coef[j], net_score[j], l1[j], lower[j], upper[j])
+            if abs(net_score[j]) > slack[j]:
+                wish[j], waiting = abs(net_score[j]) / math.sqrt(_positive(gram[j, j] + l2[j])), waiting + 1
     return settled, waiting
 
 
@@ -213,7 +213,7 @@ def _admit(
     work: OutMatrix,
 ) -> int:  # fmt: skip
     """Let in up to `most` of the coordinates that most wish to enter. Returns the new count."""
-    side, pull, wish, l2 = work[SIDE], work[PULL], work[WISH], work[L2]
+    side, net_score, wish, l2 = work[SIDE], work[PULL], work[WISH], work[L2]
     before = count
     for _ in range(most):
         j, keenest = len(coef), 0.0
@@ -226,7 +226,7 @@ def _admit(
         independent = _append(gram, factor, active, count, j, l2[j])
         # A dependent column enters alone, so that its step can only push another one out.
         if independent or count == before:
-            side[j] = math.copysign(1.0, coef[j] if coef[j] != 0 else pull[j])
+            side[j] = math.copysign(1.0, coef[j] if coef[j] != 0 else net_score[j])
             shift[j], count = l2[j], count + 1
             if not independent:
                 break
@@ -238,7 +238,7 @@ def _advance(
     lower: Vector, upper: Vector, coef: OutVector, factor: OutMatrix, active: OutIndex, count: int, work: OutMatrix
 ) -> tuple[float, int]:
     """Take the step as far as the first zero or limit, whose coordinate leaves. Returns its share, and the count."""
-    side, pull, step, reach, bound, l1 = work[SIDE], work[PULL], work[STEP], work[REACH], work[BOUND], work[L1]
+    side, net_score, step, reach, bound, l1 = work[SIDE], work[PULL], work[STEP], work[REACH], work[BOUND], work[L1]
     length = 1.0
     for a in range(count):
         j = active[a]
@@ -252,7 +252,7 @@ def _advance(
     for a in range(count - 1, -1, -1):
         j = active[a]
         coef[j] += length * step[a]
-        pull[j] *= 1 - length
+        net_score[j] *= 1 - length
         if reach[a] <= length:
             coef[j], side[j] = bound[a], 0.0
             _remove(factor, active, count, a, work)

@@ -4,7 +4,7 @@ import math
 
 from penreg.compiled import Index, Matrix, OutMatrix, OutVector, Vector, helper, kernel
 
-ROUNDING = 1e-12  # a pull this close to its threshold leaves the group at zero
+ROUNDING = 1e-12  # a score this close to its threshold leaves the group at zero
 SMALL_STEP = 0.1  # as a share of the group's norm
 TINY = 1e-290
 
@@ -43,7 +43,7 @@ def sweep(
     """Up to `sweeps` passes, keeping score = c - Gb. Returns the last one's worst violation over `slack`.
 
     Group g is the columns `edges[g]` to `edges[g + 1]` of every response, and `bound[g]` is at least the
-    largest eigenvalue of its block of G. A pull between the two rows of `dead_zone` leaves its coefficient at zero.
+    largest eigenvalue of its block of G. A score between the two rows of `dead_zone` leaves its coefficient at zero.
     Steps that change a group little are lengthened by `relaxation`.
     """
     worst = 0.0
@@ -54,8 +54,8 @@ def sweep(
             norm = moved = 0.0
             for k in range(len(coef)):
                 for j in range(first, last):
-                    pull = score[k, j] + bound[g] * coef[k, j]
-                    change[k, j] = pull - min(max(pull, dead_zone[0, j]), dead_zone[1, j])
+                    net_score = score[k, j] + bound[g] * coef[k, j]
+                    change[k, j] = net_score - min(max(net_score, dead_zone[0, j]), dead_zone[1, j])
                     norm += change[k, j] * change[k, j]
             norm = math.sqrt(norm)
             shrink = (1 - l1[g] / norm) / (bound[g] + l2[g]) if norm > l1[g] * (1 + ROUNDING) else 0.0

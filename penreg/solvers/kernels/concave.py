@@ -51,28 +51,28 @@ def _minimiser(
     b: float, score: float, curvature: float, l2: float, level: float, flat: float, concavity: float
 ) -> float:
     """Of one coefficient. Where its own problem is not convex, the penalty's tangent at b stands in for it."""
-    pull, total, bend = curvature * b + score, curvature + l2, 1 / (concavity - flat)
-    size = abs(pull)
-    if not total > bend:
+    net_score, total, second_derivative = curvature * b + score, curvature + l2, 1 / (concavity - flat)
+    size = abs(net_score)
+    if not total > second_derivative:
         size = max(size - _slope(abs(b), level, flat, concavity), 0.0) / total
     elif size <= level * (1 + total * flat):
         size = max(size - level, 0.0) / total
     elif size <= total * concavity * level:
-        size = (size - bend * concavity * level) / (total - bend)
+        size = (size - second_derivative * concavity * level) / (total - second_derivative)
     else:
         size /= total
-    return math.copysign(size, pull)
+    return math.copysign(size, net_score)
 
 
 @helper
 def _unmet(b: float, score: float, table: Matrix, j: int, strength: float, flat: float, concavity: float) -> float:
     """The distance to stationarity, with the sign of the move that would shrink it."""
-    level, pull = strength * table[0, j], score - strength * table[1, j] * b
+    level, net_score = strength * table[0, j], score - strength * table[1, j] * b
     if b == 0:
-        pull = math.copysign(max(abs(pull) - level, 0.0), pull)
+        net_score = math.copysign(max(abs(net_score) - level, 0.0), net_score)
     else:
-        pull -= math.copysign(_slope(abs(b), level, flat, concavity), b)
-    return 0.0 if (pull > 0 and b >= table[3, j]) or (pull < 0 and b <= table[2, j]) else pull
+        net_score -= math.copysign(_slope(abs(b), level, flat, concavity), b)
+    return 0.0 if (net_score > 0 and b >= table[3, j]) or (net_score < 0 and b <= table[2, j]) else net_score
 
 
 @helper
@@ -131,7 +131,7 @@ def _newton(
     for j in range(len(coef)):
         if coef[j] != 0 and table[2, j] < coef[j] < table[3, j]:
             active[count], count = j, count + 1
-    for bend in (1 / (concavity - flat), 0.0):
+    for second_derivative in (1 / (concavity - flat), 0.0):
         for a in range(count):
             j = active[a]
             level = strength * table[0, j]
@@ -139,7 +139,7 @@ def _newton(
                 factor[a, other] = gram[j, active[other]]
             factor[a, a] = (1 + DAMPING) * gram[j, j] + strength * table[1, j]
             if flat * level < abs(coef[j]) < concavity * level:
-                factor[a, a] -= bend
+                factor[a, a] -= second_derivative
             step[a] = _unmet(coef[j], score[j], table, j, strength, flat, concavity)
         if _solve_in_place(factor, count, step):
             length = 1.0

@@ -50,11 +50,15 @@ def sweep(
         weight += curvature[i]
     count = 0
     for a in range(min(len(columns), len(table))):
-        j, row, bend = columns[a], table[count], sums[1, a] + strength * penalty[1, a]
+        j, row, second_derivative = columns[a], table[count], sums[1, a] + strength * penalty[1, a]
         if coef[a] != 0 or abs(score[a]) >= NEARLY_ENTERING * strength * penalty[0, a]:
             row[FIRST], row[LAST], row[PLACE], row[COEF] = starts[j], starts[j + 1], a, coef[a]
             row[SUM], row[DIAGONAL], row[CENTRE], row[INVERSE] = (sums[0, a], sums[1, a], centre[j], 1 / scale[j])
-            row[THRESHOLD], row[STEP], row[PER_SLACK] = strength * penalty[0, a], 1 / bend, bend / slack[a]
+            row[THRESHOLD], row[STEP], row[PER_SLACK] = (
+                strength * penalty[0, a],
+                1 / second_derivative,
+                second_derivative / slack[a],
+            )
             row[IMBALANCE], count = sums[0, a] - centre[j] * weight, count + 1
     for _ in range(sweeps):
         worst = 0.0

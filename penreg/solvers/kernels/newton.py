@@ -48,7 +48,7 @@ class Rows(NamedTuple):
     scale: Vector
     columns: Index
     offset: Matrix
-    share: Vector
+    normalised_weights: Vector
     numbers: Matrix  # this and the next are a `CompiledScore`'s
     places: IndexMatrix
 
@@ -120,7 +120,7 @@ def _step(
     solve_run: SolveRun, quadratic: Quadratic, room: Room, strength: float, tol: float, kkt_scale: Vector,
     score: Matrix, start: Matrix, coef: OutMatrix,
 ) -> float:  # fmt: skip
-    """Move `coef` to the minimiser, or to NaN if that takes too long. Returns the bend expected along the move."""
+    """Move `coef` to the minimiser, or to NaN if that takes too long. Returns the curvature expected along the move."""
     vectors, ease = room.vectors, 1 / quadratic.record[STIFFNESS]
     for a in range(len(quadratic.places)):
         k, j = quadratic.responses[a], quadratic.places[a]
@@ -136,23 +136,23 @@ def _step(
         for j in range(len(kkt_scale)):
             room.matrices[LAST_COEF, k, j], room.matrices[LAST_SCORE, k, j] = coef[k, j], score[k, j]
             coef[k, j] = 0.0
-    bend = -room.facts[0, 0]
+    curvature = -room.facts[0, 0]
     for a in range(len(quadratic.places)):
         coef[quadratic.responses[a], quadratic.places[a]] = vectors[FOUND, a] if solved else math.nan
-        bend += 2 * (vectors[FOUND, a] - vectors[ANCHOR, a]) * vectors[LINEAR, a]
-    return bend
+        curvature += 2 * (vectors[FOUND, a] - vectors[ANCHOR, a]) * vectors[LINEAR, a]
+    return curvature
 
 
 @helper
 def _set_residual(combine: Combine, score: Score, rows: Rows, coef: Matrix, eta: OutMatrix, out: OutMatrix) -> None:
     for k in range(len(coef)):
         combine(rows.data, rows.starts, rows.rows, rows.centre, rows.scale, rows.columns, coef[k], eta[k])
-        for i in range(len(rows.share)):
+        for i in range(len(rows.normalised_weights)):
             eta[k, i] += rows.offset[k, i]
     score(eta, rows.numbers, rows.places, out)
     for k in range(len(coef)):
-        for i in range(len(rows.share)):
-            out[k, i] *= rows.share[i]
+        for i in range(len(rows.normalised_weights)):
+            out[k, i] *= rows.normalised_weights[i]
 
 
 @helper
@@ -204,12 +204,15 @@ def follow(
                     break
             if kkt > rules.tol and kkt > rules.poor_gain * before:
                 return at
-            bend = 0.0
+            curvature = 0.0
             for k in range(len(coef)):
                 for j in range(len(kkt_scale)):
-                    bend += (coef[k, j] - matrices[LAST_COEF, k, j]) * (matrices[LAST_SCORE, k, j] - scores[k, j])
-            if before < rules.nearly_solved and 0 < expected / rules.most_drift < bend < expected * rules.most_drift:
-                record[STIFFNESS] = bend / expected
+                    curvature += (coef[k, j] - matrices[LAST_COEF, k, j]) * (matrices[LAST_SCORE, k, j] - scores[k, j])
+            if (
+                before < rules.nearly_solved
+                and 0 < expected / rules.most_drift < curvature < expected * rules.most_drift
+            ):
+                record[STIFFNESS] = curvature / expected
             start, steps = coef, steps + 1
         stretch.kkts[at] = kkt
         if steps < record[FEWEST_STEPS]:

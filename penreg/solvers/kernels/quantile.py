@@ -23,7 +23,7 @@ REFRESH = 150  # steps, after which the factor and the running sums are made aga
 PARALLEL = 1e-10  # a row whose residual moves this little, beside the largest move, runs along the edge
 PIVOT_FLOOR = 1e-15
 REFINEMENTS = 3
-SETTLED = 1e-12  # a correction to the multipliers, beside the pull, that needs no further one
+SETTLED = 1e-12  # a correction to the multipliers, beside the score, that needs no further one
 SOLVED, PAUSED = 1, 0
 
 
@@ -159,15 +159,17 @@ def _refresh(
 def _project(
     rows: Matrix, by_column: OutMatrix, by_row: OutMatrix, factor: Matrix, elbows: OutIndex, count: int
 ) -> None:
-    """Set the elbows' multipliers, the pull that they leave on each column, and the move along the edge."""
-    pull, move, multiplier, correction = by_column[PULL], by_column[MOVE], by_row[MULTIPLIER], by_row[SPARE]
-    for j in range(len(pull)):
-        pull[j] = by_column[SCORE, j] - by_column[L1, j] * by_column[SIGN, j] - by_column[L2, j] * by_column[COEF, j]
+    """Set the elbows' multipliers, the score that they leave on each column, and the move along the edge."""
+    net_score, move, multiplier, correction = by_column[PULL], by_column[MOVE], by_row[MULTIPLIER], by_row[SPARE]
+    for j in range(len(net_score)):
+        net_score[j] = (
+            by_column[SCORE, j] - by_column[L1, j] * by_column[SIGN, j] - by_column[L2, j] * by_column[COEF, j]
+        )
     for a in range(count):
         multiplier[a] = 0.0
     for turn in range(REFINEMENTS + 1):
-        for j in range(len(pull)):
-            move[j] = pull[j] * by_column[METRIC, j] * abs(by_column[SIGN, j])
+        for j in range(len(net_score)):
+            move[j] = net_score[j] * by_column[METRIC, j] * abs(by_column[SIGN, j])
         if turn == REFINEMENTS:
             return
         _products(rows, elbows, count, move, correction)
@@ -180,8 +182,8 @@ def _project(
             return
         for a in range(count):
             multiplier[a] -= correction[a]
-            for j in range(len(pull)):
-                pull[j] -= correction[a] * rows[elbows[a], j]
+            for j in range(len(net_score)):
+                net_score[j] -= correction[a] * rows[elbows[a], j]
 
 
 @helper
@@ -219,18 +221,18 @@ def _line_search(
     rows: Matrix, tau: float, by_column: OutMatrix, by_row: OutMatrix, times: OutVector, owners: OutIndex
 ) -> tuple[float, int]:
     """The best length, and the corner there or -1. Whatever crosses zero on the way changes its side."""
-    n, move, fall, bend = len(rows), by_column[MOVE], 0.0, 0.0
+    n, move, fall, curvature = len(rows), by_column[MOVE], 0.0, 0.0
     for j in range(len(move)):
-        fall, bend = fall + by_column[PULL, j] * move[j], bend + by_column[L2, j] * move[j] ** 2
+        fall, curvature = fall + by_column[PULL, j] * move[j], curvature + by_column[L2, j] * move[j] ** 2
     size = _corners(by_column, by_row, times, owners)
-    while size > 0 and fall > bend * times[0]:
+    while size > 0 and fall > curvature * times[0]:
         length, owner = times[0], owners[0]
         if owner < n:
             fall -= by_row[SHARE, owner] * abs(by_row[IMAGE, owner])
         else:
             fall -= 2 * by_column[L1, owner - n] * abs(move[owner - n])
         size -= 1
-        if fall <= bend * length or (size == 0 and bend == 0):
+        if fall <= curvature * length or (size == 0 and curvature == 0):
             return length, owner
         if owner < n:
             _set_side(rows, by_row, by_column[SCORE], owner, -by_row[SIDE, owner], tau)
@@ -238,7 +240,7 @@ def _line_search(
             by_column[SIGN, owner - n] *= -1
         times[0], owners[0] = times[size], owners[size]
         _sift(times, owners, size, 0)
-    return (fall / bend if bend > 0 else 0.0), -1
+    return (fall / curvature if curvature > 0 else 0.0), -1
 
 
 @helper

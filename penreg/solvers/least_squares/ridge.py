@@ -19,6 +19,7 @@ EPS = float(np.finfo(float).eps)
 LARGEST_SPARSE = 1000  # with more rows and columns, iterating on a sparse matrix beats a dense decomposition
 WELL_CONDITIONED = 1e-7  # a ratio of eigenvalues down to which cross-products keep nine digits
 NO_DIRECTION = 1e-13  # a singular value this small beside the largest is rounding
+FAINT = 1e-12  # of the largest eigenvalue: a weaker ridge cannot steady the axes that were lost
 FREE_RANK = 1e-10  # the same among unpenalised columns, which have no ridge to steady them
 FITTED_EXACTLY = 1e-10  # one minus a row's leverage
 SAME_SIZE = 1e-9
@@ -44,7 +45,7 @@ def split_columns(task: Task) -> tuple[Array, Array, Array]:
 
 def row_products(objective: RowObjective, columns: Array, roots: Array) -> Array:
     """A A', for A the weighted penalised columns, each divided by its root."""
-    z, weights = objective.z, np.sqrt(objective.loss.share)
+    z, weights = objective.z, np.sqrt(objective.loss.normalised_weights)
     total, equal = np.zeros((z.n, z.n)), (roots == 1).all()
     for part in pieces(len(columns), max(SHORTEST_BLOCK, CHUNK // z.n)):
         block = z.block(columns[part], weights)
@@ -77,6 +78,7 @@ class Spectrum:
         self.task = task
         self.free, self.columns, self.roots = split_columns(task)
         self.left = self.right = self.free_span = np.empty((0, 0))
+        self.faint_slopes = np.zeros((task.loss.n_responses, len(self.columns)))
         self.wide = task.objective.z is not None and task.data.n < len(self.columns)
         if not (by_rows or self.wide):
             self._from_gram()
@@ -97,13 +99,18 @@ class Spectrum:
             gram, self.free_rank = gram - cross.T @ cross, len(values)
         self.squares, self.right = eigen(gram / self.roots / self.roots[:, None])
         self.projections = (task.start_score[:, columns] / self.roots) @ self.right / np.sqrt(self.squares)
+        if len(self.squares) < len(columns):
+            # Along axes that cross-products lose in rounding, the ridge is all the curvature that there is.
+            scores = task.start_score[:, columns] / self.roots
+            self.faint_slopes = (scores - scores @ self.right @ self.right.T) / self.roots
         left_over = 2 * objective.value(objective.at(free, task.start.take(free, axis=1)))
         self.unexplained = max(left_over - float((self.projections**2).sum()), 0.0)
 
     def _from_rows(self) -> None:
         assert isinstance(self.task.data, Problem)
         rows = self.rows = self.task.data.objective(self.task.scale)
-        root = np.sqrt(rows.loss.share)
+        root = np.sqrt(rows.loss.normalised_weights)
+        self.faint_slopes[:] = 0
         span = self.free_span = _span(rows.z.block(self.free, root).T)
         self.free_rank = span.shape[1]
         target = rows.target() * root
@@ -136,7 +143,7 @@ class Spectrum:
         squared = self.left**2
         outside = 1 - squared.sum(axis=1) - (self.free_span**2).sum(axis=1)  # one minus least squares' leverage
         if self.task.data.intercept:
-            outside -= self.rows.loss.share
+            outside -= self.rows.loss.normalised_weights
         beyond = self.target - self.projections @ self.left.T  # and its residual
         spanned = outside < FITTED_EXACTLY
         outside[spanned] = beyond[:, spanned] = 0
@@ -151,6 +158,11 @@ class Spectrum:
         count, responses = len(strengths), len(self.projections)
         shrunk = (self.projections / (self.squares + strengths[:, None, None])).reshape(count * responses, -1)
         columns, slopes = self.columns, self._penalised_slopes(shrunk)
+        if self.faint_slopes.any():
+            inverse = np.divide(
+                1, strengths, out=np.zeros(count), where=strengths > FAINT * self.squares.max(initial=0)
+            )
+            slopes += (inverse[:, None, None] * self.faint_slopes).reshape(slopes.shape)
         if len(self.free):
             columns, slopes = self._with_free_columns(slopes, count)
         run = Run(columns, slopes.reshape(count, responses, -1), self.mean_square(strengths) / 2, np.zeros(count))
@@ -164,7 +176,7 @@ class Spectrum:
     def _penalised_slopes(self, shrunk: Array) -> Array:
         if not self.wide:
             return shrunk * np.sqrt(self.squares) @ self.right.T / self.roots
-        slopes = self.rows.z.correlate_all(shrunk @ self.left.T * np.sqrt(self.rows.loss.share))[:, :-1]
+        slopes = self.rows.z.correlate_all(shrunk @ self.left.T * np.sqrt(self.rows.loss.normalised_weights))[:, :-1]
         if len(self.columns) == slopes.shape[1] and (self.roots == 1).all():
             return slopes
         return slopes[:, self.columns] / self.roots**2

@@ -52,7 +52,7 @@ class CompiledNewton(Newton):
         kernel, score, known = kernels("solvers.kernels.newton"), self.loss.compiled_score, self.history[-HISTORY:]
         assert score is not None
         offset = np.zeros(known[0][1].eta.shape) if objective.offset is None else np.ascontiguousarray(objective.offset)
-        rows = (*objective.z.arrays, self.columns, offset, self.loss.share, score.numbers, score.places)
+        rows = (*objective.z.arrays, self.columns, offset, self.loss.normalised_weights, score.numbers, score.places)
         record = np.array([subproblem.stiffness, self.fewest_steps, self.wasted_steps])
         places = np.divmod(subproblem.flat, len(self.columns))
         quadratic = (subproblem.hessian, *places, subproblem.penalty.table, record, *subproblem.cholesky.state)

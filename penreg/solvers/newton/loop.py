@@ -165,7 +165,9 @@ class Newton:
         linear = self.loss.in_response_units and self.penalty.coordinatewise
         if (ahead := extrapolated(self.history, self.strength, linear)) is None:
             return last
-        if self.loss.zone is not None and not self.loss.quadratic:  # one Hessian does not hold for two strengths
+        if (
+            self.loss.huber_threshold is not None and not self.loss.quadratic
+        ):  # one Hessian does not hold for two strengths
             return self.penalty.confine(ahead.coef, last)
         if subproblem is None or self._is_stale(subproblem) or self._enters_outside(subproblem, ahead):
             subproblem = self._expand(self.history[-1][1], ahead)
@@ -182,7 +184,7 @@ class Newton:
     def _enters_outside(self, subproblem: Subproblem, point: Point) -> bool:
         if subproblem.chosen.all():
             return False
-        entering = self.penalty.pull(point.score) > self.strength * self.penalty.threshold
+        entering = self.penalty.dual_norm_within_limits(point.score) > self.strength * self.penalty.threshold
         return bool((entering & ~subproblem.chosen).any())
 
     # The steps at one strength.
@@ -227,7 +229,9 @@ class Newton:
         """A new subproblem at `point`, in the coefficients that matter at `ahead`."""
         penalty = self.penalty
         chosen = (point.coef != 0) | (ahead.coef != 0)
-        chosen |= penalty.pull(ahead.score) >= penalty.nearly_entering * self.strength * penalty.threshold
+        chosen |= (
+            penalty.dual_norm_within_limits(ahead.score) >= penalty.nearly_entering * self.strength * penalty.threshold
+        )
         if point.eta is not None and _suits_whole_hessian(chosen, point.eta.shape[1]):
             chosen[:] = True
         expansion = Expansion(self.objective, penalty, point, chosen, self.damping, self.struggling)

@@ -22,7 +22,7 @@ def runs(task: Task, strengths: Array, follow: Callable[[Task, Array], Iterator[
     """`follow` solves the same path on the principal axes of the penalised columns."""
     objective, usable = task.rows, np.flatnonzero(task.usable)
     free, columns, roots = split_columns(task)
-    root = np.sqrt(objective.loss.share)
+    root = np.sqrt(objective.loss.normalised_weights)
     squares, left = eigen(row_products(objective, columns, roots))
     rank, done = len(squares), 0
     for run in follow(_on_axes(task, (left * np.sqrt(squares)).T / root), strengths):
@@ -44,7 +44,7 @@ def _on_axes(task: Task, axes: Array) -> Task:
     objective, optimality, rank = task.rows, task.optimality, len(axes)
     free, columns, roots = split_columns(task)
     free = free[free < task.data.p]
-    stored = Dense.of(np.vstack([axes, objective.z.block(free)]), objective.loss.share)
+    stored = Dense.of(np.vstack([axes, objective.z.block(free)]), objective.loss.normalised_weights)
     z = stored.scaled(-stored.shift, np.ones(len(stored.shift)))
     places = np.concatenate([np.full(rank, columns[0]), free, [task.data.p]])
     factor = np.where(np.arange(len(places)) < rank, 1.0, 0.0)

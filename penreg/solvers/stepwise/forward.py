@@ -9,7 +9,7 @@ import numpy as np
 from penreg.arrays import Array
 from penreg.errors import flag
 from penreg.solvers.choose import newton_for
-from penreg.solvers.solver import IN_MEMORY, LASSO, NO_LIMITS, ONE_RESPONSE, SQUARED_OR_HUBER, Solver
+from penreg.solvers.solver import IN_MEMORY, LASSO, NO_FIXED_RIDGE, NO_LIMITS, ONE_RESPONSE, SQUARED_OR_HUBER, Solver
 from penreg.solvers.task import Run, Task
 
 TRY_ALL = 20  # with Huber's loss, up to this many candidates are each refitted
@@ -23,7 +23,7 @@ class Forward(Solver):
     name = "forward"
     title = "forward selection"
     controls = {"backward": flag}  # noqa: RUF012
-    needs = (SQUARED_OR_HUBER, ONE_RESPONSE, LASSO, NO_LIMITS, IN_MEMORY)
+    needs = (SQUARED_OR_HUBER, ONE_RESPONSE, LASSO, NO_LIMITS, IN_MEMORY, NO_FIXED_RIDGE)
     promises_tol = False
     has_lambda = False
     by_size_alone = True
@@ -61,7 +61,7 @@ class _Search:
         self.task, self.objective, self.z = task, task.rows, task.rows.z
         self.fixed = np.flatnonzero(task.usable & (task.penalty.factor == 0))
         self.everything = np.arange(len(task.usable))
-        self.root = np.sqrt(task.loss.share)
+        self.root = np.sqrt(task.loss.normalised_weights)
         self._forget()
 
     def _forget(self) -> None:

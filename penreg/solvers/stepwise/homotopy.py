@@ -55,11 +55,11 @@ class Knots:
 
 
 def accepts(task: Task) -> bool:
-    penalty, zone = task.penalty, task.loss.zone
+    penalty, huber_threshold = task.penalty, task.loss.huber_threshold
     lasso = isinstance(penalty, ElasticNetFunction) and not penalty.ridge.any() and not penalty.limited
-    if not lasso or zone is None or task.objective.z is None:
+    if not lasso or huber_threshold is None or task.objective.z is None:
         return False
-    return bool(np.isinf(zone)) or task.data.n <= MOST_HUBER_ROWS
+    return bool(np.isinf(huber_threshold)) or task.data.n <= MOST_HUBER_ROWS
 
 
 def measured(task: Task, knots: Knots, coefs: Array, strengths: Array) -> Run:
@@ -107,8 +107,12 @@ def trace_knots(task: Task, floor: float, may_leave: bool = True) -> Knots:
 class _Homotopy:
     def __init__(self, task: Task, floor: float, may_leave: bool) -> None:
         objective, self.thresholds = task.rows, task.penalty.threshold
-        assert objective.loss.zone is not None
-        self.z, self.share, self.zone = objective.z, objective.loss.share, objective.loss.zone
+        assert objective.loss.huber_threshold is not None
+        self.z, self.normalised_weights, self.huber_threshold = (
+            objective.z,
+            objective.loss.normalised_weights,
+            objective.loss.huber_threshold,
+        )
         self.floor, self.may_leave, self.everything = floor, may_leave, np.arange(len(task.usable))
         self.active = np.flatnonzero(task.usable & (self.thresholds == 0))
         self.waiting = task.usable & (self.thresholds > 0)
@@ -116,18 +120,18 @@ class _Homotopy:
         self.coef, self.signs = task.start[0, self.active], np.zeros(len(self.active))
         self.block = self.z.block(self.active)
         self.residual = objective.target()[0] - self.coef @ self.block
-        self.inside = np.abs(self.residual) <= self.zone
+        self.inside = np.abs(self.residual) <= self.huber_threshold
         self.hessian = (self.block * self._row_curvature()) @ self.block.T
         self.score = task.start_score[0].copy()
         entries = np.abs(self.score[self.waiting]) / self.thresholds[self.waiting]
         self.strength = self.first_strength = float(entries.max(initial=0))
         self.knots = [(self.strength, self.active, self.coef.copy())]
         self.actions: list[int] = []
-        crossing_rows = self.z.n if np.isfinite(self.zone) else 0
+        crossing_rows = self.z.n if np.isfinite(self.huber_threshold) else 0
         self.most_events = EVENTS_EACH * (2 + min(self.z.n, self.z.p) + crossing_rows)
 
     def _row_curvature(self) -> Array:
-        return np.where(self.inside, self.share, 0.0)
+        return np.where(self.inside, self.normalised_weights, 0.0)
 
     def advance(self) -> bool:
         """Move to the next event, if there is one."""
@@ -158,7 +162,7 @@ class _Homotopy:
         may_enter = self.waiting & ~self.spanned & (pace > 0)
         # A row inside heads for the edge in front of it; one outside, for the edge that it left.
         ahead, speed = self.residual * np.sign(in_eta), np.abs(in_eta)
-        to_edge = np.where(self.inside, self.zone + ahead, ahead - self.zone)
+        to_edge = np.where(self.inside, self.huber_threshold + ahead, ahead - self.huber_threshold)
         distances = {
             Event.LEAVES: _distance(self.signs * self.coef, -self.signs * step, self.may_leave, 0.0),
             Event.CROSSES_ZONE: _distance(to_edge, speed, self.inside | (ahead > 0), NEGLIGIBLE * speed.max()),
@@ -181,13 +185,13 @@ class _Homotopy:
 
     def _cross_zone(self, row: int) -> None:
         self.inside[row] = not self.inside[row]
-        change = self.share[row] * np.outer(self.block[:, row], self.block[:, row])
+        change = self.normalised_weights[row] * np.outer(self.block[:, row], self.block[:, row])
         self.hessian += change if self.inside[row] else -change
 
     def _enter(self, column: int, sign: float) -> None:
         block = np.concatenate([self.block, self.z.block(np.array([column]))])
         products = block @ (block[-1] * self._row_curvature())
-        if np.isinf(self.zone) and _is_spanned(self.hessian, products):
+        if np.isinf(self.huber_threshold) and _is_spanned(self.hessian, products):
             self.spanned[column] = True
             return
         hessian = np.empty((len(block), len(block)))
@@ -198,16 +202,16 @@ class _Homotopy:
         self.actions.append(column + 1)
 
 
-def _direction(hessian: Array, pull: Array) -> tuple[Array, float]:
+def _direction(hessian: Array, net_score: Array) -> tuple[Array, float]:
     """How the coefficients move, and how fast the strength falls: 1, or 0 along a flat direction."""
-    if not len(pull):
-        return pull, 1.0
+    if not len(net_score):
+        return net_score, 1.0
     factor, failed = dpotrf(hessian)
     if not failed and (factor.diagonal() ** 2 > DEPENDENT * hessian.diagonal()).all():
-        return dpotrs(factor, pull)[0], 1.0
+        return dpotrs(factor, net_score)[0], 1.0
     values, vectors = np.linalg.eigh(hessian)
-    flat, parts = values <= NEGLIGIBLE * values[-1], pull @ vectors
-    if np.linalg.norm(parts[flat]) > ALIASED * np.linalg.norm(pull):
+    flat, parts = values <= NEGLIGIBLE * values[-1], net_score @ vectors
+    if np.linalg.norm(parts[flat]) > ALIASED * np.linalg.norm(net_score):
         return vectors[:, flat] @ parts[flat], 0.0
     return vectors[:, ~flat] @ (parts[~flat] / values[~flat]), 1.0
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.solvers.grid import Grid
-from penreg.solvers.solver import IN_MEMORY, LASSO, NO_LIMITS, ONE_RESPONSE, SQUARED, Solver
+from penreg.solvers.solver import IN_MEMORY, LASSO, NO_FIXED_RIDGE, NO_LIMITS, ONE_RESPONSE, SQUARED, Solver
 from penreg.solvers.stepwise import homotopy
 from penreg.solvers.task import Run, Task
 
@@ -17,7 +17,7 @@ from penreg.solvers.task import Run, Task
 class Lars(Solver):
     name = "lars"
     title = "LARS with the lasso modification"
-    needs = (SQUARED, ONE_RESPONSE, LASSO, NO_LIMITS, IN_MEMORY)
+    needs = (SQUARED, ONE_RESPONSE, LASSO, NO_LIMITS, IN_MEMORY, NO_FIXED_RIDGE)
     may_leave: ClassVar[bool] = True
 
     def _finished(self, run: Run) -> Run:

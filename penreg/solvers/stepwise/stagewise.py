@@ -56,11 +56,11 @@ class _Walk:
     def down_to(self, strength: float) -> bool:
         """Step until no correlation is above `strength`. Says whether steps have stopped lowering the loss."""
         while self.steps < MOST_STEPS:
-            pull = np.abs(self.score) * self.per_threshold
-            j = int(pull.argmax())
+            net_score = np.abs(self.score) * self.per_threshold
+            j = int(net_score.argmax())
             if abs(self.score[j]) <= self.eps * self.size[j] ** 2 / 2:
                 return True
-            if pull[j] <= strength * (1 + ROUNDING):
+            if net_score[j] <= strength * (1 + ROUNDING):
                 break
             if j not in self.products:
                 self.products[j] = self.objective.gram(np.array([j]), np.arange(len(self.size)))[0]

@@ -43,12 +43,12 @@ class ActiveSet(Subproblem):
         coef = (point.coef if start is None else start).take(self.flat)
         strengths, slacks = np.array([ease * strength]), ease * slack.take(self.places)[None]
         found = self.cholesky.minimise(self.hessian, anchor, score, self.penalty.table, strengths, slacks, coef)
-        self._expected_bend = 2 * float((coef - anchor) @ score) - found.falls[0]
+        self._expected_curvature = 2 * float((coef - anchor) @ score) - found.falls[0]
         result = np.zeros(point.coef.shape)
         result.put(self.flat, coef)
         return result
 
     def calibrate(self, start: Point, end: Point) -> None:
-        bend = float(np.vdot(end.coef - start.coef, start.score - end.score))
-        if 0 < self._expected_bend / MOST_DRIFT < bend < self._expected_bend * MOST_DRIFT:
-            self.stiffness = bend / self._expected_bend
+        curvature = float(np.vdot(end.coef - start.coef, start.score - end.score))
+        if 0 < self._expected_curvature / MOST_DRIFT < curvature < self._expected_curvature * MOST_DRIFT:
+            self.stiffness = curvature / self._expected_curvature

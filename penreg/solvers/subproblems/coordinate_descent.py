@@ -45,7 +45,7 @@ class CoordinateDescent(Subproblem):
         affordable = BUDGET / (self.z.entries(point.columns) + 1)
         self.sweeps = FEWEST_SWEEPS if self.coupled else int(np.clip(affordable, FEWEST_SWEEPS, MOST_SWEEPS))
 
-    def _bend(self, move: Array) -> Array:
+    def _hessian_times(self, move: Array) -> Array:
         """The Hessian in eta, times a move in eta."""
         if not self.coupled:
             return self.row_curvature * move
@@ -66,7 +66,7 @@ class CoordinateDescent(Subproblem):
             if worst <= 1:
                 break
             if self.coupled:
-                residual = point.residual - self._bend(self.z.combine(columns, coef - point.coef))
+                residual = point.residual - self._hessian_times(self.z.combine(columns, coef - point.coef))
             self._newton_step(columns, coef, residual, strength, slack)
             score = self.z.correlate(columns, residual)
         return coef
@@ -79,16 +79,18 @@ class CoordinateDescent(Subproblem):
         start, inside, ridge = coef.take(active, axis=1), inside.take(active, axis=1), strength * penalty.ridge
 
         def times(vector: Array) -> Array:
-            return np.where(inside, z.correlate(columns, self._bend(z.combine(columns, vector))) + ridge * vector, 0)
+            return np.where(
+                inside, z.correlate(columns, self._hessian_times(z.combine(columns, vector))) + ridge * vector, 0
+            )
 
-        pull = np.where(inside, z.correlate(columns, residual) - penalty.gradient(start, strength), 0)
-        goal = slack * max(EARLY_STEP, NEWTON_GAIN * (np.abs(pull) / slack).max(initial=0))
-        step = conjugate_gradients(times, pull, self.curvature.take(active, axis=1) + ridge, goal)
+        net_score = np.where(inside, z.correlate(columns, residual) - penalty.gradient(start, strength), 0)
+        goal = slack * max(EARLY_STEP, NEWTON_GAIN * (np.abs(net_score) / slack).max(initial=0))
+        step = conjugate_gradients(times, net_score, self.curvature.take(active, axis=1) + ridge, goal)
         for length in 0.5 ** np.arange(MOST_HALVINGS):
             target = start + length * step
             move = (penalty.confine(target, start) if strength else penalty.within_limits(target)) - start
             in_eta = z.combine(columns, move)
-            image = self._bend(in_eta)
+            image = self._hessian_times(in_eta)
             if np.vdot(in_eta, residual - image / 2) > penalty.change(start, move, strength):
                 coef[:, active] += move
                 residual -= image

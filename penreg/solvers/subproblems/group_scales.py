@@ -30,7 +30,7 @@ FIT_ACCURACY = 0.05  # of the slack, for the lasso within a sparse group's fit
 class _Fit(NamedTuple):
     scales: Array  # infinite for an unpenalised group
     coef: Array
-    pull: Array  # the score, less the gradient of the penalty's own ridge part
+    net_score: Array  # the score, less the gradient of the penalty's own ridge part
     active: Array  # the columns that are free to move
     factor: Any
     worst: float = np.inf  # violation, in units of the slack
@@ -53,7 +53,7 @@ class GroupScales:
             for _ in range(MOST_STEPS):
                 if fit is None:
                     break
-                coef[:], score[:] = fit.coef, fit.pull + self.ridge * fit.coef
+                coef[:], score[:] = fit.coef, fit.net_score + self.ridge * fit.coef
                 if fit.worst <= 1:
                     return True
                 fit = self._line_search(fit, self._newton_step(fit))
@@ -65,56 +65,58 @@ class GroupScales:
     def _by_column(self, values: Array) -> Array:
         return np.repeat(values, self.penalty.widths)
 
-    def _fit_at(self, scales: Array, coef: Array, pull: Array) -> _Fit | None:
+    def _fit_at(self, scales: Array, coef: Array, net_score: Array) -> _Fit | None:
         """It solves for the move from `coef`, so that each step corrects the rounding of the last."""
         variance = self._by_column(scales)
         leaving, coef = np.flatnonzero((variance == 0) & coef.any(axis=0)), coef.copy()
         if len(leaving):
-            pull = self._moved(coef, pull, leaving, -coef[:, leaving])
-        if (fit := self._refit(scales, variance, coef, pull)) is None:
+            net_score = self._moved(coef, net_score, leaving, -coef[:, leaving])
+        if (fit := self._refit(scales, variance, coef, net_score)) is None:
             return None
-        violations = self.penalty.group_violations(fit.coef, fit.pull + self.ridge * fit.coef, self.strength)
+        violations = self.penalty.group_violations(fit.coef, fit.net_score + self.ridge * fit.coef, self.strength)
         return fit._replace(worst=float((violations / self.slack).max()))
 
-    def _refit(self, scales: Array, variance: Array, coef: Array, pull: Array) -> _Fit | None:
+    def _refit(self, scales: Array, variance: Array, coef: Array, net_score: Array) -> _Fit | None:
         active = np.flatnonzero(variance)
         if (factor := self.system.factor(active, self.ridge[active] + 1 / variance[active])) is None:
             return None
-        move = self.system.solve(factor, pull[:, active] - coef[:, active] / variance[active])
-        return _Fit(scales, coef, self._moved(coef, pull, active, move), active, factor)
+        move = self.system.solve(factor, net_score[:, active] - coef[:, active] / variance[active])
+        return _Fit(scales, coef, self._moved(coef, net_score, active, move), active, factor)
 
-    def _moved(self, coef: Array, pull: Array, columns: Array, move: Array) -> Array:
-        """Move `coef`, and return its new pull."""
+    def _moved(self, coef: Array, net_score: Array, columns: Array, move: Array) -> Array:
+        """Move `coef`, and return its new score."""
         coef[:, columns] += move
-        pull = pull - self.system.times(columns, move)
-        pull[:, columns] -= self.ridge[columns] * move
-        return pull
+        net_score = net_score - self.system.times(columns, move)
+        net_score[:, columns] -= self.ridge[columns] * move
+        return net_score
 
-    def _pull_on_norm(self, fit: _Fit) -> Array:
-        return fit.pull
+    def _score_on_norm(self, fit: _Fit) -> Array:
+        return fit.net_score
 
     def _newton_step(self, fit: _Fit) -> Array:
-        pulls = self._pull_on_norm(fit)
-        norms = self._norms(pulls)
+        net_scores = self._score_on_norm(fit)
+        norms = self._norms(net_scores)
         moving = self.penalised & (norms > 0) & ((fit.scales > 0) | (norms > self.thresholds + self.slack))
         step = np.where(self.penalised & (norms == 0), -fit.scales, 0.0)
         if not moving.any():
             return step
         columns, widths = np.flatnonzero(self._by_column(moving)), self.penalty.widths[moving]
         known = fit.factor, fit.active, self.ridge, self._by_column(fit.scales), columns
-        curvature: Any = sum(self.system.curvature(*known, pull[columns], np.cumsum(widths) - widths) for pull in pulls)
+        curvature: Any = sum(
+            self.system.curvature(*known, net_score[columns], np.cumsum(widths) - widths) for net_score in net_scores
+        )
         norms, thresholds = norms[moving], self.thresholds[moving]
         downhill = (norms**2 - thresholds**2) / 2
         # 1 / norm is nearly linear in the scales, so Newton's step on it goes further than the plain one.
-        for pull in (norms**2 * (norms - thresholds) / thresholds, downhill):
-            step[moving] = _nonnegative_step(np.ascontiguousarray(curvature), pull, fit.scales[moving])
+        for net_score in (norms**2 * (norms - thresholds) / thresholds, downhill):
+            step[moving] = _nonnegative_step(np.ascontiguousarray(curvature), net_score, fit.scales[moving])
             if step[moving] @ downhill > 0:
                 break
         return step
 
     def _line_search(self, fit: _Fit, step: Array) -> _Fit | None:
         for length in 0.5 ** np.arange(MOST_HALVINGS):
-            new = self._fit_at(np.maximum(fit.scales + length * step, 0), fit.coef, fit.pull)
+            new = self._fit_at(np.maximum(fit.scales + length * step, 0), fit.coef, fit.net_score)
             if new is not None and (new.worst < fit.worst / 2 or self._rise(fit, new) < 0):
                 return new
         return None
@@ -125,7 +127,7 @@ class GroupScales:
         lengths = np.maximum(self._norms(old.coef) + self._norms(new.coef), SHORTEST)
         of_norms = self.thresholds @ (self.penalty.sums(move * (old.coef + new.coef)) / lengths)
         of_sizes = self.strength * (self.penalty.own_threshold * (np.abs(new.coef) - np.abs(old.coef))).sum()
-        of_quadratic = -np.vdot(move, old.pull + new.pull) / 2
+        of_quadratic = -np.vdot(move, old.net_score + new.net_score) / 2
         return float(of_quadratic + of_norms + of_sizes + self._excess(new) - self._excess(old))
 
     def _excess(self, fit: _Fit) -> float:
@@ -140,7 +142,7 @@ class SparseGroupScales(GroupScales):
 
     system: ColumnSystem
 
-    def _refit(self, scales: Array, variance: Array, coef: Array, pull: Array) -> _Fit | None:
+    def _refit(self, scales: Array, variance: Array, coef: Array, net_score: Array) -> _Fit | None:
         penalty, open_ = self.penalty, np.flatnonzero(variance)
         precision = self.ridge + 1 / np.maximum(variance, TINY)
         table = np.array([self.strength * penalty.own_threshold, precision, penalty.lower, penalty.upper]).take(
@@ -149,35 +151,35 @@ class SparseGroupScales(GroupScales):
         start, slack = coef[0, open_], FIT_ACCURACY * self._by_column(self.slack / np.sqrt(penalty.widths))[open_]
         end, gram = start.copy(), self.system.hessian.take(open_, axis=0).take(open_, axis=1)
         Cholesky(len(open_)).minimise(
-            gram, start, (pull + self.ridge * coef)[0, open_], table, np.ones(1), slack[None], end
+            gram, start, (net_score + self.ridge * coef)[0, open_], table, np.ones(1), slack[None], end
         )
-        pull = self._moved(coef, pull, open_, (end - start)[None])
+        net_score = self._moved(coef, net_score, open_, (end - start)[None])
         coef[0, open_], active = end, open_[end != 0]
         factor = self.system.factor(active, precision[active])
-        return None if factor is None else _Fit(scales, coef, pull, active, factor)
+        return None if factor is None else _Fit(scales, coef, net_score, active, factor)
 
-    def _pull_on_norm(self, fit: _Fit) -> Array:
-        return fit.pull - np.clip(fit.pull, *self.penalty.dead_zone(self.strength))
+    def _score_on_norm(self, fit: _Fit) -> Array:
+        return fit.net_score - np.clip(fit.net_score, *self.penalty.dead_zone(self.strength))
 
 
-def _nonnegative_step(curvature: Array, pull: Array, start: Array) -> Array:
-    """The minimiser of step' curvature step / 2 - pull' step that keeps start + step at 0 or more."""
-    free = (start > 0) | (pull > 0)
+def _nonnegative_step(curvature: Array, net_score: Array, start: Array) -> Array:
+    """The minimiser of step' curvature step / 2 - score' step that keeps start + step at 0 or more."""
+    free = (start > 0) | (net_score > 0)
     for _ in range(MOST_GUESSES):  # guessing which end at 0 nearly always settles at once
         step, inner = np.where(free, 0.0, -start), np.flatnonzero(free)
         if len(inner):
-            _, step[inner], failed = lapack.dposv(curvature[inner][:, inner], (pull - curvature @ step)[inner])
+            _, step[inner], failed = lapack.dposv(curvature[inner][:, inner], (net_score - curvature @ step)[inner])
             if failed:
                 break
-        guess = np.where(free, start + step > 0, pull - curvature @ step > 0)
+        guess = np.where(free, start + step > 0, net_score - curvature @ step > 0)
         if (guess == free).all():
             return step
         free = guess
     count, root = len(start), np.sqrt(np.maximum(curvature.diagonal(), TINY))
     table = np.zeros((4, count))
     table[3] = np.inf
-    slack, end = STEP_ACCURACY * np.abs(pull / root).max() * root, start.copy()
-    Cholesky(count).minimise(curvature, start, pull, table, np.zeros(1), slack[None], end)
+    slack, end = STEP_ACCURACY * np.abs(net_score / root).max() * root, start.copy()
+    Cholesky(count).minimise(curvature, start, net_score, table, np.zeros(1), slack[None], end)
     return end - start
 
 

@@ -21,12 +21,12 @@ class MeanShift(Subproblem):
     def __init__(self, expansion: Expansion) -> None:
         super().__init__(expansion)
         z, loss, point = expansion.objective.z, expansion.objective.loss, expansion.point
-        assert z is not None and loss.zone
+        assert z is not None and loss.huber_threshold
         if z.n + self.chosen.size <= LARGEST_GRAM:  # idle columns cost less than building it again
             self.chosen = np.ones_like(self.chosen)
         self.is_the_loss = True
-        self.places, self.y, self.c = np.flatnonzero(self.chosen), loss.y[0], loss.zone
-        self.root, self.penalty = np.sqrt(loss.share), expansion.penalty.take(self.places)
+        self.places, self.y, self.c = np.flatnonzero(self.chosen), loss.y[0], loss.huber_threshold
+        self.root, self.penalty = np.sqrt(loss.normalised_weights), expansion.penalty.take(self.places)
         block, count = z.block(point.columns[self.places], self.root), len(self.places)
         self.gram = np.eye(count + z.n)
         self.gram[:count, :count], self.gram[:count, count:], self.gram[count:, :count] = (

@@ -49,19 +49,19 @@ class ColumnSystem:
         """Of H + diag(precision) on the `active` columns, or None."""
         return _cholesky(self.hessian.take(active, axis=0).take(active, axis=1).T, precision)
 
-    def solve(self, factor: Any, pull: Array) -> Array:
-        return _solved(factor, pull)
+    def solve(self, factor: Any, net_score: Array) -> Array:
+        return _solved(factor, net_score)
 
     def curvature(
-        self, factor: Any, active: Array, ridge: Array, variance: Array, columns: Array, pull: Array, firsts: Array
+        self, factor: Any, active: Array, ridge: Array, variance: Array, columns: Array, net_score: Array, firsts: Array
     ) -> Array:
-        """s_g' ((H + ridge)^-1 + variance)^-1 s_h for groups of `columns`, which begin at `firsts`, with pulls s."""
+        """s_g' ((H + ridge)^-1 + variance)^-1 s_h for groups of `columns`, which begin at `firsts`, with scores s."""
         rows = self.hessian[columns]
         rows[np.arange(len(columns)), columns] += ridge[columns]
-        rows *= pull[:, None]
+        rows *= net_score[:, None]
         images = np.add.reduceat(rows, firsts)
         absorbed = _forward(factor, images.take(active, axis=1))
-        return np.add.reduceat(images.take(columns, axis=1) * pull, firsts, axis=1) - absorbed.T @ absorbed
+        return np.add.reduceat(images.take(columns, axis=1) * net_score, firsts, axis=1) - absorbed.T @ absorbed
 
 
 class RowSystem:
@@ -82,15 +82,17 @@ class RowSystem:
         factor = _cholesky((scaled.T @ scaled).T, 1.0)  # unlike SciPy's product, it lets other folds' threads run
         return None if factor is None else (factor, scaled, roots)
 
-    def solve(self, factor: Any, pull: Array) -> Array:
+    def solve(self, factor: Any, net_score: Array) -> Array:
         triangle, scaled, roots = factor
-        pull = pull * roots
-        return (pull - _solved(triangle, pull @ scaled) @ scaled.T) * roots
+        net_score = net_score * roots
+        return (net_score - _solved(triangle, net_score @ scaled) @ scaled.T) * roots
 
     def curvature(
-        self, factor: Any, active: Array, ridge: Array, variance: Array, columns: Array, pull: Array, firsts: Array
+        self, factor: Any, active: Array, ridge: Array, variance: Array, columns: Array, net_score: Array, firsts: Array
     ) -> Array:
         kept = 1 / (1 + ridge[columns] * variance[columns])
-        mixing = sp.csr_array((kept * pull, columns, np.append(firsts, len(columns))), (len(firsts), len(self.block)))
+        mixing = sp.csr_array(
+            (kept * net_score, columns, np.append(firsts, len(columns))), (len(firsts), len(self.block))
+        )
         absorbed = _forward(factor[0], mixing @ self.block)
-        return absorbed.T @ absorbed + np.diag(np.add.reduceat(ridge[columns] * kept * pull**2, firsts))
+        return absorbed.T @ absorbed + np.diag(np.add.reduceat(ridge[columns] * kept * net_score**2, firsts))

@@ -7,11 +7,11 @@ from typing import Any
 from penreg import modelfile
 from penreg.keywords import checked
 from penreg.results import path_figures, report, summary
-from penreg.results.members.choosing import Choosing
+from penreg.results.members.coefficients import CoefficientMethods
 from penreg.results.summary import Summary
 
 
-class Showing(Choosing):
+class SummaryMethods(CoefficientMethods):
     @checked
     def summary(self, s: Any = None) -> Summary:
         """The call, the rows used, how lambda was chosen, the coefficients and measures of fit.

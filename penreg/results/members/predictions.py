@@ -14,10 +14,10 @@ from penreg.keywords import checked
 from penreg.prediction import effects, intervals, predict, scores, survival, terms
 from penreg.prediction.new_rows import Given
 from penreg.results import effect_figures
-from penreg.results.members.choosing import Choosing
+from penreg.results.members.coefficients import CoefficientMethods
 
 
-class Predicting(Choosing):
+class PredictionMethods(CoefficientMethods):
     @checked
     def predict(
         self,
@@ -187,7 +187,8 @@ class Predicting(Choosing):
         y, weights, offset : array or str, optional
             Those of `newdata`. A formula finds its response there by itself.
         unseen : {"error", "average", "na"}
-            As in `predict`. Only rows that are complete in every variable of the formula are scored.
+            As in `predict`. Rows with a gap in any of the formula's variables are left out. A column that no
+            model at `s` uses may be absent altogether.
 
         Examples
         --------

@@ -5,15 +5,22 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from penreg.design.recipe import Layout
 from penreg.errors import ConvergenceWarning, PenregError, warn
+from penreg.model.model import Model
 from penreg.path.method import Method
 from penreg.path.models import Path
 from penreg.penalties.orthonormal import NearlyCollinear
+from penreg.problem.data import Data
+from penreg.problem.rows import Problem
+
+UNCONVERGED = "The fit did not converge, so its estimates, standard errors and tests are not to be trusted."
 
 
-def say_trouble(paths: Iterable[Path], method: Method, where: str = "") -> None:
-    """Warn once for all the paths."""
+def warn_of_fits(paths: Iterable[Path], method: Method, where: str = "", problem: Data | None = None) -> None:
+    """Warn once for all the paths. With the `problem` that they were fitted to, the advice can name the cause."""
     paths, tol = list(paths), method.settings.tol
     has_epochs = "epochs" in method.solver.controls
     missed = [kkt for path in paths for kkt in path.kkt[path.kkt > tol]] if method.promises_tol else []
@@ -28,16 +35,33 @@ def say_trouble(paths: Iterable[Path], method: Method, where: str = "") -> None:
             "infinity. The path stops there, and smaller lambdas get its last model. To go on, set alpha below 1."
         )
     if missed and not any(path.diverging for path in paths):
+        lambdas = f" at {len(missed):,} of {sum(map(len, paths)):,} lambdas" if method.solver.has_lambda else ""
         warn(
-            f"The solver did not converge{where} at {len(missed):,} of {sum(map(len, paths)):,} lambdas: the "
-            f"violation reached {max(missed):.2g}, against tol={tol:g}. Raise tol or the smallest lambda"
-            f"{', or give more epochs in control' if has_epochs else ''}.",
+            f"The solver did not converge{where}{lambdas}: the violation reached {max(missed):.2g}, against "
+            f"tol={tol:g}. {_remedy(paths[0], method, problem)}",
             ConvergenceWarning,
         )
     elif any(path.unfinished for path in paths):
         remedy = "Give more epochs in control" if has_epochs else 'Try solver="auto"'
         message = f"The solver ({method.solver.title}) did not converge{where} within its budget. {remedy}."
         warn(message, ConvergenceWarning)
+
+
+def _remedy(path: Path, method: Method, problem: Data | None) -> str:
+    if isinstance(problem, Problem):
+        worst = path.take([np.nanargmax(path.kkt)])
+        if advice := problem.loss.boundary_advice(worst.predict(problem)[0]):
+            return advice
+    if "epochs" in method.solver.controls:
+        return "Raise tol or the smallest lambda, or give more epochs in control."
+    if method.solver.has_lambda:
+        return "Raise tol or the smallest lambda."
+    return "Look for nearly collinear columns with vif(), and for extreme rows; or add a small ridge penalty."
+
+
+def warn_if_unconverged(model: Model) -> None:
+    if not model.converged:
+        warn(UNCONVERGED, ConvergenceWarning)
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ from penreg.arrays import Array
 from penreg.covariance.classical import Classical
 from penreg.covariance.estimates import Estimates
 from penreg.design.profiles import Profile
+from penreg.model.spec import Dependence
 from penreg.path.models import Path
 from penreg.resampling.cross_validation import Curve
 from penreg.resampling.folds import Folds
@@ -38,7 +39,12 @@ class CvResult:
     plan: CvPlan | None = None  # this and the rest need the rows in memory
     repeats: Sequence[Folds] = ()
     fold_labels: Array | None = None
+    dependence: Dependence = field(default_factory=Dependence)  # what its folds say of the rows
     residuals: dict[ModelKey, ResidualRanks] = field(default_factory=dict)
+
+    @property
+    def nzero(self) -> Array:
+        return self.path.df if self.path.sizes is None else self.path.sizes.copy()
 
     def position(self, rule: str) -> int:
         return self.curve.best if rule == "lambda.min" else self.curve.within_one_se
@@ -50,7 +56,7 @@ class CvResult:
 
 
 @dataclass
-class Answers:
+class StoredResults:
     cv: CvResult | None = None  # the default one
     rules: dict[str, Path] = field(default_factory=dict)
     refusals: dict[str, str] = field(default_factory=dict)  # by rule: why it could not be saved
@@ -67,8 +73,11 @@ class Answers:
     profiles: dict[str, Profile] | None = None
     typical_offset: Array | None = None  # of the offset argument
     centres: Array | None = None
+    aliasing: Array | None = None  # for each aliased column, the combination of 1 and the columns that is zero
+    screened: bool | None = None  # the response chose its columns
+    explained: dict[ModelKey, float] = field(default_factory=dict)  # where R's share of deviance is not dev_ratio
 
-    def of_one_model(self, is_whole_path: bool, cv: CvResult | None) -> Answers:
+    def of_one_model(self, is_whole_path: bool, cv: CvResult | None) -> StoredResults:
         """Those that still hold for one model of the path, which `cv` may have picked."""
         kept = replace(self, cv=None, rules={}, refusals={}, criteria=None, term_norms=None, sizes=None)
         kept.picked_by = cv or self.picked_by

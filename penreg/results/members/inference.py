@@ -7,15 +7,17 @@ from typing import Any
 from penreg.inference.infer import find
 from penreg.inference.to_statsmodels import to_statsmodels
 from penreg.keywords import checked
+from penreg.model.fold_arguments import resampled_groups
 from penreg.resampling.plan import TEN_FOLDS
 from penreg.results.bootstrap import Bootstrap
 from penreg.results.inference import Inference
-from penreg.results.members.choosing import Choosing
+from penreg.results.members.coefficients import CoefficientMethods
 from penreg.results.validation import Validation
-from penreg.validation.procedure import chosen_model
+from penreg.steps.pick import chosen_model
+from penreg.validation.validate import validate
 
 
-class Checking(Choosing):
+class InferenceMethods(CoefficientMethods):
     @checked
     def infer(
         self, terms: Any = None, *, vcov: str | None = None, cluster: Any = None, level: float = 0.95,
@@ -62,18 +64,18 @@ class Checking(Choosing):
         """How well the whole procedure predicts.
 
         Each training set starts again from the table. It learns imputed values, levels, knots, the grid, any pilot,
-        and the lambda of a rule, with a `CV`'s own settings.
+        any search over alpha or gamma, and the lambda of a rule, with a `CV`'s own settings.
 
         Parameters
         ----------
         newdata : table, optional
-            Validate on these rows instead.
+            Validate on these rows instead. They keep the fit's columns of weights and clusters.
         s : float or str, optional
             As in `coef`. A path needs it.
         method : {"cv", "boot"}
             Nested cross-validation, or the optimism bootstrap, which flatters a model with many columns.
         nfolds, foldid, groups, rolling, splits, repeats, seed, n_jobs
-            For the outer folds, as in `Fit.cv`.
+            For the outer folds, as in `Fit.cv`. Without them, the folds keep a `CV`'s `groups` or `rolling`.
         n : int
             Resamples, for "boot".
         times : list, optional
@@ -92,13 +94,16 @@ class Checking(Choosing):
         ['deviance', 'C', 'brier(365)', 'auc(365)', 'calibration_slope']
         """
         given, label = dict(locals()), self._choose_one(s, "validate()").labels[0]
-        return Validation(chosen_model(self._model, self._cv, s), label, given)
+        model = chosen_model(self._model, self._cv, s)
+        return Validation(model, label, validate(model, given))
 
     @checked
     def bootstrap(
         self, s: Any = None, *, n: int = 1000, groups: Any = None, seed: int | None = 0, n_jobs: int | None = None
     ) -> Bootstrap:
         """Refit at one lambda on `n` resamples of the rows, or of whole `groups`, given as in `Fit.cv`.
+
+        By default the groups are a `CV`'s own, or those of ``cluster()``.
 
         Returns
         -------
@@ -111,7 +116,10 @@ class Checking(Choosing):
         >>> penlm("CONSO ~ POIDS", load_data("cars"), "ridge").bootstrap(s=0.1, n=50).draws.shape
         (50, 2)
         """
-        return Bootstrap(self._model, self._choose_one(s, "bootstrap()").path, n, groups, seed, n_jobs)
+        path, model = self._choose_one(s, "bootstrap()").path, self._model
+        model.problem("bootstrap()")
+        dependence = model.dependence.with_folds_of(self._cv.dependence) if self._cv else model.dependence
+        return Bootstrap(model, path, n, resampled_groups(model, dependence, groups), seed, n_jobs)
 
     @checked
     def to_statsmodels(self, s: Any = None) -> Any:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
-class Facts:
+class FitInfo:
     call: str
     response: str
     nobs: int
@@ -27,3 +27,5 @@ class Facts:
     events: int | None = None
     clusters: int | None = None
     limited: bool = False
+    weights_column: str | None = None
+    promises_tol: bool = True  # its solver does, so a larger violation means that it did not converge

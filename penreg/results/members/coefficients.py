@@ -8,12 +8,12 @@ from penreg.display.document import Shown
 from penreg.errors import flag
 from penreg.keywords import checked
 from penreg.model import coefficients
-from penreg.model.answers import CvResult
 from penreg.model.choice import RULES, Choice, by_rule, choose, choose_one, rule_name
 from penreg.model.model import Model
+from penreg.model.stored import CvResult
 
 
-class Choosing(Shown):
+class CoefficientMethods(Shown):
     _cv: CvResult | None = None
 
     def __init__(self, model: Model) -> None:

@@ -1,0 +1,1 @@
+"""Random models of real data, fitted in R and in penreg."""

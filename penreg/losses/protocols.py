@@ -1,0 +1,132 @@
+"""What only some losses have. A loss inherits those that it offers, and callers ask with `Loss.need`."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.errors import PenregError
+from penreg.losses.base import Capability
+from penreg.losses.equations import WITH_LEVERAGE, Equations, cross_products
+
+
+class Inferable(Capability):
+    """A loss whose unpenalised fit has standard errors."""
+
+    offered_for = "a model with a likelihood or estimating equations"
+    remedy = 'For two classes, use family="binomial".'
+    vcovs: ClassVar[tuple[str, ...]] = WITH_LEVERAGE
+    classical_errors = "classical"  # their name
+    is_profiled = False  # R's confint would profile its likelihood
+
+    @abstractmethod
+    def equations(self, x: Array, eta: Array) -> Equations:
+        """The estimating equations at a fit. `x` has a row for each observation, and any intercept's column."""
+
+    def default_vcov(self, clustered: bool) -> str:
+        return "HC1" if clustered else "classical"
+
+    def t_df(self, spare_rows: int, clusters: int | None, robust: bool) -> float:
+        """Degrees of freedom for tests and intervals. They are infinite where R uses the normal distribution."""
+        return np.inf
+
+    def f_df(self, t_df: float) -> float | None:
+        """The denominator's degrees of freedom for a joint test, or None where R's is chi-squared."""
+        return None
+
+    def contrasts(self) -> tuple[tuple[Any, ...], Array]:
+        """The responses that inference reports, and the matrix that makes them from the fit's own."""
+        return self.labels, np.eye(self.n_responses)
+
+    def held_at(self, eta: Array) -> Self:
+        """The loss with any dispersion of its own held at a fit's."""
+        return self
+
+    def statsmodels_fit(self, response: Any, exog: Any, offset: Array | None, start: Array) -> Any:
+        """statsmodels' results. `response` is `y[0]` with the rows' labels, and `start` is our own estimate."""
+        raise PenregError(f"statsmodels has no model like ours for {self.title}. Use infer().")
+
+
+class WorkingWeights(Inferable):
+    """A loss of one linear predictor, which weighted least squares approximates near a fit."""
+
+    offered_for = "least squares, GLMs with one response and Cox models"
+    remedy = 'Refit with penalty="none".'
+    known_dispersion = True  # otherwise it is estimated
+
+    @abstractmethod
+    def working_weights(self, eta: Array) -> Array:
+        """Each row's weight times its expected curvature, as R's glm has it."""
+
+
+class Glm(WorkingWeights):
+    """A family of R's glm, with a link and a variance function."""
+
+    offered_for = "least squares and GLMs with one response"
+    remedy = ""
+    has_likelihood = True
+    is_profiled = True
+
+    @abstractmethod
+    def variance(self, mean: Array) -> Array: ...
+
+    @abstractmethod
+    def glm_family(self) -> Any:
+        """The same family in statsmodels."""
+
+    @abstractmethod
+    def minus_twice_log_likelihood(self, eta: Array) -> float:
+        """R's `family$aic`: the AIC without the coefficients' share."""
+
+    @property
+    def family_name(self) -> str:
+        """The family, as R's summary.glm prints it."""
+        return type(self.glm_family()).__name__
+
+    def equations(self, x: Array, eta: Array) -> Equations:
+        working, dispersion = self.working_weights(eta), 1.0
+        if not self.known_dispersion:
+            pearson, spare_rows = self.residuals(eta, "pearson")[0], len(x) - x.shape[1]
+            dispersion = float(pearson @ pearson) / spare_rows
+        residuals = self.weights * self.score(eta)
+        return Equations(x, working, cross_products(x, working), residuals, dispersion=dispersion)
+
+    def t_df(self, spare_rows: int, clusters: int | None, robust: bool) -> float:
+        return np.inf if self.known_dispersion or robust else spare_rows
+
+    def statsmodels_fit(self, response: Any, exog: Any, offset: Array | None, start: Array) -> Any:
+        import statsmodels.api as sm
+
+        shift = None if offset is None else offset[0]
+        return sm.GLM(response, exog, self.glm_family(), offset=shift, var_weights=self.weights).fit()
+
+
+class CanonicalGlm(Glm):
+    """A GLM with its canonical link, under which the score is the raw residual and the curvature is as expected."""
+
+    def score(self, eta: Array) -> Array:
+        return self.y - self.mean(eta)
+
+    def working_weights(self, eta: Array) -> Array:
+        return self.total * self.curvature(eta).diagonal[0]
+
+
+class NuisanceParameters(Capability):
+    """A loss with `n_nuisance` parameters beside the coefficients. A path carries them after eta."""
+
+    offered_for = "a model with nuisance parameters"
+
+    @abstractmethod
+    def best_nuisance(self, eta: Array) -> Array:
+        """The nuisance parameters that suit this eta best."""
+
+    def describe_nuisance(self, nuisance: Array) -> list[str]:
+        """Sentences on some models' nuisance parameters, unless they are listed with the coefficients."""
+        return []
+
+    def nuisance_warning(self, nuisance: Array) -> str | None:
+        """A warning about the nuisance parameters of a whole path, if they call for one."""
+        return None

@@ -1,0 +1,172 @@
+"""From the arguments of validate() to its table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from penreg.design.syntax import as_typed, names_in
+from penreg.design.tables import as_table, is_table
+from penreg.errors import PenregError, counted, differs, one_of, warn, whole
+from penreg.model.fold_arguments import outer_fold_arguments, read_folds, resampled_groups
+from penreg.model.model import Model
+from penreg.prediction.new_rows import Given
+from penreg.prediction.scores import scored_problem
+from penreg.prediction.survival import read_times, snapped
+from penreg.problem.rows import Problem
+from penreg.resampling.plan import MOST_FITS, TEN_FOLDS, CvPlan, with_pairs
+from penreg.validation import methods
+from penreg.validation.censoring import Horizons
+from penreg.validation.procedure import Procedure
+from penreg.validation.trial import Scoring
+
+FOLD_DEFAULTS = {"nfolds": TEN_FOLDS, "foldid": None, "rolling": None, "splits": None, "repeats": 1}
+ROWS_PER_COLUMN = 10  # or events. With fewer, the bootstrap begins to flatter.
+FEW_EVENTS = 30  # or rows, or clusters. With fewer, the errors of scores on new rows are too small.
+
+
+@dataclass(frozen=True)
+class Verdict:
+    table: pd.DataFrame
+    how: str
+    notes: Sequence[str]
+    held_out: methods.HeldOut | None
+    horizons: Horizons | None
+    index: pd.Index  # of the rows that were scored
+
+
+def validate(model: Model, given: Mapping[str, Any]) -> Verdict:
+    """`model` holds one model, and `given` the arguments of `Fit.validate`."""
+    method = one_of("method", given["method"], ("cv", "boot"))
+    if given["newdata"] is not None:
+        _refuse(given, FOLD_DEFAULTS | {"groups": None, "method": "cv"}, "newdata")
+        problem, index = _new_problem(model, given["newdata"])
+        scoring, apparent = Scoring.of(problem.loss, given["times"]), _apparent(model, given["times"])
+        how, found = _on_new_rows(model, problem, scoring)
+    else:
+        problem, index = model.problem("validate() without newdata"), model.trained().rows.labels
+        scoring = Scoring.of(problem.loss, given["times"])
+        apparent = methods.point_estimates(scoring, model, problem)
+        how, found = (
+            _nested(model, scoring, given) if method == "cv" else _bootstrapped(model, scoring, apparent, given)
+        )
+    notes = [*found.notes, *_unscored(found.held_out)]
+    if any(measure.marginal for measure in scoring.measures.values()) and method == "cv":
+        notes.append(
+            "A partial likelihood's deviance grows with the size of the risk sets, so its apparent and validated "
+            "values are on different scales. Use it to compare models, and read optimism from the concordance."
+        )
+    rows = {name: (apparent.get(name, np.nan), *pair) for name, pair in found.estimates.items()}
+    table = pd.DataFrame(rows, ["apparent", "validated", "std_error"]).T.rename_axis("measure")
+    return Verdict(table, how, notes, found.held_out, scoring.horizons, index)
+
+
+def _refuse(given: Mapping[str, Any], defaults: Mapping[str, Any], beside: str) -> None:
+    if stated := [name for name, default in defaults.items() if differs(given[name], default)]:
+        raise PenregError(f"{stated[0]} has no effect with {beside}. Leave it out.")
+
+
+def _apparent(model: Model, times: Any) -> dict[str, float]:
+    """The scores on the training rows, where those are at hand, and at the times that they reach."""
+    if not model.in_memory:
+        return {}
+    loss = model.problem().loss
+    reached = np.empty(0) if times is None else read_times(times)
+    reached = reached[snapped(reached, loss.y[0]) <= loss.y[0].max()]
+    return methods.point_estimates(Scoring.of(loss, reached if len(reached) else None), model, model.problem())
+
+
+def _new_problem(model: Model, newdata: Any) -> tuple[Problem, pd.Index]:
+    """New rows, with the weights and clusters that the fit had."""
+    dependence, info = model.dependence, model.info
+    columns = set(as_table(newdata, "newdata").columns) if is_table(newdata) else set()
+    if info.offset is True or (model.formula is None and info.response not in columns):
+        what = "offset" if info.offset is True else "y"
+        raise PenregError(
+            f"validate() reads the {what} of new rows from a column of newdata. Fit to a table, with {what}= as the "
+            f"name of a column; or score the rows with assess(newdata, {what}=...)."
+        )
+    weights = dependence.weights if isinstance(dependence.weights, str) and dependence.weights in columns else None
+    if info.weighted and weights is None:
+        lack = f"newdata has no column {info.weights_column!r}" if info.weights_column else "they were not a column"
+        warn(f"The fit has weights, but {lack}, so the new rows are scored unweighted. Give them a column of weights.")
+    cluster = dependence.cluster
+    if cluster is not None and (absent := names_in(cluster) - columns - model.constants):
+        warn(
+            f"The fit has {cluster}, but newdata has no column {min(absent)!r}, so the standard errors take its rows "
+            "to be independent. Add that column."
+        )
+        cluster = None
+    if cluster is None and isinstance(dependence.groups, str) and dependence.groups in columns:
+        cluster = f"cluster({as_typed(dependence.groups)})"
+    given = Given(newdata, unseen="average", weights=weights, cluster=cluster)
+    return scored_problem(model, given, "validate()", model.path)
+
+
+def _on_new_rows(model: Model, problem: Problem, scoring: Scoring) -> tuple[str, methods.Validated]:
+    how, events, evidence = f"Validated on {problem.n:,} new rows", problem.loss.count_events(), [problem.n]
+    if problem.clusters is not None:
+        evidence.append(int(problem.clusters.max()) + 1)
+        how += f" in {counted(evidence[-1], 'cluster')}"
+    if events is not None:
+        evidence.append(events)
+        how += f", with {counted(events, 'event')}"
+    found = methods.on_new_rows(model, problem, scoring)
+    if min(evidence) < FEW_EVENTS:
+        caution = (
+            f"With under {FEW_EVENTS} rows, events or clusters, the standard errors are rough, and often too small."
+        )
+        found = replace(found, notes=[caution])
+    return how + ".", found
+
+
+def _unscored(held_out: methods.HeldOut | None) -> list[str]:
+    """A warning of the rows that have no predicted risk."""
+    if held_out is None or held_out.risks is None or not (count := int(np.isnan(held_out.risks).any(axis=0).sum())):
+        return []
+    message = (
+        f"{count:,} of the {len(held_out.rows):,} rows are in a stratum that their training rows lacked. It has no "
+        "baseline hazard, so the Brier score, the AUC and the calibration plot leave them out."
+    )
+    warn(message)
+    return [message]
+
+
+def _nested(model: Model, scoring: Scoring, given: Mapping[str, Any]) -> tuple[str, methods.Validated]:
+    problem, procedure = model.problem(), Procedure.of(model, "validate()")
+    plan = read_folds(problem, model.trained().rows, outer_fold_arguments(model.dependence, given))[0]
+    plan.advise(problem)
+    drawn = plan.draw(problem)
+    for measure in scoring.measures.values():
+        if measure.pairwise:
+            drawn = with_pairs(drawn, problem.loss, measure)
+    seed = "" if drawn.seed is None else f", seed {drawn.seed}"
+    how = f"Validated by {drawn.description}{seed}. Each training set repeats every step, with any choice of lambda."
+    found = methods.nested(procedure, problem, scoring, drawn.repeats, given["n_jobs"])
+    return how, replace(found, notes=[*found.notes, "Folds share training rows, so the standard errors are rough."])
+
+
+def _bootstrapped(
+    model: Model, scoring: Scoring, apparent: dict[str, float], given: Mapping[str, Any]
+) -> tuple[str, methods.Validated]:
+    _refuse(given, FOLD_DEFAULTS, 'method="boot"')
+    problem, count, info = model.problem(), whole("n", given["n"], 2, MOST_FITS), model.info
+    groups = resampled_groups(model, model.dependence, given["groups"])
+    CvPlan(groups=groups).advise(problem)
+    procedure = Procedure.of(model, "validate()")
+    found = methods.optimism_corrected(
+        procedure, problem, scoring, apparent, count, groups, given["seed"], given["n_jobs"]
+    )
+    found = replace(found, notes=[*found.notes, "The standard errors are the spread of the optimism, and are rough."])
+    evidence, noun = (info.nobs, "rows") if info.events is None else (info.events, "events")
+    if evidence < ROWS_PER_COLUMN * len(model.mean):
+        caution = (
+            f"Warning: with {len(model.mean):,} columns for {evidence:,} {noun}, the bootstrap flatters the model, "
+            'above all when columns outnumber rows. Prefer method="cv".'
+        )
+        found = replace(found, notes=[caution, *found.notes])
+    return f"Corrected for optimism over {count:,} bootstrap resamples, each of which repeats every step.", found

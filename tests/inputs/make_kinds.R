@@ -1,0 +1,12 @@
+# Writes the files of R's less common column types, which tests/io/test_kinds_of_column.py reads.
+library(haven)
+times <- c("2024-07-01 09:30:00", "2024-01-15 23:45:10", NA)
+kinds <- data.frame(ct = as.POSIXct(times, tz = "America/New_York"), na = addNA(factor(c("a", NA, "b"))))
+kinds$lt <- as.POSIXlt(times, tz = "America/New_York")
+kinds$range <- labelled_spss(c(1, 97, 5), c(Refused = 97), na_range = c(90, 99))
+kinds$twice <- labelled(c(1L, 2L, 3L), c(No = 1L, Yes = 2L, No = 3L))
+saveRDS(kinds, "kinds.rds")
+helper <- compiler::cmpfun(function(x, ...) x + 1)
+small <- data.frame(x = 1:3)
+model <- lm(x ~ 1, small)
+save(helper, small, model, file = "workspace.RData")
