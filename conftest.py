@@ -26,7 +26,7 @@ def _data_fixture(name):
     return pytest.fixture(lambda: penreg.load_data(name), name=name)
 
 
-pbc, heart, ames = map(_data_fixture, ["pbc", "heart", "ames"])
+pbc, heart, ames, guns, contraception = map(_data_fixture, ["pbc", "heart", "ames", "guns", "contraception"])
 cars, birthwt, diabetes, breast_cancer, insurance, iris, lung, stackloss = map(
     _data_fixture, ["cars", "birthwt", "diabetes", "breast_cancer", "insurance", "iris", "lung", "stackloss"]
 )

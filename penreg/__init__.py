@@ -14,6 +14,7 @@ Examples
 import importlib
 from typing import Any
 
+from penreg import keywords
 from penreg._version import __version__ as __version__
 from penreg.api import fit_matrix, load, model_matrix, penglm, penlm, scale
 from penreg.errors import ConvergenceWarning, PenregError, PenregWarning
@@ -22,6 +23,7 @@ from penreg.io.read import read_data
 from penreg.results.comparison import compare
 from penreg.results.fit import CV, Fit
 from penreg.results.inference import pool
+from penreg.results.members.questions import anova
 from penreg.results.model_table import modelsummary
 
 __all__ = [
@@ -30,6 +32,7 @@ __all__ = [
     "Fit",
     "PenregError",
     "PenregWarning",
+    "anova",
     "compare",
     "fit_matrix",
     "load",
@@ -47,7 +50,7 @@ _ON_DEMAND = ("simulate", "sklearn")
 
 def __getattr__(name: str) -> Any:
     if name not in _ON_DEMAND:
-        raise AttributeError(f"module 'penreg' has no attribute {name!r}")
+        raise AttributeError(f"module 'penreg' has no attribute {name!r}. {keywords.our_function(name)}".strip())
     return importlib.import_module(f"penreg.{name}")
 
 

@@ -29,9 +29,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OWN = own_defaults()
 
 _SHARED = """\
-penalty : {"auto", "ridge", "lasso", "elasticnet", "group", "sparsegroup", "mcp", "scad", "none"}
+penalty : {"auto", "ridge", "lasso", "elasticnet", "group", "sparsegroup", "mcp", "scad", "none", "firth"}
     "auto" is what `alpha` implies, or else the lasso. "group" selects whole terms, and "sparsegroup" also
-    columns within them. "mcp" and "scad" leave large coefficients unshrunk.
+    columns within them. "mcp" and "scad" leave large coefficients unshrunk. "firth" is Firth's bias reduction, for
+    logistic and Poisson models: one model, which is finite under separation.
 alpha : float, optional
     The L1 share of the penalty, as in glmnet: 0 is ridge and 1 the lasso.
 lambda_ : float or array, optional
@@ -70,7 +71,7 @@ hierarchy : bool
     For "group": an interaction enters only with the terms that it contains.
 exclude : list or function, optional
     Terms or columns to leave out; or a function of ``(x, y, weights)`` that returns positions of columns, from 0.
-    Every fold and resample calls it afresh."""
+    A fourth parameter, `names`, is given the columns' names. Every fold and resample calls it afresh."""
 
 
 def _entry_point(function: F) -> F:
@@ -125,6 +126,8 @@ def penlm(
     asparse: float = _OWN["asparse"],
     hierarchy: bool = _OWN["hierarchy"],
     exclude: Any = None,
+    select: bool = Arguments.select,
+    subset: Any = None,
     **registered: Any,
 ) -> Fit:
     """Fit a penalised linear model along a path of lambdas.
@@ -132,7 +135,8 @@ def penlm(
     Parameters
     ----------
     formula : str
-        An R formula, such as "y ~ log(x) + group * z" or "y ~ .".
+        An R formula, such as "y ~ log(x) + group * z" or "y ~ .". It may hold smooths such as ``s(x)``, random effects
+        such as ``(1 | g)``, and after a bar, fixed effects to absorb.
     data : table
         A pandas, Polars, Arrow or Dask table, or a dict of columns.
     loss : {"squared", "huber", "quantile"}
@@ -142,6 +146,10 @@ def penlm(
         held-out residuals.
     tau : float
     {shared}
+    select : bool
+        Give each smooth's straight part a penalty too, so that a whole term can vanish.
+    subset : str or array, optional
+        The rows to fit: an R expression such as "year > 1990", or a logical value for each row.
 
     Returns
     -------
@@ -190,6 +198,10 @@ def penglm(
     asparse: float = _OWN["asparse"],
     hierarchy: bool = _OWN["hierarchy"],
     exclude: Any = None,
+    select: bool = Arguments.select,
+    subset: Any = None,
+    link: str | None = None,
+    var_power: float = _OWN["var_power"],
     **registered: Any,
 ) -> Fit:
     """Fit a penalised generalised linear model, Cox model or linear classifier along a path of lambdas.
@@ -199,18 +211,24 @@ def penglm(
     formula : str
         An R formula. The response may be ``cbind(successes, failures)``, ``cbind(y1, y2)`` or
         ``Surv(time, status)`` or ``Surv(start, stop, event)``, and the right side may hold ``offset()``,
-        ``strata()`` and ``cluster()``.
+        ``strata()`` and ``cluster()``, and the smooths and groupings of `penlm`.
     data : table
         A pandas, Polars, Arrow or Dask table, or a dict of columns.
     family : str or statsmodels family
         "gaussian", "binomial", "poisson", "multinomial", "mgaussian", "cox", "negbin", "ordinal", "quasipoisson",
-        "quasibinomial", "Gamma", "hinge" or "perceptron".
+        "quasibinomial", "Gamma", "inverse.gaussian", "tweedie", "hinge" or "perceptron".
     cox_ties : {"efron", "breslow"}
     theta : float, optional
         For "negbin". By default it is estimated at each lambda.
     type_multinomial : {"ungrouped", "grouped"}
         With "grouped", a column enters for all classes at once.
     {shared}
+    select, subset
+        As in `penlm`.
+    link : str, optional
+        R's name for another link than the family's own, such as "probit", "cloglog", "log" or "identity".
+    var_power : float
+        For "tweedie": the variance is proportional to this power of the mean, from 1 to 2.
 
     Returns
     -------
@@ -264,6 +282,8 @@ def fit_matrix(
     asparse: float = _OWN["asparse"],
     hierarchy: bool = _OWN["hierarchy"],
     exclude: Any = None,
+    link: str | None = None,
+    var_power: float = _OWN["var_power"],
     **registered: Any,
 ) -> Fit:
     """Fit a penalised model to a matrix, as glmnet does.
@@ -275,7 +295,7 @@ def fit_matrix(
     y : array or str
         For Cox, time and status, or start, stop and status. For grouped binomial data, proportions, with the trials as
         `weights`. A column of `x` that is named here, or as `weights` or `offset`, is not a predictor.
-    family, cox_ties, theta, type_multinomial
+    family, link, cox_ties, theta, type_multinomial, var_power
         As in `penglm`.
     intercept : bool
     terms : list, optional
@@ -322,18 +342,19 @@ def model_matrix(formula: str, data: Any, contrasts: str = Arguments.contrasts) 
     table, context = as_table(data), Context()
     specification = ExpandedFormula(
         formula,
-        list(table.columns),
+        table,
         one_of("contrasts", contrasts, ("treatment", "sum", "onehot")),
-        callable(caller_scope().get("cluster")),
+        lambda name: callable(caller_scope().get(name)),
     )
-    frame = specification.frame(Evaluator(table, context, "learn", caller_scope()), {})
+    evaluator = Evaluator(table, context, "learn", caller_scope())
+    frame = specification.frame(evaluator, {})
     check_rows(len(frame.rows), frame.gaps, "omit")
     if frame.gaps:
         warn(f"{len(table) - len(frame.rows):,} of the {len(table):,} rows are dropped for missing values.")
-    recipe = specification.recipe(frame, context, drop_levels=False)
-    transposed = design_matrix(recipe, frame, allow_sparse=False)
-    values = np.vstack([np.ones((int(recipe.intercept), len(frame.rows))), transposed]).T
-    names = [INTERCEPT, *recipe.names] if recipe.intercept else recipe.names
+    recipe = specification.recipe(frame, evaluator, drop_levels=False)
+    transposed, intercept = design_matrix(recipe, frame, allow_sparse=False), recipe.intercept
+    values = np.vstack([np.ones((int(intercept), len(frame.rows))), transposed]).T
+    names = [INTERCEPT, *recipe.names] if intercept else recipe.names
     return pd.DataFrame(values, table.index[frame.rows], names, copy=False)
 
 

@@ -1,8 +1,9 @@
-"""Errors for keyword arguments that are misspelt, or are another tool's word for one of ours."""
+"""Errors for arguments and members that are misspelt, or are another tool's word for one of ours."""
 
 import functools
 import inspect
-from collections.abc import Callable, Collection, Iterable
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, TypeVar
 
 from penreg.errors import PenregError, suggest
@@ -29,25 +30,120 @@ _OURS = {
     "dfmax": "pmax",
     "concavity": "gamma",
     "tau": "q quantile",
+    "cox_ties": "ties",
+    "var_power": "power p",
+    "cause": "failcode etype",
+    "level": "conf_level conf_int",
+    "na_action": "na_rm missing",
+    "variables": "variable",
+    "penalty_factor": "penalty_weights",
 }
 _ADVICE = {
     "keep": "Held-out predictions are always available, from cv.predict_held_out().",
     "exact": "Every s is solved exactly.",
     "relax": "Call fit.relax(gamma).",
     "C": "Give lambda_, which is 1 / (n * C).",
-    "subset": "Pick the rows of the data first.",
+    "subset": "Pass subset= to penlm or penglm, or pick the rows first.",
     "family": "Use penglm for a family.",
+    "link": "Use penglm for a link.",
+    **dict.fromkeys(["method", "REML"], "Smooths and random effects always use REML. For an algorithm, pass solver=."),
+    **dict.fromkeys(["se_fit", "se"], 'Pass interval="confidence".'),
+    **dict.fromkeys(["re_form", "allow_new_levels"], "A new group has effect 0, and random=False sets all to 0."),
+    **dict.fromkeys(
+        ["cluster", "vcov", "robust", "id"], "Write cluster(g) in the formula, or call infer(vcov=, cluster=)."
+    ),
+    **dict.fromkeys(["random", "groups"], "Write a random effect in the formula, as in y ~ x + (1 | g)."),
+    **dict.fromkeys(["knots", "sp", "k"], "Write a smooth's options inside it, as in s(x, k = 20). REML chooses sp."),
+    **dict.fromkeys(["ncomp", "nvmax"], "Pass dfmax= for the largest size, and pick one with at(size=)."),
+    "strata": "Write strata(g) in the formula.",
+    "fixef": "Write the effects to absorb after a bar, as in y ~ x | id + year.",
+    "test": "The test is F where the dispersion is estimated, and otherwise the likelihood ratio.",
     "loss": 'Use penlm for loss="huber" or "quantile".',
     **dict.fromkeys(["intercept", "fit_intercept"], 'Write "- 1" in the formula for no intercept.'),
     **dict.fromkeys(["maxit", "max_iter"], "Solvers run until they meet tol."),
 }
 
+# Ours, and other tools' names for it. Letter case, dots and underscores do not count.
+_VALUES = {
+    'family="negbin"': "nb negativebinomial nbinom nbinom2 negbinomial",
+    'family="binomial"': "logistic logit binary bernoulli",
+    'family="binomial" with link="probit"': "probit",
+    'family="gaussian"': "normal linear ols",
+    'family="cox"': "coxph survival",
+    'family="finegray"': "crr competingrisks",
+    'family="ordinal"': "polr ocat cumulative",
+    'family="multinomial"': "multinom",
+    'family="tweedie"': "tw",
+    'penalty="lasso"': "l1",
+    'penalty="ridge"': "l2",
+    'penalty="group"': "grplasso grlasso grouplasso gglasso",
+    'penalty="firth"': "logistf brglm jeffreys",
+    'penalty="none"': "ols reml",
+}
+_MEMBERS = {
+    'predict(interval="confidence")': "sefit getprediction",
+    'infer().tidy()["std_error"]': "se bse stderr",
+    "infer().tidy()": "pvalues tvalues coeftest",
+    "influence()": "hatvalues hat leverage rstandard rstudent cooksdistance getinfluence influencemeasures",
+    "confusion()": "confusionmatrix confusionglmnet",
+    "coef()": "coefficients params fixef beta coef intercept",
+    "residuals()": "resid",
+    "fitted()": "fittedvalues",
+    "logLik()": "llf loglikelihood",
+    "AIC()": "extractaic",
+    "vcov()": "covparams",
+    "infer(vcov=, cluster=)": "vcovhc vcovcl getrobustcovresults",
+    "confint()": "confint",
+    "drop1() or infer().anova(), or penreg.anova(smaller, larger)": "anova lrtest waldtest",
+    "avg_slopes()": "margins marginaleffects slopes getmargeff",
+    "avg_comparisons()": "comparisons",
+    "avg_predictions()": "emmeans predictions",
+    "smooths()": "varcorr edf gamvcomp kcheck",
+    "plot_diagnostics()": "gamcheck qqplot",
+    "plot_effect()": "termplot visgam",
+    "plot_roc()": "roc rocglmnet",
+    "assess()": "auc score concordance deviance rmse",
+    "dev_ratio, or summary()": "rsquared r2 adjrsquared sigma dfresidual glance",
+    "survival()": "survfit basehaz",
+    "risk()": "cuminc",
+    "zph()": "coxzph",
+    'predict(type="response")': "predictproba",
+    'update(solver="backward") or "exhaustive"': "step stepaic regsubsets",
+}
+_FUNCTIONS = {
+    'penlm(..., penalty="none")': "lm lmer feols ols",
+    'penglm(..., penalty="none")': "glm glmer gam bam coxph polr glmnb fepois feglm",
+    "fit_matrix()": "glmnet",
+    "fit_matrix().cv()": "cvglmnet",
+    "a fit's member of that name": "summary coef predict aic bic loglik drop1 vcov confint ranef update",
+}
+
+
+def _ours(table: Mapping[str, str], word: Any) -> list[str]:
+    key = re.sub(r"[\W_]", "", str(word)).casefold()
+    return [ours for ours, theirs in table.items() if key in theirs.split()]
+
+
+def refuse_their_word(argument: str, value: Any) -> None:
+    for ours in _ours(_VALUES, value):
+        if ours.startswith(argument):
+            raise PenregError(f"{argument}={value!r} is not available. Ours is {ours}.")
+
+
+def our_member(name: str) -> str:
+    return "".join(f"Use {ours}." for ours in _ours(_MEMBERS, name))
+
+
+def our_function(name: str) -> str:
+    return "".join(f"Use {ours}." for ours in _ours(_FUNCTIONS, name))
+
 
 def check_keywords(function: str, given: Iterable[str], known: Collection[str]) -> None:
     for word in given:
         if word not in known:
-            ours = [name for name, theirs in _OURS.items() if name in known and word in theirs.split()]
-            advice = f"Ours is {ours[0]}=." if ours else _ADVICE.get(word) or suggest(word, known)
+            spelt = word.replace(".", "_")
+            ours = [name for name in known if spelt == name or spelt in _OURS.get(name, "").split()]
+            advice = f"Ours is {ours[0]}=." if ours else _ADVICE.get(spelt) or suggest(word, known)
             raise PenregError(f"{function}() has no argument {word!r}. {advice}")
 
 

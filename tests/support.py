@@ -171,3 +171,9 @@ def untidy_births():
 def reloaded(model, folder):
     model.save(folder / "model")
     return penreg.load(folder / "model")
+
+
+def with_weights(name):
+    """A bundled table, with the column `w` of the reference scripts."""
+    table = penreg.load_data(name)
+    return table.assign(w=1 + np.arange(1, len(table) + 1) % 3)

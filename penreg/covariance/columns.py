@@ -10,6 +10,7 @@ import numpy as np
 from penreg.arrays import TINY, Array
 from penreg.errors import PenregError
 from penreg.losses.equations import cross_products
+from penreg.losses.protocols import WorkingWeights
 from penreg.problem.objective import ALIASED
 from penreg.problem.rows import Problem
 from penreg.solvers.unpenalised import independent
@@ -41,11 +42,15 @@ class Conditioned:
     back: Array
 
     @classmethod
-    def of(cls, problem: Problem, columns: Array) -> Conditioned:
+    def of(cls, problem: Problem, columns: Array, eta: Array | None = None) -> Conditioned:
+        """Absorbed effects are taken out with the working weights at `eta`."""
         loss, first = problem.loss, int(problem.intercept)
         centre = problem.mean if problem.centring else np.zeros(problem.p)
         scale = np.hypot(np.sqrt(problem.variance), problem.mean - centre) + TINY
-        x = problem.partialled(dense_columns(problem, columns, centre, scale), loss.weights)
+        weights = loss.weights
+        if problem.absorbs and eta is not None and problem.hides_rows:
+            weights = loss.need(WorkingWeights, "").working_weights(eta)
+        x = problem.partialled(dense_columns(problem, columns, centre, scale), weights)
         rotation = np.eye(x.shape[1])
         if not _clearly_independent(x, loss.normalised_weights):
             x[:, np.sqrt(loss.normalised_weights @ x**2) < ALIASED] = 0

@@ -3,22 +3,34 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from penreg.arrays import Array
+from penreg.covariance.absorbed import informative_rows
 from penreg.covariance.columns import Conditioned
 from penreg.covariance.leverage import lone_directions, rests_on_one
 from penreg.covariance.sandwich import Vcov
 from penreg.errors import PenregError, warn
+from penreg.losses.base import Loss
 from penreg.losses.protocols import Inferable
 from penreg.path.models import Path
+from penreg.problem.group_system import GroupInverse
 from penreg.problem.rows import Problem
 
 NO_INFORMATION = (
     "The fit holds no information on some combination of its coefficients, so it has no standard errors. "
     "Drop the terms that fit some rows perfectly, or merge rare levels."
 )
+
+
+class RandomErrors(NamedTuple):
+    """The rest of the covariance, where there are random effects too."""
+
+    displacement: Array  # how far each parameter, as it rises, lowers each effect
+    inverse: GroupInverse  # times the dispersion, the effects' covariance given the parameters
+    dispersion: float
 
 
 @dataclass(frozen=True)
@@ -35,6 +47,8 @@ class Estimates:
     noise: float  # the variance of a new row of the mean weight
     concordance: float | None = None
     lone: Array | None = None  # like `root`, for the directions that one row or cluster alone determines
+    random: RandomErrors | None = None
+    smooth_tests: Array | None = None  # for each smooth: the test's degrees of freedom, its statistic and its p-value
 
     @property
     def errors(self) -> Array:
@@ -45,8 +59,15 @@ class Estimates:
         """`root` and `lone` side by side, to be combined as the parameters are, and passed to `errors_of`."""
         return self.root if self.lone is None else np.hstack([self.root, self.lone])
 
-    def errors_of(self, images: Array) -> Array:
-        """Standard errors of some combinations. They are NaN, with a warning, where one row or cluster decides."""
+    def errors_of(self, images: Array, on_effects: Any = None) -> Array:
+        """Standard errors of some combinations. They are NaN, with a warning, where one row or cluster decides.
+
+        `on_effects` is a sparse matrix of their weights on any random effects.
+        """
+        given_parameters: Any = 0.0
+        if self.random is not None and on_effects is not None:
+            images = images - on_effects @ (self.random.displacement.T @ self.root)
+            given_parameters = self.random.dispersion * np.maximum(self.random.inverse.variances(on_effects), 0)
         on_root, on_lone = np.split(images, [self.root.shape[1]], axis=-1)
         if (unsupported := rests_on_one(on_lone, on_root)).any():
             unit = "cluster" if self.clusters else "row"
@@ -54,26 +75,28 @@ class Estimates:
                 f"Some of these limits are NaN: the estimate rests on one {unit}, as for a level that only one {unit} "
                 "has, so a robust standard error would be too small. Merge such levels."
             )
-        return np.where(unsupported, np.nan, np.linalg.norm(on_root, axis=-1))
+        return np.where(unsupported, np.nan, np.hypot(np.linalg.norm(on_root, axis=-1), np.sqrt(given_parameters)))
 
 
 def estimate(problem: Problem, path: Path, columns: Array, vcov: Vcov) -> Estimates:
-    loss, conditioned = problem.loss.need(Inferable, "Inference"), Conditioned.of(problem, columns)
+    problem, vcov, absorbed = informative_rows(problem, vcov)
+    loss, eta = problem.loss.need(Inferable, "Inference"), path.predict(problem)
+    conditioned = Conditioned.of(problem, columns, eta[0])
     if len(conditioned.kept) < len(columns):
         raise Undetermined(int(np.setdiff1d(columns, conditioned.kept)[0]))
-    spare_rows = problem.n - conditioned.x.shape[1]
+    spare_rows = problem.n - conditioned.x.shape[1] - absorbed.rank
     if spare_rows < 1:
         raise PenregError("The model has as many coefficients as rows, so it has no standard errors. Drop some terms.")
-    eta, contrasts = path.predict(problem), loss.contrasts()[1]
-    equations, cuts = loss.equations(conditioned.x, eta[0]), len(loss.cut_labels)
+    equations = absorbed.counted_in(loss.equations(conditioned.x, eta[0]), loss)
+    contrasts, cuts = loss.contrasts()[1], len(loss.cut_labels)
     unsupported = np.zeros(len(conditioned.back), bool)
     try:
-        conditioned_root, lone = vcov.root(equations), None
-        root = np.kron(np.eye(len(contrasts)), conditioned.back) @ conditioned_root
+        covariance, lone = vcov.covariance(equations), None
+        root = vcov.root(covariance, np.kron(np.eye(len(contrasts)), conditioned.back))
         if vcov.is_robust and conditioned.x.size:
             found = lone_directions(equations, vcov.clusters)
             unsupported[cuts:] = found.decide(conditioned.back[cuts:, cuts:])
-            unit = (np.linalg.norm(conditioned_root) or 1) / np.linalg.norm(found.root)  # so that the two compare
+            unit = (np.sqrt(np.abs(covariance.trace())) or 1) / np.linalg.norm(found.root)  # so that the two compare
             lone = np.kron(np.eye(len(contrasts)), unit * conditioned.back[:, cuts:] @ found.lone)
     except np.linalg.LinAlgError:
         raise PenregError(NO_INFORMATION) from None
@@ -84,12 +107,16 @@ def estimate(problem: Problem, path: Path, columns: Array, vcov: Vcov) -> Estima
         root=root,
         unsupported=np.tile(unsupported, len(contrasts)),
         df=vcov.df(loss, spare_rows),
-        vcov=vcov.kind,
+        vcov=vcov.label,
         clusters=vcov.count,
         noise=equations.dispersion * problem.n / problem.total,
-        concordance=float(loss.measures["C"].score(loss, eta)[0]) if "C" in loss.measures else None,
+        concordance=concordance(loss, eta),
         lone=lone,
     )
+
+
+def concordance(loss: Loss, eta: Array) -> float | None:
+    return float(loss.measures["C"].score(loss, eta)[0]) if "C" in loss.measures else None
 
 
 class Undetermined(PenregError):

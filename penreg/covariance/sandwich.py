@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
 
 from penreg.arrays import Array
 from penreg.covariance.leverage import inflated_scores
+from penreg.errors import warn
 from penreg.losses.equations import Equations
 from penreg.losses.protocols import Inferable
+from penreg.resampling.splits import dense_codes
 
 POWERS = {"HC2": 0.5, "HC3": 1.0}
+TWO_WAY = "two-way HC1"
+ROUNDING = 1e-10  # a negative eigenvalue, beside the largest
 
 
 @dataclass(frozen=True)
@@ -20,23 +24,45 @@ class Vcov:
     """`kind` is "classical", "HC0" to "HC3", or "coxph", which is the sandwich with no factor at all."""
 
     kind: str
-    clusters: Array | None = None  # codes from 0, with none skipped
+    ways: tuple[Array, ...] = ()  # of clustering: codes from 0, with none skipped
+
+    @property
+    def clusters(self) -> Array | None:
+        return self.ways[0] if self.ways else None
 
     @property
     def count(self) -> int | None:
-        return None if self.clusters is None else int(self.clusters.max()) + 1
+        """The clusters of the way that has fewest."""
+        return min((int(way.max()) + 1 for way in self.ways), default=None)
+
+    @property
+    def label(self) -> str:
+        return TWO_WAY if len(self.ways) == 2 else self.kind
 
     @property
     def is_robust(self) -> bool:
         return self.kind != "classical"
 
-    def df(self, loss: Inferable, spare_rows: int) -> float:
+    def rows(self, index: Array) -> Vcov:
+        return replace(self, ways=tuple(dense_codes(way[index]) for way in self.ways))
+
+    def df(self, loss: Inferable, spare_rows: float) -> float:
         return loss.t_df(spare_rows, self.count, self.is_robust)
 
-    def root(self, equations: Equations) -> Array:
-        """A square matrix that, times its transpose, is the covariance. Combining its rows loses fewer digits."""
-        values, vectors = np.linalg.eigh(self.covariance(equations))
-        return vectors * np.sqrt(np.maximum(values, 0))
+    def root(self, covariance: Array, back: Array) -> Array:
+        """A square matrix that, times its transpose, is the covariance of `back` times some coefficients.
+
+        Combining its rows loses fewer digits than combining the covariance's.
+        """
+        values, vectors = np.linalg.eigh(covariance)
+        if len(self.ways) == 2 and values[0] < -ROUNDING * values[-1]:
+            warn(
+                "The two-way clustered covariance had negative eigenvalues, which were set to zero, as sandwich does "
+                "with fix = TRUE. That is a sign of too few clusters, so these errors are rough."
+            )
+            values, vectors = np.linalg.eigh(back @ covariance @ back.T)
+            return vectors * np.sqrt(np.maximum(values, 0))
+        return back @ (vectors * np.sqrt(np.maximum(values, 0)))
 
     def covariance(self, equations: Equations) -> Array:
         half_bread = np.linalg.inv(np.linalg.cholesky(equations.information))
@@ -47,13 +73,22 @@ class Vcov:
             scores = inflated_scores(equations, self.clusters, POWERS[self.kind])
         else:
             scores = equations.scores()
-        n = len(scores)
-        if self.clusters is not None:
-            scores = sp.csr_array((np.ones(n), (self.clusters, np.arange(n)))) @ scores
-        return self._factor(n, equations.spent) * bread @ (scores.T @ scores) @ bread
+        if len(self.ways) < 2:
+            return bread @ self._meat(scores, self.clusters, equations) @ bread
+        first, second = self.ways
+        cells = dense_codes(first * (int(second.max()) + 1) + second)
+        meats = [self._meat(scores, clusters, equations) for clusters in (first, second, cells)]
+        return bread @ (meats[0] + meats[1] - meats[2]) @ bread
 
-    def _factor(self, n: int, parameters: int) -> float:
-        units = self.count or n
+    def _meat(self, scores: Array, clusters: Array | None, equations: Equations) -> Array:
+        n = len(scores)
+        if clusters is not None:
+            scores = sp.csc_array((np.ones(n), clusters, np.arange(n + 1))) @ scores
+        units, factor = len(scores), 1.0
         if self.kind == "HC1":
-            return units / (units - 1) * (n - 1) / (n - parameters)
-        return units / (units - 1) if self.kind == "HC0" and self.count else 1.0
+            factor = units / (units - 1) * (n - 1) / (n - equations.spent)
+        elif self.kind == "HC0" and clusters is not None:
+            factor = units / (units - 1)
+        elif self.kind in POWERS and equations.extra_df:  # leverages leave out the absorbed effects' share
+            factor = 1 + equations.extra_df / (n - equations.spent)
+        return factor * (scores.T @ scores)

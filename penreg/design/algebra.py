@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from penreg.design.alternatives import FIXED_EFFECTS
+from penreg.design import special_terms
+from penreg.design.special_terms import SMOOTHERS, GroupingCall, SmoothCall
 from penreg.design.syntax import DOT, Node, column_node, deparse, walk
 from penreg.errors import PenregError
 
@@ -24,50 +26,102 @@ class Terms:
     offsets: list[Node]
     strata: list[Node]
     clusters: list[Node]
+    smooths: list[SmoothCall]
+    random: list[GroupingCall]
+    absorbed: list[GroupingCall]
 
     def with_main_effects(self, nodes: Sequence[Node]) -> Terms:
         added = [(len(self.variables) + at,) for at in range(len(nodes))]
         return replace(self, variables=[*self.variables, *nodes], terms=sorted(self.terms + added, key=len))
 
     def text(self) -> str:
-        """The same right side, written out term by term."""
+        """The same terms before any bar, written out term by term."""
         labels = [":".join(deparse(self.variables[v]) for v in term) for term in self.terms]
+        labels += [deparse(each.node) for each in self.smooths] + [each.label for each in self.random]
         labels += [deparse(node) for node in self.offsets + self.strata + self.clusters]
         return (" + ".join(labels) or "1") + ("" if self.intercept else " - 1")
 
 
-def expand(left: Node | None, right: Node, columns: Sequence[str], own_cluster: bool = False) -> Terms:
-    """With `own_cluster`, cluster() is a function of the caller's like any other."""
-    specials = ("offset", "strata") if own_cluster else ("offset", "strata", "cluster")
-    in_response = {node.value for node in walk(left) if node.kind == "name"} if left else set()
-    calls = (node for node in walk(right) if (node.kind, node.value) == ("call", "cluster") and not own_cluster)
-    no_predictors = in_response | {part.value for node in calls for part in node.parts if part.kind == "name"}
-    expansion = _Expansion([name for name in columns if name not in no_predictors])
+def expand(
+    left: Node | None, right: Node, columns: Sequence[str], own_functions: Collection[str] = (),
+    is_number: Callable[[str], bool] = lambda name: False,
+) -> Terms:  # fmt: skip
+    """A special call such as cluster() that is among the caller's `own_functions` is a variable like any other."""
+    specials = {"offset", "strata", *({"cluster", *SMOOTHERS} - set(own_functions))}
+    right, after_bar = special_terms.split_at_bar(right)
+    absorbed = [] if after_bar is None else special_terms.absorbed_terms(after_bar)
+    no_predictors = _names([left, after_bar, *_outside_dot(right, specials, is_number)])
+    expansion = _Expansion([name for name in columns if name not in no_predictors], specials & set(SMOOTHERS))
     response = expansion.place(left) if left else None
     found = [term for term in expansion.terms(right, True) if term != (response,)]
     nodes = list(expansion.places)
-    special = {at for at, node in enumerate(nodes) if node.kind == "call" and node.value in specials}
-    strata = {at for at in special if nodes[at].value == "strata"}
-    for term in found if special else ():
-        if len(term) > 1 and (special - strata).intersection(term):
-            label = ":".join(deparse(nodes[v]) for v in term)
-            raise PenregError(f"{label} puts an offset or cluster in an interaction. Add it as a term of its own.")
-    apart = [nodes[v] for v in dict.fromkeys(v for term in found for v in term) if v in special]
-    terms = sorted((term for term in found if not special.issuperset(term)), key=len)
-    used = {v: at for at, v in enumerate(sorted({v for term in terms for v in term}))}
-    return Terms(
-        [nodes[v] for v in used],
-        [tuple(used[v] for v in term) for term in terms],
-        expansion.intercept,
-        [node for node in apart if node.value == "offset"],
-        [node for node in apart if node.value == "strata"],
-        [node for node in apart if node.value == "cluster"],
-    )
+    kinds = {at: node.value for at, node in enumerate(nodes) if node.kind == "call" and node.value in specials}
+    kinds |= {at: "random" for at, node in enumerate(nodes) if special_terms.is_random(node)}
+    for term in found if kinds else ():
+        if len(term) > 1:
+            _check_interaction([nodes[v] for v in term], {kinds.get(v) for v in term})
+    apart = [v for v in dict.fromkeys(v for term in found for v in term) if v in kinds]
+    terms = sorted((term for term in found if not all(v in kinds for v in term)), key=len)
+    places = {nodes[v]: at for at, v in enumerate(sorted({v for term in terms for v in term}))}
+
+    def of_kind(*wanted: str) -> list[Node]:
+        return [nodes[v] for v in apart if kinds[v] in wanted]
+
+    def place(node: Node | None) -> Any:
+        return None if node is None else places.setdefault(node, len(places))
+
+    smooths, random = [], {}
+    for node in of_kind(*SMOOTHERS):
+        inputs, by, options = special_terms.smooth_parts(node)
+        names, by_name = tuple(map(deparse, inputs)), "" if by is None else deparse(by)
+        smooths.append(SmoothCall(node, tuple(map(place, inputs)), names, place(by), by_name, tuple(options.items())))
+    for node in of_kind("random"):
+        slope, factors = special_terms.random_parts(node)
+        random[slope, frozenset(factors)] = GroupingCall(deparse(node), factors, place(slope))
+    if absorbed and (smooths or random):
+        raise PenregError(
+            "Absorbed effects are not offered beside smooths or random effects. Make them random too, as in "
+            f"(1 | {absorbed[0].label.replace('^', ':')}), or write each smooth as ns(x, 4)."
+        )
+    terms_of_variables = [tuple(places[nodes[v]] for v in term) for term in terms]
+    others = of_kind("offset"), of_kind("strata"), of_kind("cluster"), smooths, list(random.values()), absorbed
+    return Terms(list(places), terms_of_variables, expansion.intercept or bool(absorbed), *others)
+
+
+def _names(nodes: Iterable[Node | None]) -> set[str]:
+    return {each.value for node in nodes if node is not None for each in walk(node) if each.kind == "name"}
+
+
+def _outside_dot(right: Node, specials: Collection[str], is_number: Callable[[str], bool]) -> Iterator[Node]:
+    """The expressions whose columns a dot leaves out: clusters, groupings, and the numbers of a smooth."""
+    for node in walk(right):
+        if special_terms.is_random(node) and not any(node in each.parts for each in walk(right) if each.kind == "call"):
+            yield node.parts[0].parts[1]
+        elif node.kind == "call" and node.value == "cluster" and "cluster" in specials:
+            yield from (part for part in node.parts if part.kind == "name")
+        elif node.kind == "call" and node.value in SMOOTHERS and node.value in specials:
+            inputs, by, _ = special_terms.smooth_parts(node)
+            yield from inputs
+            if by is not None and by.kind == "name" and is_number(by.value):
+                yield by
+
+
+def _check_interaction(nodes: Sequence[Node], kinds: Collection[str | None]) -> None:
+    label = ":".join(map(deparse, nodes))
+    if "s" in kinds or "te" in kinds:
+        raise PenregError(
+            f"{label} puts a smooth in an interaction. For a curve at each level of a factor, write s(x, by = g) + g; "
+            "for a surface, te(x, z)."
+        )
+    if "random" in kinds:
+        raise PenregError(f"{label} puts a random effect in an interaction. For random slopes, write (0 + x | g).")
+    if "offset" in kinds or "cluster" in kinds:
+        raise PenregError(f"{label} puts an offset or cluster in an interaction. Add it as a term of its own.")
 
 
 class _Expansion:
-    def __init__(self, dot: list[str]) -> None:
-        self.dot, self.intercept = dot, True
+    def __init__(self, dot: list[str], smoothers: Collection[str]) -> None:
+        self.dot, self.smoothers, self.intercept = dot, smoothers, True
         self.places: dict[Node, int] = {}
 
     def place(self, node: Node) -> int:
@@ -77,6 +131,10 @@ class _Expansion:
         kind, value, parts, signs = node
         if node == DOT:
             return [(self.place(column_node(name)),) for name in self.dot]
+        if special_terms.is_random(node) or (
+            kind == "call" and value in self.smoothers and special_terms.is_random_smooth(node)
+        ):
+            return [(self.place(each),) for each in special_terms.random_terms(node)]
         if kind in ("name", "call") or (kind, value) == ("unary", "!"):
             return [(self.place(node),)]
         if kind == "number" and value in (0, 1):
@@ -102,7 +160,7 @@ class _Expansion:
             return [(self.place(node),)]
         hint = "Write a column's name bare or between backticks, and arithmetic inside I()."
         if value in ("|", "||"):
-            hint = f"{FIXED_EFFECTS} For a logical or, write I(a | b)."
+            hint = "Write a random effect as (1 | g), and a logical or as I(a | b)."
         raise PenregError(f"{deparse(node)} cannot be a term of a formula. {hint}")
 
     def _product(self, node: Node, adding: bool) -> list[Term]:

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-_SPLINE = "For a smooth curve, write ns(x, 4): a natural spline with four degrees of freedom."
+_SPLINE = "For a smooth curve, write s(x), which chooses its own smoothness, or ns(x, 4) for four degrees of freedom."
 _SHIFT = "Compute it as a column first, as with data.groupby(id)[x].shift() or .diff(), once the rows are sorted."
-FIXED_EFFECTS = (
-    "For fixed effects, add the factor as a term, with a penalty_factor of 0. For errors that respect its groups, "
-    "add cluster(). Random effects and instruments are not available."
+_GROUPS = (
+    "Write (1 | g) for random effects, y ~ x | g to absorb fixed ones, or cluster(g) for errors that respect groups."
 )
 
 ALTERNATIVES = {
-    **dict.fromkeys(["rcs", "pspline", "s", "te", "ti", "lo", "cr", "cc", "fp", "lsp", "nsk", "pb"], _SPLINE),
+    **dict.fromkeys(["rcs", "pspline", "lo", "cr", "cc", "fp", "lsp", "nsk", "pb"], _SPLINE),
     **dict.fromkeys(["lag", "lead", "diff", "shift", "L", "d", "cumsum"], _SHIFT),
-    **dict.fromkeys(["frailty", "Error", "absorb", "re"], FIXED_EFFECTS),
+    **dict.fromkeys(["frailty", "Error", "absorb", "re"], _GROUPS),
     **dict.fromkeys(["pol", "polym"], "Write poly(x, 2), and cross two of them with *."),
     **dict.fromkeys(["catg", "i"], "Write factor(x)."),
     **dict.fromkeys(["center", "standardize"], "Write scale(x), or scale(x, scale = FALSE)."),
+    **dict.fromkeys(["ti", "t2"], "Write te(x, z), which holds the main effects too."),
+    **dict.fromkeys(["s", "te"], "A smooth is a term of its own, and cannot stand inside another call."),
     "strat": "Write strata(x).",
     "interaction": "Write a:b.",
     "ridge": 'Pass penalty="ridge", with a penalty_factor of 0 for the other terms.',

@@ -100,6 +100,13 @@ class Evaluator:
             self._lookup(name)
         return None if name in self.context.constants else self.columns.get(name)
 
+    def constant(self, node: Node) -> Value | None:
+        """An option of a term, such as the k of a smooth."""
+        try:
+            return self._value(node)
+        except _Located as error:
+            raise PenregError(*error.args) from error.__cause__
+
     def predictor(self, node: Node) -> Value:
         """A `variable` whose columns have their gaps filled, if the model does that."""
         self._filling = bool(self.context.fills)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,9 +12,12 @@ import pandas as pd
 from penreg.arrays import Array
 from penreg.design import imputation
 from penreg.design.algebra import Terms, expand
-from penreg.design.evaluate import Context, Evaluator
+from penreg.design.evaluate import Evaluator
+from penreg.design.groupings import Grouping, grouping_factor, without_unused
 from penreg.design.misread import look_alikes
 from penreg.design.recipe import Part, Recipe, Variable
+from penreg.design.smooths.term import Smooth, learn_smooths
+from penreg.design.special_terms import SMOOTHERS, GroupingCall
 from penreg.design.syntax import Node, column_node, deparse, parse, parse_formula
 from penreg.design.values import (
     Columns,
@@ -40,17 +43,18 @@ class Frame:
     strata: Factor | None
     rows: Array  # positions in the table
     gaps: dict[str, int] = field(default_factory=dict)  # missing values, by variable
-    clusters: Array | None = None  # codes
+    clusters: Array | None = None  # codes, with a row for each way
+    groups: Sequence[Factor] = ()  # of each random or absorbed term
 
     def take(self, rows: Array) -> Frame:
         def taken(value: Any) -> Any:
             return None if value is None else take(value, rows)
 
-        parts = (self.response, self.offset, self.strata, self.rows)
-        response, offset, strata, positions = map(taken, parts)
-        return Frame(
-            list(map(taken, self.variables)), response, offset, strata, positions, self.gaps, taken(self.clusters)
+        response, offset, strata, positions, clusters = map(
+            taken, (self.response, self.offset, self.strata, self.rows, self.clusters)
         )
+        variables, groups = list(map(taken, self.variables)), list(map(taken, self.groups))
+        return Frame(variables, response, offset, strata, positions, self.gaps, clusters, groups)
 
 
 class Roles(NamedTuple):
@@ -59,6 +63,7 @@ class Roles(NamedTuple):
     offsets: Sequence[Node]
     strata: Node | None
     cluster: Node | None = None
+    groupings: Sequence[GroupingCall] = ()
 
 
 def complete_rows(labelled: Iterable[tuple[str, Value]], n: int) -> tuple[Array | None, dict[str, int]]:
@@ -93,15 +98,16 @@ def check_rows(count: int, gaps: Mapping[str, int], na_action: str) -> None:
 
 
 def cluster_codes(evaluator: Evaluator, call: Node) -> Array:
-    """With NaN where missing. A column may have more labels than a factor can."""
-    if len(call.parts) != 1:
-        raise PenregError(f"{deparse(call)} must name one variable, as in cluster(id).")
-    node, table = call.parts[0], evaluator.table
-    if node.kind == "name" and node.value in table.columns:
-        codes = take(pd.factorize(table[node.value], sort=True)[0], evaluator.rows)
-    else:
-        codes = as_factor(evaluator.variable(node)).codes
-    return np.where(entries(codes) < 0, np.nan, entries(codes))
+    """A row for each way, with NaN where missing. A column may have more labels than a factor can."""
+    if len(call.parts) not in (1, 2) or any(call.tags):
+        raise PenregError(f"{deparse(call)} must name one variable or two, as in cluster(id) or cluster(state, year).")
+    ways = []
+    for node in call.parts:
+        if node.kind == "name" and node.value in evaluator.table.columns:
+            ways.append(take(pd.factorize(evaluator.table[node.value], sort=True)[0], evaluator.rows))
+        else:
+            ways.append(as_factor(evaluator.variable(node)).codes)
+    return np.where(np.array(ways) < 0, np.nan, np.array(ways))
 
 
 def evaluate_frame(evaluator: Evaluator, roles: Roles, given: Mapping[str, Value]) -> Frame:
@@ -113,7 +119,9 @@ def evaluate_frame(evaluator: Evaluator, roles: Roles, given: Mapping[str, Value
         others[roles.cluster] = cluster_codes(evaluator, roles.cluster)
     values = [*zip(roles.variables, predictors), *others.items()]
     labelled = ((node.value if node.kind == "name" else deparse(node), value) for node, value in values)
-    kept, gaps = complete_rows([*labelled, *given.items()], evaluator.n)
+    groups = [grouping_factor(evaluator, each.factors) for each in roles.groupings]
+    of_groups = [(":".join(map(deparse, each.factors)), group) for each, group in zip(roles.groupings, groups)]
+    kept, gaps = complete_rows([*labelled, *of_groups, *given.items()], evaluator.n)
     shifts = [others[node] for node in roles.offsets] + ([given["offset"]] if "offset" in given else [])
     frame = Frame(
         predictors,
@@ -122,7 +130,8 @@ def evaluate_frame(evaluator: Evaluator, roles: Roles, given: Mapping[str, Value
         as_factor(others[roles.strata]) if roles.strata else None,
         np.arange(evaluator.n) if evaluator.rows is None else evaluator.rows,
         gaps,
-        numeric(others[roles.cluster]) if roles.cluster else None,
+        entries(others[roles.cluster]) if roles.cluster else None,
+        groups,
     )
     frame = frame if kept is None else frame.take(kept)
     frame.strata = frame.strata and frame.strata.used()
@@ -138,22 +147,40 @@ def added_offsets(offsets: Sequence[Array]) -> Array | None:
 class ExpandedFormula:
     """A formula, expanded for the columns of some table."""
 
-    def __init__(self, formula: str, columns: Sequence[str], contrasts: str, own_cluster: bool = False) -> None:
+    def __init__(self, formula: str, table: Any, contrasts: str, is_own_function: Callable[[str], bool]) -> None:
         self.response, right = parse_formula(formula)
         self.formula, self.contrasts = " ".join(formula.split("\n")).strip(), contrasts
         if "#" in formula:
             self.formula = deparse(parse(formula))
+        dtypes = dict(zip(map(str, table.columns), table.dtypes))
+        own = [name for name in ("cluster", *SMOOTHERS) if is_own_function(name)]
         self.response_label = deparse(self.response) if self.response else ""
-        self.terms: Terms = expand(self.response, right, columns, own_cluster)
+        self.terms: Terms = expand(
+            self.response,
+            right,
+            list(map(str, table.columns)),
+            own,
+            lambda name: name in dtypes and dtypes[name].kind in "iuf",
+        )
         parts = tuple(part for node in self.terms.strata for part in node.parts)
         self.strata = Node("call", "strata", parts, ("",) * len(parts)) if parts else None
         if len(self.terms.clusters) > 1:
-            raise PenregError("A formula takes one cluster(). Of nested groups, give the outermost.")
+            raise PenregError(
+                "A formula takes one cluster(). Of nested groups, give the outermost; for crossed ones, write "
+                "cluster(a, b)."
+            )
         self.cluster = self.terms.clusters[0] if self.terms.clusters else None
         self.added: list[Node] = []
 
     def _roles(self, variables: Sequence[Node]) -> Roles:
-        return Roles(variables, self.response, self.terms.offsets, self.strata, self.cluster)
+        return Roles(
+            variables,
+            self.response,
+            self.terms.offsets,
+            self.strata,
+            self.cluster,
+            self.terms.random + self.terms.absorbed,
+        )
 
     def frame(self, evaluator: Evaluator, given: Mapping[str, Value]) -> Frame:
         return evaluate_frame(evaluator, self._roles(self.terms.variables), given)
@@ -187,7 +214,7 @@ class ExpandedFormula:
     def recipe(
         self,
         frame: Frame,
-        context: Context,
+        evaluator: Evaluator,
         drop_levels: bool = True,
         n: int | None = None,
         allow_one_level: bool = False,
@@ -202,18 +229,55 @@ class ExpandedFormula:
                     f"{variable.label} has a level for every row, so it can only memorise them. "
                     f"Leave it out, as in y ~ . - {variable.label}."
                 )
+        frame.groups = list(map(without_unused, frame.groups))
         return Recipe(
             self.formula,
             self.response and deparse(self.response),
             variables,
             _coded(self.terms, variables, self.contrasts),
-            self.terms.intercept,
+            self.terms.intercept and not self.terms.absorbed,
             [deparse(node) for node in self.terms.offsets],
             Variable(deparse(self.strata), frame.strata.labels) if self.strata and frame.strata else None,
-            context,
+            evaluator.context,
             self.cluster and deparse(self.cluster),
             [deparse(node) for node in self.added],
+            self._smooths(frame, evaluator),
+            self._groupings(frame),
         )
+
+    def _smooths(self, frame: Frame, evaluator: Evaluator) -> list[Smooth]:
+        smooths: dict[str, Smooth] = {}
+        for call in self.terms.smooths:
+            if (
+                call.by is not None
+                and isinstance(frame.variables[call.by], Factor)
+                and not self._has_levels_of(call.by)
+            ):
+                warn(
+                    f"The curves of {deparse(call.node)} are centred, so they cannot differ in height. Add "
+                    f"{call.by_name} to the formula as a term too."
+                )
+            for smooth in learn_smooths(call, frame.variables, evaluator.constant):
+                if smooths.setdefault(smooth.label, smooth) is not smooth:
+                    raise PenregError(f"The formula has {smooth.label} twice. Keep one of them.")
+        return list(smooths.values())
+
+    def _has_levels_of(self, variable: int) -> bool:
+        node = self.terms.variables[variable]
+        return (variable,) in self.terms.terms or any(each.factors == (node,) for each in self.terms.random)
+
+    def _groupings(self, frame: Frame) -> list[Grouping]:
+        found = []
+        for call, group in zip(self.terms.random + self.terms.absorbed, frame.groups):
+            if call.slope is not None and not isinstance(frame.variables[call.slope], np.ndarray):
+                name = deparse(self.terms.variables[call.slope])
+                raise PenregError(
+                    f"In {call.label}, a random slope needs one column of numbers, and {name} is not. For an effect of "
+                    f"each of its levels in each group, write (1 | {':'.join(map(deparse, call.factors))}:{name})."
+                )
+            factors = tuple(map(deparse, call.factors))
+            found.append(Grouping(call.label, factors, call.slope, group.levels, bool(self.terms.absorbed)))
+        return found
 
 
 def _describe(label: str, value: Value, drop_levels: bool, allow_one_level: bool) -> tuple[Variable, Value]:

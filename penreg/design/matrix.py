@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ import scipy.sparse as sp
 from penreg.arrays import Array
 from penreg.design.frame import Frame
 from penreg.design.recipe import Part, Recipe, suffixes
-from penreg.design.values import Value, entries
+from penreg.design.values import Value, entries, numeric
 from penreg.errors import PenregError
+from penreg.problem.groups import Groups
 
 MOST_COLUMNS = 2_000_000
 MOST_VALUES = 10**9  # 8 GB
@@ -81,6 +83,25 @@ def _filled(recipe: Recipe, part: Part) -> int:
     return min(width, sparse.get(part.coding, width))
 
 
+def _smooth_blocks(recipe: Recipe, frame: Frame) -> Iterator[Array]:
+    for smooth in recipe.smooths:
+        yield smooth.columns(frame.variables, None if smooth.by is None else recipe.variables[smooth.by].counts)
+
+
+def group_design(recipe: Recipe, codes: Sequence[Array], variables: Sequence[Value] | Mapping[int, Value]) -> Groups:
+    """The random or absorbed effects on some rows. Each term has one more level, which stands for the unseen."""
+    slopes = [None if each.slope is None else numeric(variables[each.slope]) for each in recipe.groupings]
+    same_levels = [[other.factors for other in recipe.groupings].index(each.factors) for each in recipe.groupings]
+    precision = np.zeros(len(codes)) if recipe.absorbs else np.ones(len(codes))
+    return Groups(
+        tuple(codes),
+        tuple(slopes),
+        tuple(len(each.levels) + 1 for each in recipe.groupings),
+        tuple(same_levels),
+        precision,
+    )
+
+
 def design_matrix(recipe: Recipe, frame: Frame, allow_sparse: bool = True) -> Any:
     n, widths = len(frame.rows), recipe.widths
     sizes, sparse = widths, False
@@ -90,6 +111,7 @@ def design_matrix(recipe: Recipe, frame: Frame, allow_sparse: bool = True) -> An
         and n * sum(widths) > FEWEST_SPARSE_VALUES
     ):
         filled = [math.prod(_filled(recipe, part) for part in term) for term in recipe.terms]
+        filled += widths[len(recipe.terms) :]
         if sparse := sum(filled) <= MOST_FILLED * sum(widths):
             sizes = filled
     for amounts, each, limit, what in ((widths, 1, MOST_COLUMNS, "columns"), (sizes, n, MOST_VALUES, "values")):
@@ -108,7 +130,7 @@ def design_matrix(recipe: Recipe, frame: Frame, allow_sparse: bool = True) -> An
             for other in others:
                 block = _row_products(block, other)
             blocks.append(block.T.tocsr())
-        return sp.vstack(blocks, format="csr")
+        return sp.vstack([*blocks, *map(sp.csr_array, _smooth_blocks(recipe, frame))], format="csr")
     out, first = np.empty((sum(widths), n)), 0
     for term, width in zip(recipe.terms, widths):
         block = _dense_part(recipe, term[0], frame.variables[term[0].variable])
@@ -117,4 +139,7 @@ def design_matrix(recipe: Recipe, frame: Frame, allow_sparse: bool = True) -> An
             block = (other[:, None, :] * block).reshape(len(other) * len(block), n)
         out[first : first + width] = block
         first += width
+    for block in _smooth_blocks(recipe, frame):
+        out[first : first + len(block)] = block
+        first += len(block)
     return out

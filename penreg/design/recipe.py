@@ -13,6 +13,8 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.design.evaluate import Context
+from penreg.design.groupings import Grouping
+from penreg.design.smooths.term import Smooth
 from penreg.design.syntax import spelling_key
 from penreg.errors import PenregError, suggest
 
@@ -53,6 +55,37 @@ class Layout:
     term_labels: list[str]
     term_of: Array
     cluster: str | None = None
+    smooths: Sequence[Smooth] = ()  # their terms and columns come after all the ordinary ones
+    groupings: Sequence[Grouping] = ()  # random or absorbed effects, which have no columns
+
+    @property
+    def ordinary(self) -> Layout:
+        """The design without its smooths."""
+        return self
+
+    @property
+    def absorbs(self) -> bool:
+        return any(each.is_absorbed for each in self.groupings)
+
+    @property
+    def has_own_penalties(self) -> bool:
+        """Whether it has smooths or random effects."""
+        return bool(self.smooths or self.groupings) and not self.absorbs
+
+    @property
+    def random_terms(self) -> Sequence[Grouping]:
+        return () if self.absorbs else self.groupings
+
+    @property
+    def columns_of_smooths(self) -> list[Array]:
+        first = len(self.term_labels) - len(self.smooths)
+        return [np.flatnonzero(self.term_of == first + at) for at in range(len(self.smooths))]
+
+    @property
+    def level_spans(self) -> list[slice]:
+        """Where each grouping's levels lie among the effects. After them comes one that stands for the unseen."""
+        starts = np.cumsum([0, *(len(each.levels) + 1 for each in self.groupings)]).tolist()
+        return [slice(first, end - 1) for first, end in itertools.pairwise(starts)]
 
     def variables_of(self, term: int) -> frozenset[int]:
         """One term contains another if it has all of that one's variables."""
@@ -63,11 +96,13 @@ class Layout:
         return None
 
     def terms_with(self, variable: int) -> list[int]:
-        return sorted(self._terms_with[variable])
+        first = len(self.term_labels) - len(self.smooths)
+        smooths = [first + at for at, smooth in enumerate(self.smooths) if variable in smooth.variables]
+        return sorted(self._terms_with.get(variable, ())) + smooths
 
     def terms_containing(self, term: int) -> list[int]:
         """Itself included."""
-        return sorted(set.intersection(*(self._terms_with[variable] for variable in self.variables_of(term))))
+        return sorted(set.intersection(*(self._terms_with[variable] for variable in self._variables[term])))
 
     def terms_within(self, term: int) -> list[int]:
         """Itself included."""
@@ -77,7 +112,11 @@ class Layout:
 
     @cached_property
     def _variables(self) -> list[frozenset[int]]:
-        return [self.variables_of(term) for term in range(len(self.term_labels))]
+        """A smooth neither contains another term nor lies within one, so it counts as a variable of its own."""
+        count = len(self.term_labels) - len(self.smooths)
+        return [
+            self.variables_of(term) if term < count else frozenset([-1 - term]) for term in range(len(self.term_labels))
+        ]
 
     @cached_property
     def _terms_with(self) -> dict[int, set[int]]:
@@ -115,7 +154,13 @@ class Layout:
 
     @cached_property
     def _loose_places(self) -> dict[str, tuple[bool, int]]:
-        return self._places(spelling_key)
+        first = len(self.term_labels) - len(self.smooths)
+        as_written = {
+            spelling_key(each.source): (True, first + at)
+            for at, each in enumerate(self.smooths)
+            if each.by_level is None
+        }
+        return as_written | self._places(spelling_key)
 
 
 @dataclass(frozen=True)
@@ -130,18 +175,26 @@ class Recipe(Layout):
     context: Context
     cluster: str | None = None
     added: Sequence[str] = ()  # the terms that mark filled values, which the formula does not list
+    smooths: Sequence[Smooth] = ()
+    groupings: Sequence[Grouping] = ()
+
+    @cached_property
+    def ordinary(self) -> Recipe:
+        return replace(self, smooths=()) if self.smooths else self
 
     @cached_property
     def term_labels(self) -> list[str]:  # type: ignore[override]
-        return [":".join(self.variables[part.variable].label for part in term) for term in self.terms]
+        labels = [":".join(self.variables[part.variable].label for part in term) for term in self.terms]
+        return labels + [smooth.label for smooth in self.smooths]
 
     @cached_property
     def widths(self) -> list[int]:
-        return [math.prod(len(suffixes(self.variables[v], coding)) for v, coding in term) for term in self.terms]
+        widths = [math.prod(len(suffixes(self.variables[v], coding)) for v, coding in term) for term in self.terms]
+        return widths + [smooth.width for smooth in self.smooths]
 
     @cached_property
     def term_of(self) -> Array:  # type: ignore[override]
-        return np.repeat(np.arange(len(self.terms)), self.widths)
+        return np.repeat(np.arange(len(self.widths)), self.widths)
 
     @cached_property
     def names(self) -> list[str]:  # type: ignore[override]
@@ -150,9 +203,11 @@ class Recipe(Layout):
             each = [[self.variables[v].label + end for end in suffixes(self.variables[v], how)] for v, how in term]
             # The first variable changes fastest.
             names += (":".join(reversed(combination)) for combination in itertools.product(*reversed(each)))
-        return names
+        return names + [f"{smooth.label}.{at + 1}" for smooth in self.smooths for at in range(smooth.width)]
 
     def variables_of(self, term: int) -> frozenset[int]:
+        if term >= len(self.terms):
+            return self.smooths[term - len(self.terms)].variables
         return frozenset(part.variable for part in self.terms[term])
 
     def missing_margin(self, term: int) -> str | None:
@@ -162,12 +217,16 @@ class Recipe(Layout):
         return None if margin is None else ":".join(self.variables[variable].label for variable in sorted(margin))
 
     def with_terms(self, terms: Sequence[int]) -> Recipe:
-        return replace(self, terms=[self.terms[at] for at in terms])
+        smooths = [self.smooths[at - len(self.terms)] for at in terms if at >= len(self.terms)]
+        return replace(self, terms=[self.terms[at] for at in terms if at < len(self.terms)], smooths=smooths)
 
     def right_side(self) -> str:
-        labels = [label for label in self.term_labels if label not in self.added]
+        """The terms before any bar."""
+        labels = [label for label in self.ordinary.term_labels if label not in self.added]
+        labels += dict.fromkeys(smooth.source for smooth in self.smooths)
+        labels += [each.label for each in self.groupings if not each.is_absorbed]
         labels += [each for each in (*self.offsets, self.strata and self.strata.label, self.cluster) if each]
-        return (" + ".join(labels) or "1") + ("" if self.intercept else " - 1")
+        return (" + ".join(labels) or "1") + ("" if self.intercept or self.absorbs else " - 1")
 
 
 @dataclass(frozen=True)

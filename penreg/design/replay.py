@@ -11,10 +11,14 @@ import pandas as pd
 from penreg.arrays import Array, order_by_name
 from penreg.design.evaluate import Evaluator
 from penreg.design.frame import Frame, Roles, evaluate_frame
+from penreg.design.functions import LITERALS
+from penreg.design.groupings import grouping_factor
+from penreg.design.matrix import group_design
 from penreg.design.recipe import Recipe, Variable
 from penreg.design.syntax import parse
 from penreg.design.values import Columns, Factor, Logical, Value, as_factor, check_not_numbers, entries, missing, take
 from penreg.errors import PenregError, PenregWarning, counted, listing, warn
+from penreg.problem.groups import Groups
 
 UNSEEN = ("error", "average", "na")
 MOST_LISTED = 200  # unseen levels of one variable
@@ -33,6 +37,7 @@ class Replay:
 
     frame: Frame
     gaps: dict[int, Array] = field(default_factory=dict)  # by variable
+    groups: Groups | None = None
 
     def complete(self) -> Frame:
         if not self.gaps:
@@ -42,10 +47,16 @@ class Replay:
 
 def replay(
     recipe: Recipe, table: pd.DataFrame, given: Mapping[str, Value], parts: Sequence[str] = (),
-    needed: Collection[int] | None = None, unseen: str = "error",
+    needed: Collection[int] | None = None, unseen: str = "error", groupings: Collection[str] | None = None,
 ) -> Replay:  # fmt: skip
-    """`parts` may ask for "response" and "strata" too. `needed` are positions among the variables."""
-    evaluator = Evaluator(table, recipe.context, "replay")
+    """`parts` may list "response", "strata", "no offset" and "no groups". `needed` are positions among variables.
+
+    If only some `groupings` are to be read, the rows' levels in the others count as unseen.
+    """
+    evaluator, groups = Evaluator(table, recipe.context, "replay"), None
+    if recipe.groupings and "no groups" not in parts:
+        groups, lost = _groups(recipe, evaluator, unseen, groupings)
+        given = {**given, "groups": np.where(lost, np.nan, 0)}
     response = parse(recipe.response) if "response" in parts and recipe.response else None
     strata = parse(recipe.strata.label) if "strata" in parts and recipe.strata else None
     offsets = [] if "no offset" in parts else [parse(source) for source in recipe.offsets]
@@ -57,6 +68,7 @@ def replay(
     rows = None if len(frame.rows) == len(table) else frame.rows
     values = {at: take(evaluator.predictor(node), rows) for at, node in nodes.items()}
     result = Replay(frame, {at: gaps for at, value in values.items() if (gaps := missing(value)).any()})
+    result.groups = groups and groups.rows(frame.rows)
     incomplete = np.any([np.zeros(len(frame.rows), bool), *result.gaps.values()], axis=0)
     levels = _UnseenLevels(unseen, incomplete)
     frame.variables = [None] * len(recipe.variables)  # type: ignore[list-item]
@@ -74,6 +86,33 @@ def replay(
         frame.strata = levels.known_strata(recipe.strata, frame.strata)
     levels.report()
     return result
+
+
+def _groups(recipe: Recipe, evaluator: Evaluator, unseen: str, read: Collection[str] | None) -> tuple[Groups, Array]:
+    """The rows' random or absorbed effects, and a mask of the rows that can have no prediction."""
+    lost, codes, slopes = np.zeros(evaluator.n, bool), [], {}
+    levels = _UnseenLevels(unseen, lost.copy())
+    for each in recipe.groupings:
+        if each.slope is not None:
+            variable = recipe.variables[each.slope]
+            value = evaluator.predictor(parse(variable.label))
+            slopes[each.slope], lost = _numbers(variable, value, missing(value)), lost | missing(value)
+        if read is not None and each.label not in read:
+            codes.append(np.full(evaluator.n, len(each.levels)))
+            continue
+        if not each.is_absorbed and (
+            absent := each.columns - {*evaluator.table.columns, *recipe.context.constants, *LITERALS}
+        ):
+            raise PenregError(
+                f"newdata has no column {min(absent)!r}, which {each.label} needs. Add it, with missing values for new "
+                "groups; or in predict(), pass random=False."
+            )
+        factor = grouping_factor(evaluator, [parse(source) for source in each.factors])
+        codes.append(each.codes(factor))
+        if each.is_absorbed:
+            lost |= levels.conformed(Variable(each.label, each.levels, counts=()), factor)[1]
+    levels.report()
+    return group_design(recipe, codes, slopes), lost
 
 
 def _numbers(variable: Variable, value: Value, incomplete: Array) -> Columns:

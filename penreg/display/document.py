@@ -6,8 +6,9 @@ import html
 import math
 import re
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 
 SCREEN = 42  # lines
 WIDTH = 100
@@ -142,10 +143,39 @@ def as_latex(title: str, blocks: Sequence[Block]) -> str:
     return "\n\n".join(parts) + "\n"
 
 
+def as_journal_latex(table: Table, foot: int, notes: Sequence[str]) -> str:
+    """A table of models with true minus signs, raised stars, and a rule above its last `foot` rows."""
+
+    def number(cell: str) -> str:
+        text = re.sub(r"-(?=\d)", "$-$", _latex(cell))
+        return re.sub(r"(?<=\d)([*+]+)$", r"$^{\1}$", text)
+
+    def line(label: str, cells: Iterable[str]) -> str:
+        return " & ".join([re.sub(r"^\*", "{*}", _latex(label)), *cells]) + r" \\"
+
+    rows = [line(label, map(number, cells)) for label, *cells in table.rows]
+    body, rule = len(rows) - foot, r"\hline"
+    lines = [f"\\begin{{tabular}}{{l{'c' * (len(table.headers) - 1)}}}", rule, line("", map(_latex, table.headers[1:]))]
+    lines += [rule, *rows[:body], rule, *rows[body:], rule, r"\end{tabular}"]
+    if notes:
+        lines += ["", f"{{\\footnotesize {_latex(' '.join(notes))}\\par}}"]
+    return "\n".join(lines) + "\n"
+
+
 def figure(value: float, digits: int = 4) -> str:
     if math.isnan(value):
         return "NA"
     return f"{value:,.0f}" if 10**digits <= abs(value) < 1e9 else f"{value + 0.0:.{digits}g}"
+
+
+def plain_figure(value: float, decimals: int | None = None) -> str:
+    """As `figure`, but never with an exponent; or to some decimals."""
+    if not math.isfinite(value):
+        return figure(value)
+    if decimals is not None:
+        return f"{round(value, decimals) + 0.0:,.{decimals}f}"
+    text = figure(value)
+    return f"{Decimal(text):,f}" if "e" in text else text
 
 
 def p_value(value: float) -> str:

@@ -73,6 +73,18 @@ def draw_effect_levels(
     return _with_legend(ax, handles, series)
 
 
+def draw_ranked(ax: Any, series: Mapping[str, Series], xlabel: str, ylabel: str) -> Any:
+    """Too many groups to name, in the order given. Of thousands, an even sample shows the same shape."""
+    ax, handles = prepared(ax, xlabel, ylabel), []
+    for turn, (fit, lower, upper) in enumerate(series.values()):
+        colour = PALETTE[turn % len(PALETTE)]
+        shown = np.unique(np.linspace(0, len(fit) - 1, MOST_RUG).round().astype(int))
+        handles += ax.plot(shown + 1, fit[shown], "o", color=colour, markersize=3)
+        if lower is not None and upper is not None:
+            ax.vlines(shown + 1, lower[shown], upper[shown], color=colour, alpha=0.4, linewidth=1)
+    return _with_legend(ax, handles, series)
+
+
 def draw_survival(ax: Any, times: Array, curves: Mapping[str, Array]) -> Any:
     ax, handles = prepared(ax, "Time", "Survival probability"), []
     named = len(curves) <= len(PALETTE)

@@ -19,6 +19,8 @@ from penreg.display.axes import (
     prepared,
 )
 
+TRAINING_ROWS = "Training rows, which flatter the model"
+
 
 def draw_validation(
     ax: Any, x: Array, xlabel: str, cvm: Array, cvsd: Array, ylabel: str, counts: Array, marks: Mapping[str, float]
@@ -53,9 +55,10 @@ def draw_curves(
     return ax
 
 
-def draw_roc(ax: Any, curves: Mapping[str, tuple[Array, Array]]) -> Any:
+def draw_roc(ax: Any, curves: Mapping[str, tuple[Array, Array]], rows: str) -> Any:
     ax = draw_curves(ax, curves, "False positive rate", "True positive rate")
     legend(ax, ax.lines[-len(curves) :], list(curves), loc="lower right")
+    ax.set_title(rows, fontsize=10)
     ax.axline((0, 0), slope=1, color=GREY, linestyle=":", linewidth=1)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
     return ax
@@ -86,26 +89,6 @@ def draw_frequencies(ax: Any, names: Sequence[str], shares: Array, xlabel: str, 
     ax.set_xlim(0, 1)
     if cutoff is not None:
         ax.axvline(cutoff, color=ORANGE, linestyle="--", linewidth=1.2)
-    return ax
-
-
-def draw_residuals(ax: Any, fitted: Array, residuals: Array, xlabel: str, ylabel: str) -> Any:
-    ax = prepared(ax, xlabel, ylabel)
-    shown = slice(None, None, len(fitted) // 20_000 + 1)
-    ax.scatter(
-        fitted[shown], residuals[shown], s=14, color=BLUE, alpha=0.7 if len(fitted) < 500 else 0.25, linewidths=0
-    )
-    ax.axhline(0, color=GREY, linewidth=0.8)
-    return ax
-
-
-def draw_quantiles(ax: Any, residuals: Array) -> Any:
-    from scipy.special import ndtri
-
-    ax = prepared(ax, "Normal quantile", "Residual")
-    shares = (np.arange(min(len(residuals), 2000)) + 0.5) / min(len(residuals), 2000)
-    ax.scatter(ndtri(shares), np.quantile(residuals, shares, method="hazen"), s=14, color=BLUE, linewidths=0)
-    ax.axline(*zip(ndtri([0.25, 0.75]), np.quantile(residuals, [0.25, 0.75])), color=GREY, linewidth=0.8)
     return ax
 
 

@@ -1,17 +1,26 @@
-"""Warnings about a formula whose coding the penalty is sensitive to."""
+"""Checks of a formula against its data and penalty."""
 
 from __future__ import annotations
 
+import numpy as np
+
 from penreg.design.recipe import Layout, Recipe
-from penreg.errors import warn
+from penreg.errors import PenregError, listing, warn
+from penreg.losses.classes import Classifier
+from penreg.losses.protocols import WorkingWeights
 from penreg.penalties.base import Penalty
+from penreg.problem.data import Data
+from penreg.problem.grouped import GroupedProblem
+from penreg.problem.objective import ALIASED
+
+FEW_PER_GROUP = 10  # rows. The bias of a logit's slopes is about one over their count.
 
 
 def advise_on_coding(recipe: Layout, penalty: Penalty, contrasts: str) -> None:
     if not isinstance(recipe, Recipe):
         return
     has_factor = any(variable.levels for variable in recipe.variables)
-    if not recipe.intercept and penalty.has_lambda and contrasts != "onehot" and has_factor:
+    if not (recipe.intercept or recipe.absorbs) and penalty.has_lambda and contrasts != "onehot" and has_factor:
         warn(
             "This formula removes the intercept, so the penalty shrinks every level towards zero. To keep a column "
             'for every level and the intercept too, drop the "- 1" and pass contrasts="onehot".'
@@ -24,3 +33,40 @@ def advise_on_coding(recipe: Layout, penalty: Penalty, contrasts: str) -> None:
                 f"{recipe.term_labels[crossed.index(True)]} has a factor in an interaction, so the group penalty's fit "
                 'depends on how its levels are coded. With contrasts="sum" it does not.'
             )
+
+
+def check_groupings(layout: Layout, data: Data, in_refit: bool) -> None:
+    for each in () if in_refit else layout.groupings:
+        if len(each.levels) < 2 and not each.is_absorbed:
+            raise PenregError(
+                f"{each.label} has the single level {each.levels[0]!r}, so it has no variance to estimate. Leave it "
+                "out."
+            )
+        is_noise = not data.loss.need(WorkingWeights, "").known_dispersion and each.slope is None
+        if len(each.levels) == data.n and (each.is_absorbed or is_noise):
+            raise PenregError(
+                f"{each.label} has a level for every row, so its effects cannot be told from the residuals. Leave it "
+                "out."
+            )
+    if not isinstance(data, GroupedProblem) or not layout.absorbs:
+        return
+    if len(lost := np.flatnonzero((data.variance == 0) & (data.plain.variance > 0))):
+        warn(
+            f"The absorbed effects explain {listing([layout.names[j] for j in lost])} wholly, so it is aliased and "
+            "has no estimate. To estimate it, absorb fewer effects, or make them random."
+        )
+    if (
+        not data.hides_rows
+        and np.abs(data.within.loss.y).max() <= ALIASED * np.abs(data.plain.centred_response()[0]).max()
+    ):
+        raise PenregError("The absorbed effects explain the response wholly, so nothing is left to fit. Absorb fewer.")
+    largest = max(layout.groupings, key=lambda each: len(each.levels))
+    if (
+        data.loss.classes
+        and (size := data.loss.need(Classifier, "").counts().sum() / len(largest.levels)) < FEW_PER_GROUP
+    ):
+        warn(
+            f"The groups of {largest.label} average {size:.1f} rows. With under {FEW_PER_GROUP}, absorbing them "
+            "biases a binomial model's slopes away from zero. Prefer random effects, as in (1 | "
+            f"{':'.join(largest.factors)})."
+        )

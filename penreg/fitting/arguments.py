@@ -13,11 +13,13 @@ import pandas as pd
 from penreg.arrays import Array
 from penreg.design.recipe import Layout
 from penreg.errors import PenregError, flag, number, one_of, whole
+from penreg.keywords import refuse_their_word
 from penreg.losses.base import Loss
 from penreg.model.arguments import Arguments
 from penreg.path.settings import Settings
 from penreg.penalties import PENALTIES
 from penreg.penalties.base import Contradiction, Penalty
+from penreg.penalties.none import NoPenalty
 
 BY_COLUMN = ("penalty_factor", "lower_limits", "upper_limits")
 MOST_LAMBDAS = 10_000
@@ -33,6 +35,7 @@ def read_penalty(arguments: Arguments, loss: Loss) -> Penalty:
         raise PenregError(
             f"alpha={alpha} is above 1, but alpha is the L1 share of the penalty. scikit-learn's alpha is our lambda_."
         )
+    refuse_their_word("penalty", name)
     other_names = {"auto": "lasso" if alpha is None else "elasticnet", "enet": "elasticnet"}
     name = other_names.get(one_of("penalty", name, [*PENALTIES, *other_names]), name)
     owned = PENALTIES[name].own_arguments
@@ -139,14 +142,18 @@ def read_settings(arguments: Arguments, layout: Layout, loss: Loss, penalty: Pen
     def optional(name: str, check: Any, *bounds: Any) -> Any:
         return None if getattr(arguments, name) is None else check(name, getattr(arguments, name), *bounds)
 
+    ordinary = layout.ordinary
+    if penalty.reduces_bias and layout.has_own_penalties:
+        raise PenregError('penalty="firth" is not offered beside smooths or random effects. Use "none" or "ridge".')
+    excluded = excluded_columns(arguments.exclude, ordinary)
     penalty = replace(
         penalty,
-        factors=_factors(
-            arguments.penalty_factor, layout, penalty.by_term, excluded_columns(arguments.exclude, layout)
-        ),
-        lower=_limits("lower_limits", arguments.lower_limits, layout, -1),
-        upper=_limits("upper_limits", arguments.upper_limits, layout, 1),
+        factors=_factors(arguments.penalty_factor, ordinary, penalty.by_term, excluded),
+        lower=_limits("lower_limits", arguments.lower_limits, ordinary, -1),
+        upper=_limits("upper_limits", arguments.upper_limits, ordinary, 1),
     )
+    if layout.has_own_penalties:
+        penalty = _beside_own_penalties(penalty, len(ordinary.term_of), len(layout.term_of))
     return Settings(
         penalty.for_design(layout, loss),
         one_of("lambda_scale", arguments.lambda_scale, ("glmnet", "mean", "sum")),
@@ -156,3 +163,21 @@ def read_settings(arguments: Arguments, layout: Layout, loss: Loss, penalty: Pen
         optional("lambda_min_ratio", number, 0, 1, True),
         optional("dfmax", whole),
     )
+
+
+def _beside_own_penalties(penalty: Penalty, ordinary: int, width: int) -> Penalty:
+    """Smooths are always in, and have no limits. If that leaves lambda nothing to act on, there is no penalty."""
+
+    def widened(values: Array | None, for_smooths: float) -> Array | None:
+        return None if values is None else np.pad(values, (0, width - ordinary), constant_values=for_smooths)
+
+    factors = np.ones(ordinary) if penalty.factors is None else penalty.factors
+    penalty = replace(
+        penalty,
+        factors=widened(factors, 0),
+        lower=widened(penalty.lower, -np.inf),
+        upper=widened(penalty.upper, np.inf),
+        fixed_ridge=np.zeros(width),
+        of_smooths=np.arange(width) >= ordinary,
+    )
+    return penalty if ((factors > 0) & np.isfinite(factors)).any() else penalty.on_same_columns(NoPenalty())

@@ -162,10 +162,18 @@ def from_partitions(spec: Spec, loss: Loss, penalty: Penalty) -> Source:
         raise PenregError("With a Dask table, give weights and offset as the names of columns.")
     if not penalty.streams and (not loss.quadratic or arguments.solver == "sgd"):
         raise PenregError(f'With a Dask table, penalty="{penalty.name}" needs the squared loss and the default solver.')
-    formula, context = (expand_formula(spec, map(str, table.columns), loss), Context(functions=dict(spec.functions)))
+    formula, context = (expand_formula(spec, table, loss), Context(functions=dict(spec.functions)))
     if formula.cluster or arguments.na_action == "impute":
         raise PenregError(
             'cluster() and na_action="impute" need the rows in memory. Call .compute() on the table first.'
+        )
+    if formula.terms.smooths or formula.terms.random or formula.terms.absorbed:
+        raise PenregError(
+            "Smooths, random and absorbed effects need the rows in memory. Call .compute() on the table first."
+        )
+    if arguments.subset is not None:
+        raise PenregError(
+            "subset= needs the rows in memory. Pick a Dask table's rows first, as in data[data.year > 1990]."
         )
     mentioned = {node.value.split(".")[0] for node in walk(parse(formula.formula)) if node.kind in ("name", "call")}
     wanted = [name for name in (mentioned - set(table.columns)) | {"__name__"} if name in spec.variables]
@@ -178,8 +186,9 @@ def from_partitions(spec: Spec, loss: Loss, penalty: Penalty) -> Source:
     missing: dict[str, int] = dict(sum(map(Counter, gaps), Counter()))
     check_rows(sum(complete), missing, arguments.na_action)
     union = _end_to_end([sample for sample in samples if len(sample)])
-    frame = formula.frame(Evaluator(union, context, "learn", reader.scope), {})
-    recipe = formula.recipe(frame, context, n=sum(complete))
+    evaluator = Evaluator(union, context, "learn", reader.scope)
+    frame = formula.frame(evaluator, {})
+    recipe = formula.recipe(frame, evaluator, n=sum(complete))
     recipe = _with_counts(recipe, sum(counts, Counter()))
     assert frame.response is not None
     loss = bound_loss(loss, frame.response, formula.response_label, {}, frame.rows).unbound()

@@ -11,8 +11,8 @@ from penreg.arrays import Array
 from penreg.design.frame import FILL_THEM
 from penreg.design.recipe import Layout
 from penreg.design.tables import is_dask
-from penreg.errors import PenregError, one_of, warn
-from penreg.fitting.advice import advise_on_coding
+from penreg.errors import PenregError, flag, one_of, warn
+from penreg.fitting.advice import advise_on_coding, check_groupings
 from penreg.fitting.arguments import BY_COLUMN, read_lambdas, read_pair, read_penalty, read_settings
 from penreg.fitting.matrices import from_matrix
 from penreg.fitting.partitions import from_partitions
@@ -33,6 +33,7 @@ from penreg.penalties.base import Penalty
 from penreg.solvers.registry import read_solver
 from penreg.steps.huber_threshold import EstimateHuberThreshold
 from penreg.steps.screen import Screen
+from penreg.steps.smoothness import EstimateSmoothness
 
 
 def with_arguments(spec: Spec, arguments: Arguments) -> Spec:
@@ -42,6 +43,8 @@ def with_arguments(spec: Spec, arguments: Arguments) -> Spec:
         opening.append(EstimateHuberThreshold())
     if callable(arguments.exclude):
         opening.append(Screen(arguments.exclude))
+    if spec.formula is not None:  # it does nothing unless the formula has smooths or random effects
+        opening.append(EstimateSmoothness(flag("select", arguments.select)))
     return replace(spec, arguments=arguments, steps=(*opening, *spec.steps))
 
 
@@ -56,7 +59,10 @@ def run(spec: Spec) -> Model:
 
 def _fit(spec: Spec) -> Model:
     arguments = spec.arguments
-    loss, lambdas = read_loss(arguments.family, arguments.loss, arguments.own), read_lambdas(arguments.lambda_)
+    loss, lambdas = (
+        read_loss(arguments.family, arguments.loss, arguments.link, arguments.own),
+        read_lambdas(arguments.lambda_),
+    )
     if spec.entry == "penglm" and loss.name == "gaussian":  # with weights, lm gives plain residuals and glm does not
         loss.default_residual = "deviance"
     penalty = read_penalty(arguments, loss)
@@ -64,9 +70,14 @@ def _fit(spec: Spec) -> Model:
     layout = source.layout
     settings = read_settings(_known_names(spec, layout), layout, source.data.loss, penalty)
     advise_on_coding(layout, settings.penalty, arguments.contrasts)
+    if arguments.select and not layout.smooths:
+        raise PenregError("select=True has no effect without a smooth. Write a term as s(x), or leave it out.")
+    check_groupings(layout, source.data, in_refit=spec.source_rows is not None)
     method = Method(settings, read_solver(arguments.solver, arguments.control, source.data, settings.penalty))
     dependence = replace(spec.dependence, weights=arguments.weights, cluster=layout.cluster)
-    training = Training(source.data, method, source.rows, replace(source.spec, dependence=dependence), source.factors)
+    training = Training(
+        source.data, method, source.rows, replace(source.spec, dependence=dependence), source.factors, layout
+    )
     for step in spec.steps:
         training = step.prepare(training)
     if (pair := read_pair(arguments)) is not None:
@@ -79,7 +90,7 @@ def _fit(spec: Spec) -> Model:
     path = _as_reported(path, method, data.loss, automatic=lambdas is None)
     mean = data.mean if data.intercept or data.loss.cut_labels else np.zeros(data.p)
     sd = np.sqrt(np.where(data.variance > 0, data.variance, 1))
-    info = _info(source, method, automatic=lambdas is None)
+    info = _info(source, training, automatic=lambdas is None)
     return Model(layout, data.loss.unbound(), method.penalty, path, info, mean, sd, training)
 
 
@@ -102,7 +113,7 @@ def _read_rows(spec: Spec, loss: Loss, penalty: Penalty) -> Source:
         and len(np.unique(spec.source_rows)) < len(spec.source_rows)
     ):
         data.clusters = spec.source_rows[source.rows.used]  # so that copies of a row share a fold
-    dropped = source.rows.given - data.n - source.weightless
+    dropped = source.dropped
     if dropped > data.n and spec.source_rows is None and spec.arguments.na_action == "omit":
         worst = max(source.gaps, key=lambda name: source.gaps[name])
         warn(
@@ -137,7 +148,9 @@ def _from_pair(pair: tuple[float, float], training: Training) -> tuple[Training,
 def _checked_lambdas(lambdas: Array | None, method: Method, loss: Loss) -> Array | None:
     if not method.penalty.has_lambda:
         if lambdas is not None and lambdas.any():
-            raise PenregError('penalty="none" has no lambda. Leave lambda_ out.')
+            raise PenregError(
+                'penalty="none" has no lambda, nor has a formula with no column for it. Leave lambda_ out.'
+            )
         return np.zeros(1)
     if lambdas is not None and not method.solver.has_lambda:
         raise PenregError(f'solver="{method.solver.name}" has no lambda. Leave lambda_ out.')
@@ -163,14 +176,14 @@ def _as_reported(path: Path, method: Method, loss: Loss, automatic: bool) -> Pat
     return path.take(solved) if path.separated and len(solved) else path
 
 
-def _info(source: Source, method: Method, automatic: bool) -> FitInfo:
-    spec, data, settings = source.spec, source.data, method.settings
+def _info(source: Source, training: Training, automatic: bool) -> FitInfo:
+    spec, data, method, settings = source.spec, training.data, training.method, training.method.settings
     offset = spec.arguments.offset
     return FitInfo(
         call=spec.text(),
         response=source.response,
         nobs=data.n,
-        dropped=source.rows.given - data.n - source.weightless,
+        dropped=source.dropped,
         gaps=source.gaps,
         weightless=source.weightless,
         weighted=spec.arguments.weights is not None,
@@ -189,4 +202,10 @@ def _info(source: Source, method: Method, automatic: bool) -> FitInfo:
         limited=settings.penalty.limited,
         weights_column=spec.arguments.weights if isinstance(spec.arguments.weights, str) else None,
         promises_tol=method.promises_tol,
+        perfect=source.perfect,
+        perfect_groups=source.perfect_groups,
+        outside_subset=source.outside_subset,
+        random_sd=()
+        if training.smoothness is None
+        else training.smoothness.standard_deviations(len(source.layout.groupings)),
     )

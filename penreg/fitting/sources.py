@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,18 +14,22 @@ from penreg.arrays import Array
 from penreg.design import inputs
 from penreg.design.evaluate import Context, Evaluator
 from penreg.design.frame import ExpandedFormula, Frame, check_rows
-from penreg.design.matrix import design_matrix
+from penreg.design.matrix import design_matrix, group_design
 from penreg.design.recipe import MatrixLayout, Recipe
 from penreg.design.rows_used import RowsUsed
-from penreg.design.tables import as_table
-from penreg.design.values import Factor, Value, numeric, take
+from penreg.design.syntax import parse
+from penreg.design.tables import as_table, per_row
+from penreg.design.values import Factor, Logical, Value, from_python, numeric, take
 from penreg.errors import PenregError, one_of
 from penreg.losses.base import Loss
 from penreg.losses.cox import Cox
+from penreg.losses.protocols import Glm, WorkingWeights
 from penreg.matrix import store
 from penreg.model.arguments import Arguments
 from penreg.model.spec import Spec
 from penreg.problem.data import Data
+from penreg.problem.grouped import GroupedProblem
+from penreg.problem.groups import fitted_perfectly, without_levels
 from penreg.problem.rows import Problem
 from penreg.resampling.splits import dense_codes
 
@@ -40,6 +45,14 @@ class Source:
     weightless: int
     factors: Mapping[str, Array] = field(default_factory=dict)
     filled: dict[str, int] = field(default_factory=dict)
+    perfect: int = 0  # rows dropped since an absorbed effect fits them perfectly
+    perfect_groups: int = 0
+    outside_subset: int = 0
+
+    @property
+    def dropped(self) -> int:
+        """Rows with missing values."""
+        return self.rows.given - self.data.n - self.weightless - self.perfect - self.outside_subset
 
 
 def row_arguments(
@@ -78,18 +91,37 @@ def bound_loss(
 def frame_problem(recipe: Recipe, frame: Frame, loss: Loss) -> Problem:
     storage = store(design_matrix(recipe, frame), loss.normalised_weights, own=True)
     offset = None if frame.offset is None else np.atleast_2d(frame.offset)
-    clusters = None if frame.clusters is None else dense_codes(frame.clusters)
-    return Problem(storage, loss, offset, recipe.intercept, clusters)
+    clusters = [] if frame.clusters is None else [dense_codes(way) for way in frame.clusters]
+    problem = Problem(storage, loss, offset, recipe.intercept, *clusters)
+    if not recipe.groupings:
+        return problem
+    return GroupedProblem(problem, group_design(recipe, [each.codes for each in frame.groups], frame.variables))
 
 
-def expand_formula(spec: Spec, columns: Any, loss: Loss) -> ExpandedFormula:
+def _need(loss: Loss, protocol: Any, terms: str, remedy: str) -> None:
+    if not isinstance(loss, protocol):
+        raise PenregError(f"{terms} are offered for {protocol.offered_for}, not {loss.title}. {remedy}")
+
+
+def expand_formula(spec: Spec, table: Any, loss: Loss) -> ExpandedFormula:
     assert spec.formula is not None
     contrasts = one_of("contrasts", spec.arguments.contrasts, ("treatment", "sum", "onehot"))
-    formula = ExpandedFormula(spec.formula, list(columns), contrasts, spec.has_own_function("cluster"))
+    formula = ExpandedFormula(spec.formula, table, contrasts, spec.has_own_function)
     if formula.response is None:
         raise PenregError(f'The formula {spec.formula!r} has no response. Write it as "y ~ x".')
     if formula.strata and not isinstance(loss, Cox):
         raise PenregError('strata() is for family="cox". Elsewhere, add the variable as a factor.')
+    if formula.terms.smooths or formula.terms.random:
+        _need(
+            loss, WorkingWeights, "Smooths and random effects", "Write a curve as ns(x, 4), and a grouping as a factor."
+        )
+    if formula.terms.absorbed:
+        _need(
+            loss,
+            Glm,
+            "Absorbed effects",
+            "Add the factor as a term with a penalty_factor of 0, or for Cox use strata().",
+        )
     if not loss.has_intercept:  # factors keep their contrasts, since the model absorbs any constant
         formula.terms = replace(formula.terms, intercept=True)
     return formula
@@ -100,9 +132,13 @@ def from_table(spec: Spec, loss: Loss) -> Source:
     context, filled = Context(functions=dict(spec.functions)), {}
     given, positive = row_arguments(spec.arguments, table, table.index, len(table))
     check_weights(positive)
+    inside, perfect, perfect_groups = _subset(spec, table, context), 0, 0
+    if inside is not None:
+        positive = inside if positive is None else np.intersect1d(positive, inside)
+        check_weights(positive)
     while True:
         formula, evaluator = (
-            expand_formula(spec, table.columns, loss),
+            expand_formula(spec, table, loss),
             Evaluator(table, context, "learn", spec.variables, positive),
         )
         on_positive = {name: take(value, positive) for name, value in given.items()}
@@ -112,16 +148,23 @@ def from_table(spec: Spec, loss: Loss) -> Source:
         check_rows(len(frame.rows), frame.gaps, spec.arguments.na_action)
         assert frame.response is not None
         bound = bound_loss(loss, frame.response, formula.response_label, given, frame.rows, frame.strata, table.index)
-        if bound.weights.all():
+        useless = np.flatnonzero(bound.weights == 0)  # rows without a trial have no weight either
+        if formula.terms.absorbed and not len(useless):
+            useless, emptied = _fitted_perfectly(frame, bound)
+            perfect, perfect_groups = perfect + len(useless), perfect_groups + emptied
+        if not len(useless):
             break
-        # Rows without a trial have no weight either.
-        positive = np.setdiff1d(np.arange(len(table)) if positive is None else positive, frame.rows[bound.weights == 0])
+        positive = np.setdiff1d(np.arange(len(table)) if positive is None else positive, frame.rows[useless])
         check_weights(positive)
-    recipe = formula.recipe(frame, context, allow_one_level=spec.source_rows is not None)
+    recipe = formula.recipe(frame, evaluator, allow_one_level=spec.source_rows is not None)
     kept = replace(
         spec, data=table, scope=dict(context.constants), vectors=evaluator.vectors, functions=context.functions
     )
-    rows, weightless = RowsUsed(len(table), frame.rows, table.index, table), len(table) - evaluator.n
+    rows, outside = (
+        RowsUsed(len(table), frame.rows, table.index, table),
+        0 if inside is None else len(table) - len(inside),
+    )
+    weightless = len(table) - evaluator.n - perfect - outside
     factors = {
         variable.label: value.codes
         for variable, value in zip(recipe.variables, frame.variables)
@@ -139,4 +182,38 @@ def from_table(spec: Spec, loss: Loss) -> Source:
         weightless,
         factors,
         {name: count for name, count in counts.items() if count},
+        perfect,
+        perfect_groups,
+        outside,
     )
+
+
+def _subset(spec: Spec, table: pd.DataFrame, context: Context) -> Array | None:
+    """The positions of the rows that `subset` keeps, or None for all."""
+    given = spec.arguments.subset
+    if given is None or spec.source_rows is not None:  # a refit's rows are all within it
+        return None
+    if isinstance(given, str):
+        chosen = Evaluator(table, Context(functions=dict(context.functions)), "learn", spec.variables).variable(
+            parse(given)
+        )
+    else:
+        chosen = from_python(per_row("subset", given, table, table.index, len(table)), "subset")
+    if not isinstance(chosen, Logical):
+        raise PenregError('subset must be true or false for each row, as in subset="year > 1990".')
+    if not len(inside := np.flatnonzero(chosen.values == 1)):
+        raise PenregError("subset keeps no rows. Check its condition.")
+    return inside
+
+
+def _fitted_perfectly(frame: Frame, loss: Loss) -> tuple[Array, int]:
+    """The rows that absorbed effects fit perfectly, and the count of groups that they make up."""
+    codes = tuple(each.codes for each in frame.groups)
+    kept = without_levels(codes, partial(fitted_perfectly, loss))
+    if not len(kept):
+        raise PenregError(
+            "The absorbed effects fit every row perfectly, since the response never varies within a group. Absorb "
+            "fewer."
+        )
+    emptied = sum(np.count_nonzero(np.bincount(each)) - np.count_nonzero(np.bincount(each[kept])) for each in codes)
+    return np.delete(np.arange(len(frame.rows)), kept), int(emptied)

@@ -8,6 +8,7 @@ from typing import Any
 from penreg.design.algebra import expand
 from penreg.design.evaluate import caller_scope
 from penreg.design.recipe import Recipe
+from penreg.design.special_terms import absorbed_terms, split_at_bar
 from penreg.design.syntax import DOT, Node, deparse, parse, parse_formula, substitute_dot
 from penreg.errors import PenregError
 from penreg.fitting.run import with_arguments
@@ -43,16 +44,19 @@ def updated_spec(model: Model, formula: str | None, changes: dict[str, Any]) -> 
 
 
 def _updated_formula(old: Recipe, formula: str) -> str:
+    """A dot is the old part before the bar. Absorbed effects stay, unless a new bar is given."""
     left, right = parse_formula(formula)
     assert old.response is not None
-    response = substitute_dot(left or DOT, parse(old.response))
+    response, (right, after_bar) = substitute_dot(left or DOT, parse(old.response)), split_at_bar(right)
     terms = expand(
-        response,
-        substitute_dot(right, Node("group", None, (parse(old.right_side()),))),
-        [],
-        "cluster" in old.context.functions,
+        response, substitute_dot(right, Node("group", None, (parse(old.right_side()),))), [], old.context.functions
     )
-    return f"{deparse(response)} ~ {terms.text()}"
+    absorbed = " + ".join(each.label for each in old.groupings if each.is_absorbed)
+    if after_bar is not None:
+        absorbed = " + ".join(
+            each.label for each in absorbed_terms(parse(deparse(substitute_dot(after_bar, parse(absorbed or "0")))))
+        )
+    return f"{deparse(response)} ~ {terms.text()}" + (f" | {absorbed}" if absorbed else "")
 
 
 def _displaced(old: Arguments, changes: dict[str, Any]) -> dict[str, Any]:
@@ -64,8 +68,10 @@ def _displaced(old: Arguments, changes: dict[str, Any]) -> dict[str, Any]:
         reset["penalty"] = "auto"
     if changed & {"lambda_", "alpha", "penalty"}:
         reset |= {"lambda1": None, "lambda2": None}
-    if changes.get("penalty") == "none" or changed & {"lambda1", "lambda2", "nlambda", "lambda_min_ratio"}:
+    if changes.get("penalty") in ("none", "firth") or changed & {"lambda1", "lambda2", "nlambda", "lambda_min_ratio"}:
         reset["lambda_"] = None
+    if changed & {"family", "loss"}:
+        reset["link"] = None
     if "solver" in changed:
         reset["control"] = None
     for argument, table in (("penalty", PENALTIES), ("loss", LOSSES), ("family", LOSSES)):

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from penreg.arrays import Array
+from penreg.covariance.absorbed import informative_rows
 from penreg.covariance.columns import Conditioned, raw_columns
 from penreg.covariance.estimates import NO_INFORMATION, Undetermined
 from penreg.covariance.leverage import lone_directions
@@ -65,9 +66,10 @@ class DoubleSelection:
         """Of the penalty `factors`, only 0 and infinity count."""
         given = np.ones(problem.p) if factors is None else factors
         self.factors = np.where((given == 0) | np.isinf(given), given, 1.0)
-        self.problem, self.vcov, self.standardisation = problem, vcov, _standardised(problem, self.factors)
+        problem, self.vcov, self.absorbed = informative_rows(problem, vcov)
+        self.problem, self.standardisation = problem, _standardised(problem, self.factors)
         task, self.loss = self.standardisation.task, problem.loss.need(WorkingWeights, "Double selection")
-        self.room = min(MOST_OF_ROWS * problem.n, problem.loss.count_events() or np.inf)
+        self.room = min(MOST_OF_ROWS * (problem.n - self.absorbed.rank), problem.loss.count_events() or np.inf)
         free = np.append(self.factors == 0, True)
         self.lasso = ScaledLasso(task.objective, task.usable, free, task.optimality.size, self.room / 2)
         self.unweighted = self.standardisation
@@ -143,7 +145,7 @@ class DoubleSelection:
     def _linear_predictor(self, fit: Point) -> Array:
         problem, (intercept, columns, slopes) = self.problem, self._on_data_scale(fit)
         eta = problem.x.product(columns, slopes[None]) + intercept
-        return eta if problem.offset is None else eta + problem.offset
+        return problem.with_effects(eta if problem.offset is None else eta + problem.offset)
 
     def _on_data_scale(self, fit: Point) -> tuple[float, Array, Array]:
         intercepts, columns, slopes = self.standardisation.to_data_scale(fit.columns, fit.coef[None].copy())
@@ -180,23 +182,29 @@ class DoubleSelection:
         problem, count = self.problem, len(targets)
         if len(controls) + count > self.room:
             raise TooManyControls(len(controls), int(self.room))
-        conditioned = Conditioned.of(problem, np.append(controls, targets))
+        conditioned = Conditioned.of(problem, np.append(controls, targets), eta)
         if len(lost := targets[~np.isin(targets, conditioned.kept)]):
             raise Undetermined(int(lost[0]))
         to_targets, unsupported = conditioned.back[-count:], np.zeros(count, bool)
+        refits = problem.loss.classes and selects and not problem.absorbs
         try:
-            step, equations = (self._firth_refit if problem.loss.classes and selects else self._one_step)(
-                conditioned.x, eta
+            step, equations = (self._firth_refit if refits else self._one_step)(conditioned.x, eta)
+            covariance = (
+                to_targets @ self.vcov.covariance(self.absorbed.counted_in(equations, self.loss)) @ to_targets.T
             )
-            covariance = to_targets @ self.vcov.covariance(equations) @ to_targets.T
             if self.vcov.is_robust:
                 unsupported = lone_directions(equations, self.vcov.clusters).decide(to_targets)
         except np.linalg.LinAlgError:
             raise PenregError(NO_INFORMATION) from None
         values = _spread_out(fit, problem.p)[targets] / self.standardisation.scale[targets] + to_targets @ step
-        spare_rows = problem.n - conditioned.x.shape[1]
+        spare_rows = problem.n - conditioned.x.shape[1] - self.absorbed.rank
         df = self.vcov.df(self.loss, spare_rows)
-        return Adjusted(targets, conditioned.kept[:-count], values, _root(covariance), unsupported, df, spare_rows)
+        return Adjusted(targets, conditioned.kept[:-count], values, self._root(covariance), unsupported, df, spare_rows)
+
+    def _root(self, covariance: Array) -> Array:
+        """Through the correlations, since the targets may be on very different scales."""
+        errors = np.sqrt(np.maximum(np.abs(covariance.diagonal()), np.finfo(float).tiny))
+        return self.vcov.root(covariance / errors / errors[:, None], np.diag(errors))
 
     def _firth_refit(self, x: Array, eta: Array) -> tuple[Array, Equations]:
         """For two classes. Where the signal is strong, one step falls short, and a plain refit overshoots."""
@@ -247,10 +255,3 @@ def _spread_out(fit: Point, p: int) -> Array:
     coef = np.zeros(p + 1)
     coef[fit.columns] = fit.coef[0]
     return coef
-
-
-def _root(covariance: Array) -> Array:
-    """Through the correlations, since the targets may be on very different scales."""
-    errors = np.sqrt(np.maximum(covariance.diagonal(), np.finfo(float).tiny))
-    values, vectors = np.linalg.eigh(covariance / errors / errors[:, None])
-    return errors[:, None] * vectors * np.sqrt(np.maximum(values, 0))

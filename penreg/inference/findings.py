@@ -13,6 +13,8 @@ from penreg.arrays import LARGEST_EXPONENT, Array
 from penreg.covariance.wald import critical_value, two_sided
 from penreg.errors import PenregError
 
+ROUNDING = 1e-15  # an increase in variance, where the imputations agree
+
 
 class Coefficient(NamedTuple):
     name: str
@@ -27,7 +29,7 @@ class Coefficient(NamedTuple):
 
 class TermTest(NamedTuple):
     label: str
-    df: int
+    df: float  # whole, except for a smooth
     statistic: float
     p_value: float
 
@@ -50,6 +52,9 @@ class Findings:
     notes: Sequence[str] = ()
     controls: Mapping[str, list[str]] = field(default_factory=dict)
     covariance: Array | None = None
+    tested: Mapping[str, tuple[Array, Array]] = field(default_factory=dict)  # by test: the values, and their root
+    groupings: Sequence[str] = ()  # the model's random or absorbed terms
+    smooths: Sequence[str] = ()
 
     @property
     def has_responses(self) -> bool:
@@ -115,6 +120,38 @@ def pooled(each: Sequence[Findings]) -> Findings:
     )
     notes = list(dict.fromkeys(note for findings in each for note in findings.notes))
     return replace(
-        first, title=f"{first.title}, pooled", method=[*first.method, sentence], coefficients=coefficients, tests=(),
+        first, title=f"{first.title}, pooled", method=[*first.method, sentence], coefficients=coefficients,
+ tests=[_pooled_test(test.label, each) for test in first.tests], f_tests=True,
+
         notes=notes, controls={}, covariance=None, errors=f"{first.errors}, pooled",
     )  # fmt: skip
+
+
+def _pooled_test(label: str, each: Sequence[Findings]) -> TermTest:
+    """Li, Raghunathan and Rubin's D1, with Reiter's (2007) degrees of freedom. NaN where a fit has no such test."""
+    from scipy.special import fdtrc
+
+    tests = [test for findings in each for test in findings.tests if test.label == label]
+    known = len(tests) == len(each) and len({test.df for test in tests}) == 1 and label in each[0].tested
+    if not known or np.isnan([test.statistic for test in tests]).any():
+        return TermTest(label, tests[0].df, np.nan, np.nan)
+    values, roots = zip(*(findings.tested[label] for findings in each))
+    to_white = np.linalg.inv(np.linalg.qr(np.hstack(roots).T / np.sqrt(len(each)), mode="r"))
+    white, m, k = np.array(values) @ to_white, len(each), len(to_white)
+    increase = (1 + 1 / m) * white.var(axis=0, ddof=1).mean()
+    statistic = float((white.mean(axis=0) ** 2).mean() / (1 + increase))
+    complete = min(min(row.df, row.complete_df) for findings in each for row in findings.coefficients)
+    return TermTest(label, k, statistic, float(fdtrc(k, _d1_df(increase, k, m, complete), statistic)))
+
+
+def _d1_df(increase: float, k: int, m: int, complete: float) -> float:
+    """`increase` is the mean relative increase in variance. Reiter's series needs some degrees of freedom to spare."""
+    t = k * (m - 1)
+    observed = complete * (complete + 1) / (complete + 3)
+    a = increase * t / max(t - 2, 1)
+    c1, c2 = observed - 2 * (1 + a), observed - 4 * (1 + a)
+    if t <= 4 or c2 <= 0:
+        return min(t * (1 + 1 / k) * (1 + 1 / max(increase, ROUNDING)) ** 2 / 2, observed / (1 + increase))
+    series = c1 / ((1 + a) ** 2 * c2) + 8 * c1 / ((1 + a) * c2**2) + 4 / ((1 + a) * c2) + 4 / (c1 * c2)
+    series += 16 * c1 / c2**3 + 8 / c2**2
+    return 4 + 1 / (1 / c2 + a**2 * series / (t - 4))

@@ -20,7 +20,7 @@ from penreg.losses.protocols import Inferable, WorkingWeights
 from penreg.model.coefficients import leading_names
 from penreg.model.fit_warnings import warn_if_unconverged
 from penreg.model.model import Model
-from penreg.model.sentences import data_lines
+from penreg.model.sentences import data_lines, grouping_labels, method_name
 from penreg.resampling.parallel import run_all
 
 WORTH_THREADS = 10**6  # values in a design; below this a term is mostly Python
@@ -102,6 +102,7 @@ def _of_the_fit(model: Model, questions: list[Question], found: Estimates, level
         return (width * np.arange(len(responses))[:, None] + place[columns][place[columns] >= 0]).ravel()
 
     shown = np.concatenate([np.empty(0, int), *(each.shown for each in questions)])
+    shown = shown[shown < model.n_ordinary]
     entries: list[tuple[str, str | None, int]] = [(name, None, at) for at, name in enumerate(leading) if whole]
     entries += [(layout.names[j], layout.term_labels[layout.term_of[j]], place[j]) for j in dict.fromkeys(shown)]
     complete_df = _complete_df(model, len(found.values) // (len(responses) if loss.classes == () else 1))
@@ -115,17 +116,34 @@ def _of_the_fit(model: Model, questions: list[Question], found: Estimates, level
                     name, term, response, values[positions[-1]], errors[positions[-1]], found.df, is_cut, complete_df
                 )
             )
-    root = np.vstack([found.root, np.full(len(found.root), np.nan)])[positions]
-    tests = []
+    root = np.vstack([found.root, np.full(len(found.root), np.nan)])[np.array(positions, int)]
+    tests, tested, f_df = [], {}, loss.f_df(found.df)
+    if layout.has_own_penalties and np.isfinite(found.df):  # as in mgcv, wherever the dispersion is estimated
+        f_df = found.df
     for each in questions:
+        if found.smooth_tests is not None and each.shown[0] >= model.n_ordinary:
+            term = layout.term_of[each.shown[0]]
+            tests.append(
+                TermTest(layout.term_labels[term], *found.smooth_tests[term - len(layout.term_labels)].tolist())
+            )
+            continue
         own = parameters(each.tested)
-        outcome = wald_test(found.values[own], found.root[own], loss.f_df(found.df))
+        tested[each.label] = found.values[own], found.root[own]
+        outcome = wald_test(*tested[each.label], f_df)
         tests.append(TermTest(each.label, len(own), *((np.nan, np.nan) if found.unsupported[own].any() else outcome)))
     controls = {each.label: [layout.names[j] for j in np.setdiff1d(found.kept, each.shown)] for each in questions}
     method = wording.of_the_fit(model, found.vcov, found.clusters, found.df)
     uncertainty.warn_of_few_clusters(found.clusters)
     found_by = _heading(model, method, level, wording.error_kind(model, found.vcov, found.clusters))
-    return replace(found_by, coefficients=rows, tests=tests, controls=controls, covariance=root @ root.T)
+    return replace(
+        found_by,
+        coefficients=rows,
+        tests=tests,
+        controls=controls,
+        covariance=root @ root.T,
+        tested=tested,
+        f_tests=f_df is not None,
+    )
 
 
 def _complete_df(model: Model, parameters: int) -> int:
@@ -145,8 +163,10 @@ def _heading(model: Model, method: list[str], level: float, errors: str) -> Find
         nobs=model.info.nobs,
         response=model.info.response,
         errors=errors,
-        selection="unpenalised" if model.is_unpenalised else "double selection",
+        selection=method_name(model) if model.is_unpenalised else "double selection",
         terms=model.layout.term_labels,
+        groupings=grouping_labels(model),
+        smooths=[each.label for each in model.layout.smooths],
         f_tests=model.loss.need(Inferable, "infer()").f_df(1) is not None,
     )
 
@@ -159,7 +179,7 @@ def _by_double_selection(
     selection = DoubleSelection(problem, model.trained().method.penalty.factors, vcov)
     heavy = problem.x.values.size > WORTH_THREADS
     outcomes = run_all(partial(_adjusted, model, selection), questions, len(questions), "terms", n_jobs, heavy)
-    rows, tests, controls = [], [], {}
+    rows, tests, tested, controls = [], [], {}, {}
     for each, found in zip(questions, outcomes):
         place, errors = {j: at for at, j in enumerate(found.targets)}, np.linalg.norm(found.root, axis=1)
         _refuse_unsupported(
@@ -180,13 +200,17 @@ def _by_double_selection(
                 )
             )
         own = [place[j] for j in each.tested if j in place]
-        outcome = wald_test(found.values[own], found.root[own], loss.f_df(found.df))
+        tested[each.label] = found.values[own], found.root[own]
+        outcome = wald_test(*tested[each.label], loss.f_df(found.df))
         tests.append(TermTest(each.label, len(own), *((np.nan, np.nan) if found.unsupported[own].any() else outcome)))
         others = {*found.controls, *found.targets} - set(each.shown)
         controls[each.label] = [layout.names[j] for j in sorted(others)]
+    vcov = selection.vcov  # which leaves out singletons
     uncertainty.warn_of_few_clusters(vcov.count)
-    method, kind = wording.of_double_selection(model, vcov, controls), wording.error_kind(model, vcov.kind, vcov.count)
-    return replace(_heading(model, method, level, kind), coefficients=rows, tests=tests, controls=controls)
+    method, kind = wording.of_double_selection(model, vcov, controls), wording.error_kind(model, vcov.label, vcov.count)
+    return replace(
+        _heading(model, method, level, kind), coefficients=rows, tests=tests, tested=tested, controls=controls
+    )
 
 
 def _adjusted(model: Model, selection: DoubleSelection, question: Question) -> Adjusted:

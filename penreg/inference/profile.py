@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from penreg.arrays import Array
-from penreg.covariance.columns import raw_columns
+from penreg.arrays import TINY, Array
+from penreg.covariance.columns import Conditioned, raw_columns
 from penreg.covariance.estimates import Estimates
 from penreg.covariance.wald import critical_value
 from penreg.errors import PenregError
-from penreg.losses.protocols import Inferable
+from penreg.losses.equations import cross_products
+from penreg.losses.protocols import Glm, Inferable
 from penreg.matrix.dense import Dense
 from penreg.path.method import Method
 from penreg.path.models import Path
 from penreg.path.settings import Settings
 from penreg.penalties.elastic_net import ElasticNet
 from penreg.problem.rows import Problem
+from penreg.solvers.firth import firth_fit
 
 STRETCHES = (1.1, 1.5, 3, 10, 100)  # of Wald's half-width, tried in turn for a point beyond the limit
 REFIT_TOL = 1e-2  # of kkt's floor, which still leaves nine digits
@@ -51,28 +55,50 @@ def profile_intervals(problem: Problem, path: Path, found: Estimates, level: flo
 
     As in R, theta is held at its estimate. Cut points, for which R gives nothing, get Wald's interval.
     """
-    from scipy.optimize import brentq
-
     fitted, cuts = path.predict(problem)[0], len(problem.loss.cut_labels)
-    loss, eta, exog = (
-        problem.loss.need(Inferable, "confint()").held_at(fitted),
-        fitted[:1],
-        raw_columns(problem, found.kept).T,
-    )
+    loss, eta = problem.loss.need(Inferable, "confint()").held_at(fitted), fitted[:1]
+    exog = raw_columns(problem, found.kept).T
     deviance, dispersion = 2 * loss.total * loss.value(eta), found.noise * problem.total / problem.n
     root, goal = np.sqrt(loss.curvature(eta).diagonal[0]), float(critical_value(level, np.inf))
     limits = found.values[:, None] + goal * found.errors[:, None] * np.array([-1, 1])
-    limits[cuts:] = np.nan
     for j, (estimate, error) in enumerate(zip(found.values[cuts:], found.errors[cuts:])):
         rest, intercept = np.delete(exog, j, axis=0), problem.intercept and j > 0
         # Moving along the part of the column that the others cannot follow keeps each start near its answer.
         followers = np.vstack([rest, np.ones(problem.n)]) if cuts else rest
         direction = exog[j] - np.linalg.lstsq((followers * root).T, exog[j] * root)[0] @ followers
         others = Problem(Dense.of(rest[1:] if intercept else rest, loss.normalised_weights), loss, eta, intercept)
-        excess = _Profile(others, direction, deviance, dispersion, goal).excess
-        for side, sign in enumerate((-1, 1)):
-            far = (sign * goal * error * stretch for stretch in STRETCHES)
-            if (beyond := next((move for move in far if excess(move) > 0), None)) is not None:
-                move = brentq(excess, 0, beyond, xtol=1e-9 * min(error, abs(estimate) + 1))
-                limits[cuts + j, side] = estimate + move
+        limits[cuts + j] = _limits(
+            _Profile(others, direction, deviance, dispersion, goal).excess, estimate, error, goal
+        )
+    return limits
+
+
+def firth_intervals(problem: Problem, path: Path, found: Estimates, level: float) -> Array:
+    """The same for Firth's penalised deviance. As in logistf, its penalty is always that of the whole model."""
+    from scipy.linalg import null_space
+
+    loss, eta = problem.loss.need(Glm, "confint()"), path.predict(problem)[0]
+    conditioned, goal = Conditioned.of(problem, found.kept), float(critical_value(level, np.inf))
+    best = firth_fit(loss, conditioned.x, eta, np.zeros(len(found.values))).penalised_deviance
+    covariance = np.linalg.inv(cross_products(conditioned.x, loss.working_weights(eta)))
+
+    def excess(held: Array, move: float) -> float:
+        start = move * covariance @ held / (held @ covariance @ held)
+        fit = firth_fit(loss, conditioned.x, eta, start, null_space(held[None]))
+        return float(np.sqrt(np.clip(fit.penalised_deviance - best, 0, 1 / TINY))) - goal
+
+    each = zip(conditioned.back, found.values, found.errors)
+    return np.array([_limits(partial(excess, held), estimate, error, goal) for held, estimate, error in each])
+
+
+def _limits(excess: Callable[[float], float], estimate: float, error: float, goal: float) -> list[float]:
+    """The moves from an estimate at which `excess` is zero, added to it. NaN on a side where there is none."""
+    from scipy.optimize import brentq
+
+    limits = []
+    for sign in (-1, 1):
+        far = (sign * goal * error * stretch for stretch in STRETCHES)
+        beyond = next((move for move in far if excess(move) > 0), None)
+        tolerance = 1e-9 * min(error, abs(estimate) + 1)
+        limits.append(np.nan if beyond is None else estimate + brentq(excess, 0, beyond, xtol=tolerance))
     return limits

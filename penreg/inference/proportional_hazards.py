@@ -10,6 +10,7 @@ import pandas as pd
 from penreg.arrays import Array, centred_within
 from penreg.covariance.columns import raw_columns
 from penreg.errors import PenregError, listing, warn
+from penreg.inference.uncertainty import refuse_own_terms
 from penreg.losses.cox import Cox
 from penreg.losses.kaplan_meier import KaplanMeier
 from penreg.model import diagnostics
@@ -67,6 +68,7 @@ def schoenfeld(model: Model) -> pd.DataFrame:
 
 def _cox_fit(model: Model, purpose: str) -> tuple[Cox, Array, Array, Array]:
     model.loss.need(Cox, purpose)
+    refuse_own_terms(model, purpose, "Write each curve as ns(x, 4), and a grouping as strata(g).")
     if not model.is_unpenalised:
         raise PenregError(f'{purpose} needs penalty="none". Refit the terms of selected(terms=True) with that.')
     problem, kept = model.problem(purpose), diagnostics.kept_columns(model)

@@ -11,6 +11,7 @@ import pandas as pd
 from penreg.arrays import Array
 from penreg.covariance.columns import raw_columns
 from penreg.errors import PenregError, warn
+from penreg.inference.uncertainty import refuse_own_terms
 from penreg.losses.protocols import Inferable
 from penreg.model.choice import Choice
 from penreg.model.coefficients import coefficient_array, positions_of, row_names
@@ -20,6 +21,7 @@ from penreg.path.models import Path
 
 
 def to_statsmodels(model: Model, choice: Choice) -> Any:
+    refuse_own_terms(model, "to_statsmodels()", "Use infer() and plot_diagnostics().")
     problem, labels = model.problem("to_statsmodels()"), model.trained().rows.labels
     columns = choice.path.support[choice.path.slopes[0].any(axis=0)]
     places = positions_of(model, columns)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from penreg.arrays import Array
+from penreg.covariance.bayesian import bayesian_estimate
 from penreg.covariance.estimates import Estimates, Undetermined, estimate
 from penreg.covariance.sandwich import Vcov
 from penreg.errors import PenregError, one_of, warn
-from penreg.losses.equations import WITH_LEVERAGE
+from penreg.losses.equations import WITH_LEVERAGE, WITHOUT_LEVERAGE
 from penreg.losses.protocols import Inferable
 from penreg.model.diagnostics import kept_columns
 from penreg.model.model import Model, NeedsRows
@@ -28,6 +30,11 @@ def check_inferable(model: Model, purpose: str) -> None:
     if model.info.limited:
         raise PenregError(f"{purpose} does not hold for coefficients with limits. Refit without the limits.")
     model.loss.need(Inferable, purpose)
+    if model.layout.has_own_penalties and not model.is_unpenalised:
+        raise PenregError(
+            f'Beside smooths or random effects, {purpose} needs penalty="none". For double selection, write each curve '
+            "as ns(x, 4), and absorb the groups, as in y ~ x | g."
+        )
     if model.is_unpenalised and model.is_screened:
         raise PenregError(
             f"{purpose} would ignore that the function given as exclude chose the columns by the response, and so "
@@ -36,22 +43,49 @@ def check_inferable(model: Model, purpose: str) -> None:
 
 
 def read_vcov(model: Model, kind: str | None, cluster: Any) -> Vcov:
-    loss, clusters = model.problem("Inference").loss.need(Inferable, "Inference"), model.groups("cluster", cluster)
-    offered = loss.vcovs if model.is_unpenalised else WITH_LEVERAGE
-    if clusters is not None:
-        clusters = dense_codes(clusters)
-        if clusters.max() == 0:
-            raise PenregError("All rows are in a single cluster, so clustered errors cannot be had. Drop cluster().")
-        if "HC1" not in offered:
-            raise PenregError(f"Clustered errors are not offered for {loss.title}. Use bootstrap(groups=).")
+    loss, ways = model.problem("Inference").loss.need(Inferable, "Inference"), _ways_of_clustering(model, cluster)
+    offered, default, subject = _kinds_on_offer(model, loss, ways)
+    if ways and "HC1" not in offered:
+        raise PenregError(f"Clustered errors are not offered for {loss.title}. Use bootstrap(groups=).")
     if kind is None:
-        return Vcov(loss.default_vcov(clusters is not None) if model.is_unpenalised else "HC3", clusters)
+        return Vcov(default, ways)
     if one_of("vcov", kind, WITH_LEVERAGE) not in offered or len(offered) == 1:
         remedy = "Leave vcov out." if len(offered) == 1 else f"Use {' or '.join(map(repr, offered))}."
-        raise PenregError(f"vcov={kind!r} is not offered for unpenalised {loss.title}. {remedy}")
+        raise PenregError(f"vcov={kind!r} is not offered for {subject}. {remedy}")
     if kind == "classical" and cluster is not None:
         raise PenregError('vcov="classical" ignores cluster. Leave one of them out.')
-    return Vcov(kind, None if kind == "classical" else clusters)
+    return Vcov(kind, () if kind == "classical" else ways)
+
+
+def _ways_of_clustering(model: Model, cluster: Any) -> tuple[Array, ...]:
+    problem, rows = model.problem(), model.trained().rows
+    if cluster is None:
+        given = [each for each in (problem.clusters, problem.second_clusters) if each is not None]
+    elif isinstance(cluster, list | tuple) and len(cluster) not in (rows.given, problem.n):
+        if len(cluster) not in (1, 2):
+            raise PenregError(
+                f"cluster must have a label for each of the {rows.given:,} rows, or name one column or two."
+            )
+        given = [rows.groups("cluster", each) for each in cluster]
+    else:
+        given = [rows.groups("cluster", cluster)]
+    if any(each.min() == each.max() for each in given):
+        raise PenregError("All rows are in a single cluster, so clustered errors cannot be had. Drop cluster().")
+    return tuple(map(dense_codes, given))
+
+
+def _kinds_on_offer(model: Model, loss: Inferable, ways: Sequence[Array]) -> tuple[Sequence[str], str, str]:
+    """The kinds of standard error, the default one, and what to call the fit when refusing another."""
+    if len(ways) == 2 and "HC1" in loss.vcovs:
+        return ("classical", "HC1"), "HC1", "two-way clusters"
+    if not model.is_unpenalised:
+        return WITH_LEVERAGE, "HC3", "double selection"
+    default, layout = loss.default_vcov(bool(ways)), model.layout
+    if layout.has_own_penalties:
+        return WITHOUT_LEVERAGE, "classical" if layout.groupings and not ways else default, "smooths or random effects"
+    if layout.absorbs:
+        return WITHOUT_LEVERAGE, default, "absorbed effects"
+    return loss.vcovs, default, f"unpenalised {loss.title}"
 
 
 def warn_of_few_clusters(count: int | None) -> None:
@@ -70,7 +104,8 @@ def estimates(model: Model, purpose: str, vcov: Vcov | None = None) -> Estimates
     if model.path.diverging:
         raise PenregError(
             "The data are separated, so some estimates are infinite and have no intervals. Drop or merge the terms "
-            "that separate, or add a penalty and call infer() on the others."
+            "that separate, or for a logistic or Poisson model use "
+            'penalty="firth".'
         )
     if not (model.intercept or model.loss.cut_labels or len(model.mean) > len(model.path.aliased)):
         raise PenregError("The model has no coefficients.")
@@ -86,12 +121,14 @@ def estimates(model: Model, purpose: str, vcov: Vcov | None = None) -> Estimates
 
 
 def _estimated(model: Model, vcov: Vcov) -> Estimates:
+    if (smoothness := model.trained().smoothness) is not None:
+        return bayesian_estimate(model.problem(), model.path, smoothness, model.layout.columns_of_smooths, vcov)
     try:
         return estimate(model.problem("Inference"), model.path, kept_columns(model), vcov)
     except Undetermined as error:
         raise PenregError(
-            f"{model.layout.names[error.column]} is determined exactly by the strata and the other columns, so it "
-            "has no effect of its own to estimate. Leave it out."
+            f"{model.layout.names[error.column]} is determined exactly by the other columns, with any strata or "
+            "absorbed effects, so it has no effect of its own to estimate. Leave it out."
         ) from None
 
 
@@ -100,3 +137,9 @@ def on_own_scale(model: Model, root: Array) -> Array:
     from_contrasts = np.linalg.pinv(model.loss.need(Inferable, "Inference").contrasts()[1])
     by_contrast = root.reshape(from_contrasts.shape[1], -1, root.shape[1])
     return np.einsum("rc,cjk->rjk", from_contrasts, by_contrast)
+
+
+def refuse_own_terms(model: Model, purpose: str, remedy: str) -> None:
+    """For what needs a plain design matrix."""
+    if model.layout.smooths or model.layout.groupings:
+        raise PenregError(f"{purpose} is not offered with smooths, random or absorbed effects. {remedy}")

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from penreg.covariance.sandwich import Vcov
+from penreg.covariance.bayesian import BAYESIAN
+from penreg.covariance.sandwich import TWO_WAY, Vcov
 from penreg.errors import listing
 from penreg.inference.findings import Findings
 from penreg.losses.protocols import Inferable
 from penreg.model.fit_warnings import UNCONVERGED
 from penreg.model.model import Model
+from penreg.model.sentences import few_groups_lines
 
 INFLATED = 100  # a standard error this many times that of an uncorrelated column comes from near collinearity
 HUGE_LOG_RATIO = 10  # a standard error on a log scale, for a change of one standard deviation
@@ -38,6 +40,10 @@ def errors_sentence(model: Model, kind: str, clusters: int | None) -> str:
     name = "as in coxph" if kind == "coxph" else kind
     if kind == "classical":
         return f"Standard errors are {_classical_errors(model)}: they assume independent rows and a right model."
+    if kind == BAYESIAN:
+        return "Standard errors are Bayesian, as in mgcv: they assume a right model, and take REML's choices as known."
+    if kind == TWO_WAY:
+        return f"Standard errors are clustered two ways (HC1), the smaller of which has {clusters:,} clusters."
     if clusters is None:
         return f"Standard errors are robust ({name}): they assume independent rows, whatever their variances."
     return f"Standard errors are clustered ({name}): they assume that the {clusters:,} clusters are independent."
@@ -45,10 +51,15 @@ def errors_sentence(model: Model, kind: str, clusters: int | None) -> str:
 
 def of_the_fit(model: Model, kind: str, clusters: int | None, df: float) -> list[str]:
     law = "the normal distribution" if np.isinf(df) else f"t on {df:,.0f} degrees of freedom"
+    whose = "REML's" if model.layout.has_own_penalties else "the unpenalised model's"
+    if model.penalty.reduces_bias:
+        whose = "Firth's"
     lines = [
-        f"Estimates are the unpenalised model's, and intervals are Wald's, from {law}.",
+        f"Estimates are {whose}, and intervals are Wald's, from {law}.",
         errors_sentence(model, kind, clusters),
     ]
+    if model.penalty.reduces_bias:
+        lines.append("Near separation Wald's intervals are rough, and those of confint() are better.")
     if model.loss.symmetric:
         lines.append(f"Each class is contrasted with {model.loss.classes[0]!r}.")
     return lines
@@ -62,14 +73,14 @@ def of_double_selection(model: Model, vcov: Vcov, controls: Mapping[str, list[st
         f"of the formula's {len(model.mean):,}. Lambda plays no part.",
         "This assumes that few controls matter, beside the number of rows. A causal reading also needs every "
         "confounder in the formula, and no consequence of the term.",
-        errors_sentence(model, vcov.kind, vcov.count),
+        errors_sentence(model, vcov.label, vcov.count),
         "The intervals hold for a term chosen in advance. For one picked after seeing the fit, call infer() with all "
         "terms, and read the adjusted p-values.",
     ]
 
 
 def notes(model: Model, questions: Sequence[Any], found: Findings) -> list[str]:
-    rows, lines = found.coefficients, []
+    rows, lines = found.coefficients, few_groups_lines(model)
     if model.is_unpenalised and not model.converged:
         lines.append(UNCONVERGED)
     if joint := [each.label for each in questions if len(each.tested) > len(each.shown)]:

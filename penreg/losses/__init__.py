@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from penreg.errors import PenregError, one_of
+from penreg.keywords import refuse_their_word
 from penreg.losses.base import Loss
 from penreg.losses.binomial import Binomial
 from penreg.losses.cox import TIES, Cox
-from penreg.losses.family import BinomialFamily, Family, Gamma, from_statsmodels
+from penreg.losses.family import BinomialFamily, Family, Gamma, InverseGaussian, Tweedie, from_statsmodels, with_link
 from penreg.losses.gaussian import Gaussian, MultiGaussian
 from penreg.losses.huber import Huber
 from penreg.losses.margin import Hinge, Perceptron
@@ -31,6 +32,8 @@ LOSSES: dict[str, type[Loss]] = {
     "quasipoisson": QuasiPoisson,
     "quasibinomial": QuasiBinomial,
     "Gamma": Gamma,
+    "inverse.gaussian": InverseGaussian,
+    "tweedie": Tweedie,
     "hinge": Hinge,
     "perceptron": Perceptron,
     "huber": Huber,
@@ -45,11 +48,11 @@ def named_by(argument: str) -> list[str]:
     return [name for name, loss in LOSSES.items() if loss.named_by == argument]
 
 
-def read_loss(family: Any, name: str, given: Mapping[str, Any]) -> Loss:
+def read_loss(family: Any, name: str, link: Any, given: Mapping[str, Any]) -> Loss:
     """The loss that `family=` and `loss=` ask for, not yet bound to a response. `given` may hold its own arguments."""
     if isinstance(family, str):
-        remedy = "For any other, pass a statsmodels family, such as sm.families.Gamma(sm.families.links.Log())."
-        one_of("family", family, named_by("family"), remedy)
+        refuse_their_word("family", family)
+        one_of("family", family, named_by("family"), "For another link, pass link=.")
     if one_of("loss", name, ["squared", *named_by("loss")]) != "squared":
         if family != "gaussian":
             raise PenregError(f'loss="{name}" goes with family="gaussian" only.')
@@ -64,4 +67,4 @@ def read_loss(family: Any, name: str, given: Mapping[str, Any]) -> Loss:
             one_of(argument, given[argument], TIES)
         elif owner := next((other for other in LOSSES.values() if argument in other.own_arguments), None):
             raise PenregError(f'{argument} has no effect on {loss.title}. Add {owner.named_by}="{owner.name}".')
-    return loss
+    return loss if link is None else with_link(loss, link)

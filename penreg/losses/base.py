@@ -113,6 +113,7 @@ class Loss(ABC):
     named_by: ClassVar[str | None] = "family"  # the argument that asks for it by name
     own_arguments: ClassVar[Mapping[str, Any]] = {}  # with their defaults; any other loss refuses them
     measures: ClassVar[dict[str, Measure]] = {"deviance": DEVIANCE, "mse": MSE, "mae": MAE}  # the default first
+    links: tuple[str, ...] = ()  # R's names for those that `link=` may ask for, with its own first
     splitting_advice: str | None = None  # a warning for folds that go by row, if rows are likely to belong together
     default_residual = "deviance"
     stop_rule = StopRule(share_of="null")
@@ -142,6 +143,7 @@ class Loss(ABC):
     symmetric = False  # a constant added to every response's eta changes nothing
     n_nuisance = 0  # for a loss with `NuisanceParameters`
     cut_labels: tuple[str, ...] = ()  # cut points stand where an intercept would
+    ends: tuple[float, ...] = ()  # responses that only an infinite eta fits
     classes: tuple[Any, ...] = ()
     labels: tuple[str, ...] = ()  # names along the response axis, where there are several
 

@@ -33,6 +33,7 @@ class Binomial(Binary, CanonicalGlm):
         "brier": Measure("Brier score", MSE.score),
     }
     streams = True
+    links: tuple[str, ...] = ("logit", "probit", "cauchit", "cloglog", "log", "identity")
     ratio: str | None = "Odds ratio"
     saturated: Array | float
     trials: Array | None = None  # for a response given as cbind(successes, failures)

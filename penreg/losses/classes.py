@@ -9,6 +9,7 @@ from penreg.arrays import Array, steps_in
 from penreg.errors import PenregError, listing
 from penreg.losses.base import Capability, Loss, Measure, Response, Wording, saved_labels
 from penreg.losses.influence import auc_influence
+from penreg.losses.protocols import Likelihood
 
 PROBABILITY_FLOOR = 1e-5  # where glmnet clips probabilities when it scores deviance
 RAREST = 1e-10  # a class's share at the start, so that its logarithm is finite
@@ -122,6 +123,8 @@ class Classifier(Capability):
 class Binary(Classifier):
     """Two classes. `y` is the share of the second, which is the event."""
 
+    ends: tuple[float, ...] = (0, 1)
+
     def read(self, response: Response, weights: Array) -> Self:
         if len(response.values) > 1:
             raise PenregError(f"The response {response.name!r} must be one column with two classes.")
@@ -156,3 +159,16 @@ class Binary(Classifier):
 
     def describe(self) -> list[str]:
         return [f"The event is {self.classes[1]!r}, against {self.classes[0]!r}."]
+
+
+class SeveralClasses(Classifier, Likelihood):
+    """A classifier whose `mean` is each class's probability."""
+
+    def minus_twice_log_likelihood(self, eta: Array) -> float:
+        from scipy.special import xlogy
+
+        return -2 * float(xlogy(self.membership(), self.mean(eta)).sum(axis=0) @ self.weights)
+
+    @property
+    def sample_size(self) -> float:
+        return self.total

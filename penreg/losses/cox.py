@@ -223,6 +223,16 @@ class Cox(WorkingWeights):
             found = self.sums.at(eta[0], want_value=True).value
         return (self.saturated - found) / self.total
 
+    def minus_twice_log_likelihood(self, eta: Array) -> float:
+        return 2 * (self.total * self.value(eta) - self.saturated)
+
+    def nested_deviance(self, eta: Array) -> float:
+        return self.minus_twice_log_likelihood(eta)
+
+    @property
+    def sample_size(self) -> float:
+        return self.count_events()
+
     def score(self, eta: Array) -> Array:
         if self.on_one_scale is not None and not np.isnan((found := self.on_one_scale(eta))[0, 0]):
             return found

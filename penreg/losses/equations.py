@@ -28,11 +28,12 @@ class Equations:
     own_classical: Array | None = None  # the classical covariance, if it is no multiple of the inverse information
     dispersion: float = 1.0
     apart: bool = False  # each response is fitted on its own
+    extra_df: float = 0.0  # what absorbed effects take from the rows; or, if negative, what a penalty gives back
 
     @property
-    def spent(self) -> int:
+    def spent(self) -> float:
         """The degrees of freedom that the fit takes from its rows."""
-        return self.x.shape[1] if self.apart else len(self.information)
+        return self.extra_df + (self.x.shape[1] if self.apart else len(self.information))
 
     def total_score(self) -> Array:
         return self.scores().sum(axis=0) if self.residuals is None else (self.residuals @ self.x).ravel()

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.errors import PenregError
+from penreg.errors import PenregError, number, one_of
 from penreg.losses.base import DEVIANCE, Curvature, Loss, Measure, Response, saved_labels
 from penreg.losses.binomial import Binomial
 from penreg.losses.protocols import Glm
@@ -20,6 +20,8 @@ LEAST_CURVATURE = 0.01  # as a share of Fisher's, so that Newton's steps stay bo
 _FAMILY_PARAMETERS = {"NegativeBinomial": "alpha", "Tweedie": "var_power"}
 _LINK_PARAMETERS = {"NegativeBinomial": "alpha", "Power": "power"}
 _FAMILIES = ("Binomial", "Gamma", "Gaussian", "InverseGaussian", "NegativeBinomial", "Poisson", "Tweedie")
+R_LINKS = {"logit": "Logit", "probit": "Probit", "cauchit": "Cauchy", "cloglog": "CLogLog", "log": "Log"}
+R_LINKS |= {"identity": "Identity", "sqrt": "Sqrt", "inverse": "InversePower", "1/mu^2": "InverseSquared"}
 _LINKS = (
     *("Cauchy", "CLogLog", "Identity", "InversePower", "InverseSquared", "Log", "LogC", "Logit"),
     *("LogLog", "NegativeBinomial", "Power", "Probit", "Sqrt"),
@@ -59,26 +61,36 @@ class Family(Glm):
     name = "family"
     named_by: ClassVar[str | None] = None
 
-    def __init__(self, family: Any) -> None:
+    def __init__(self, family: Any, quasi: bool = False) -> None:
         from statsmodels.genmod import families
 
-        self.family = family
-        self.title = f"{type(self.family).__name__} regression ({type(self.family.link).__name__} link)"
+        self.family, self.quasi, self.has_likelihood = family, quasi, not quasi
+        self.title = (
+            f"{'quasi-' if quasi else ''}{type(family).__name__} regression ({type(family.link).__name__} link)"
+        )
         counts = (families.Binomial, families.Poisson, families.NegativeBinomial)
         self.free_dispersion = not isinstance(self.family, counts)
-        self.known_dispersion = isinstance(self.family, families.Binomial | families.Poisson)
+        self.n_dispersions = 1 if self.free_dispersion else 0
+        self.known_dispersion = isinstance(self.family, families.Binomial | families.Poisson) and not quasi
         self.ratio = {"log": "Ratio of means", "logit": "Odds ratio"}.get(type(family.link).__name__.lower())
         power = getattr(self.family, "var_power", None)
         self.signed = isinstance(self.family, families.Gaussian) or power == 0
         self.allows_zero = not self.free_dispersion or (power is not None and power < 2)
+        if isinstance(family, families.Binomial):
+            self.ends = (0, 1)
+        elif self.allows_zero and not self.signed:
+            self.ends = (0,)
 
     def settings(self) -> dict[str, Any]:
         family = _described(self.family, _FAMILIES, _FAMILY_PARAMETERS)
-        return {"family": {"family": family, "link": _described(self.family.link, _LINKS, _LINK_PARAMETERS)}}
+        return {
+            "family": {"family": family, "link": _described(self.family.link, _LINKS, _LINK_PARAMETERS)},
+            "quasi": self.quasi,
+        }
 
     @classmethod
     def from_settings(cls, saved: Mapping[str, Any]) -> Self:
-        return cls(_rebuilt(saved["family"]))
+        return cls(_rebuilt(saved["family"]), saved.get("quasi") is True)
 
     def read(self, response: Response, weights: Array) -> Self:
         y = self._numbers(response)
@@ -143,11 +155,20 @@ class Family(Glm):
     def glm_family(self) -> Any:
         return self.family
 
+    @property
+    def family_name(self) -> str:
+        return f"quasi{super().family_name.lower()}" if self.quasi else super().family_name
+
+    def statsmodels_fit(self, response: Any, exog: Any, offset: Array | None, start: Array) -> Any:
+        if not self.quasi:
+            return super().statsmodels_fit(response, exog, offset, start)
+        return Glm.statsmodels_fit(self, response, exog, offset, start).model.fit(scale="X2")
+
     def minus_twice_log_likelihood(self, eta: Array) -> float:
         from statsmodels.genmod import families
 
-        if isinstance(self.family, families.Tweedie):
-            return np.nan  # as in R: its density has no closed form
+        if self.quasi or isinstance(self.family, families.Tweedie):
+            return np.nan  # as in R: there is no density, or none in closed form
         y, mean, mean_deviance = self.y[0], self.mean(eta)[0], 2 * self.value(eta)
         if self.signed:
             scale = mean_deviance * self.total / len(y)
@@ -162,10 +183,38 @@ class Gamma(Family):
 
     name = "Gamma"
     named_by = "family"
+    links = ("inverse", "log", "identity", "sqrt")
 
     @classmethod
     def from_arguments(cls, **own: Any) -> Self:
         return cls(_rebuilt({"family": ("Gamma", {}), "link": ("InversePower", {})}))
+
+
+class InverseGaussian(Family):
+    name = "inverse.gaussian"
+    named_by = "family"
+    links = ("1/mu^2", "inverse", "log", "identity", "sqrt")
+
+    @classmethod
+    def from_arguments(cls, **own: Any) -> Self:
+        return cls(_rebuilt({"family": ("InverseGaussian", {}), "link": ("InverseSquared", {})}))
+
+
+class Tweedie(Family):
+    """Its variance is a power of the mean, between Poisson's and the Gamma's. It allows exact zeros."""
+
+    name = "tweedie"
+    named_by = "family"
+    links = ("log", "identity", "inverse", "sqrt")
+    own_arguments: ClassVar[Mapping[str, Any]] = {"var_power": 1.5}
+
+    @classmethod
+    def from_arguments(cls, *, var_power: Any) -> Self:  # type: ignore[override]
+        power = {"var_power": number("var_power", var_power, 1, 2)}
+        return cls(_rebuilt({"family": ("Tweedie", power), "link": ("Log", {})}))
+
+    def describe(self) -> list[str]:
+        return [f"The variance is proportional to the mean to the power {self.family.var_power:g}."]
 
 
 class BinomialFamily(Family, Binomial):
@@ -176,8 +225,8 @@ class BinomialFamily(Family, Binomial):
     streams = False
     row_score = compiled_score = None  # type: ignore[assignment]
 
-    def __init__(self, family: Any, classes: tuple[Any, ...] = ()) -> None:
-        Family.__init__(self, family)
+    def __init__(self, family: Any, quasi: bool = False, classes: tuple[Any, ...] = ()) -> None:
+        Family.__init__(self, family, quasi)
         self.classes = tuple(classes)
         if self.ratio == "Ratio of means":
             self.ratio = "Risk ratio"
@@ -187,7 +236,7 @@ class BinomialFamily(Family, Binomial):
 
     @classmethod
     def from_settings(cls, saved: Mapping[str, Any]) -> Self:
-        return cls(_rebuilt(saved["family"]), saved_labels(saved["classes"]))
+        return cls(_rebuilt(saved["family"]), saved.get("quasi") is True, saved_labels(saved["classes"]))
 
     def read(self, response: Response, weights: Array) -> Self:
         return Binomial.read(self, response, weights)
@@ -214,7 +263,7 @@ class BinomialFamily(Family, Binomial):
         return 2 * (self.saturated - self.y * np.log(mean) - (1 - self.y) * np.log1p(-mean))
 
     def minus_twice_log_likelihood(self, eta: Array) -> float:
-        return Binomial.minus_twice_log_likelihood(self, eta)
+        return np.nan if self.quasi else Binomial.minus_twice_log_likelihood(self, eta)
 
 
 def from_statsmodels(family: Any) -> Family:
@@ -225,3 +274,20 @@ def from_statsmodels(family: Any) -> Family:
     if not isinstance(family, families.Family):
         raise PenregError(f'family must be a name such as "binomial", or a statsmodels family object, not {family!r}.')
     return BinomialFamily(family) if isinstance(family, families.Binomial) else Family(family)
+
+
+def with_link(loss: Loss, link: Any) -> Loss:
+    """The same family with the link of this name in R."""
+    if not loss.links or loss.named_by is None:
+        raise PenregError(
+            f"link has no effect on {loss.title}. It is for the gaussian, binomial, poisson, Gamma, inverse.gaussian, "
+            "tweedie and quasi families, given by name."
+        )
+    if one_of("link", link, loss.links) == loss.links[0]:
+        return loss
+    glm = loss.need(Glm, "link")
+    family = _rebuilt(
+        {"family": _described(glm.glm_family(), _FAMILIES, _FAMILY_PARAMETERS), "link": (R_LINKS[link], {})}
+    )
+    kind = type(loss) if isinstance(loss, Family) else type(from_statsmodels(family))
+    return kind(family, quasi=not glm.has_likelihood)

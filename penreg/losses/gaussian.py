@@ -50,7 +50,7 @@ class Squared(Location):
     def score(self, eta: Array) -> Array:
         return self.y - eta
 
-    def t_df(self, spare_rows: int, clusters: int | None, robust: bool) -> float:
+    def t_df(self, spare_rows: float, clusters: int | None, robust: bool) -> float:
         return spare_rows if clusters is None else clusters - 1
 
     def f_df(self, t_df: float) -> float:
@@ -71,6 +71,8 @@ class Gaussian(Squared, CanonicalGlm):
     title = "linear regression"
     streams = True
     known_dispersion = False
+    n_dispersions = 1
+    links = ("identity", "log", "inverse", "sqrt")
     huber_threshold = np.inf
 
     def __init__(self, default_residual: str = "response") -> None:

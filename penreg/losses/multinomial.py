@@ -8,10 +8,9 @@ import numpy as np
 from penreg.arrays import TINY, Array
 from penreg.errors import PenregError, one_of
 from penreg.losses.base import MAE, MSE, Curvature, Measure, Response
-from penreg.losses.classes import MISCLASSIFIED, PROBABILITY_FLOOR, RAREST, Classifier, class_codes
+from penreg.losses.classes import MISCLASSIFIED, PROBABILITY_FLOOR, RAREST, SeveralClasses, class_codes
 from penreg.losses.compiled_score import CompiledScore
 from penreg.losses.equations import WITHOUT_LEVERAGE, Equations, cross_products
-from penreg.losses.protocols import Inferable
 
 MOST_CLASSES = 200
 
@@ -21,7 +20,7 @@ def _clipped_deviance(loss: "Multinomial", eta: Array) -> Array:
     return -2 * (loss.y * np.log(mean)).sum(axis=-2)
 
 
-class Multinomial(Classifier, Inferable):
+class Multinomial(SeveralClasses):
     name = "multinomial"
     title = "multinomial regression"
     measures: ClassVar[dict[str, Measure]] = {

@@ -35,23 +35,25 @@ class NegativeBinomial(Poisson, NuisanceParameters):
     own_arguments: ClassVar[Mapping[str, Any]] = {"theta": None}
     measures: ClassVar[dict[str, Measure]] = {"deviance": FULL_LIKELIHOOD, "mse": MSE, "mae": MAE}
     streams = False
+    links = ("log",)
     row_score = compiled_score = None  # type: ignore[assignment]
     n_nuisance = 1
     steps_needed = 1000  # the Hessian holds theta still, so steps are short where the fit moves theta much
 
-    def __init__(self, theta: float | None = None) -> None:
-        self.given_theta = theta
+    def __init__(self, theta: float | None = None, by_reml: bool = False) -> None:
+        self.given_theta, self.by_reml = theta, by_reml
+        self.n_dispersions = 1 if theta is None or by_reml else 0
 
     @classmethod
     def from_arguments(cls, *, theta: Any) -> Self:  # type: ignore[override]
         return cls(theta if theta is None or theta == np.inf else number("theta", theta, strict=True))
 
     def settings(self) -> dict[str, Any]:
-        return {"theta": self.given_theta}
+        return {"theta": self.given_theta, "by_reml": self.by_reml}
 
     @classmethod
     def from_settings(cls, saved: Mapping[str, Any]) -> Self:
-        return cls(None if saved["theta"] is None else float(saved["theta"]))
+        return cls(None if saved["theta"] is None else float(saved["theta"]), saved.get("by_reml") is True)
 
     def bind(self, y: Array, weights: Array) -> Self:
         bound = super().bind(y, weights)
@@ -162,6 +164,12 @@ class NegativeBinomial(Poisson, NuisanceParameters):
         of_rows = self.y * (self.log_y - 1) - self._kernel(eta[:1], self.mean(eta), theta)
         return float(of_rows[0] @ self.normalised_weights - self._of_counts(self.counts, theta) @ self.count_shares)
 
+    def saturated_deviance(self) -> float:
+        """Minus twice the saturated model's log-likelihood at the given theta, up to a constant."""
+        assert self.given_theta is not None
+        each = self._kernel(self.log_y, self.y, self.given_theta) + self._of_counts(self.y, self.given_theta)
+        return -2 * float(each[0] @ self.weights)
+
     def row_log_likelihood(self, eta: Array) -> Array:
         from scipy.special import gammaln
 
@@ -170,7 +178,11 @@ class NegativeBinomial(Poisson, NuisanceParameters):
         return (fitted + self._of_counts(self.y, theta) - gammaln(self.y + 1))[..., 0, :]
 
     def minus_twice_log_likelihood(self, eta: Array) -> float:
-        return super().minus_twice_log_likelihood(eta) + (2 if self.given_theta is None else 0)
+        return super().minus_twice_log_likelihood(eta) + 2 * self.n_dispersions
+
+    def nested_deviance(self, eta: Array) -> float:
+        """Each model has its own theta, so only likelihoods compare."""
+        return super().minus_twice_log_likelihood(eta) if self.n_dispersions else super().nested_deviance(eta)
 
     def residuals(self, eta: Array, kind: str) -> Array:
         if kind != "pearson":
@@ -179,7 +191,7 @@ class NegativeBinomial(Poisson, NuisanceParameters):
 
     def describe_nuisance(self, nuisance: Array) -> list[str]:
         if self.given_theta is not None:
-            return [f"Theta is {self.given_theta:.4g}, as given."]
+            return [f"Theta is {self.given_theta:.4g}, {'by REML' if self.by_reml else 'as given'}."]
         lines = [f"Theta: {', '.join(f'{theta:.4g}' for theta in nuisance[:, 0])}."]
         if np.isinf(nuisance).any():
             lines.append("An infinite theta means that no overdispersion is left, so that model is the Poisson fit.")
@@ -187,7 +199,7 @@ class NegativeBinomial(Poisson, NuisanceParameters):
 
     def nuisance_warning(self, nuisance: Array) -> str | None:
         """A warning if theta is infinite at every lambda."""
-        if self.given_theta is None and np.isinf(nuisance).all():
+        if self.n_dispersions and np.isinf(nuisance).all():
             return 'The counts show no overdispersion, so theta is infinite and this is the fit of family="poisson".'
         return None
 

@@ -17,10 +17,10 @@ from penreg.arrays import TINY, Array, softplus_excess
 from penreg.compiled import kernels
 from penreg.errors import PenregError, listing, one_of
 from penreg.losses.base import Curvature, Measure, Response
-from penreg.losses.classes import TIED, Classifier, class_codes, class_label
+from penreg.losses.classes import TIED, SeveralClasses, class_codes, class_label
 from penreg.losses.equations import WITHOUT_LEVERAGE, Equations, cross_products
 from penreg.losses.multinomial import MOST_CLASSES, Multinomial
-from penreg.losses.protocols import Inferable, NuisanceParameters
+from penreg.losses.protocols import NuisanceParameters
 
 
 def _softplus(x: Array) -> Array:
@@ -35,7 +35,7 @@ class _Profile(NamedTuple):
     hessian: Array  # of the cut points
 
 
-class Ordinal(Classifier, Inferable, NuisanceParameters):
+class Ordinal(SeveralClasses, NuisanceParameters):
     """`y` marks each row's level, as for the multinomial loss."""
 
     name = "ordinal"

@@ -24,7 +24,9 @@ class Poisson(CanonicalGlm):
     }
     stop_rule = StopRule(gain=1e-4, lag=4)
     can_separate = True
+    ends = (0,)
     streams = True
+    links: tuple[str, ...] = ("log", "identity", "sqrt", "inverse")
     ratio = "Rate ratio"
     log_y: Array
 

@@ -29,7 +29,7 @@ class Inferable(Capability):
     def default_vcov(self, clustered: bool) -> str:
         return "HC1" if clustered else "classical"
 
-    def t_df(self, spare_rows: int, clusters: int | None, robust: bool) -> float:
+    def t_df(self, spare_rows: float, clusters: int | None, robust: bool) -> float:
         """Degrees of freedom for tests and intervals. They are infinite where R uses the normal distribution."""
         return np.inf
 
@@ -50,12 +50,33 @@ class Inferable(Capability):
         raise PenregError(f"statsmodels has no model like ours for {self.title}. Use infer().")
 
 
-class WorkingWeights(Inferable):
+class Likelihood(Inferable):
+    """A loss whose unpenalised fit maximises a likelihood, or a quasi-likelihood."""
+
+    offered_for = "least squares with one response, GLMs, and multinomial, ordinal and survival models"
+    remedy = "Compare models with compare() or cv()."
+    known_dispersion = True  # otherwise it is estimated
+    n_dispersions = 0  # the parameters of spread that R counts in its AIC
+
+    @abstractmethod
+    def minus_twice_log_likelihood(self, eta: Array) -> float:
+        """R's `family$aic`: the AIC without the coefficients' share, but with that of `n_dispersions`."""
+
+    def nested_deviance(self, eta: Array) -> float:
+        """The deviance that R's anova compares between models."""
+        return 2 * self.total * self.value(eta)
+
+    @property
+    def sample_size(self) -> float:
+        """What R's BIC takes for it."""
+        return len(self.weights)
+
+
+class WorkingWeights(Likelihood):
     """A loss of one linear predictor, which weighted least squares approximates near a fit."""
 
     offered_for = "least squares, GLMs with one response and Cox models"
     remedy = 'Refit with penalty="none".'
-    known_dispersion = True  # otherwise it is estimated
 
     @abstractmethod
     def working_weights(self, eta: Array) -> Array:
@@ -77,10 +98,6 @@ class Glm(WorkingWeights):
     def glm_family(self) -> Any:
         """The same family in statsmodels."""
 
-    @abstractmethod
-    def minus_twice_log_likelihood(self, eta: Array) -> float:
-        """R's `family$aic`: the AIC without the coefficients' share."""
-
     @property
     def family_name(self) -> str:
         """The family, as R's summary.glm prints it."""
@@ -89,12 +106,12 @@ class Glm(WorkingWeights):
     def equations(self, x: Array, eta: Array) -> Equations:
         working, dispersion = self.working_weights(eta), 1.0
         if not self.known_dispersion:
-            pearson, spare_rows = self.residuals(eta, "pearson")[0], len(x) - x.shape[1]
+            pearson, spare_rows = self.residuals(eta, "pearson")[0], max(len(x) - x.shape[1], 1)
             dispersion = float(pearson @ pearson) / spare_rows
         residuals = self.weights * self.score(eta)
         return Equations(x, working, cross_products(x, working), residuals, dispersion=dispersion)
 
-    def t_df(self, spare_rows: int, clusters: int | None, robust: bool) -> float:
+    def t_df(self, spare_rows: float, clusters: int | None, robust: bool) -> float:
         return np.inf if self.known_dispersion or robust else spare_rows
 
     def statsmodels_fit(self, response: Any, exog: Any, offset: Array | None, start: Array) -> Any:

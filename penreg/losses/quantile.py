@@ -57,7 +57,7 @@ class Quantile(Location):
     def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
         raise NotImplementedError("The check loss has corners, and no solver asks for its curvature.")
 
-    def t_df(self, spare_rows: int, clusters: int | None, robust: bool) -> float:
+    def t_df(self, spare_rows: float, clusters: int | None, robust: bool) -> float:
         return spare_rows
 
     def equations(self, x: Array, eta: Array) -> Equations:

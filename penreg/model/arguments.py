@@ -28,6 +28,7 @@ class Arguments:
 
     y: Any = None
     family: Any = "gaussian"
+    link: str | None = None
     penalty: str = "auto"
     intercept: bool = True
     terms: Any = None
@@ -52,6 +53,8 @@ class Arguments:
     control: Mapping[str, Any] | None = None
     tol: float = 1e-6
     exclude: Any = None
+    select: bool = False
+    subset: Any = None
 
     def changed(self, changes: Mapping[str, Any]) -> Arguments:
         """The values are copied, so that later edits to the caller's arrays cannot reach update() or validate()."""

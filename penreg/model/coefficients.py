@@ -50,7 +50,7 @@ def coef(model: Model, choice: Choice, standardized: bool = False) -> Any:
 
 def selected(model: Model, choice: Choice, terms: bool) -> Any:
     layout, path = model.layout, choice.path
-    columns = [path.support[slopes.any(axis=0)] for slopes in path.slopes]
+    columns = [path.support[slopes.any(axis=0) & path.is_ordinary] for slopes in path.slopes]
     if terms:
         each = [[layout.term_labels[term] for term in np.unique(layout.term_of[own])] for own in columns]
     else:

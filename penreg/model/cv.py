@@ -12,6 +12,7 @@ from penreg.errors import PenregError, one_of, warn, whole
 from penreg.model.fit_warnings import unresolved_terms, warn_of_fits
 from penreg.model.fold_arguments import fold_dependence, read_folds
 from penreg.model.model import Model
+from penreg.model.sentences import within_groups
 from penreg.model.sizes import size_path
 from penreg.model.stored import CvResult
 from penreg.path.sizes import Sizes
@@ -68,7 +69,9 @@ def follow_plan(model: Model, plan: CvPlan, n_jobs: int | None = None, fold_colu
             drawn = with_pairs(drawn, problem.loss, measure)
         _warn_of_unseen_levels(training.factors, drawn.repeats)
         curve = cross_validate(problem, training.method, where, drawn.repeats, measure, n_jobs)
-        result = CvResult(curve, path, name, drawn.description, drawn.seed, plan, drawn.repeats)
+        result = CvResult(
+            curve, path, name, drawn.description + within_groups(model, drawn.repeats), drawn.seed, plan, drawn.repeats
+        )
         method = eased(problem, method)
     warn_of_fits((each for repeat in result.curve.paths for each in repeat), method, " in some folds")
     if model.path.cut_short and result.curve.best == len(path) - 1:

@@ -22,10 +22,27 @@ MOST_OUTLIERS = 5  # that a sentence names
 def effective_df(model: Model, path: Path) -> Array:
     """NaN where it cannot be had."""
     known, keys = model.stored.edf, [key_of(path, at) for at in range(len(path))]
+    if model.is_unpenalised and model.layout.has_own_penalties and not model.info.limited and keys[0] not in known:
+        known[keys[0]] = float(path.df[0] + edf_of_own_terms(model, path).sum())
     if any(key not in known for key in keys):
         with contextlib.suppress(PenregError):
             known.update(zip(keys, model.trained().criteria.edf(path).tolist()))
     return np.array([known.get(key, np.nan) for key in keys])
+
+
+def edf_of_own_terms(model: Model, path: Path) -> Array:
+    """For one model: the degrees of freedom of each smooth, and then of each random term."""
+    known, key = model.stored.own_edf, key_of(path)
+    if key not in known:
+        training = model.trained("Each term's degrees of freedom at this s")
+        if model.is_unpenalised and not model.info.limited and training.smoothness is not None:
+            posterior = training.smoothness.posterior(model.problem())
+            of_columns = np.bincount(posterior.local.columns, posterior.edf[: posterior.p], len(model.mean))
+            of_random = np.array([posterior.edf[posterior.p :][span].sum() for span in posterior.spans])
+        else:
+            of_columns, of_random = training.criteria.edf_in_parts(path)[0]
+        known[key] = np.append([of_columns[own].sum() for own in model.layout.columns_of_smooths], of_random)
+    return known[key]
 
 
 def criteria(model: Model) -> dict[str, Array]:
@@ -57,6 +74,7 @@ def classical(model: Model) -> Classical | None:
     """What summary.lm or summary.glm prints, where that applies."""
     info = model.info
     applies = model.has_standard_errors and not info.has_lambda and not info.clusters
+    applies = applies and not (model.layout.smooths or model.layout.groupings or model.penalty.reduces_bias)
     has_coefficients = model.intercept or len(model.mean)
     if (
         model.stored.classical is None

@@ -27,7 +27,8 @@ def warn_of_fits(paths: Iterable[Path], method: Method, where: str = "", problem
     if any(path.diverging for path in paths):
         warn(
             f"Separation{where}: unpenalised columns fit some rows perfectly, so their coefficients run off to "
-            "infinity and mean little. Penalise every column, or drop those that separate."
+            "infinity and mean little. Penalise every column, or drop those that separate. For a logistic or Poisson "
+            'model with intervals, use penalty="firth".'
         )
     elif any(path.separated for path in paths):
         warn(

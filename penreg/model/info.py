@@ -28,4 +28,8 @@ class FitInfo:
     clusters: int | None = None
     limited: bool = False
     weights_column: str | None = None
+    perfect: int = 0  # rows dropped since an absorbed effect fits them perfectly
+    perfect_groups: int = 0
+    outside_subset: int = 0
+    random_sd: tuple[float, ...] = ()  # of each random term
     promises_tol: bool = True  # its solver does, so a larger violation means that it did not converge

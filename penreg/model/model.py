@@ -11,7 +11,7 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.design.functions import CONSTANTS, LITERALS
-from penreg.design.recipe import MatrixLayout, Recipe
+from penreg.design.recipe import Layout, MatrixLayout, Recipe
 from penreg.design.rows_used import RowsUsed
 from penreg.errors import PenregError
 from penreg.losses.base import Loss
@@ -25,6 +25,7 @@ from penreg.penalties.base import Penalty
 from penreg.problem.data import Data
 from penreg.problem.rows import Problem
 from penreg.resampling.criteria import Criteria
+from penreg.smoothing.reml import Smoothness
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Training:
     rows: RowsUsed
     spec: Spec
     factors: Mapping[str, Array] = field(default_factory=dict)  # each one's codes
+    layout: Layout | None = None
+    smoothness: Smoothness | None = None
 
     @cached_property
     def criteria(self) -> Criteria:
@@ -64,6 +67,11 @@ class Model:
         return self.layout.intercept and self.loss.has_intercept
 
     @property
+    def n_ordinary(self) -> int:
+        """Its columns outside smooths."""
+        return len(self.layout.ordinary.term_of)
+
+    @property
     def formula(self) -> str | None:
         return self.layout.formula if isinstance(self.layout, Recipe) else None
 
@@ -86,7 +94,8 @@ class Model:
         """Whether a step looked at the response to leave columns out."""
         if self.stored.screened is None and self.in_memory:
             steps = self.trained().spec.steps
-            self.stored.screened = any(step.response_chose_columns(self.problem()) for step in steps)
+            ordinary = self.problem().columns(np.arange(self.n_ordinary)) if self.layout.smooths else self.problem()
+            self.stored.screened = any(step.response_chose_columns(ordinary, self.layout) for step in steps)
         return bool(self.stored.screened)
 
     @property

@@ -2,22 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from penreg.arrays import Array
+from penreg.errors import counted
 from penreg.model.fit_warnings import UNCONVERGED
 from penreg.model.model import Model
 from penreg.model.stored import CvResult
+from penreg.resampling.folds import Folds
+from penreg.resampling.within_groups import held_out_whole
 
 MOST_VARIABLES, MOST_STEPS = 4, 25  # that a sentence lists
+FEW_GROUPS = 20  # with fewer, a variance is too uncertain to take as known
 ROUGH = "Its standard errors are rough."  # as are cv.glmnet's, since folds share training rows
 
 
 def title(model: Model) -> str:
     if model.path.sizes is not None and not model.info.has_lambda:
         return f"Forward selection for {model.loss.title}"
-    return f"{model.penalty.title} {model.loss.title}"
+    layout, name = model.layout, f"{model.penalty.title} {model.loss.title}"
+    if not layout.has_own_penalties:
+        return name
+    if model.is_unpenalised:
+        name = model.loss.title[0].upper() + model.loss.title[1:]
+    kinds = [kind for kind, terms in (("smooths", layout.smooths), ("random effects", layout.groupings)) if terms]
+    return f"{name} with {' and '.join(kinds)}"
+
+
+def method_name(model: Model) -> str:
+    """In a word, for a table."""
+    if not model.is_unpenalised:
+        return model.penalty.name if model.info.has_lambda else model.info.solver
+    if model.layout.has_own_penalties:
+        return "REML"
+    return "Firth" if model.penalty.reduces_bias else "unpenalised"
+
+
+def grouping_labels(model: Model) -> list[str]:
+    return [f"{each.label} fixed effects" if each.is_absorbed else each.label for each in model.layout.groupings]
 
 
 def listed(items: list[str], most: int) -> str:
@@ -39,8 +63,18 @@ def row_lines(model: Model) -> list[str]:
         rows += f"; {info.dropped:,} dropped for missing values ({_largest(info.gaps)})"
     if info.weightless:
         rows += f"; {info.weightless:,} dropped for zero weight"
+    if info.outside_subset:
+        rows += f"; {info.outside_subset:,} outside the subset"
+    if info.perfect:
+        rows += (
+            f"; {info.perfect:,} dropped, in {counted(info.perfect_groups, 'group')} that an absorbed effect fits "
+            "perfectly"
+        )
     events = "" if info.events is None else f" Events: {info.events:,}."
-    lines = [f"{rows}. Columns: {len(model.mean):,}.{events}"]
+    smooths = f", and {counted(len(model.layout.smooths), 'smooth')}" if model.layout.smooths else ""
+    lines = [f"{rows}. Columns: {model.n_ordinary:,}{smooths}.{events}"]
+    if groupings := [f"{each.label}, {counted(len(each.levels), 'level')}" for each in model.layout.groupings]:
+        lines.append(f"{'Absorbed' if model.layout.absorbs else 'Random'} effects: {'; '.join(groupings)}.")
     if info.filled:
         lines.append(f"Filled in: {sum(info.filled.values()):,} missing values ({_largest(info.filled)}).")
     return lines
@@ -48,6 +82,16 @@ def row_lines(model: Model) -> list[str]:
 
 def data_lines(model: Model) -> list[str]:
     return [f"Call: {model.info.call}", *row_lines(model), *model.loss.describe()]
+
+
+def few_groups_lines(model: Model) -> list[str]:
+    few = [each for each in model.layout.random_terms if len(each.levels) < FEW_GROUPS]
+    if not few or not model.is_unpenalised:
+        return []
+    return [
+        f"{few[0].label} has only {len(few[0].levels)} groups. With under {FEW_GROUPS}, tests of terms that vary only "
+        "between groups are too liberal, and their intervals are rough."
+    ]
 
 
 def convergence_lines(model: Model) -> list[str]:
@@ -85,3 +129,12 @@ def cv_line(model: Model, cv: CvResult) -> str:
     if model.info.automatic:
         return f"{line} lambda.min is at the end of the path: little or no penalty is best."
     return line
+
+
+def within_groups(model: Model, repeats: Sequence[Folds], rows: Array | None = None) -> str:
+    """A clause for the description of some folds, if they hold out whole groups of an absorbed effect."""
+    if not model.layout.absorbs:
+        return ""
+    terms = held_out_whole(model.problem() if rows is None else model.problem().rows(rows), repeats)
+    names = " and ".join(model.layout.groupings[at].label for at in terms)
+    return f", scored within groups of {names} where these are held out whole" if terms else ""

@@ -24,7 +24,7 @@ def size_path(model: Model) -> Path:
     if model.path.sizes is not None:
         return model.path
     if model.stored.sizes is None:
-        problem, method = model.problem("CoefficientMethods by size"), model.trained().method
+        problem, method = model.problem("Choosing by size"), model.trained().method
         check_sizes_vary(model)
         model.stored.sizes = method.solve(problem, Sizes(None, model.floor))
         warn_of_fits([model.stored.sizes], method)

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 
 from penreg.arrays import Array
 from penreg.design.arrow import to_pandas
+from penreg.design.recipe import Layout
 from penreg.model.arguments import Arguments
 from penreg.problem.rows import Problem
 
@@ -44,7 +45,7 @@ class Step:
         """What stands for this step once update() has changed the call. Its folds may not suit the new rows."""
         return (self,)
 
-    def response_chose_columns(self, problem: Problem) -> bool:
+    def response_chose_columns(self, problem: Problem, layout: Layout) -> bool:
         """Whether it looked at the response to leave columns out, which voids classical standard errors."""
         return False
 

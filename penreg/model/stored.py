@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from penreg.arrays import Array
 from penreg.covariance.classical import Classical
 from penreg.covariance.estimates import Estimates
@@ -27,6 +29,20 @@ class ModelKey(NamedTuple):
 
 def key_of(path: Path, at: int = 0) -> ModelKey:
     return ModelKey(repr(float(path.lambdas[at])), int(path.slopes[at].any(axis=0).sum()))
+
+
+class LogLikelihood(NamedTuple):
+    value: float
+    df: float
+    sample_size: float
+
+    @property
+    def aic(self) -> float:
+        return 2 * (self.df - self.value)
+
+    @property
+    def bic(self) -> float:
+        return float(np.log(self.sample_size)) * self.df - 2 * self.value
 
 
 @dataclass(frozen=True)
@@ -65,6 +81,8 @@ class StoredResults:
     sizes: Path | None = None
     classical: Classical | None = None
     edf: dict[ModelKey, float] = field(default_factory=dict)
+    own_edf: dict[ModelKey, Array] = field(default_factory=dict)  # of each smooth, and then each random term
+    likelihoods: dict[ModelKey, LogLikelihood] = field(default_factory=dict)
     baselines: dict[ModelKey, Array] = field(default_factory=dict)
     outliers: dict[ModelKey, str] = field(default_factory=dict)
     residuals: dict[ModelKey, ResidualRanks] = field(default_factory=dict)  # of the default cross-validation

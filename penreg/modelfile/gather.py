@@ -10,6 +10,7 @@ from penreg.errors import PenregError, PenregWarning
 from penreg.inference import uncertainty
 from penreg.model import diagnostics
 from penreg.model.choice import CV_RULES, RULES, by_rule
+from penreg.model.likelihood import log_likelihood
 from penreg.model.model import Model
 from penreg.model.stored import CvResult, StoredResults, key_of
 from penreg.model.typical import column_centres, column_profiles
@@ -41,6 +42,13 @@ def gathered(model: Model, cv: CvResult | None) -> StoredResults:
         diagnostics.effective_df(model, path)
         with contextlib.suppress(PenregError):
             diagnostics.criteria(model)
+    answerable = [*chosen, *(path.take([at]) for at in range(len(path) if quick else 0))]
+    with contextlib.suppress(PenregError):
+        for each in answerable if model.layout.has_own_penalties else ():
+            diagnostics.edf_of_own_terms(model, each)
+    with contextlib.suppress(PenregError):
+        for each in answerable:
+            log_likelihood(model, each, "")
     if diagnostics.down_weighted(model, path):
         for each in [*chosen, *(path.take([at]) for at in range(len(path)))]:
             diagnostics.down_weighted(model, each)

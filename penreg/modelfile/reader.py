@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
+import scipy.sparse as sp
 
 from penreg.covariance.classical import Classical
-from penreg.covariance.estimates import Estimates
+from penreg.covariance.estimates import Estimates, RandomErrors
 from penreg.design.profiles import KINDS, Profile
 from penreg.design.recipe import Layout
 from penreg.errors import PenregError
@@ -17,11 +18,12 @@ from penreg.losses.base import Loss
 from penreg.losses.protocols import Inferable
 from penreg.model.info import FitInfo
 from penreg.model.model import Model
-from penreg.model.stored import CvResult, ModelKey, StoredResults
+from penreg.model.stored import CvResult, LogLikelihood, ModelKey, StoredResults
 from penreg.modelfile.recipe_reader import read_matrix, read_recipe
 from penreg.modelfile.record import Record
 from penreg.path.models import Path
 from penreg.penalties import PENALTIES
+from penreg.problem.group_system import GroupInverse
 from penreg.resampling.cross_validation import Curve
 from penreg.resampling.residual_ranks import ResidualRanks
 
@@ -44,6 +46,8 @@ def read_model(saved: Record, functions: Mapping[str, Any]) -> tuple[Model, CvRe
     )
     answers = reader.answers(saved.record("answers"), len(path))
     model = Model(layout, loss, penalty, path, _info(saved.record("facts")), mean, sd, None, answers)
+    if len(model.info.random_sd) != len(layout.random_terms):
+        raise ValueError("its variances do not match its random effects")
     return model, _if_there(saved, "cv", reader.cv)
 
 
@@ -85,6 +89,10 @@ def _info(saved: Record) -> FitInfo:
         limited=saved.flag("limited"),
         weights_column=saved.optional("weights_column", saved.text),
         promises_tol=saved.flag("promises_tol"),
+        perfect=saved.whole("perfect"),
+        perfect_groups=saved.whole("perfect_groups"),
+        outside_subset=saved.whole("outside_subset"),
+        random_sd=tuple(saved.list_of("random_sd", float)),
     )
 
 
@@ -110,6 +118,7 @@ class _Reader:
 
     def __init__(self, layout: Layout, loss: Loss) -> None:
         self.layout, self.loss, self.width = layout, loss, len(layout.term_of)
+        self.levels = sum(len(each.levels) + 1 for each in layout.groupings)
         self.intercepts = int(layout.intercept and loss.has_intercept)
 
     def path(self, saved: Record) -> Path:
@@ -132,6 +141,9 @@ class _Reader:
             null_deviance=saved.number("null_deviance"),
             kkt=saved.array("kkt", models),
             nuisance=saved.array("own", models, self.loss.n_nuisance) if self.loss.n_nuisance else None,
+            effects=saved.array("effects", models, self.levels) if self.levels else None,
+            within_deviance=saved.optional("within_deviance", saved.number),
+            first_smooth=len(self.layout.ordinary.term_of) if self.layout.smooths else None,
             sizes=saved.array("sizes", models, kind="i") if saved.has("sizes") else None,
             traces=tuple(traces),
             actions=tuple(actions),
@@ -190,10 +202,27 @@ class _Reader:
             noise=saved.number("noise"),
             concordance=saved.optional("concordance", saved.number),
             lone=saved.array("lone", count, None) if saved.has("lone") else None,
+            random=self.random_errors(saved.record("random"), count) if self.layout.random_terms else None,
+            smooth_tests=saved.array("smooth_tests", len(self.layout.smooths), 3)
+            if self.layout.has_own_penalties
+            else None,
         )
+
+    def random_errors(self, saved: Record, parameters: int) -> RandomErrors:
+        def sparse(key: str, width: int) -> Any:
+            own = saved.record(key)
+            places = own.array("rows", None, kind="i"), own.array("columns", None, kind="i")
+            return sp.csr_array((own.array("values", None), places), (self.levels, width))
+
+        others = len(saved.array("rest", None, None))
+        inverse = GroupInverse(
+            sparse("local", self.levels), sparse("loadings", others), saved.array("rest", others, others)
+        )
+        return RandomErrors(saved.array("displacement", parameters, self.levels), inverse, saved.number("dispersion"))
 
     def answers(self, saved: Record, models: int) -> StoredResults:
         criteria, terms = Record(saved.pairs("criteria", np.ndarray)), len(self.layout.term_labels)
+        own_terms = len(self.layout.smooths) + len(self.layout.groupings)
         return StoredResults(
             cv=_if_there(saved, "cv", self.cv),
             rules={each.text("rule"): self.path(each.record("path")) for each in saved.records("rules")},
@@ -203,6 +232,8 @@ class _Reader:
             sizes=_if_there(saved, "sizes", self.path),
             classical=_if_there(saved, "classical", self.classical),
             edf=_by_model(saved, "edf", lambda each: each.number("value")),
+            own_edf=_by_model(saved, "own_edf", lambda each: each.array("value", own_terms)),
+            likelihoods=_by_model(saved, "likelihoods", lambda each: LogLikelihood(*each.list_of("value", float))),
             baselines=_by_model(saved, "baselines", lambda each: each.array("value", 3, None)),
             outliers=_by_model(saved, "outliers", lambda each: each.text("value")),
             residuals=_by_model(saved, "residuals", _residuals),

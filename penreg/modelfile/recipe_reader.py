@@ -9,8 +9,10 @@ import numpy as np
 
 from penreg.design.evaluate import Context
 from penreg.design.functions import FUNCTIONS
+from penreg.design.groupings import Grouping
 from penreg.design.imputation import Fill
 from penreg.design.recipe import MatrixLayout, Part, Recipe, Variable
+from penreg.design.smooths.term import BASES, Smooth
 from penreg.design.syntax import parse, walk
 from penreg.errors import PenregError, listing
 from penreg.modelfile.record import Record
@@ -37,6 +39,9 @@ def read_recipe(saved: Record, functions: Mapping[str, Any]) -> Recipe:
     formula, response, offsets = saved.text("formula"), saved.text("response"), saved.texts("offsets")
     cluster, added = saved.optional("cluster", saved.text), saved.optional("added", saved.texts) or []
     sources = [response, *offsets, *(each.label for each in [*variables, strata] if each)]
+    smooths = [_smooth(each, variables) for each in saved.records("smooths")]
+    groupings = [_grouping(each, variables) for each in saved.records("groupings")]
+    sources += [factor for each in groupings for factor in each.factors]
     context = Context(
         {(each.text("call"), each.text("what")): _learned(each) for each in saved.records("learned")},
         saved.pairs("constants", list),
@@ -45,7 +50,18 @@ def read_recipe(saved: Record, functions: Mapping[str, Any]) -> Recipe:
     )
     terms = [[_part(variables, *part) for part in term] for term in saved.list_of("terms", list)]
     return Recipe(
-        formula, response, variables, terms, saved.flag("intercept"), offsets, strata, context, cluster, added
+        formula,
+        response,
+        variables,
+        terms,
+        saved.flag("intercept"),
+        offsets,
+        strata,
+        context,
+        cluster,
+        added,
+        smooths,
+        groupings,
     )
 
 
@@ -55,6 +71,25 @@ def _variable(saved: Record) -> Variable:
     if counts is not None and len(counts) != len(levels or ()):
         raise ValueError("a factor's frequencies do not match its levels")
     return Variable(saved.text("label"), levels, saved.flag("ordered"), saved.texts("suffixes"), counts)
+
+
+def _smooth(saved: Record, variables: Sequence[Variable]) -> Smooth:
+    arrays, inputs = saved.record("arrays"), tuple(saved.list_of("inputs", int))
+    basis = BASES[saved.text("basis")](**{name: arrays.get(name, np.ndarray) for name in arrays.fields})
+    combinations = saved.array("combinations", len(basis.functions(np.zeros((len(inputs), 1)))), None)
+    by, by_level = saved.optional("by", saved.whole), saved.optional("by_level", saved.whole)
+    by_levels = () if by is None else variables[by].levels or ()
+    if any(variables[at].levels is not None for at in inputs) or by_level not in (range(len(by_levels)) or [None]):
+        raise ValueError("a smooth does not match its variables")
+    ridges = saved.array("ridges", None, combinations.shape[1])
+    return Smooth(saved.text("label"), saved.text("source"), inputs, by, by_level, basis, combinations, ridges)
+
+
+def _grouping(saved: Record, variables: Sequence[Variable]) -> Grouping:
+    slope, factors = saved.optional("slope", saved.whole), tuple(saved.texts("factors"))
+    if not factors or (slope is not None and variables[slope].levels is not None):
+        raise ValueError("a grouping does not match its variables")
+    return Grouping(saved.text("label"), factors, slope, saved.texts("levels"), saved.flag("absorbed"))
 
 
 def _fill(saved: Record) -> Fill:

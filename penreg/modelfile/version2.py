@@ -18,7 +18,11 @@ _INEXACT_SOLVERS = (
 def to_version3(old: dict[str, Any]) -> dict[str, Any]:
     facts = old["facts"]
     weights = re.search(r', weights="(.*?)"(?:, \w+=|\)$)', facts["call"])
-    added = {"weights_column": weights and weights[1], "promises_tol": facts["solver"] not in _INEXACT_SOLVERS}
+    added: dict[str, Any] = {
+        "weights_column": weights and weights[1],
+        "promises_tol": facts["solver"] not in _INEXACT_SOLVERS,
+    }
+    added |= {"perfect": 0, "perfect_groups": 0, "outside_subset": 0, "random_sd": []}
     baselines = [
         each | {"value": each["value"][:, np.lexsort(each["value"][1::-1])]} for each in old["answers"]["baselines"]
     ]

@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from penreg._version import __version__
 from penreg.covariance.classical import Classical
-from penreg.covariance.estimates import Estimates
+from penreg.covariance.estimates import Estimates, RandomErrors
+from penreg.design.groupings import Grouping
 from penreg.design.profiles import Profile
 from penreg.design.recipe import MatrixLayout, Recipe, Variable
+from penreg.design.smooths.term import Smooth
 from penreg.model.info import FitInfo
 from penreg.model.model import Model
 from penreg.model.stored import CvResult, ModelKey, StoredResults
@@ -72,6 +76,32 @@ def _recipe(recipe: Recipe) -> Content:
             {"column": name, "value": fill.value, "as_level": fill.as_level} for name, fill in context.fills.items()
         ],
         "added": recipe.added,
+        "smooths": [_smooth(each) for each in recipe.smooths],
+        "groupings": [_grouping(each) for each in recipe.groupings],
+    }
+
+
+def _smooth(smooth: Smooth) -> Content:
+    return {
+        "label": smooth.label,
+        "source": smooth.source,
+        "inputs": smooth.inputs,
+        "by": smooth.by,
+        "by_level": smooth.by_level,
+        "basis": smooth.basis.name,
+        "arrays": vars(smooth.basis),
+        "combinations": smooth.combinations,
+        "ridges": smooth.ridges,
+    }
+
+
+def _grouping(grouping: Grouping) -> Content:
+    return {
+        "label": grouping.label,
+        "factors": grouping.factors,
+        "slope": grouping.slope,
+        "levels": grouping.levels,
+        "absorbed": grouping.is_absorbed,
     }
 
 
@@ -110,6 +140,10 @@ def _info(info: FitInfo) -> Content:
         "limited": info.limited,
         "weights_column": info.weights_column,
         "promises_tol": info.promises_tol,
+        "perfect": info.perfect,
+        "perfect_groups": info.perfect_groups,
+        "outside_subset": info.outside_subset,
+        "random_sd": info.random_sd,
     }
 
 
@@ -124,6 +158,8 @@ def _path(path: Path) -> Content:
         "null_deviance": path.null_deviance,
         "kkt": path.kkt,
         "own": path.nuisance,
+        "effects": path.effects,
+        "within_deviance": path.within_deviance,
         "sizes": path.sizes,
         "traces": path.traces,
         "actions": path.actions,
@@ -190,6 +226,22 @@ def _estimates(found: Estimates) -> Content:
         "noise": found.noise,
         "concordance": found.concordance,
         "lone": found.lone,
+        "random": found.random and _random_errors(found.random),
+        "smooth_tests": found.smooth_tests,
+    }
+
+
+def _random_errors(errors: RandomErrors) -> Content:
+    def entries(matrix: Any) -> Content:
+        found = matrix.tocoo()
+        return {"values": found.data, "rows": found.row.astype(np.int64), "columns": found.col.astype(np.int64)}
+
+    return {
+        "displacement": errors.displacement,
+        "local": entries(errors.inverse.local),
+        "loadings": entries(errors.inverse.loadings),
+        "rest": errors.inverse.rest,
+        "dispersion": errors.dispersion,
     }
 
 
@@ -213,6 +265,10 @@ def _stored(stored: StoredResults) -> Content:
         "sizes": stored.sizes and _path(stored.sizes),
         "classical": stored.classical and _classical(stored.classical),
         "edf": _by_model(stored.edf),
+        "own_edf": _by_model(stored.own_edf),
+        "likelihoods": _by_model(
+            {key: [each.value, each.df, each.sample_size] for key, each in stored.likelihoods.items()}
+        ),
         "baselines": _by_model(stored.baselines),
         "outliers": _by_model(stored.outliers),
         "residuals": _residuals(stored.residuals | (stored.picked_by.residuals if stored.picked_by else {})),

@@ -12,7 +12,9 @@ from penreg.path.models import Path
 from penreg.path.settings import Settings
 from penreg.path.standardisation import Standardisation
 from penreg.problem.data import Data
+from penreg.problem.grouped import GroupedProblem
 from penreg.problem.objective import ALIASED
+from penreg.problem.rows import Problem
 from penreg.solvers.grid import NLAMBDA, Grid, default_ratio
 from penreg.solvers.solver import Solver
 from penreg.solvers.task import Run
@@ -101,4 +103,15 @@ def to_path(standardisation: Standardisation, lambdas: Array, runs: Sequence[Run
         diverging=standardisation.diverging or any(run.diverging for run in runs),
         unfinished=any(run.unfinished for run in runs),
     )
-    return path.with_best_nuisance(standardisation.data)
+    data, smooth_columns = standardisation.data, standardisation.penalty.count_smooth_columns()
+    if smooth_columns:
+        path = replace(path, first_smooth=data.p - smooth_columns)
+    return (_with_effects(path, data) if isinstance(data, GroupedProblem) else path).with_best_nuisance(data)
+
+
+def _with_effects(path: Path, problem: GroupedProblem) -> Path:
+    """Its deviance is then that of the fitted values, and the null model has no effects."""
+    path = replace(path, effects=problem.best_effects(path.each_prediction(problem))).with_deviance(problem)
+    null = Problem(problem.x.columns(np.empty(0, int)), problem.loss, problem.offset, problem.centring)
+    null_deviance = 2 * problem.total * Standardisation(null, Settings()).null_value
+    return replace(path, null_deviance=null_deviance, within_deviance=path.null_deviance)

@@ -114,5 +114,5 @@ def unpenalised(settings: Settings | None = None) -> Method:
     if settings is None:
         return Method(Settings(NoPenalty()), Unpenalised())
     old = settings.penalty
-    penalty = NoPenalty(factors=old.excluded_only(), lower=old.lower, upper=old.upper, fixed_ridge=old.fixed_ridge)
+    penalty = replace(old.on_same_columns(NoPenalty()), factors=old.excluded_only())
     return Method(replace(settings, penalty=penalty, dfmax=None), Unpenalised())

@@ -29,6 +29,9 @@ class Path:
     null_deviance: float
     kkt: Array
     nuisance: Array | None = None  # (models, any): the loss's nuisance parameters, such as cut points
+    effects: Array | None = None  # (models, levels): the random or absorbed ones
+    within_deviance: float | None = None  # that of the null model with its effects
+    first_smooth: int | None = None  # the column at which the smooths' begin
     sizes: Array | None = None  # where models were picked by size
     traces: tuple[Array, ...] = ()  # each model's objective by epoch
     actions: tuple[int, ...] = ()  # j + 1 as column j enters, and its negative as it leaves
@@ -43,7 +46,13 @@ class Path:
 
     @property
     def df(self) -> Array:
-        return self.slopes.any(axis=1).sum(axis=1)
+        """Each model's count of ordinary columns."""
+        return self.slopes[..., : np.count_nonzero(self.is_ordinary)].any(axis=1).sum(axis=1)
+
+    @property
+    def is_ordinary(self) -> Array:
+        """A mask of the support."""
+        return self.support < (np.inf if self.first_smooth is None else self.first_smooth)
 
     @property
     def dev_ratio(self) -> Array:
@@ -64,6 +73,7 @@ class Path:
             deviance=self.deviance[index],
             kkt=self.kkt[index],
             nuisance=None if self.nuisance is None else self.nuisance[index],
+            effects=None if self.effects is None else self.effects[index],
             sizes=None if self.sizes is None else self.sizes[index],
             traces=tuple(self.traces[i] for i in index) if self.traces else (),
         )
@@ -76,6 +86,8 @@ class Path:
         eta = eta.reshape(models, responses, -1)
         if problem.offset is not None:
             eta += problem.offset[:, rows]
+        if problem.groups is not None and self.effects is not None:
+            eta += problem.groups.rows(rows).spread(self.effects)[:, None]
         return self.with_nuisance(eta)
 
     def predict_comparably(self, problem: Problem, rows: Array) -> Array:
@@ -83,15 +95,21 @@ class Path:
         at_means = (self.slopes @ problem.mean[self.support])[..., None]
         return problem.loss.relative_to(self.predict(problem, rows), at_means)
 
+    def each_prediction(self, problem: Problem) -> Iterator[Array]:
+        """Each model's linear predictors on all the rows, with few held at once."""
+        return (eta for part in self.chunks(problem.n) for eta in part.predict(problem))
+
+    def with_deviance(self, problem: Problem) -> Path:
+        values = [problem.loss.value(eta) for eta in self.each_prediction(problem)]
+        return replace(self, deviance=2 * problem.total * np.array(values))
+
     def with_best_nuisance(self, data: Data) -> Path:
         """The path with the nuisance parameters, such as cut points, that suit each model best."""
         if not data.loss.n_nuisance:
             return self
         assert isinstance(data, Problem)
-        loss, chunks = data.loss.need(NuisanceParameters, ""), replace(self, nuisance=None).chunks(data.n)
-        return replace(
-            self, nuisance=np.array([loss.best_nuisance(eta) for part in chunks for eta in part.predict(data)])
-        )
+        loss, etas = data.loss.need(NuisanceParameters, ""), replace(self, nuisance=None).each_prediction(data)
+        return replace(self, nuisance=np.array([loss.best_nuisance(eta) for eta in etas]))
 
     def with_nuisance(self, eta: Array) -> Array:
         if self.nuisance is None:
@@ -119,7 +137,7 @@ class Path:
         return (self.take(np.arange(part.start, part.stop)) for part in pieces(len(self), step))
 
     def slopes_on(self, columns: Array) -> Array:
-        """Slopes on a rising set of columns, which includes all that are not zero throughout."""
+        """Slopes on a rising set of columns."""
         out, present = np.zeros((*self.slopes.shape[:2], len(columns))), np.isin(self.support, columns)
         out[:, :, np.searchsorted(columns, self.support[present])] = self.slopes[..., present]
         return out
@@ -131,10 +149,12 @@ def join(paths: Sequence[Path]) -> Path:
         return paths[0]
     support, first = np.unique(np.concatenate([path.support for path in paths]), return_index=True)
     sizes = [path.sizes for path in paths if path.sizes is not None]
+    effects = [path.effects for path in paths if path.effects is not None]
     nuisance = [path.nuisance for path in paths if path.nuisance is not None]
     return replace(
         paths[0],
         nuisance=np.concatenate(nuisance) if nuisance else None,
+        effects=np.concatenate(effects) if effects else None,
         support=support,
         scale=np.concatenate([path.scale for path in paths])[first],
         slopes=np.concatenate([path.slopes_on(support) for path in paths]),

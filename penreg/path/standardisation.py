@@ -51,7 +51,7 @@ class Standardisation:
         self.first_lambda = self._first_lambda(function.dual_norm(null.score).max(axis=0), function.factor, spread)
         self.task = Task(
             data, self.scale, objective, function, self.coordinates.usable, null.optimality, null.coef, null.score,
-            null.value, self.first_lambda * self.strength_per_lambda,
+            null.value, self.first_lambda * self.strength_per_lambda, self._counted(),
         )  # fmt: skip
 
     def _columns(self, sd: Array) -> Coordinates:
@@ -59,7 +59,7 @@ class Standardisation:
         size, factor = np.ones(p + 1), np.ones(p + 1)
         size[:p] = (sd if data.centring else np.hypot(sd, data.mean)) / self.scale
         usable = size > 0
-        usable[p], factor[p] = data.intercept and not data.loss.quadratic, 0
+        usable[p], factor[p] = data.solves_for_intercept, 0
         if penalty.factors is not None:
             usable[:p] &= np.isfinite(penalty.factors)
             factor[:p] = np.where(usable[:p], penalty.factors, 1)
@@ -76,9 +76,15 @@ class Standardisation:
         basis = self.coordinates.basis
         return matrix if basis is None else basis.vectors.T @ matrix @ basis.vectors
 
+    def _counted(self) -> int:
+        """How many coordinates count towards a model's size. Those of smooths and the intercept come after them."""
+        ordinary, basis = self.data.p - self.penalty.count_smooth_columns(), self.coordinates.basis
+        return ordinary if basis is None else len(np.unique(basis.vectors[:ordinary].nonzero()[1]))
+
     def _choose_coordinates(self, source: Data) -> None:
-        self.column_objective = source.objective(self.scale)
-        self.coordinates = self.penalty.coordinates(self.columns, self.column_objective)
+        objective = source.objective(self.scale)
+        self.coordinates = self.penalty.coordinates(self.columns, objective)
+        self.column_objective = source.with_best_effects(objective)
 
     def _first_lambda(self, net_score: Array, factor: Array, spread: float) -> float:
         """glmnet's: for an L1 penalty, the least at which every penalised slope is zero."""

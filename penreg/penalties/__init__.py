@@ -3,6 +3,7 @@
 from penreg.penalties.base import Penalty
 from penreg.penalties.concave import Mcp, Scad
 from penreg.penalties.elastic_net import ElasticNet
+from penreg.penalties.firth import Firth
 from penreg.penalties.group import GroupLasso
 from penreg.penalties.none import NoPenalty
 from penreg.penalties.sparse_group import SparseGroupLasso
@@ -17,4 +18,5 @@ PENALTIES: dict[str, type[Penalty]] = {
     "mcp": Mcp,
     "scad": Scad,
     "none": NoPenalty,
+    "firth": Firth,
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from penreg.penalties.function import PenaltyFunction
 from penreg.problem.objective import Objective
 
 LEAST_ALPHA = 1e-3  # ridge has no largest lambda, so glmnet starts it where this alpha would start
+
+
+P = TypeVar("P", bound="Penalty")
 
 
 class Contradiction(PenregError):
@@ -43,6 +46,7 @@ class Penalty:
     upper: Array | None = None
     terms: Array | None = None  # each column's term, for a penalty `by_term`
     fixed_ridge: Array | None = None  # adds the sum of fixed_ridge * b^2 to the deviance, whatever lambda is
+    of_smooths: Array | None = None  # a mask of the smooths' columns, which come last
 
     name: ClassVar[str]  # its key in `PENALTIES`
     title: ClassVar[str]
@@ -52,6 +56,7 @@ class Penalty:
     streams: ClassVar[bool] = False  # can be fitted from Dask partitions with any loss that can
     is_convex: ClassVar[bool] = True
     has_lambda: ClassVar[bool] = True
+    reduces_bias: ClassVar[bool] = False  # it is Jeffreys's prior, so the fit is no maximum of the likelihood
 
     @classmethod
     def read(cls, name: str, alpha: float | None, loss: Loss, **own: Any) -> Self:
@@ -113,8 +118,19 @@ class Penalty:
 
     def columns(self, index: Array) -> Self:
         """The same penalty on some of the columns."""
-        vectors = {name: getattr(self, name) for name in ("factors", "lower", "upper", "terms", "fixed_ridge")}
+        vectors = {
+            name: getattr(self, name) for name in ("factors", "lower", "upper", "terms", "fixed_ridge", "of_smooths")
+        }
         return replace(self, **{name: each[index] for name, each in vectors.items() if each is not None})
+
+    def count_smooth_columns(self) -> int:
+        return 0 if self.of_smooths is None else int(self.of_smooths.sum())
+
+    def on_same_columns(self, other: P) -> P:
+        """Another penalty, with this one's factors, limits and fixed ridge."""
+        return replace(
+            other, **{name: getattr(self, name) for name in ("factors", "lower", "upper", "fixed_ridge", "of_smooths")}
+        )
 
     def convex(self) -> Penalty:
         """Itself, or the nearest penalty that has one minimiser, for a pilot."""

@@ -54,7 +54,7 @@ class Concave(Penalty):
         return super().describe(standardize).replace("(", f"(concavity = {self.concavity:g}, ", 1)
 
     def convex(self) -> Penalty:
-        return ElasticNet(self.alpha, self.factors, self.lower, self.upper, fixed_ridge=self.fixed_ridge)
+        return self.on_same_columns(ElasticNet(self.alpha))
 
     def function(self, coordinates: Coordinates, l1_share: float) -> PenaltyFunction:
         table = weight_table(coordinates.factor, l1_share, coordinates.lower, coordinates.upper)

@@ -2,31 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 
 from penreg.arrays import Array
-from penreg.covariance.estimates import Estimates
 from penreg.covariance.wald import critical_value
 from penreg.design.dates import dates_as_days
+from penreg.design.groupings import level_label
 from penreg.design.profiles import Profile
 from penreg.design.recipe import MatrixLayout
-from penreg.design.values import label
+from penreg.design.values import plain
 from penreg.errors import PenregError, listing, one_of, suggest
 from penreg.inference import uncertainty
 from penreg.model.model import Model
 from penreg.model.typical import column_profiles
 from penreg.path.models import Path
+from penreg.prediction.delta import depth_of, design_of, images_of, slopes_in_eta
 from penreg.prediction.estimability import not_estimable
 from penreg.prediction.new_rows import Gap, Given, NewRows, new_rows, used_columns
 
 LEVEL = 0.95
 MOST_POINTS = 200_000
-NUDGE = 1e-5  # in a linear predictor, for the derivative of a probability
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Effect:
     fit: Array
     limits: Array | None  # the lower ones, then the upper
     is_ratio: bool = False
+    reference: Any = None  # the value of the variable from which these are differences or ratios
+    of_groups: bool = False  # the variable is a random or absorbed effect's
 
     def table(self) -> pd.DataFrame:
         response, by, value = np.indices(self.fit.shape).reshape(3, -1)
@@ -56,7 +59,7 @@ class Effect:
         return pd.concat([pd.Series(values, name=name) for name, values in columns], axis=1)
 
 
-def _name(argument: str, name: Any, profiles: Mapping[str, Profile]) -> str:
+def column_name(argument: str, name: Any, profiles: Mapping[str, Profile]) -> str:
     bare = str(name).strip("`")
     if bare not in profiles:
         raise PenregError(
@@ -66,14 +69,16 @@ def _name(argument: str, name: Any, profiles: Mapping[str, Profile]) -> str:
     return bare
 
 
-def _own_values(name: str, profile: Profile, given: Any) -> list[Any]:
+def own_values(argument: str, name: str, profile: Profile, given: Any) -> list[Any]:
     """What the caller typed, as the profile holds such values."""
     values = list(given) if pd.api.types.is_list_like(given) else [given]
     if not profile.is_number:
-        known = {label(level): level for level in profile.levels}
-        labels = [label(each.item() if isinstance(each, np.generic) else each) for each in values]
+        known = {level_label(level): level for level in profile.levels}
+        labels = [level_label(plain(each)) for each in values]
         if unknown := [each for each in labels if each not in known]:
-            raise PenregError(f"at gives {name} the level {listing(unknown)}, but its levels are {listing(known)}.")
+            raise PenregError(
+                f"{argument} gives {name} the level {listing(unknown)}, but its levels are {listing(known)}."
+            )
         return [known[each] for each in labels]
     try:
         numbers = (
@@ -82,49 +87,60 @@ def _own_values(name: str, profile: Profile, given: Any) -> list[Any]:
     except (TypeError, ValueError):
         numbers = np.empty(0)
     if not len(numbers) or not np.isfinite(numbers).all():
-        raise PenregError(f"at must give {name} a {profile.kind}, not {given!r}.")
+        raise PenregError(f"{argument} must give {name} a {profile.kind}, not {given!r}.")
     return numbers.tolist()
 
 
-def effect(model: Model, path: Path, variable: str, by: str | None, at: Any, kind: str) -> Effect:
+def profiles_with_groups(model: Model, purpose: str, also: Collection[str]) -> dict[str, Profile]:
+    """The columns' profiles, and one for each column that is only a grouping."""
+    plain_groupings = (each for each in model.layout.groupings if each.column is not None)
+    of_groups = {str(each.column): Profile("text", each.levels[0], each.levels) for each in plain_groupings}
+    return of_groups | column_profiles(model, purpose, also)
+
+
+def effect(model: Model, path: Path, variable: str, by: str | None, at: Any, kind: str, ref: Any = None) -> Effect:
     one_of("type", kind, ("link", "response"))
     if not isinstance(at, Mapping | None):
         raise PenregError('at must be a dict by column, such as {"age": 50}.')
     used = [model.layout.names[j] for j in used_columns(path)] if isinstance(model.layout, MatrixLayout) else []
-    profiles = column_profiles(model, "effect()", [str(name) for name in (variable, by, *(at or ()), *used)])
-    variable, by = _name("variable", variable, profiles), None if by is None else _name("by", by, profiles)
+    profiles = profiles_with_groups(model, "effect()", [str(name) for name in (variable, by, *(at or ()), *used)])
+    variable, by = column_name("variable", variable, profiles), None if by is None else column_name("by", by, profiles)
     if by == variable:
         raise PenregError(f"by must be another column than {variable!r}.")
-    fixed = {_name("at", name, profiles): value for name, value in (at or {}).items()}
-    fixed = {name: _own_values(name, profiles[name], value) for name, value in fixed.items()}
+    fixed = {column_name("at", name, profiles): value for name, value in (at or {}).items()}
+    fixed = {name: own_values("at", name, profiles[name], value) for name, value in fixed.items()}
     values = fixed.pop(variable, None) or profiles[variable].grid()
     by_values = [None] if by is None else fixed.pop(by, None) or profiles[by].few()
     if several := [name for name, own in fixed.items() if len(own) != 1]:
         raise PenregError(f"at gives {several[0]} several values. Give one, or pass by={several[0]!r}.")
     if len(values) * len(by_values) > MOST_POINTS:
         raise PenregError(f"{variable} and {by} have over {MOST_POINTS:,} combinations. Pick some with at=.")
-    varying = {variable: list(values) * len(by_values)}
+    references = [] if ref is None else own_values("ref", variable, profiles[variable], ref)
+    if ref is not None and len(references) != 1:
+        raise PenregError(f"ref must be one value of {variable}.")
+    # After the grid come the rows that it is relative to: the reference at each value of `by`, or the typical row.
+    varying = {variable: list(values) * len(by_values) + references * len(by_values)}
     if by is not None:
-        varying[by] = [each for each in by_values for _ in values]
-    rows = _grid_rows(model, path, profiles, varying, {name: own[0] for name, own in fixed.items()})
-    fit, limits = _predictions(model, path, rows, kind)
+        varying[by] = [each for each in by_values for _ in values] + list(by_values) * len(references)
+    rows = _grid_rows(model, path, profiles, varying, {name: own[0] for name, own in fixed.items()}, ref is not None)
+    count = len(values) * len(by_values)
+    origins = np.full(count, -1) if ref is None else count + np.repeat(np.arange(len(by_values)), len(values))
+    fit, limits, is_ratio = _Grid(model, path, rows, origins).predictions(kind, ref is not None)
     shape = (len(fit), len(by_values), len(values))
-    responses = model.loss.labels if kind == "link" else model.loss.mean_labels
     return Effect(
         variable, profiles[variable], profiles[variable].column(values), by, by and profiles[by].column(by_values),
-        responses, fit.reshape(shape), None if limits is None else limits.reshape(2, *shape),
-        is_ratio=kind == "response" and model.loss.strata is not None,
+        model.loss.labels if kind == "link" or is_ratio else model.loss.mean_labels, fit.reshape(shape),
+        None if limits is None else limits.reshape(2, *shape), is_ratio,
+        reference=profiles[variable].column(references)[0] if references else None,
+        of_groups=any(each.column == variable for each in model.layout.groupings),
     )  # fmt: skip
 
 
 def _grid_rows(
-    model: Model,
-    path: Path,
-    profiles: Mapping[str, Profile],
-    varying: Mapping[str, Sequence[Any]],
-    fixed: Mapping[str, Any],
-) -> NewRows:
-    """The grid, and after it the typical row."""
+    model: Model, path: Path, profiles: Mapping[str, Profile], varying: Mapping[str, Sequence[Any]],
+    fixed: Mapping[str, Any], has_reference: bool,
+) -> NewRows:  # fmt: skip
+    """The grid, and after it the typical row. Only a grouping that the caller named has its effects."""
     count, columns = len(next(iter(varying.values()))), {}
     for name, profile in profiles.items():
         typical = fixed.get(name, profile.typical)
@@ -133,59 +149,79 @@ def _grid_rows(
     if isinstance(layout, MatrixLayout):  # names tell the columns apart, whether or not the fit was given any
         model = replace(model, layout=replace(layout, given_names=layout.given_labels))
         table = table.reindex(columns=layout.given_labels, fill_value=0.0)
-    given = Given(table, None if offset is None else np.tile(offset, (count + 1, 1)))
-    if model.info.offset in profiles:
-        given = Given(table)
-    rows = new_rows(model, given, None if _has_limits(model) else used_columns(path))
+    given = Given(table, None if offset is None or model.info.offset in profiles else np.tile(offset, (count + 1, 1)))
+    given = replace(given, groupings=[each.label for each in layout.groupings if each.columns <= {*varying, *fixed}])
+    rows = new_rows(model, given, None if model.has_standard_errors else used_columns(path))
     outcome = "Such values are NaN, and at= can hold the other columns elsewhere."
-    undetermined = not_estimable(model, given, outcome, relative=model.loss.strata is not None)
+    undetermined = not_estimable(model, given, outcome, relative=model.loss.strata is not None and not has_reference)
     if undetermined is None:
         return rows
     undetermined[-1] = False  # the typical row is only an origin
     return replace(rows, gaps=[*rows.gaps, Gap(rows.columns, np.flatnonzero(undetermined[rows.used]))])
 
 
-def _has_limits(model: Model) -> bool:
-    return model.has_standard_errors and not model.path.diverging
+class _Grid:
+    """Predictions on the first rows, each of which may be taken relative to its `origins` row."""
 
+    def __init__(self, model: Model, path: Path, rows: NewRows, origins: Array) -> None:
+        self.model, self.loss, self.rows, self.origins, self.count = model, model.loss, rows, origins, len(origins)
+        self.eta = self._on_all_rows(rows.linear_predictors(path)[0])
 
-def _predictions(model: Model, path: Path, rows: NewRows, kind: str) -> tuple[Array, Array | None]:
-    loss, eta = model.loss, np.full((path.depth, len(rows.index)), np.nan)
-    eta[:, rows.used] = rows.linear_predictors(path)[0]
-    eta = loss.relative_to(eta, eta[:, -1:])
-    fit = eta[: loss.n_responses] if kind == "link" else loss.mean(eta)
-    if not _has_limits(model):
-        return fit[:, :-1], None
-    found = uncertainty.estimates(model, "effect()")
-    uncertainty.warn_of_few_clusters(found.clusters)
-    images = _images(model, uncertainty.on_own_scale(model, found.with_lone), rows, found.kept, kind)
-    reach = critical_value(LEVEL, found.df) * np.array([-1, 1])[:, None, None]
-    if kind == "response" and len(fit) == len(loss.classes) > 1:
-        return fit[:, :-1], _probability_limits(model, found, eta, images, reach)[..., :-1]
-    limits = eta[: loss.n_responses] + reach * found.errors_of(images[: loss.n_responses])
-    return fit[:, :-1], (limits if kind == "link" else np.sort(loss.mean(limits), axis=0))[..., :-1]
+    def _on_all_rows(self, values: Array) -> Array:
+        everywhere = np.full((len(values), len(self.rows.index)), np.nan)
+        everywhere[:, self.rows.used] = values
+        return everywhere
 
+    def predictions(self, kind: str, has_reference: bool) -> tuple[Array, Array | None, bool]:
+        """The values, their limits, and whether they are ratios."""
+        loss, eta = self.loss, self.eta[:, : self.count]
+        relative = has_reference or loss.strata is not None
+        is_ratio = relative and kind == "response" and loss.ratio is not None and loss.n_responses == 1
+        if kind == "link" or is_ratio:
+            fit = (eta - self.eta[:, self.origins] if relative else eta)[: loss.n_responses]
+            # With cut points for an intercept, only differences have a standard error.
+            limits = self._limits(fit, None, relative or bool(loss.cut_labels))
+            return (np.exp(fit), None if limits is None else np.exp(limits), True) if is_ratio else (fit, limits, False)
+        fit = loss.mean(eta)
+        if relative:
+            fit = fit - loss.mean(self.eta[:, self.origins])
+            return fit, self._limits(fit, loss.mean, True), False
+        if len(fit) == len(loss.classes) > 1:  # on each class's log odds, so that they stay between 0 and 1
+            from scipy.special import expit
 
-def _images(model: Model, root: Array, rows: NewRows, kept: Array, kind: str) -> Array:
-    """The covariance's root for each linear predictor and then each cut point, with shape (those, rows, any)."""
-    x, cuts = np.full((len(kept), len(rows.index)), np.nan), len(model.loss.cut_labels)
-    x[:, rows.used] = rows.dense()[np.searchsorted(rows.columns, kept)]
-    # With cut points or a baseline hazard for an intercept, only differences have a meaning.
-    x = x - x[:, -1:] if cuts and kind == "link" else model.loss.relative_to(x, x[:, -1:])
-    first = root.shape[1] - len(kept)
-    images = x.T @ root[:, first:]
-    if model.intercept:
-        images += root[:, :1]
-    return np.concatenate([images, np.broadcast_to(root[0, :cuts, None], (cuts, *images.shape[1:]))])
+            limits = self._limits(self._log_odds(eta), self._log_odds, False)
+            return fit, None if limits is None else expit(limits), False
+        limits = self._limits(eta[: loss.n_responses], None, False)
+        return fit, None if limits is None else np.sort(loss.mean(limits), axis=0), False
 
+    def _log_odds(self, eta: Array) -> Array:
+        from scipy.special import logit
 
-def _probability_limits(model: Model, found: Estimates, eta: Array, images: Array, reach: Array) -> Array:
-    """By the delta method on each class's log odds, so that they stay between 0 and 1."""
-    from scipy.special import expit, logit
+        return logit(np.clip(self.loss.mean(eta), 1e-300, 1 - 1e-16))
 
-    def log_odds(eta: Array) -> Array:
-        return logit(np.clip(model.loss.mean(eta), 1e-300, 1 - 1e-16))
+    def _limits(self, fit: Array, function: Callable[[Array], Array] | None, relative: bool) -> Array | None:
+        """Around a `function` of the linear predictors, or those themselves."""
+        model, rows, here = self.model, self.rows, np.arange(self.count)
+        if not model.has_standard_errors or model.path.diverging or not self._absorbed_cancel(function, relative):
+            return None
+        found = uncertainty.estimates(model, "effect()")
+        uncertainty.warn_of_few_clusters(found.clusters)
+        images = images_of(model, found, self._on_all_rows(design_of(rows, found)))
+        weights = np.ones(len(rows.index))
+        if function is not None:
+            slopes = slopes_in_eta(function, self.eta, depth_of(model))
+            images, weights = np.einsum("mcr,mrk->crk", slopes, images), slopes[0, 0]
+        images = images[: len(fit), here] - images[: len(fit), self.origins] if relative else images[: len(fit), here]
+        if (on_effects := rows.on_effects()) is not None:
+            on_effects = sp.diags_array(weights, format="csc")[:, rows.used].tocsr() @ on_effects
+            on_effects = on_effects[here] - on_effects[self.origins] if relative else on_effects[here]
+        half_width = critical_value(LEVEL, found.df) * found.errors_of(images, on_effects)
+        return np.array([fit - half_width, fit + half_width])
 
-    nudges = NUDGE * np.eye(len(eta))[..., None]
-    slopes = (log_odds(eta + nudges) - log_odds(eta - nudges)) / (2 * NUDGE)
-    return expit(log_odds(eta) + reach * found.errors_of(np.einsum("mcr,mrk->crk", slopes, images)))
+    def _absorbed_cancel(self, function: Callable[[Array], Array] | None, relative: bool) -> bool:
+        """Absorbed effects have no standard errors, so only a difference in which they cancel has limits."""
+        if self.rows.groups is None or not self.model.layout.absorbs:
+            return True
+        codes = self._on_all_rows(np.array(self.rows.groups.codes))
+        is_linear = function is None or self.loss.in_response_units
+        return relative and is_linear and np.array_equal(codes[:, : self.count], codes[:, self.origins])

@@ -24,6 +24,10 @@ def aliasing(model: Model) -> Array | None:
     aliased = np.array(model.path.aliased, int)
     if model.stored.aliasing is None and model.is_unpenalised and len(aliased) and model.in_memory:
         problem, kept = model.problem(), kept_columns(model)
+        if problem.absorbs:  # its effects carry whatever they explain
+            return None
+        if (ridge := model.penalty.fixed_ridge) is not None:
+            kept = kept[ridge[kept] == 0]
         triangle = problem.objective(model.sd).triangle(np.append(kept, aliased))
         slopes = np.linalg.lstsq(triangle[:, : len(kept)], triangle[:, len(kept) :])[0].T
         combinations = np.zeros((len(aliased), problem.p))
@@ -40,7 +44,7 @@ def not_estimable(model: Model, given: Given, outcome: str, relative: bool = Fal
         return None
     try:
         with collected_warnings():  # the prediction itself gives them
-            rows = new_rows(model, replace(given, offset=None), None, ("no offset",))
+            rows = new_rows(model, replace(given, offset=None), None, ("no offset", "no groups"))
     except PenregError:  # a prediction does not need the aliased columns
         return None
     x = np.vstack([np.ones(len(rows.used)), rows.dense()])

@@ -11,7 +11,7 @@ from penreg.covariance.wald import critical_value
 from penreg.errors import PenregError, number, one_of
 from penreg.inference import uncertainty
 from penreg.model.choice import Choice
-from penreg.model.cv import default_cv
+from penreg.model.cv import default_cv, follow_plan
 from penreg.model.fit_warnings import warn_if_unconverged
 from penreg.model.model import Model
 from penreg.model.stored import CvResult, key_of
@@ -19,7 +19,9 @@ from penreg.path.models import Path
 from penreg.prediction.estimability import not_estimable
 from penreg.prediction.held_out import held_out
 from penreg.prediction.new_rows import Given, NewRows, rows_of, used_columns
+from penreg.resampling.plan import CvPlan
 from penreg.resampling.residual_ranks import ResidualRanks
+from penreg.resampling.within_groups import unknown_levels
 
 
 def has_numeric_response(model: Model) -> bool:
@@ -28,7 +30,9 @@ def has_numeric_response(model: Model) -> bool:
 
 def needs_held_out(model: Model) -> bool:
     """Whether its prediction intervals come from residuals, rather than from predict.lm's formula."""
-    return has_numeric_response(model) and not (model.loss.quadratic and model.has_standard_errors)
+    return has_numeric_response(model) and not (
+        model.loss.quadratic and model.has_standard_errors and not model.layout.absorbs
+    )
 
 
 def residual_ranks(model: Model, cv: CvResult | None, path: Path) -> list[ResidualRanks]:
@@ -41,16 +45,40 @@ def residual_ranks(model: Model, cv: CvResult | None, path: Path) -> list[Residu
                 "A prediction interval here needs held-out residuals, which this model does not hold. A model saved by "
                 'this release has them at its rules, such as s="lambda.min". Otherwise, fit it again on rows in memory.'
             )
-        eta, used = held_out(model, cv or default_cv(model), path, repeats=1)
+        if model.layout.groupings:
+            eta, used = _in_known_groups(model, path)
+        else:
+            eta, used = held_out(model, cv or default_cv(model), path, repeats=1)
         known.update(zip(keys, map(ResidualRanks.of, model.problem().loss.y[0, used] - eta[:, 0])))
     return [known[key] for key in keys]
+
+
+def _in_known_groups(model: Model, path: Path) -> tuple[Array, Array]:
+    """Held-out predictions from folds that split every group, for the rows whose groups the training rows had."""
+    problem = model.problem()
+    cv = follow_plan(model, CvPlan(groups=np.arange(problem.n)))
+    (eta, used), folds, is_known = held_out(model, cv, path), cv.repeats[0], np.zeros(problem.n, bool)
+    for fold in range(len(folds)):
+        is_known[folds.test(fold)] = ~unknown_levels(problem, folds.train(fold), folds.test(fold)).any(axis=0)
+    return eta[..., is_known[used]], used[is_known[used]]
+
+
+def _variance_of_new_groups(model: Model, path: Path, rows: NewRows) -> Array:
+    """What each row's unseen groups add to the variance of a new value."""
+    total = np.zeros(len(rows.used))
+    if rows.groups is None or path.effects is None:
+        return total
+    spreads = model.info.random_sd or [path.effects[0, span].std() for span in model.layout.level_spans]
+    for is_unseen, slope, sd in zip(rows.groups.unseen, rows.groups.slopes, spreads):
+        total += np.where(is_unseen, sd if slope is None else sd * slope, 0) ** 2
+    return total
 
 
 def standard_errors(model: Model, found: Estimates, rows: NewRows) -> Array:
     """Of each row's linear predictor."""
     first, places = int(model.intercept), np.searchsorted(rows.columns, found.kept)
     root = found.with_lone
-    return found.errors_of(rows.transposed[places].T @ root[first:] + root[:first].sum(axis=0))
+    return found.errors_of(rows.transposed[places].T @ root[first:] + root[:first].sum(axis=0), rows.on_effects())
 
 
 def with_interval(
@@ -62,12 +90,16 @@ def with_interval(
     if interval == "prediction" and needs_held_out(model):
         ends = np.array([(0, *ranks.ends(level)) for ranks in residual_ranks(model, cv, path)])[..., None]
         rows = rows_of(model, given, used_columns(path), "predict()")
+        of_new_groups = critical_value(level, np.inf) * np.sqrt(_variance_of_new_groups(model, path, rows))
+        ends = np.sign(ends) * np.hypot(ends, of_new_groups)
     else:
         found = uncertainty.estimates(model, f'interval="{interval}"')
         uncertainty.warn_of_few_clusters(found.clusters)
         warn_if_unconverged(model)
         rows = rows_of(model, given, found.kept, "predict()")
-        variance = standard_errors(model, found, rows) ** 2 + (found.noise if interval == "prediction" else 0)
+        variance = standard_errors(model, found, rows) ** 2
+        if interval == "prediction":
+            variance += found.noise + _variance_of_new_groups(model, path, rows)
         half_width = critical_value(level, found.df) * np.sqrt(variance)
         ends = np.array([np.zeros(len(half_width)), -half_width, half_width])
     values = np.full((len(path), 3, len(rows.index)), np.nan)
@@ -94,6 +126,11 @@ def _check(model: Model, kind: str, interval: str) -> None:
         raise PenregError(
             f'interval="confidence" needs penalty="none", since a penalty biases the predictions. Use {other}, or '
             "infer() for a coefficient."
+        )
+    if interval == "confidence" and model.layout.absorbs:
+        raise PenregError(
+            'interval="confidence" is not offered with absorbed effects, which have no standard errors. Use '
+            "effect(ref=) or avg_comparisons() for differences, or make the effects random."
         )
     if loss.n_responses > 1 or not loss.has_intercept:
         raise PenregError(f'interval="confidence" is not offered for {loss.title}. Use effect(), which has intervals.')

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from penreg.design.values import Factor, Value, numeric, take
 from penreg.errors import PenregError, listing, one_of
 from penreg.model.model import Model
 from penreg.path.models import Path
+from penreg.problem.groups import Groups
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Given:
     y: Any = None
     weights: Any = None
     cluster: str | None = None  # a call of cluster(), to evaluate on them
+    groupings: Collection[str] | None = None  # the labels of those that the rows take part in, if not all
 
     def __post_init__(self) -> None:
         one_of("unseen", self.unseen, UNSEEN)
@@ -61,6 +63,7 @@ class NewRows:
     strata: Factor | None = None
     weights: Array | None = None
     clusters: Array | None = None
+    groups: Groups | None = None
 
     def linear_predictors(self, path: Path) -> Array:
         """NaN where a model uses a column that a row lacks."""
@@ -69,6 +72,8 @@ class NewRows:
         eta = (flat @ self.transposed + path.intercepts.reshape(-1, 1)).reshape(models, responses, len(self.used))
         if self.offset is not None:
             eta += self.offset
+        if self.groups is not None and path.effects is not None:
+            eta += self.groups.spread(path.effects)[:, None]
         for gap in self.gaps:
             needing = np.flatnonzero(path.slopes[..., np.isin(path.support, gap.columns)].any(axis=(1, 2)))
             eta[np.ix_(needing, np.arange(responses), gap.rows)] = np.nan
@@ -87,13 +92,22 @@ class NewRows:
             return self.transposed
         return sp.eye_array(width, format="csc")[:, self.columns] @ self.transposed
 
+    def on_effects(self) -> Any:
+        """Each row's weights on the random effects, as a sparse matrix. An unseen group's effect is 0, and certain."""
+        if self.groups is None or self.groups.are_absorbed:
+            return None
+        is_seen = np.ones(sum(self.groups.sizes))
+        is_seen[np.cumsum(self.groups.sizes) - 1] = 0
+        return self.groups.dummies @ sp.diags_array(is_seen)
+
     def complete(self) -> NewRows:
         if not self.gaps:
             return self
         kept = np.setdiff1d(np.arange(len(self.used)), np.concatenate([gap.rows for gap in self.gaps]))
         parts: list[Any] = [self.offset, self.response, self.strata, self.weights, self.clusters]
         taken: list[Any] = [None if part is None else take(part, kept) for part in parts]
-        return NewRows(self.columns, self.transposed[:, kept], (), self.used[kept], self.index, *taken)
+        rows = NewRows(self.columns, self.transposed[:, kept], (), self.used[kept], self.index, *taken)
+        return replace(rows, groups=self.groups and self.groups.rows(kept))
 
 
 def used_columns(path: Path) -> Array:
@@ -109,12 +123,12 @@ def columns_at_hand(model: Model, newdata: Any) -> Array:
     if isinstance(layout, MatrixLayout):
         return np.flatnonzero([layout.given_labels[j] in known for j in (*range(layout.width), *layout.marked)])
     lacking = {at for at, variable in enumerate(layout.variables) if not names_in(variable.label) <= known}
-    terms = [term for term in range(len(layout.terms)) if not layout.variables_of(term) & lacking]
+    terms = [term for term in range(len(layout.term_labels)) if not layout.variables_of(term) & lacking]
     return np.flatnonzero(np.isin(layout.term_of, terms))
 
 
 def new_rows(model: Model, given: Given, columns: Array | None, parts: tuple[str, ...] = ()) -> NewRows:
-    """At least the `columns` asked for, or else all. `parts` may list "response", "strata" and "no offset"."""
+    """At least the `columns` asked for, or else all. `parts` is as in `replay`."""
     layout = model.layout
     columns = np.arange(len(model.mean)) if columns is None else columns
     if isinstance(layout, Recipe):
@@ -138,7 +152,7 @@ def _per_row(model: Model, given: Given, parts: tuple[str, ...], table: Any, n: 
     }
     if given.cluster is not None:
         context = model.layout.context if isinstance(model.layout, Recipe) else Context()
-        values[given.cluster] = cluster_codes(Evaluator(table, context, "replay"), parse(given.cluster))
+        values[given.cluster] = cluster_codes(Evaluator(table, context, "replay"), parse(given.cluster))[0]
     if "offset" in values and len(np.atleast_2d(numeric(values["offset"]))) != model.loss.n_responses:
         raise PenregError(f"offset needs a column for each of the model's {model.loss.n_responses} responses.")
     if "response" in parts and (given.y is not None or not isinstance(model.layout, Recipe)):
@@ -161,15 +175,17 @@ def _of_table(model: Model, recipe: Recipe, given: Given, columns: Array, parts:
     if "y" in values:
         parts = tuple(part for part in parts if part != "response")
     needed = {variable for term in terms for variable in recipe.variables_of(term)}
-    found = replay(recipe, table, values, parts, needed, given.unseen)
+    found = replay(recipe, table, values, parts, needed, given.unseen, given.groupings)
     frame, columns = found.frame, np.flatnonzero(np.isin(recipe.term_of, terms))
     gaps = [
         Gap(columns[np.isin(recipe.term_of[columns], recipe.terms_with(variable))], np.flatnonzero(rows))
         for variable, rows in found.gaps.items()
     ]
-    transposed = design_matrix(recipe if len(terms) == len(recipe.terms) else recipe.with_terms(terms.tolist()), frame)
+    transposed = design_matrix(
+        recipe if len(terms) == len(recipe.term_labels) else recipe.with_terms(terms.tolist()), frame
+    )
     rows = NewRows(columns, transposed, gaps, frame.rows, table.index, frame.offset, frame.response, frame.strata)
-    return _with_arguments(rows, values, given.cluster)
+    return _with_arguments(replace(rows, groups=found.groups), values, given.cluster)
 
 
 def _matrix_block(layout: MatrixLayout, newdata: Any, columns: Array) -> tuple[Any, pd.DataFrame | None]:
@@ -219,14 +235,19 @@ def _of_matrix(model: Model, layout: MatrixLayout, given: Given, columns: Array,
     return _with_arguments(NewRows(columns, block.T, gaps, used, index, offset), values, given.cluster)
 
 
-def training_rows(model: Model, columns: Array | None, purpose: str) -> NewRows:
+def training_rows(model: Model, given: Given, columns: Array | None, purpose: str) -> NewRows:
     problem = model.problem(purpose)
     columns = np.arange(problem.p) if columns is None else columns
     transposed = problem.x.columns(columns).original().T
-    return NewRows(columns, transposed, (), np.arange(problem.n), model.trained().rows.labels, problem.offset)
+    rows = NewRows(columns, transposed, (), np.arange(problem.n), model.trained().rows.labels, problem.offset)
+    if (groups := problem.groups) is not None and given.groupings is not None:
+        terms = zip(model.layout.groupings, groups.codes)
+        codes = (own if each.label in given.groupings else np.full(problem.n, len(each.levels)) for each, own in terms)
+        groups = replace(groups, codes=tuple(codes))
+    return replace(rows, groups=groups)
 
 
 def rows_of(model: Model, given: Given, columns: Array | None, purpose: str, parts: tuple[str, ...] = ()) -> NewRows:
     if given.newdata is None:
-        return training_rows(model, columns, f"{purpose} without newdata")
+        return training_rows(model, given, columns, f"{purpose} without newdata")
     return new_rows(model, given, columns, parts)

@@ -18,7 +18,7 @@ from penreg.model.choice import Choice
 from penreg.model.model import Model
 from penreg.model.stored import StoredResults
 from penreg.prediction.estimability import not_estimable
-from penreg.prediction.new_rows import Given, new_rows, used_columns
+from penreg.prediction.new_rows import Given, new_rows, training_rows, used_columns
 
 
 def as_type(model: Model, choice: Choice, eta: Array, kind: str, index: pd.Index, used: Array | None = None) -> Any:
@@ -44,9 +44,12 @@ def as_type(model: Model, choice: Choice, eta: Array, kind: str, index: pd.Index
 
 def predict(model: Model, choice: Choice, given: Given, kind: str) -> Any:
     if given.newdata is None:
-        training = model.trained("PredictionMethods without newdata")
-        if training.data.in_memory:
+        training = model.trained("Predicting without newdata")
+        if training.data.in_memory and given.groupings is None:
             return as_type(model, choice, choice.path.predict(model.problem()), kind, training.rows.labels)
+        if training.data.in_memory:
+            rows = training_rows(model, given, used_columns(choice.path), "")
+            return as_type(model, choice, rows.linear_predictors(choice.path), kind, rows.index)
         given = replace(given, newdata=training.spec.data)
     if is_dask(given.newdata):
         return by_partition(
@@ -60,7 +63,7 @@ def predict(model: Model, choice: Choice, given: Given, kind: str) -> Any:
 def by_partition(work: Callable[[Given], Any], given: Given) -> Any:
     if not isinstance(given.offset, str | None):
         raise PenregError("With a Dask table, give offset as the name of a column.")
-    predictor = _PartitionPredictor(work, given.offset, given.unseen)
+    predictor = _PartitionPredictor(work, replace(given, newdata=given.newdata._meta))
     meta = predictor(given.newdata._meta)
     is_numeric = all(dtype.kind == "f" for dtype in pd.DataFrame(meta).dtypes)
     return given.newdata.map_partitions(predictor, meta=meta if is_numeric else meta.astype(object))
@@ -69,11 +72,10 @@ def by_partition(work: Callable[[Given], Any], given: Given) -> Any:
 @dataclass(frozen=True, eq=False)
 class _PartitionPredictor:
     work: Callable[[Given], Any]
-    offset: str | None
-    unseen: str
+    given: Given
 
     def __call__(self, table: pd.DataFrame) -> Any:
-        return self.work(Given(table, self.offset, self.unseen))
+        return self.work(replace(self.given, newdata=table))
 
 
 def residuals(model: Model, choice: Choice, kind: str | None) -> Any:

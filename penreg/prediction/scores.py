@@ -7,18 +7,22 @@ import pandas as pd
 
 from penreg.arrays import Array
 from penreg.design import inputs
-from penreg.errors import PenregError, counted, warn
+from penreg.errors import PenregError, counted, number, warn
+from penreg.losses.base import Loss
 from penreg.losses.classes import Classifier, roc_curve
 from penreg.matrix import store
 from penreg.model.choice import Choice
 from penreg.model.model import Model
 from penreg.path.models import Path
 from penreg.prediction.new_rows import Given, columns_at_hand, new_rows, used_columns
+from penreg.problem.grouped import GroupedProblem
 from penreg.problem.partitioned import Partitioned
 from penreg.problem.rows import Problem
 from penreg.resampling.partitioned import score_partitions
 from penreg.resampling.scoring import score_rows
 from penreg.resampling.splits import dense_codes
+
+EVEN_ODDS = 0.5
 
 
 def scored_problem(model: Model, given: Given, purpose: str, path: Path) -> tuple[Problem, pd.Index]:
@@ -40,6 +44,7 @@ def scored_problem(model: Model, given: Given, purpose: str, path: Path) -> tupl
     offset = None if rows.offset is None else np.atleast_2d(rows.offset)
     matrix = store(rows.on_all_columns(len(model.mean)), loss.normalised_weights)
     problem = Problem(matrix, loss, offset, model.intercept)
+    problem = problem if rows.groups is None else GroupedProblem(problem, rows.groups)
     problem = problem if len(kept) == problem.n else problem.rows(kept)
     problem.clusters = None if rows.clusters is None else dense_codes(rows.clusters[kept])
     return problem, labels[kept]
@@ -57,11 +62,16 @@ def assess(model: Model, choice: Choice, given: Given) -> pd.DataFrame:
     return pd.DataFrame({"lambda_": choice.path.lambdas, **dict(zip(measures, columns))}, index)
 
 
-def confusion(model: Model, choice: Choice, given: Given) -> pd.DataFrame:
+def confusion(model: Model, choice: Choice, given: Given, threshold: float = EVEN_ODDS) -> pd.DataFrame:
     classes = list(model.loss.need(Classifier, "confusion()").classes)
     problem = scored_problem(model, given, "confusion()", choice.path)[0]
     loss = problem.loss.need(Classifier, "confusion()")
-    predicted, members = loss.classify(choice.path.predict(problem))[0], loss.counts()
+    eta, members = choice.path.predict(problem)[0], loss.counts()
+    predicted = loss.classify(eta[None])[0]
+    if number("threshold", threshold, 0, 1) != EVEN_ODDS:
+        if len(classes) > 2:
+            raise PenregError(f"threshold is for two classes, and this model has {len(classes)}. Leave it out.")
+        predicted = (loss.mean(eta)[-1] > threshold).astype(int)
     counts = np.array([members[:, predicted == k].sum(axis=1) for k in range(len(classes))])
     if np.allclose(counts, np.round(counts)):
         counts = np.round(counts).astype(int)
@@ -69,16 +79,20 @@ def confusion(model: Model, choice: Choice, given: Given) -> pd.DataFrame:
 
 
 def roc_curves(model: Model, choice: Choice, given: Given) -> dict[str, tuple[Array, Array]]:
-    """By label with its area. With several classes, each is set against the rest."""
-    classes = model.loss.need(Classifier, "plot_roc()").classes
-    problem, curves = scored_problem(model, given, "plot_roc()", choice.path)[0], {}
-    loss = problem.loss.need(Classifier, "plot_roc()")
+    model.loss.need(Classifier, "plot_roc()")
+    problem, curves = scored_problem(model, given, "plot_roc()", choice.path)[0], dict[str, tuple[Array, Array]]()
     for label, eta in zip(choice.labels, choice.path.predict(problem)):
-        scores = loss.rankings(eta)
-        for name, share, own in zip(classes[-len(scores) :], loss.membership()[-len(scores) :], scores):
-            false, true = roc_curve(share, loss.weights, own)
-            if np.isnan(false + true).any():
-                raise PenregError(f"A ROC curve needs rows both of the class {name!r} and of others.")
-            prefix = "" if choice.single else f"{label}: "
-            curves[f"{prefix}{name} (AUC {np.trapezoid(true, false):.3f})"] = false, true
+        curves |= curves_by_class(problem.loss, eta, "" if choice.single else f"{label}: ")
+    return curves
+
+
+def curves_by_class(of_rows: Loss, eta: Array, prefix: str = "") -> dict[str, tuple[Array, Array]]:
+    """ROC curves, by a label with their area. With several classes, each is set against the rest."""
+    loss, curves = of_rows.need(Classifier, "plot_roc()"), {}
+    scores = loss.rankings(eta)
+    for name, share, own in zip(loss.classes[-len(scores) :], loss.membership()[-len(scores) :], scores):
+        false, true = roc_curve(share, loss.weights, own)
+        if np.isnan(false + true).any():
+            raise PenregError(f"A ROC curve needs rows both of the class {name!r} and of others.")
+        curves[f"{prefix}{name} (AUC {np.trapezoid(true, false):.3f})"] = false, true
     return curves

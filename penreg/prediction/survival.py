@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from penreg.arrays import LARGEST_EXPONENT, Array
+from penreg.design.values import Factor
 from penreg.errors import PenregError, warn
 from penreg.losses.cox import ROUNDING, Cox
 from penreg.model.choice import Choice
@@ -59,6 +60,23 @@ def survival_at(hazards: Array, eta: Array, strata: Array, times: Array) -> Arra
     return np.where(np.isin(strata, hazards[0]), curves, np.nan)
 
 
+def risks(model: Model, path: Path, eta: Array, strata: Factor | None, times: Array) -> Array:
+    """The chance of the event by each time, with a column for each linear predictor."""
+    hazards, codes = baseline(model, path), np.zeros(len(eta)) if strata is None else strata.codes
+    _warn_past_follow_up(hazards, codes, times)
+    return 1 - survival_at(hazards, eta, codes, times)
+
+
+def _warn_past_follow_up(hazards: Array, strata: Array, times: Array) -> None:
+    ends = np.append(np.diff(hazards[0]) != 0, True)
+    last = hazards[1, ends & np.isin(hazards[0], strata)].min(initial=np.inf)
+    if times.max(initial=0) > last * (1 + ROUNDING):
+        warn(
+            f"times={times.max():g} is past the last follow-up, {last:g}. The data say nothing of survival there, "
+            "so the curve only repeats its last value."
+        )
+
+
 def survival(model: Model, choice: Choice, given: Given, times: Any) -> pd.DataFrame:
     model.loss.need(Cox, "survival()")
     hazards = baseline(model, choice.path)
@@ -66,13 +84,8 @@ def survival(model: Model, choice: Choice, given: Given, times: Any) -> pd.DataF
     rows = new_rows(model, given, used_columns(choice.path), ("strata",))
     eta = rows.linear_predictors(choice.path)[0, 0]
     strata = np.zeros(len(eta)) if rows.strata is None else rows.strata.codes
-    ends = np.append(np.diff(hazards[0]) != 0, True)
-    last = hazards[1, ends & np.isin(hazards[0], strata)].min(initial=np.inf)
-    if times is not None and asked.max(initial=0) > last * (1 + ROUNDING):
-        warn(
-            f"times={asked.max():g} is past the last follow-up, {last:g}. The data say nothing of survival there, "
-            "so the curve only repeats its last value."
-        )
+    if times is not None:
+        _warn_past_follow_up(hazards, strata, asked)
     curves = np.full((len(asked), len(rows.index)), np.nan)
     curves[:, rows.used] = survival_at(hazards, eta, strata, asked)
     return pd.DataFrame(curves, pd.Index(asked, name="time"), rows.index)

@@ -47,7 +47,7 @@ class Request(NamedTuple):
 
 
 class Passes:
-    """StoredResults each request with a pass of its own over delayed problems."""
+    """Answers each request with a pass of its own over delayed problems."""
 
     def __init__(self, parts: Sequence[Any]) -> None:
         self.parts = parts

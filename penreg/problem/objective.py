@@ -31,6 +31,13 @@ class Point:
     kept: Any = None  # what else its objective wants to keep
 
 
+def root_of_gram(gram: Array) -> Array:
+    """A square matrix with these cross-products, and nothing along the directions that are only rounding."""
+    values, vectors = np.linalg.eigh(gram)
+    values[values <= GRAM_ROUNDING * values.max(initial=0)] = 0
+    return (vectors * np.sqrt(values)).T
+
+
 class Objective:
     loss: Loss
     level: Array  # a constant taken from each response
@@ -49,6 +56,10 @@ class Objective:
     def ridge_values(self, columns: Array, coefs: Array) -> Array:
         """The part of each solution's value that is a fixed ridge, and no deviance."""
         return np.zeros(len(coefs))
+
+    def random_edf(self, point: Point, columns: Array, covariance: Array) -> Array:
+        """Each random term's degrees of freedom, given the inverse of the whole penalised Hessian on some columns."""
+        return np.empty(0)
 
     def spread(self, point: Point) -> float:
         """The root mean square of the score residuals."""
@@ -72,9 +83,7 @@ class Objective:
 
     def triangle(self, columns: Array) -> Array:
         """A short matrix with the same cross-products as the weighted columns."""
-        values, vectors = np.linalg.eigh(self.gram(columns))
-        values[values <= GRAM_ROUNDING * values.max(initial=0)] = 0
-        return (vectors * np.sqrt(values)).T
+        return root_of_gram(self.gram(columns))
 
     def rotated(self, basis: Any) -> Objective:
         """The same objective in coordinates that the sparse matrix `basis` turns into coefficients."""

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from penreg.arrays import Array
+from penreg.arrays import TINY, Array
 from penreg.errors import PenregError
-from penreg.problem.objective import LARGEST_GRAM, Objective, Point
+from penreg.problem.objective import LARGEST_GRAM, Objective, Point, root_of_gram
 
 
 class RidgedObjective(Objective):
@@ -67,8 +67,10 @@ class RidgedObjective(Objective):
         )
 
     def triangle(self, columns: Array) -> Array:
-        values, vectors = np.linalg.eigh(self.ridge[columns][:, columns].toarray())
-        return np.vstack([self.inner.triangle(columns), (vectors * np.sqrt(np.maximum(values, 0))).T])
+        """Through the correlations, since a ridge can outweigh its column by many orders."""
+        gram = self.gram(columns)
+        scale = np.sqrt(np.maximum(gram.diagonal(), TINY))
+        return root_of_gram(gram / scale / scale[:, None]) * scale
 
     def slope(self, start: Point, end: Point) -> Callable[[float], float]:
         of_loss, step = self.inner.slope(start.kept, end.kept), end.coef - start.coef

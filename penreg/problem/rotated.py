@@ -68,5 +68,9 @@ class RotatedObjective(Objective):
         transposed = sp.block_diag([part.transposed for part in parts], "csr")
         return np.ascontiguousarray(transposed @ (transposed @ inner).T)
 
+    def random_edf(self, point: Point, columns: Array, covariance: Array) -> Array:
+        part = self._restricted(columns)
+        return self.inner.random_edf(point.kept, part.columns, part.basis @ (part.basis @ covariance).T)
+
     def slope(self, start: Point, end: Point) -> Callable[[float], float]:
         return self.inner.slope(start.kept, end.kept)

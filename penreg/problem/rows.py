@@ -21,10 +21,16 @@ class Problem(Data):
     in_memory = True
 
     def __init__(
-        self, x: Storage, loss: Loss, offset: Array | None, intercept: bool, clusters: Array | None = None
+        self,
+        x: Storage,
+        loss: Loss,
+        offset: Array | None,
+        intercept: bool,
+        clusters: Array | None = None,
+        second_clusters: Array | None = None,
     ) -> None:
         self.x, self.loss, self.offset, self.intercept = x, loss, offset, intercept and loss.has_intercept
-        self.clusters = clusters
+        self.clusters, self.second_clusters = clusters, second_clusters
         self.n, self.total = len(loss.weights), loss.total
         self.mean, self.variance = x.shift + x.mean, x.variance
         self.dense = x.dense
@@ -32,14 +38,16 @@ class Problem(Data):
     def rows(self, index: Array) -> Problem:
         loss = self.loss.rows(index)
         offset = None if self.offset is None else self.offset[:, index]
-        clusters = None if self.clusters is None else self.clusters[index]
-        return Problem(self.x.rows(index, loss.normalised_weights), loss, offset, self.intercept, clusters)
+        clusters = (None if each is None else each[index] for each in (self.clusters, self.second_clusters))
+        return Problem(self.x.rows(index, loss.normalised_weights), loss, offset, self.intercept, *clusters)
 
     def columns(self, index: Array) -> Problem:
-        return Problem(self.x.columns(index), self.loss, self.offset, self.intercept, self.clusters)
+        return Problem(
+            self.x.columns(index), self.loss, self.offset, self.intercept, self.clusters, self.second_clusters
+        )
 
     def with_loss(self, loss: Loss) -> Problem:
-        return Problem(self.x, loss, self.offset, self.intercept, self.clusters)
+        return Problem(self.x, loss, self.offset, self.intercept, self.clusters, self.second_clusters)
 
     def check_response(self, name: str) -> None:
         super().check_response(name)
@@ -49,18 +57,27 @@ class Problem(Data):
                 f"{self.loss.n_responses}, not {len(self.offset)}."
             )
 
+    def fittable(self) -> Problem:
+        """The problem without any rows that leave it no finite fit."""
+        return self
+
     @property
     def is_stratified(self) -> bool:
-        return self.loss.strata is not None and bool(np.ptp(self.loss.strata))
+        """Whether strata or absorbed effects take up part of each column."""
+        return self.absorbs or (self.loss.strata is not None and bool(np.ptp(self.loss.strata)))
 
     def partialled(self, x: Array, weights: Array) -> Array:
         """Some columns, less whatever of them the model takes up without a coefficient: each stratum's mean."""
         return x if self.loss.strata is None else centred_within(x, self.loss.strata, weights)
 
+    def with_effects(self, eta: Array) -> Array:
+        """A linear predictor, plus any random or absorbed effects that suit it best."""
+        return eta
+
     def response_less_offset(self) -> Array:
         return self.loss.y if self.offset is None else self.loss.y - self.offset
 
-    def _centred_response(self) -> tuple[Array, Array]:
+    def centred_response(self) -> tuple[Array, Array]:
         """The response less the offset, centred exactly, and its mean."""
         y = self.response_less_offset()
         first = y[:, :1]
@@ -81,7 +98,7 @@ class Problem(Data):
         z = self.x.scaled(self.x.mean if self.centring else -self.x.shift, scale)
         loss, offset, level = self.loss, self.offset, np.zeros(self.loss.n_responses)
         if self.intercept and loss.quadratic:
-            y, level = self._centred_response()
+            y, level = self.centred_response()
             loss, offset = loss.bind(y, loss.weights), None
         elif self.intercept:
             loss, level[:] = loss.centred()
@@ -89,7 +106,7 @@ class Problem(Data):
 
     def moments(self) -> Moments:
         normalised_weights, p = self.loss.normalised_weights, self.p
-        y, level = self._centred_response()
+        y, level = self.centred_response()
         weighted = y * normalised_weights
         cross = np.empty((p + len(y), p + len(y)))
         cross[:p, :p] = self.x.covariance(normalised_weights)

@@ -1,1 +1,1 @@
-"""CoefficientMethods among models: each file runs a method on chosen rows of a problem."""
+"""Choosing among models: each file runs a method on chosen rows of a problem."""

@@ -14,14 +14,15 @@ from penreg.problem.rows import Problem
 from penreg.resampling.cross_validation import is_heavy, refit
 from penreg.resampling.parallel import run_all
 from penreg.resampling.scoring import score_held_out
+from penreg.resampling.within_groups import for_scoring
 
 FEW_ROWS = 500  # a path by size on so few is mostly Python, which threads cannot share
 
 
 def _hold_out(problem: Problem, method: Method, where: Where, train: Array) -> tuple[Path, Array]:
     path, loss = refit(problem, method, where, train), problem.loss
-    test = np.setdiff1d(np.arange(problem.n), train)
-    return path, score_held_out(problem, path, loss.measures[loss.default_measure], train, test).mean
+    scored, test = for_scoring(problem, path, train, np.setdiff1d(np.arange(problem.n), train))
+    return path, score_held_out(problem, scored, loss.measures[loss.default_measure], train, test).mean
 
 
 def hold_out_families(

@@ -12,6 +12,7 @@ from penreg.path.method import Method
 from penreg.path.models import Path
 from penreg.path.standardisation import Standardisation
 from penreg.problem.data import Data
+from penreg.problem.group_system import GroupSystem
 from penreg.problem.objective import LARGEST_GRAM
 from penreg.solvers.least_squares.ridge import Spectrum, decomposable
 
@@ -35,7 +36,7 @@ class Criteria:
         self.task, self.per_lambda = self.standardisation.task, self.standardisation.strength_per_lambda
         self.is_ridge = self.loss.quadratic and method.on_penalised_path and decomposable(self.task)
         self.columns = int(self.standardisation.columns.usable[:-1].sum())
-        self.saturates = self.columns >= data.n - 1 and method.solver.has_lambda
+        self.saturates = self.columns + self._absorbed >= data.n - 1 and method.solver.has_lambda
 
     @cached_property
     def spectrum(self) -> Spectrum:
@@ -59,8 +60,8 @@ class Criteria:
             return None
         if name == "gcv":
             return None if loss.quadratic else f"GCV is for the squared loss. {_USE_CV}"
-        if not self.is_ridge:
-            return f"The rule {name!r} is for ridge with the squared loss and no limits. {_USE_CV}"
+        if not self.is_ridge or data.absorbs:
+            return f"The rule {name!r} is for ridge with the squared loss, and no limits, smooths or groups. {_USE_CV}"
         if name == "loo":
             holds = data.in_memory and (data.n * data.p <= LARGEST_DENSE_COPY or data.dense)
             return None if holds else f"Exact leave-one-out needs a dense design in memory. {_USE_CV}"
@@ -73,16 +74,31 @@ class Criteria:
 
     def edf(self, path: Path) -> Array:
         """The trace of the hat matrix, less the intercept's share. For the lasso it is the count of non-zeros."""
+        return self._edf_beside_absorbed(path) + self._absorbed
+
+    @cached_property
+    def _absorbed(self) -> int:
+        """The absorbed effects, less the one that stands for the intercept."""
+        groups = self.data.groups
+        return GroupSystem(groups, self.loss.weights).rank - 1 if groups is not None and self.data.absorbs else 0
+
+    def _edf_beside_absorbed(self, path: Path) -> Array:
         method = self.method
         if self.is_ridge:
             return self.spectrum.edf(path.lambdas * self.per_lambda) * self.loss.n_responses
         shrinks = method.on_penalised_path and method.solver.has_lambda and self.loss.smooth
         if method.penalty.fixed_ridge is None and (method.penalty.is_lasso or not shrinks):
             return self._count(path)
-        if not method.penalty.has_edf:
-            raise PenregError(f'penalty="{method.penalty.name}" has no known degrees of freedom here. {_USE_CV}')
+        return np.array([of_columns.sum() + of_random.sum() for of_columns, of_random in self.edf_in_parts(path)])
+
+    def edf_in_parts(self, path: Path) -> list[tuple[Array, Array]]:
+        """For each model, the degrees of freedom of each column and of each random term."""
+        penalty = self.method.penalty
+        if not penalty.has_edf:
+            raise PenregError(f'penalty="{penalty.name}" has no known degrees of freedom here. {_USE_CV}')
         columns, coefs = self.standardisation.to_coordinates(path)
-        return np.array([self._trace(columns, coef, each) for coef, each in zip(coefs, path.lambdas)])
+        lambdas = path.lambdas if self.method.on_penalised_path else np.zeros(len(path))
+        return [self._trace(columns, coef, each) for coef, each in zip(coefs, lambdas)]
 
     def _count(self, path: Path) -> Array:
         free, penalty = path.slopes != 0, self.method.penalty
@@ -91,7 +107,7 @@ class Criteria:
                 free &= ~np.isclose(path.slopes, limits[path.support], rtol=1e-12, atol=0)
         return np.minimum(free.sum(axis=1), self.loss.n_free_responses).sum(axis=1).astype(float)
 
-    def _trace(self, columns: Array, coef: Array, lambda_: float) -> float:
+    def _trace(self, columns: Array, coef: Array, lambda_: float) -> tuple[Array, Array]:
         task = self.task
         penalty, is_intercept = task.penalty.take(columns), columns == len(task.usable) - 1
         free = penalty.is_free(coef) & (coef > penalty.lower) & (coef < penalty.upper) | is_intercept
@@ -100,22 +116,28 @@ class Criteria:
         response, places = np.nonzero(free)
         if len(places) > LARGEST_GRAM:
             raise PenregError(f"Degrees of freedom are computed for up to {LARGEST_GRAM:,} coefficients. {_USE_CV}")
-        if not (~is_intercept[places]).any():
-            return 0.0
+        if not (~is_intercept[places]).any() and self.data.groups is None:
+            return np.zeros(self.data.p), np.empty(0)
         of_loss = self.standardisation.loss_objective
-        hessian = with_ridge = of_loss.hessian(of_loss.at(columns, coef), columns[places], response)
+        point = of_loss.at(columns, coef)
+        hessian = with_ridge = of_loss.hessian(point, columns[places], response)
         if task.objective is not of_loss:
             with_ridge = task.objective.hessian(task.objective.at(columns, coef), columns[places], response)
         used = penalty.whole_blocks(free.any(axis=0))
         curvature = task.penalty.take(columns[used]).hessian(coef[:, used], lambda_ * self.per_lambda)
         among_used = free[:, used].ravel()
         total = with_ridge + curvature[np.ix_(among_used, among_used)] + np.diag(DAMPING * hessian.diagonal() + TINY)
-        trace = float(np.trace(np.linalg.solve(total, hessian)))
-        return trace - self._intercepts if is_intercept.any() else trace
+        each, owners = np.linalg.solve(total, hessian).diagonal(), columns[places]
+        if (basis := self.standardisation.coordinates.basis) is not None:  # a coordinate lies within one term
+            owners = np.asarray(abs(basis.vectors[:, owners]).argmax(axis=0))
+        of_columns = np.bincount(owners, each, self.data.p + 1)[:-1]
+        if self.data.groups is None:
+            return of_columns, np.empty(0)
+        return of_columns, of_loss.random_edf(point, columns[places], np.linalg.inv(total))
 
     @property
     def _intercepts(self) -> int:
-        if not self.data.intercept:
+        if not (self.data.intercept or self.data.absorbs):
             return 0
         return self.loss.n_free_responses
 
@@ -162,7 +184,7 @@ class Criteria:
             strengths, spectrum = np.exp(logs), self.spectrum
             if name == "loo":
                 return self._row_spectrum.leave_one_out(strengths)
-            edf = spectrum.edf(strengths) * self.loss.n_responses
+            edf = spectrum.edf(strengths) * self.loss.n_responses + self._absorbed
             return self._from(edf, spectrum.mean_square(strengths) * self.data.total)[name]
 
         squares = self.spectrum.squares

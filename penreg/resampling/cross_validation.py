@@ -23,6 +23,7 @@ from penreg.resampling.in_step import paths_in_step, suits_steps
 from penreg.resampling.parallel import run_all
 from penreg.resampling.scoring import Score, pooled_over, score_held_out
 from penreg.resampling.splits import dense_codes
+from penreg.resampling.within_groups import for_scoring
 
 HEAVY = 30_000  # values in a design, above which folds go to threads
 # A fold only feeds an error curve, which this much more tolerance moves in about its sixth digit.
@@ -69,7 +70,7 @@ def eased(problem: Problem, method: Method) -> Method:
 def training_set(problem: Problem, rows: Array) -> Problem:
     if len(rows) < 2:
         raise PenregError("A training set has fewer than two rows. Use more folds, or more data.")
-    part = problem.rows(rows)
+    part = problem.rows(rows).fittable()
     part.loss.check_resample()
     return part
 
@@ -134,6 +135,7 @@ def _fold_from_rows(
     train, test = folds.train(fold), folds.test(fold)
     if path is None:
         path = refit(problem, method, where, train)
+    path, test = for_scoring(problem, path, train, test)
     return path, score_held_out(problem, path, measure, train, test, scored_by_row(measure, folds))
 
 
@@ -179,6 +181,8 @@ def held_out_predictions(problem: Problem, paths: Sequence[Path], folds: Folds) 
     total, count = None, np.zeros(problem.n, int)
     for fold, path in enumerate(paths):
         test = folds.test(fold)
+        if problem.absorbs:
+            path, test = for_scoring(problem, path, folds.train(fold), test)
         eta = path.predict_comparably(problem, test)
         if total is None:
             total = np.zeros((*eta.shape[:2], problem.n))

@@ -38,7 +38,7 @@ def suits_steps(problem: Problem, method: Method, where: Where, folds: Folds) ->
         or problem.is_stratified
     ):
         return False
-    if method.penalty.fixed_ridge is not None:
+    if method.penalty.fixed_ridge is not None or problem.groups is not None:
         return False
     if loss.compiled_score is not None and problem.x.values.size <= IN_CACHE:
         return False

@@ -13,12 +13,14 @@ from penreg.resampling.plan import CvPlan
 
 
 class Tuned(NamedTuple):
-    model: Path  # at lambda.min
+    model: Path
     held_out: Array  # each row's linear predictors there
 
 
-def tune(problem: Problem, method: Method, plan: CvPlan) -> Tuned:
+def tune(problem: Problem, method: Method, plan: CvPlan, simplest: bool = False) -> Tuned:
+    """At lambda.min; or if the `simplest` model is wanted, at lambda.1se."""
     path, folds = method.path(problem, None), plan.draw(problem).repeats
     curve = cross_validate(problem, method, path.lambdas, folds, problem.loss.measures[problem.loss.default_measure])
-    eta, _ = held_out_predictions(problem, [each.take([curve.best]) for each in curve.paths[0]], folds[0])
-    return Tuned(path.take([curve.best]), eta[0])
+    at = curve.within_one_se if simplest else curve.best
+    eta, _ = held_out_predictions(problem, [each.take([at]) for each in curve.paths[0]], folds[0])
+    return Tuned(path.take([at]), eta[0])

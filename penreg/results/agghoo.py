@@ -81,9 +81,11 @@ class Agghoo(Shown):
             {"size": chosen.df, "lambda_": chosen.lambdas, "loss": [each.min() for _, each in families]}
         )
         self.members.index = pd.RangeIndex(1, len(chosen) + 1, name="split")
-        means = {name: getattr(chosen, name).mean(axis=0, keepdims=True) for name in ("intercepts", "slopes")}
-        if chosen.nuisance is not None:
-            means["nuisance"] = chosen.nuisance.mean(axis=0, keepdims=True)
+        means = {
+            name: getattr(chosen, name).mean(axis=0, keepdims=True)
+            for name in ("intercepts", "slopes", "nuisance", "effects")
+            if getattr(chosen, name) is not None
+        }
         self._choice = Choice(replace(chosen, lambdas=np.full(1, np.nan), aliased=(), **means), [ONLY_MODEL], True)
         self._model, self._chosen = model, chosen.slopes.any(axis=1).mean(axis=0)
         fewest, most = min(map(len, trains)), max(map(len, trains))

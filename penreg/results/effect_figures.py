@@ -12,13 +12,14 @@ from penreg.design.dates import days_as_dates
 from penreg.design.tables import as_table, is_table
 from penreg.design.values import as_factor, label, numeric
 from penreg.display import estimate_plots
-from penreg.display.axes import ratio_scale
+from penreg.display.axes import GREY, ratio_scale
 from penreg.display.document import figure
 from penreg.display.estimate_plots import Series
 from penreg.model.model import Model
 from penreg.model.typical import observed
 from penreg.prediction.effects import Effect
 
+MOST_NAMED_GROUPS = 30
 MOST_IN_LEGEND = 3  # columns that tell new rows apart
 
 
@@ -40,7 +41,23 @@ def plot_effect(model: Model, effect: Effect, kind: str, ax: Any, scale_for: Arr
         series[", ".join(words)] = Series(effect.fit[at, turn], *limits)
     column, profile, wording = observed(model, effect.variable), effect.profile, model.loss.wording
     quantity = (wording.link if kind == "link" else wording.mean).replace("{}", model.info.response, 1)
-    if profile.is_number:
+    if effect.reference is not None:
+        quantity = (
+            f"{model.loss.ratio if effect.is_ratio else 'Difference'} against {effect.variable} = "
+            f"{_text(effect.reference)}"
+        )
+    along_x = profile.is_number or (effect.of_groups and len(effect.values) > MOST_NAMED_GROUPS)
+    if effect.of_groups and not profile.is_number:
+        order = np.argsort(effect.fit[0, 0])
+        series = {name: Series(*(part[order] for part in each if part is not None)) for name, each in series.items()}
+        if along_x:
+            ax = estimate_plots.draw_ranked(
+                ax, series, f"{effect.variable}, in order ({len(order):,} groups)", quantity
+            )
+        else:
+            levels = [_text(effect.values[at]) for at in order]
+            ax = estimate_plots.draw_effect_levels(ax, levels, series, effect.variable, quantity, None)
+    elif profile.is_number:
         marks = None if column is None else numeric(column)[np.isfinite(numeric(column))]
         if marks is not None and profile.kind == "date":
             marks = days_as_dates(marks)
@@ -53,10 +70,12 @@ def plot_effect(model: Model, effect: Effect, kind: str, ax: Any, scale_for: Arr
         ax = estimate_plots.draw_effect_levels(ax, levels, series, effect.variable, quantity, counts)
     if scale_for is not None:
         ends = np.tile([[np.nanmin(scale_for)], [np.nanmax(scale_for)]], 2)
-        ax.update_datalim(ends, updatex=not profile.is_number, updatey=profile.is_number)
+        ax.update_datalim(ends, updatex=not along_x, updatey=along_x)
         ax.autoscale_view()
+    if effect.reference is not None:
+        (ax.axhline if along_x else ax.axvline)(1 if effect.is_ratio else 0, color=GREY, linewidth=0.8, zorder=0)
     if effect.is_ratio:
-        ratio_scale(ax, "y" if profile.is_number else "x")
+        ratio_scale(ax, "y" if along_x else "x")
     return ax
 
 

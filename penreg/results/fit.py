@@ -15,7 +15,7 @@ from penreg.fitting.run import run
 from penreg.fitting.update import updated_spec
 from penreg.inference import proportional_hazards
 from penreg.inference.collinearity import variance_inflation
-from penreg.keywords import checked
+from penreg.keywords import checked, our_member
 from penreg.model import coefficients, sentences
 from penreg.model.cv import cv_from_arguments, default_cv
 from penreg.model.model import Model
@@ -28,6 +28,7 @@ from penreg.results.agghoo import Agghoo
 from penreg.results.alpha_search import AlphaSearch
 from penreg.results.members.inference import InferenceMethods
 from penreg.results.members.predictions import PredictionMethods
+from penreg.results.members.questions import QuestionMethods
 from penreg.results.members.summaries import SummaryMethods
 from penreg.results.stability import Stability
 from penreg.steps.adaptive import Adapt
@@ -37,11 +38,10 @@ from penreg.steps.search import Search
 
 
 def _where_to_find(name: str, members: list[str]) -> str:
-    if name == "plot":
-        return "Use plot_path(), or cv().plot()."
     if name in dir(Fit) or name in dir(CV):
         return f"Use {'cv.fit' if name in dir(Fit) else 'fit.cv()'}.{name}."
-    return suggest(name, [member for member in members if not member.startswith("_")])
+    close = suggest(name, [member for member in members if not member.startswith("_")])
+    return our_member(name) or (close if close.startswith("Did") else "dir() lists its members.")
 
 
 def _search(model: Model, search: Search, cv_arguments: dict[str, Any]) -> AlphaSearch:
@@ -53,7 +53,7 @@ def _search(model: Model, search: Search, cv_arguments: dict[str, Any]) -> Alpha
     return AlphaSearch(search, results, best, CV(Fit(winner), results[best]))
 
 
-class _Models(PredictionMethods, SummaryMethods, InferenceMethods):
+class _Models(PredictionMethods, SummaryMethods, InferenceMethods, QuestionMethods):
     """The members that take `s`, which a fit and its cross-validation share."""
 
     def __getattr__(self, name: str) -> Any:
@@ -169,6 +169,17 @@ class Fit(_Models):
         {'age': 0.65, 'sex': 0.11, 'GLOBAL': 0.25}
         """
         return proportional_hazards.zph(self._model)
+
+    @checked
+    def plot(self, *, ax: Any = None) -> Any:
+        """`plot_path` for a path, and `plot_diagnostics` for one model. Returns the Axes.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> ax = penlm("CONSO ~ POIDS", load_data("cars"), "none").plot()
+        """
+        return self.plot_path(ax=ax) if len(self._model.path) > 1 else self.plot_diagnostics(ax=ax)
 
     def tidy(self) -> pd.DataFrame:
         """The path in long form, without its zero slopes.
@@ -298,7 +309,7 @@ class Fit(_Models):
         [12.8, 12.0, 4.0]
         """
         data = self._model.trained("vif()").data
-        return pd.Series(variance_inflation(data), self._model.layout.names, name="vif")
+        return pd.Series(variance_inflation(data), self._model.layout.names, name="vif")[: self._model.n_ordinary]
 
     @checked
     def agghoo(

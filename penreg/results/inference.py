@@ -54,6 +54,21 @@ class Intervals(Includable):
         """
         return self._findings.table(flag("exponentiate", exponentiate))
 
+    def anova(self) -> pd.DataFrame:
+        """A Wald test of each term, jointly with every interaction that contains it.
+
+        The statistic is F for least squares, and otherwise chi-squared. `p_adjusted` is Holm's, over these terms.
+        After `pool` it is the F of ``mice::D1``.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> penlm("bwt ~ race * smoke", load_data("birthwt"), "none").infer().anova()["df"].to_dict()
+        {'race': 4, 'smoke': 3, 'race:smoke': 2}
+        """
+        table = pd.DataFrame(self._findings.tests, columns=TermTest._fields).set_index("label").rename_axis("term")
+        return table.assign(p_adjusted=holm(table["p_value"].to_numpy(float)))
+
     def _labels(self) -> list[str]:
         rows = self._findings.coefficients
         return [row.name if row.response is None else f"{row.response}: {row.name}" for row in rows]
@@ -132,20 +147,6 @@ class Inference(Intervals):
     ['bmi']
     """
 
-    def anova(self) -> pd.DataFrame:
-        """A Wald test of each term, jointly with every interaction that contains it.
-
-        The statistic is F for least squares, and otherwise chi-squared. `p_adjusted` is Holm's, over these terms.
-
-        Examples
-        --------
-        >>> from penreg import load_data, penlm
-        >>> penlm("bwt ~ race * smoke", load_data("birthwt"), "none").infer().anova()["df"].to_dict()
-        {'race': 4, 'smoke': 3, 'race:smoke': 2}
-        """
-        table = pd.DataFrame(self._findings.tests, columns=TermTest._fields).set_index("label").rename_axis("term")
-        return table.assign(p_adjusted=holm(table["p_value"].to_numpy(float)))
-
     @checked
     def controls(self, term: str) -> list[str]:
         """The columns that a term was adjusted for.
@@ -184,10 +185,10 @@ class Inference(Intervals):
 
     def _more_blocks(self) -> list[Block]:
         tests = self.anova()
-        if len(tests) < 2 and not (tests["df"] > 1).any():
+        if len(tests) < 2 and not (tests["df"] > 1).any() and self._findings.coefficients:
             return []
         rows = [
-            [label, str(row.df), figure(row.statistic), p_value(row.p_value), p_value(row.p_adjusted)]
+            [label, figure(row.df, 3), figure(row.statistic), p_value(row.p_value), p_value(row.p_adjusted)]
             for label, row in zip(tests.index, tests.itertuples())
         ]
         headers = ["", "Df", "F" if self._findings.f_tests else "Chi-squared", "p", "Adjusted p (Holm)"]
@@ -206,7 +207,7 @@ def pool(inferences: Iterable[Inference]) -> Intervals:
     Returns
     -------
     Intervals
-        With `tidy`, `summary` and `plot`.
+        With `tidy`, `anova`, `summary` and `plot`.
 
     Examples
     --------

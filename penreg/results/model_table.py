@@ -2,27 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import contextlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from penreg.design.syntax import spelling_key
-from penreg.display.document import Block, Table, figure
-from penreg.errors import PenregError, flag, suggest
-from penreg.inference.findings import Coefficient, Findings, check_ratio
+from penreg.display.document import Table, as_journal_latex, plain_figure
+from penreg.errors import PenregError, flag, suggest, whole
+from penreg.inference.findings import Findings, check_ratio
 from penreg.inference.infer import find
 from penreg.keywords import checked
 from penreg.model.choice import choose_one
-from penreg.model.coefficients import coefficient_array, row_names
-from penreg.model.diagnostics import deviance_explained
-from penreg.model.sentences import title
+from penreg.model.coefficients import coefficient_array, leading_names
+from penreg.model.diagnostics import deviance_explained, edf_of_own_terms
+from penreg.model.likelihood import log_likelihood
+from penreg.model.model import Model
+from penreg.model.sentences import grouping_labels, method_name, title
+from penreg.path.models import Path
 from penreg.results.inference import Intervals
 from penreg.results.members.coefficients import CoefficientMethods
+from penreg.results.own_terms import within_explained
 from penreg.results.sections import Includable
 from penreg.results.summary import Summary
+
+STARS = {"***": 0.001, "**": 0.01, "*": 0.05, "+": 0.1}  # as in R's modelsummary
+MOST_DECIMALS = 15
 
 
 class ModelTable(Summary, Includable):
@@ -35,6 +43,10 @@ class ModelTable(Summary, Includable):
     (2, 1)
     """
 
+    def __init__(self, table: Table, foot: int, notes: Sequence[str], estimates: pd.DataFrame) -> None:
+        super().__init__("Models", [table, "", *notes], estimates)
+        self._table, self._foot, self._notes = table, foot, notes
+
     def summary(self) -> Summary:
         """The table itself, which has `to_markdown` and `to_latex`.
 
@@ -45,6 +57,17 @@ class ModelTable(Summary, Includable):
         True
         """
         return self
+
+    def to_latex(self) -> str:
+        """A ``tabular`` and its notes, to go inside a ``table`` with your caption. It needs no package.
+
+        Examples
+        --------
+        >>> from penreg import load_data, modelsummary, penlm
+        >>> "$^{***}$" in modelsummary([penlm("CONSO ~ POIDS", load_data("cars"), "none")], stars=True).to_latex()
+        True
+        """
+        return as_journal_latex(self._table, self._foot, self._notes)
 
 
 @dataclass(frozen=True)
@@ -61,6 +84,7 @@ class _Column:
     entries: list[_Entry]
     facts: dict[str, str]
     terms: set[str]  # all that the model holds, shown or not
+    groupings: Sequence[str]
     penalised: bool = False
 
 
@@ -78,48 +102,113 @@ def _label(name: str, response: Any) -> str:
     return name if response is None else f"{response}: {name}"
 
 
-def _of_findings(found: Findings, exponentiate: bool) -> _Column:
-    def entry(row: Coefficient, numbers: Any) -> _Entry:
-        below = (
-            f"[{figure(numbers.conf_low)}, {figure(numbers.conf_high)}]" if exponentiate else f"({figure(row.error)})"
-        )
-        shown = "aliased" if np.isnan(row.estimate) else figure(numbers.estimate)
-        return _Entry(
-            _label(row.name, row.response), row.term, numbers.estimate, shown, "" if np.isnan(row.error) else below
-        )
+@dataclass(frozen=True)
+class _Style:
+    exponentiate: bool
+    stars: bool
+    decimals: int | None
 
-    entries = [entry(*pair) for pair in zip(found.coefficients, found.table(exponentiate).itertuples())]
-    facts = {"Rows": f"{found.nobs:,}", "Method": found.selection, "Standard errors": found.errors}
-    return _Column(entries, facts, set(found.terms))
+    def number(self, value: float) -> str:
+        return plain_figure(value, self.decimals)
+
+    def marks(self, p_value: float) -> str:
+        return next((mark for mark, below in STARS.items() if self.stars and p_value < below), "")
+
+    def of_findings(self, found: Findings) -> _Column:
+        entries = []
+        for row, numbers in zip(found.coefficients, found.table(self.exponentiate).itertuples()):
+            below = f"({self.number(row.error)})"
+            if self.exponentiate:
+                below = f"[{self.number(numbers.conf_low)}, {self.number(numbers.conf_high)}]"
+            shown = "aliased" if np.isnan(row.estimate) else self.number(numbers.estimate) + self.marks(numbers.p_value)
+            entries.append(
+                _Entry(
+                    _label(row.name, row.response),
+                    row.term,
+                    numbers.estimate,
+                    shown,
+                    "" if np.isnan(row.error) else below,
+                )
+            )
+        entries += [_Entry(label, label, np.nan, "Yes") for label in found.smooths]
+        facts = {"Rows": f"{found.nobs:,}", "Method": found.selection, "Standard errors": found.errors}
+        return _Column(entries, facts, set(found.terms), found.groupings)
+
+    def of_fit(self, fit: CoefficientMethods, s: Any) -> _Column:
+        model, layout = fit._model, fit._model.layout
+        path = choose_one(model, fit._cv, s if len(model.path) > 1 else None, "modelsummary()").path
+        if model.has_standard_errors:
+            found = find(model, None, None, None, 0.95, None, strict=False)
+            column, p_values = self.of_findings(found), {test.label: test.p_value for test in found.tests}
+            entries = [each for each in column.entries if each.label not in found.smooths]
+            return replace(
+                column, entries=entries + self._smooths(model, path, p_values), facts=column.facts | _facts(model, path)
+            )
+        if self.exponentiate:
+            check_ratio(model.loss.ratio, title(model))
+        leading, entries = leading_names(model), []
+        terms = [None] * len(leading) + [layout.term_labels[term] for term in layout.term_of]
+        for response, values in zip(model.loss.labels or (None,), coefficient_array(model, path)[0]):
+            for name, term, value in zip(leading + layout.ordinary.names, terms, values):
+                shown = np.exp(value) if self.exponentiate and name not in model.loss.cut_labels else value
+                entries.append(_Entry(_label(name, response), term, shown, "." if value == 0 else self.number(shown)))
+        entries += self._smooths(model, path, {})
+        return _Column(entries, _facts(model, path), set(layout.term_labels), grouping_labels(model), penalised=True)
+
+    def _smooths(self, model: Model, path: Path, p_values: Mapping[str, float]) -> list[_Entry]:
+        labels = [each.label for each in model.layout.smooths]
+        try:
+            shown = [f"edf {edf:.1f}" for edf in edf_of_own_terms(model, path)] if labels else []
+        except PenregError:
+            shown = ["Yes"] * len(labels)
+        return [
+            _Entry(name, name, np.nan, text + self.marks(p_values.get(name, 1))) for name, text in zip(labels, shown)
+        ]
+
+    def legend(self, columns: Sequence[_Column]) -> list[str]:
+        lines = []
+        if any(entry.below for column in columns for entry in column.entries):
+            in_brackets = "Ratios, with their intervals in brackets."
+            lines.append(in_brackets if self.exponentiate else "Standard errors are in parentheses.")
+        if self.stars:
+            lines.append(
+                f"Significance: {', '.join(f'{mark} p < {below:g}' for mark, below in reversed(STARS.items()))}."
+            )
+        if any(column.penalised for column in columns):
+            lines.append(
+                "Penalised, screened, limited or imputed fits have no standard errors. A dot marks a column not "
+                "selected."
+            )
+        return lines
 
 
-def _of_fit(fit: CoefficientMethods, s: Any, exponentiate: bool) -> _Column:
-    model = fit._model
-    path = choose_one(model, fit._cv, s if len(model.path) > 1 else None, "modelsummary()").path
-    facts = {"Rows": f"{model.info.nobs:,}", "Method": "unpenalised" if model.is_unpenalised else model.penalty.name}
+def _facts(model: Model, path: Path) -> dict[str, str]:
+    facts = {"Rows": f"{model.info.nobs:,}", "Method": method_name(model)}
     if model.info.events is not None:
         facts["Events"] = f"{model.info.events:,}"
     if not model.converged:
         facts["Converged"] = "no"
     if model.info.has_lambda:
-        facts["Lambda"] = figure(path.lambdas[0])
+        facts["Lambda"] = plain_figure(path.lambdas[0])
     facts[model.loss.wording.explained] = f"{deviance_explained(model, path):.3f}"
-    if model.has_standard_errors:
-        column = _of_findings(find(model, None, None, None, 0.95, None, strict=False), exponentiate)
-        return _Column(column.entries, column.facts | facts, column.terms)
-    if exponentiate:
-        check_ratio(model.loss.ratio, title(model))
-    layout, names, entries = model.layout, row_names(model), []
-    terms = [None] * (len(names) - len(layout.names)) + [layout.term_labels[term] for term in layout.term_of]
-    for response, values in zip(model.loss.labels or (None,), coefficient_array(model, path)[0]):
-        for name, term, value in zip(names, terms, values):
-            shown = np.exp(value) if exponentiate and name not in model.loss.cut_labels else value
-            entries.append(_Entry(_label(name, response), term, shown, "." if value == 0 else figure(shown)))
-    return _Column(entries, facts, set(layout.term_labels), penalised=True)
+    facts |= {name: f"{share[0]:.3f}" for name, share in within_explained(model, path).items()}
+    with contextlib.suppress(PenregError):
+        if np.isfinite(aic := log_likelihood(model, path, "AIC").aic):
+            facts["AIC"] = f"{aic:,.1f}"
+    return facts
 
 
 @checked
-def modelsummary(models: Any, s: Any = None, *, exponentiate: bool = False, omit: Any = None) -> ModelTable:
+def modelsummary(
+    models: Any,
+    s: Any = None,
+    *,
+    exponentiate: bool = False,
+    omit: Any = None,
+    stars: bool = False,
+    coef_map: Any = None,
+    fmt: int | None = None,
+) -> ModelTable:
     """Set fits, cross-validations and inferences side by side, in a table for a paper.
 
     Parameters
@@ -130,7 +219,13 @@ def modelsummary(models: Any, s: Any = None, *, exponentiate: bool = False, omit
     exponentiate : bool
         Give odds, rate or hazard ratios, with intervals in place of standard errors.
     omit : list of str, optional
-        Terms to show as one "Yes" row each, such as fixed effects.
+        Terms to show as one "Yes" row each, such as fixed effects. Random and absorbed terms always get one.
+    stars : bool
+        Mark p-values below 0.1, 0.05, 0.01 and 0.001, with a legend.
+    coef_map : dict, optional
+        The rows to show, in order, each with its new name.
+    fmt : int, optional
+        A number of decimals. By default, numbers have four significant digits.
 
     Returns
     -------
@@ -145,28 +240,54 @@ def modelsummary(models: Any, s: Any = None, *, exponentiate: bool = False, omit
     >>> list(table.coefficients.index)
     ['(Intercept)', 'smokeTRUE', 'lwt']
     """
-    exponentiate, columns = flag("exponentiate", exponentiate), {}
+    decimals = None if fmt is None else whole("fmt", fmt, 0, MOST_DECIMALS)
+    style, columns = _Style(flag("exponentiate", exponentiate), flag("stars", stars), decimals), {}
     for name, each in by_name(models, "modelsummary()").items():
         if isinstance(each, Intervals):
-            columns[name] = _of_findings(each._findings, exponentiate)
+            columns[name] = style.of_findings(each._findings)
         elif isinstance(each, CoefficientMethods):
-            columns[name] = _of_fit(each, s, exponentiate)
+            columns[name] = style.of_fit(each, s)
         else:
             raise PenregError(f"modelsummary() takes fits, CVs and inferences, but {name} is a {type(each).__name__}.")
     omitted = _omitted(omit, {term for column in columns.values() for term in column.terms})
     cells = [{e.label: e for e in column.entries if e.term not in omitted} for column in columns.values()]
     labels = list(dict.fromkeys(label for own in cells for label, entry in own.items() if entry.shown != "."))
+    if coef_map is not None:
+        names = _renamed(coef_map, {label for own in cells for label in own})
+        cells = [{names[label]: entry for label, entry in own.items() if label in names} for own in cells]
+        labels = list(dict.fromkeys(names.values()))
     rows = []
     for label in labels:
         rows.append([label, *(own[label].shown if label in own else "" for own in cells)])
         if any(below := [own[label].below if label in own else "" for own in cells]):
             rows.append(["", *below])
-    rows += [[term, *("Yes" if term in column.terms else "" for column in columns.values())] for term in omitted]
-    for fact in dict.fromkeys(fact for column in columns.values() for fact in column.facts):
-        rows.append([fact, *(column.facts.get(fact, "") for column in columns.values())])
+    foot = _foot(list(columns.values()), omitted)
     estimates = [[own[label].estimate if label in own else np.nan for own in cells] for label in labels]
-    blocks: list[Block] = [Table(["", *columns], rows), "", *_legend(list(columns.values()), exponentiate)]
-    return ModelTable("Models", blocks, pd.DataFrame(estimates, labels, list(columns)))
+    table, notes = Table(["", *columns], rows + foot), style.legend(list(columns.values()))
+    return ModelTable(table, len(foot), notes, pd.DataFrame(estimates, labels, list(columns)))
+
+
+def _foot(columns: Sequence[_Column], omitted: Sequence[str]) -> list[list[str]]:
+    held = [{*column.terms, *column.groupings} for column in columns]
+    terms = dict.fromkeys([*omitted, *(label for column in columns for label in column.groupings)])
+    facts = dict.fromkeys(fact for column in columns for fact in column.facts)
+    rows = [[term, *("Yes" if term in own else "" for own in held)] for term in terms]
+    return rows + [[fact, *(column.facts.get(fact, "") for column in columns)] for fact in facts]
+
+
+def _renamed(coef_map: Any, labels: set[str]) -> dict[str, str]:
+    """Each chosen row's new name, in the caller's order."""
+    if isinstance(coef_map, str) or not np.iterable(coef_map):
+        raise PenregError('coef_map must be a dict, such as {"smokeTRUE": "Smoker"}.')
+    given = coef_map if isinstance(coef_map, Mapping) else {name: name for name in coef_map}
+    known, found = {spelling_key(label): label for label in sorted(labels)}, {}
+    for name, new in given.items():
+        if (label := name if name in labels else known.get(spelling_key(name))) is None:
+            raise PenregError(
+                f"coef_map names {name!r}, which is no row of this table. {suggest(name, sorted(labels))}"
+            )
+        found[label] = str(new)
+    return found
 
 
 def _omitted(omit: Any, terms: set[str]) -> list[str]:
@@ -175,16 +296,3 @@ def _omitted(omit: Any, terms: set[str]) -> list[str]:
         if spelling_key(name) not in known:
             raise PenregError(f"omit names {name!r}, which is no term of these models. {suggest(name, terms)}")
     return [known[spelling_key(name)] for name in names]
-
-
-def _legend(columns: list[_Column], exponentiate: bool) -> list[str]:
-    lines = []
-    if any(entry.below for column in columns for entry in column.entries):
-        lines.append(
-            "Ratios, with their intervals in brackets." if exponentiate else "Standard errors are in parentheses."
-        )
-    if any(column.penalised for column in columns):
-        lines.append(
-            "Penalised, screened, limited or imputed fits have no standard errors. A dot marks a column not selected."
-        )
-    return lines

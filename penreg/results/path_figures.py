@@ -26,7 +26,7 @@ _CRITERIA |= {"edf": "Effective degrees of freedom", "rss": "Residual sum of squ
 
 def _position(path: Path, xvar: str) -> Array:
     if xvar == "norm":
-        return np.linalg.norm(path.slopes * path.scale, axis=1).sum(axis=1)
+        return np.linalg.norm(path.slopes * path.scale, axis=1)[:, path.is_ordinary].sum(axis=1)
     return {"lambda": path.lambdas, "dev": path.dev_ratio, "df": path.df}[xvar]
 
 
@@ -37,7 +37,7 @@ def plot_path(model: Model, cv: CvResult | None, xvar: str, ax: Any) -> Any:
     if model.penalty.by_term:
         curves, names, ylabel = diagnostics.norms_of_terms(model), layout.term_labels, "Standard deviation of the term"
     else:
-        columns = np.arange(len(model.mean)) if len(model.mean) <= MOST_NAMES else path.support
+        columns = np.arange(model.n_ordinary) if model.n_ordinary <= MOST_NAMES else path.support[path.is_ordinary]
         slopes, names = path.slopes_on(columns) * model.sd[columns], [layout.names[j] for j in columns]
         several = slopes.shape[1] > 1
         curves = (np.linalg.norm(slopes, axis=1) if several else slopes[:, 0]).T

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from penreg.display import plots
+from penreg.display.diagnostic_plots import draw_quantiles, draw_scatter
 from penreg.display.document import Block, Table, as_html, figure
 from penreg.display.estimate_plots import draw_survival
 from penreg.display.page import gallery, picture
@@ -50,9 +51,9 @@ def _pictures(loss: Loss, model: Model, choice: Choice) -> str:
     if loss.in_response_units:
         kind, labels = "response", ("Fitted value", "Residual")
     fitted, residuals = eta[: loss.n_responses].ravel(), loss.residuals(eta, kind).ravel()
-    pictures = [picture("Residuals", lambda ax: plots.draw_residuals(ax, fitted, residuals, *labels), size=PANEL)]
+    pictures = [picture("Residuals", lambda ax: draw_scatter(ax, fitted, residuals, *labels), size=PANEL)]
     if np.subtract(*np.quantile(residuals, [0.75, 0.25])) > 0:
-        pictures.append(picture("Normal Q-Q plot", lambda ax: plots.draw_quantiles(ax, residuals), size=PANEL))
+        pictures.append(picture("Normal Q-Q plot", lambda ax: draw_quantiles(ax, residuals, "Residual"), size=PANEL))
     return gallery(pictures)
 
 
@@ -61,7 +62,11 @@ def _classes(loss: Classifier, model: Model, choice: Choice) -> str:
     counts, curves = scores.confusion(model, choice, Given()), scores.roc_curves(model, choice, Given())
     cells = [[f"Predicted {label}", *map(figure, row)] for label, row in zip(counts.index, counts.to_numpy())]
     blocks: list[Block] = [Table(["", *(f"True {label}" for label in counts)], cells, "Confusion table")]
-    return as_html("", blocks) + picture("ROC curve", partial(plots.draw_roc, curves=curves), size=(4.8, 4.4))
+    return as_html("", blocks) + picture(
+        "ROC curve of the training rows",
+        partial(plots.draw_roc, curves=curves, rows=plots.TRAINING_ROWS),
+        size=(4.8, 4.4),
+    )
 
 
 @_pictures.register

@@ -27,7 +27,8 @@ def sections_of(include: Any) -> list[Section]:
     for result in results:
         if not isinstance(result, Includable):
             raise PenregError(
-                "include takes a list of the results of infer(), pool(), validate(), compare() and modelsummary(), "
+                "include takes a list of the results of infer(), pool(), validate(), compare(), stability(), "
+                "modelsummary() and the avg_ members, "
                 f"not a {type(result).__name__}."
             )
     return [result._section() for result in results]

@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from penreg.display import plots
-from penreg.display.document import Block, Shown, Table
+from penreg.display.axes import height_of_rows
+from penreg.display.document import Block, Table
+from penreg.display.page import picture
 from penreg.errors import PenregError, number, whole
 from penreg.keywords import checked
 from penreg.model.fit_warnings import warn_of_fits
@@ -18,12 +20,13 @@ from penreg.model.model import Model
 from penreg.model.sentences import data_lines
 from penreg.resampling.plan import MOST_FITS
 from penreg.resampling.stability import stability
+from penreg.results.sections import Includable, Section
 from penreg.results.summary import Summary
 
 MOST_SHOWN = 25
 
 
-class Stability(Shown):
+class Stability(Includable):
     """How often each term is selected on half of the rows.
 
     Attributes
@@ -111,3 +114,8 @@ class Stability(Shown):
 
     def _document(self) -> tuple[str, Sequence[Block]]:
         return self.summary()._document()
+
+    def _section(self) -> Section:
+        heading, text = super()._section()
+        size = 7.0, height_of_rows(len(self._top()), 0.24)
+        return Section(heading, text + picture("Selection frequencies", lambda ax: self.plot(ax=ax), size=size))

@@ -22,6 +22,7 @@ from penreg.model.sentences import convergence_lines, cv_line, data_lines, metho
 from penreg.model.stored import CvResult
 from penreg.path.models import Path
 from penreg.results import unpenalised
+from penreg.results.own_terms import ordinary_rows, own_term_blocks, within_explained
 
 OVERVIEW_STEPS = 8
 LIST_ZEROS = 30  # with more coefficients than this, those that are zero throughout are only counted
@@ -93,6 +94,8 @@ def coefficient_blocks(table: pd.DataFrame, caption: str = "Coefficients:") -> l
             own = caption if label == ONLY_MODEL else f"Coefficients at {_heading(label)}:"
             blocks += [*coefficient_blocks(table.xs(label, axis=1), own), ""]
         return blocks[:-1]
+    if not len(table):
+        return []
     values = table.to_numpy()
     shown = np.flatnonzero((values != 0).any(axis=1) | (len(table) <= LIST_ZEROS))
     rows = [[table.index[at], *map(coefficient, values[at])] for at in shown]
@@ -109,6 +112,7 @@ def measures_table(model: Model, choice: Choice, cv: CvResult | None) -> Table:
     rows["Non-zero slopes"] = path.df
     rows["Effective df"] = diagnostics.effective_df(model, path)
     rows[model.loss.wording.explained] = path.dev_ratio
+    rows |= within_explained(model, path)
     rows[model.loss.wording.deviance] = path.deviance
     if cv is not None:
         places = cv.places(path)
@@ -139,13 +143,14 @@ def result_blocks(model: Model, cv: CvResult | None, s: Any) -> tuple[list[str],
     used_cv = (cv or default_cv(model)) if set(choice.rules) & set(CV_RULES) else None
     lines = [] if used_cv is None else [cv_line(model, used_cv)]
     lines += [f"{rule} {_RULES[rule]}." for rule in dict.fromkeys(choice.rules) if rule in _RULES]
-    table = coefficients.coef(model, Choice(choice.path, choice.labels, False))
+    table = ordinary_rows(model, coefficients.coef(model, Choice(choice.path, choice.labels, False)))
     blocks = coefficient_blocks(table)
     if s is None and cv is None and model.is_unpenalised:
         try:
             blocks, table = unpenalised.wald_summary(model, uncertainty.estimates(model, "A standard error"))
         except PenregError as reason:
             blocks += ["", str(reason)]
+    blocks += own_term_blocks(model, choice, list(map(_heading, choice.labels)))
     blocks += ["", measures_table(model, choice, used_cv), *_nuisance_lines(model, choice.path)]
     if line := diagnostics.down_weighted(model, choice.path):
         blocks += ["", line if choice.single else f"At {_heading(choice.labels[0])}: {line}"]
@@ -161,7 +166,7 @@ def overview(model: Model) -> list[Block]:
     """What a fit's repr shows. It computes nothing."""
     path, blocks = model.path, list[Block](data_lines(model))
     if len(path) == 1:
-        table = coefficients.coef(model, Choice(path, [ONLY_MODEL], False))
+        table = ordinary_rows(model, coefficients.coef(model, Choice(path, [ONLY_MODEL], False)))
         where = [f"lambda = {figure(path.lambdas[0])}."] if model.info.has_lambda else []
         return [*blocks, *model.info.notes, *convergence_lines(model), *where, "", *coefficient_blocks(table)]
     df, explained = path.df, path.dev_ratio

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from penreg.display import plots
 from penreg.display.calibration_plot import draw_calibration
 from penreg.display.document import Block, Table, figure
 from penreg.display.page import picture
@@ -15,6 +17,7 @@ from penreg.model.choice import Choice
 from penreg.model.model import Model
 from penreg.model.sentences import data_lines, title
 from penreg.prediction.predict import as_type
+from penreg.prediction.scores import curves_by_class
 from penreg.results.sections import Includable, Section
 from penreg.results.summary import Summary
 from penreg.validation import curves, methods
@@ -117,11 +120,27 @@ class Validation(Includable):
         caption = [f"{self._name(name)}: {figure(self.table.loc[name, 'validated'], 2)}" for name in shown]
         return draw_calibration(ax, dict(list(drawn.items())[:MOST_CURVES]), quantity, is_share, caption)
 
+    @checked
+    def plot_roc(self, *, ax: Any = None) -> Any:
+        """Plot the ROC curve of the held-out predictions, and return the Axes.
+
+        It pools the folds, so its area can differ a little from the table's, which is their mean.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penglm
+        >>> ax = penglm("low ~ lwt + race + smoke", load_data("birthwt"), "binomial", "none").validate().plot_roc()
+        """
+        found = self._held_out("plot_roc()")
+        return plots.draw_roc(ax, curves_by_class(found.loss, found.eta), "Held-out rows")
+
     def _document(self) -> tuple[str, Sequence[Block]]:
         return self.summary()._document()
 
     def _section(self) -> Section:
         heading, text = super()._section()
+        with contextlib.suppress(PenregError):  # only a classifier with held-out predictions has one
+            text += picture("ROC curve of held-out rows", lambda ax: self.plot_roc(ax=ax), size=(4.8, 4.6))
         if self._can_plot:
             text += picture("Calibration plot", lambda ax: self.plot(ax=ax), size=(5.8, 5.6))
         return Section(heading, text)

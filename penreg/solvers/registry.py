@@ -7,6 +7,7 @@ from penreg.errors import PenregError, one_of, suggest
 from penreg.penalties.base import Penalty
 from penreg.problem.data import Data
 from penreg.solvers.exact import Decomposition, Exact, Iterative
+from penreg.solvers.firth import BiasReduced
 from penreg.solvers.gradient.full_batch import GradientDescent
 from penreg.solvers.gradient.stochastic import StochasticDescent
 from penreg.solvers.solver import Solver
@@ -30,7 +31,10 @@ SOLVERS: dict[str, type[Solver]] = {
 
 def read_solver(name: str, control: Any, data: Data, penalty: Penalty) -> Solver:
     kind = SOLVERS[one_of("solver", name, SOLVERS)]
-    if name == "auto" and not data.loss.exactly_solvable:
+    if penalty.reduces_bias:
+        one_of("solver", name, ["auto"], 'penalty="firth" has a solver of its own.')
+        kind = BiasReduced
+    elif name == "auto" and not data.loss.exactly_solvable:
         kind = StochasticDescent
     elif not penalty.has_lambda and issubclass(kind, Exact) and data.loss.exactly_solvable:
         kind = Unpenalised

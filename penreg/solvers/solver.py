@@ -37,7 +37,10 @@ IN_MEMORY = Need(lambda data, _: data.in_memory, "rows in memory, not a Dask tab
 LASSO = Need(lambda _, penalty: penalty.is_lasso, 'penalty="lasso"')
 RIDGE = Need(lambda _, penalty: penalty.is_ridge, 'penalty="ridge"')
 NO_LIMITS = Need(lambda _, penalty: not penalty.limited, "coefficients without limits")
-NO_FIXED_RIDGE = Need(lambda _, penalty: penalty.fixed_ridge is None, "a formula without smooths or random effects")
+NO_FIXED_RIDGE = Need(
+    lambda data, penalty: penalty.fixed_ridge is None and not data.hides_rows,
+    "a formula without smooths, random effects, or a GLM's absorbed effects",
+)
 ALL_PENALISED = Need(lambda _, penalty: penalty.factors is None or penalty.factors.all(), "penalty factors above 0")
 
 

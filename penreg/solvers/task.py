@@ -29,6 +29,7 @@ class Task:
     start_score: Array
     null_value: float  # the loss with the intercept alone
     first_strength: float  # where the automatic grid starts
+    counted: int  # the leading coordinates, which count towards a model's size
 
     @property
     def loss(self) -> Loss:
@@ -41,8 +42,8 @@ class Task:
         return self.objective
 
     def count_slopes(self, columns: Array, coefs: Array) -> Array:
-        """How many columns, other than the intercept's, each solution uses."""
-        return coefs[..., columns < len(self.usable) - 1].any(axis=-2).sum(axis=-1)
+        """How many ordinary columns each solution uses."""
+        return coefs[..., columns < self.counted].any(axis=-2).sum(axis=-1)
 
 
 @dataclass

@@ -55,9 +55,13 @@ class Unpenalised(Solver):
         else:
             kept = columns[independent(task.objective.triangle(columns))]
             run = _iteratively(task, kept)
-        constant = np.flatnonzero(task.optimality.size[:-1] == 0)
-        run.aliased = tuple(np.union1d(np.setdiff1d(columns, kept), constant).tolist())
+        run.aliased = aliased_columns(task, columns, kept)
         return [run]
+
+
+def aliased_columns(task: Task, columns: Array, kept: Array) -> tuple[int, ...]:
+    constant = np.flatnonzero(task.optimality.size[:-1] == 0)
+    return tuple(np.union1d(np.setdiff1d(columns, kept), constant).tolist())
 
 
 def _by_qr(task: Task, columns: Array) -> Run:

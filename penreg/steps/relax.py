@@ -59,7 +59,7 @@ class Relaxed(TwoStage):
             if active.tobytes() not in known:
                 method = unpenalised(replace(self.settings, penalty=self.penalty.columns(active)))
                 refit = method.path(problem.columns(active), None)
-                known[active.tobytes()] = replace(refit, support=active[refit.support])
+                known[active.tobytes()] = replace(refit, support=active[refit.support], first_smooth=path.first_smooth)
             refits.append(known[active.tobytes()])
         return join(refits)
 
@@ -75,9 +75,9 @@ class Relaxed(TwoStage):
             diverging=path.diverging or (gamma < 1 and free.diverging),
             unfinished=path.unfinished or (self.inner.promises_tol and path.kkt.max() > self.settings.tol),
         )
-        blend = blend.with_best_nuisance(data)
-        values = [data.loss.value(eta) for part in blend.chunks(data.n) for eta in part.predict(data)]
-        return replace(blend, deviance=2 * data.total * np.array(values))
+        if path.effects is not None and free.effects is not None:
+            blend = replace(blend, effects=gamma * path.effects + (1 - gamma) * free.effects)
+        return blend.with_best_nuisance(data).with_deviance(data)
 
     def describe(self) -> list[str]:
         blend = f"{self.gamma:g} of the penalised fit and {1 - self.gamma:g} of the unpenalised fit on its columns"

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from penreg.arrays import Array
+from penreg.design.recipe import Layout
 from penreg.errors import PenregError
 from penreg.model.model import Training
 from penreg.model.spec import Step
@@ -21,19 +25,33 @@ SHUFFLES = 5  # a function that looks at the response would hardly pick the same
 
 @dataclass(frozen=True)
 class Screen(Step):
-    exclude: Callable[[Any, Any, Any], Any]
+    exclude: Callable[..., Any]
 
     def prepare(self, training: Training) -> Training:
-        return replace(training, method=Screened.around(training.method, exclude=self.exclude))
+        assert training.layout is not None
+        return replace(training, method=Screened.around(training.method, exclude=self._on(training.layout)))
+
+    def _on(self, layout: Layout) -> Callable[[Any, Any, Any], Any]:
+        """The function of (x, y, weights). One that needs `names` as well is given them."""
+        parameters = list(inspect.signature(self.exclude).parameters.values())[3:4]
+        if not any(each.name == "names" and each.default is each.empty for each in parameters):
+            return self.exclude
+        return partial(_with_names, self.exclude, layout.ordinary.names)
 
     def after_update(self) -> tuple[Step, ...]:
         return ()  # the new arguments say whether there is one
 
-    def response_chose_columns(self, problem: Problem) -> bool:
+    def response_chose_columns(self, problem: Problem, layout: Layout) -> bool:
         """A function such as a filter of rare columns ignores the response, which shows when that is shuffled."""
-        random, y = np.random.default_rng(0), problem.loss.plain_response()
-        chosen = _excluded(self.exclude, problem, y)
-        return any((_excluded(self.exclude, problem, random.permutation(y)) != chosen).any() for _ in range(SHUFFLES))
+        random, y, exclude = np.random.default_rng(0), problem.loss.plain_response(), self._on(layout)
+        chosen = _excluded(exclude, problem, y)
+        return any((_excluded(exclude, problem, random.permutation(y)) != chosen).any() for _ in range(SHUFFLES))
+
+
+def _with_names(exclude: Callable[..., Any], names: list[str], x: Any, y: Array, weights: Array) -> Any:
+    """It may then answer with names too."""
+    found, places = exclude(x, y, weights, names=list(names)), {name: at for at, name in enumerate(names)}
+    return [places.get(each, each) for each in found] if pd.api.types.is_list_like(found) else places.get(found, found)
 
 
 def _excluded(exclude: Callable[[Any, Any, Any], Any], problem: Problem, y: Array) -> Array:
@@ -57,7 +75,9 @@ class Screened(TwoStage):
     def settled(self, data: Data) -> Method:
         if not isinstance(data, Problem):
             raise PenregError("A function as exclude needs the rows in memory. With a Dask table, list the terms.")
-        excluded = _excluded(self.exclude, data, data.loss.plain_response())
+        smooth_columns = self.penalty.count_smooth_columns()
+        ordinary = data.columns(np.arange(data.p - smooth_columns)) if smooth_columns else data
+        excluded = np.pad(_excluded(self.exclude, ordinary, data.loss.plain_response()), (0, smooth_columns))
         factors = np.ones(data.p) if self.penalty.factors is None else self.penalty.factors
         return self.inner.with_penalty(factors=np.where(excluded, np.inf, factors))
 

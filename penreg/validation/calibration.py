@@ -28,7 +28,10 @@ def _vcov(loss: Inferable, clusters: Array | None) -> Vcov:
     """R's own for a refit; but robust under clusters or weights, which may be sampling weights."""
     if "HC1" not in loss.vcovs:
         return Vcov(loss.default_vcov(False))
-    return Vcov(loss.default_vcov(clusters is not None or bool((loss.weights != 1).any())), clusters)
+    return Vcov(
+        loss.default_vcov(clusters is not None or bool((loss.weights != 1).any())),
+        () if clusters is None else (clusters,),
+    )
 
 
 def _last_coefficient(loss: Inferable, columns: Array, offset: Array | None, clusters: Array | None) -> Estimate:

@@ -15,6 +15,7 @@ from penreg.errors import PenregError, listing, one_of
 from penreg.losses.base import Loss, Measure
 from penreg.model.fold_arguments import outer_fold_arguments, read_folds
 from penreg.model.model import Model
+from penreg.model.sentences import within_groups
 from penreg.resampling.cross_validation import is_heavy
 from penreg.resampling.folds import Folds
 from penreg.resampling.plan import AtMost, Drawn, with_pairs
@@ -139,6 +140,13 @@ def compare(models: Mapping[str, Model], given: Mapping[str, Any]) -> Compared:
     check_responses(losses)
     _, measures = common_measure(list(losses.values()), given["type_measure"])
     drawn = _shared_folds(models, places, measures[0], given)
+    within = {name: within_groups(each, drawn.repeats, places[name]) for name, each in models.items()}
+    if len(set(within.values())) > 1:
+        name = max(within, key=lambda name: len(within[name]))
+        raise PenregError(
+            f"On these folds {name} is{within[name].removeprefix(',')}, and not every other model is, so their scores "
+            "do not compare. Absorb the same effects in all of them, or give a foldid that splits every group."
+        )
     contenders = [
         Contender(name, Procedure.of(each, "compare()"), measure, places[name])
         for (name, each), measure in zip(models.items(), measures)
@@ -148,7 +156,10 @@ def compare(models: Mapping[str, Model], given: Mapping[str, Any]) -> Compared:
     table = pd.DataFrame(values.T, list(models), ["score", "std_error", "difference", "difference_se"])
     table["nzero"] = [int(each.path.df[0]) for each in models.values()]
     count = len(contenders[0].places)
-    how = f"By {drawn.description} of the {count:,} rows that the models share. Each training set repeats every step."
+    how = (
+        f"By {drawn.description} of the {count:,} rows that the models share{max(within.values())}. Each training set "
+        "repeats every step."
+    )
     return Compared(table, measures[0].label, how, notes)
 
 

@@ -51,7 +51,7 @@ def _design_effect(values: Array, weights: Array, clusters: Array | None, rows: 
     return float(np.fmax(standard_error(parts, dense_codes(clusters[rows])) ** 2 / (parts @ parts), 1))
 
 
-def _local_lines(predicted: Array, observed: Array, weights: Array) -> Array:
+def local_lines(predicted: Array, observed: Array, weights: Array) -> Array:
     """Weighted local linear regression with tricube weights."""
     grid = np.unique(np.quantile(predicted, np.linspace(ENDS, 1 - ENDS, CURVE_POINTS)))
     values = []
@@ -84,7 +84,7 @@ def of_means(
         else:
             middle, half = mean, Z * np.sqrt(share @ (observed[rows] - mean) ** 2 / max(count - 1, 1))
         bins.append([share @ predicted[rows], mean, middle - half, middle + half])
-    smooth = _local_lines(predicted, observed, weights)
+    smooth = local_lines(predicted, observed, weights)
     return CalibrationCurve(predicted, np.array(bins).T, np.clip(smooth, 0, 1) if is_share else smooth)
 
 
@@ -116,7 +116,7 @@ def of_risks(
         else:  # the exact binomial bound for all or none
             ends = np.abs(np.array([1, 0.025 ** (1 / len(rows))]) - (1 - survival))
         bins.append([np.average(risk[rows], weights=weights[rows]), 1 - survival, *np.sort(1 - ends)])
-    return CalibrationCurve(risk, np.array(bins).T, np.clip(_local_lines(risk, has_come, known_weights), 0, 1))
+    return CalibrationCurve(risk, np.array(bins).T, np.clip(local_lines(risk, has_come, known_weights), 0, 1))
 
 
 class Calibration(NamedTuple):

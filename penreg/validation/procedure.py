@@ -17,7 +17,9 @@ from penreg.model.model import Model
 from penreg.model.spec import Spec
 from penreg.prediction.new_rows import Given
 from penreg.prediction.scores import scored_problem
+from penreg.problem.groups import Groups
 from penreg.problem.rows import Problem
+from penreg.resampling.within_groups import NOTHING_TO_SCORE, own_effects, scorable
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Procedure:
     model: Model  # one model, from all the rows
     spec: Spec
     used: Array
+    absorbed: Groups | None  # of the whole fit, whose codes tell apart the levels that a refit has not seen
 
     @classmethod
     def of(cls, model: Model, purpose: str) -> Procedure:
@@ -34,11 +37,13 @@ class Procedure:
         training = model.trained()
         spec = training.spec.with_data_at_hand()
         named = {name: _by_name(name, getattr(spec.arguments, name), model) for name in BY_COLUMN}
-        if spec.formula is not None and (excluded := excluded_columns(spec.arguments.exclude, model.layout)).any():
+        if (
+            spec.formula is not None
+            and (excluded := excluded_columns(spec.arguments.exclude, model.layout.ordinary)).any()
+        ):
             named["exclude"] = [name for name, is_out in zip(model.layout.names, excluded) if is_out]
-        return cls(
-            replace(model, training=None), replace(spec, arguments=replace(spec.arguments, **named)), training.rows.used
-        )
+        spec, data = replace(spec, arguments=replace(spec.arguments, **named)), training.data
+        return cls(replace(model, training=None), spec, training.rows.used, data.groups if data.absorbs else None)
 
     def fitted_on(self, rows: Array) -> Model:
         refit = run(self.spec.on_rows(self.used, rows))
@@ -52,7 +57,18 @@ class Procedure:
         data = spec.data.assign(**spec.vectors) if spec.vectors else spec.data
         given = Given(data, spec.arguments.offset, "average", spec.arguments.y, spec.arguments.weights)
         problem, kept = scored_problem(refit, given, "validation", refit.path)
-        return problem, rows[np.asarray(kept)]
+        rows = rows[np.asarray(kept)]
+        if self.absorbed is None or problem.groups is None or not (unknown := problem.groups.unseen).any():
+            return problem, rows
+        scored = scorable(self.absorbed.rows(rows), problem.loss, unknown)
+        if not len(scored):
+            raise PenregError(NOTHING_TO_SCORE)
+        problem, rows = problem.rows(scored), rows[scored]
+        groups, effects = own_effects(
+            self.absorbed.rows(rows), problem.loss, unknown[:, scored], refit.path.predict(problem)
+        )
+        problem.offset = groups.spread(effects) + (0 if problem.offset is None else problem.offset)
+        return problem, rows
 
     def scoring_loss(self, refit: Model) -> Loss:
         """The refit's own rows, under the whole fit's Huber threshold."""
@@ -74,5 +90,5 @@ def _by_name(argument: str, given: Any, model: Model) -> Any:
     if np.ndim(given) == 0 or model.trained().spec.formula is None:
         return given
     by_term = model.penalty.by_term and argument == "penalty_factor"
-    values, layout = by_column(argument, given, model.layout, np.nan, by_term), model.layout
+    values, layout = by_column(argument, given, model.layout.ordinary, np.nan, by_term), model.layout
     return dict(zip(layout.names, values))

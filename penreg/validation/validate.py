@@ -14,6 +14,7 @@ from penreg.design.tables import as_table, is_table
 from penreg.errors import PenregError, counted, differs, one_of, warn, whole
 from penreg.model.fold_arguments import outer_fold_arguments, read_folds, resampled_groups
 from penreg.model.model import Model
+from penreg.model.sentences import within_groups
 from penreg.prediction.new_rows import Given
 from penreg.prediction.scores import scored_problem
 from penreg.prediction.survival import read_times, snapped
@@ -145,7 +146,10 @@ def _nested(model: Model, scoring: Scoring, given: Mapping[str, Any]) -> tuple[s
         if measure.pairwise:
             drawn = with_pairs(drawn, problem.loss, measure)
     seed = "" if drawn.seed is None else f", seed {drawn.seed}"
-    how = f"Validated by {drawn.description}{seed}. Each training set repeats every step, with any choice of lambda."
+    how = (
+        f"Validated by {drawn.description}{within_groups(model, drawn.repeats)}{seed}. Each training set repeats "
+        "every step, with any choice of lambda."
+    )
     found = methods.nested(procedure, problem, scoring, drawn.repeats, given["n_jobs"])
     return how, replace(found, notes=[*found.notes, "Folds share training rows, so the standard errors are rough."])
 

@@ -118,10 +118,9 @@ def test_bands_are_levels_and_few_values_are_advised_to_be():
 @pytest.mark.parametrize(
     ("right", "advice"),
     [
-        *((f"{name}(age)", r"ns\(x, 4\)") for name in ("rcs", "pspline", "s")),
+        *((f"{name}(age)", r"ns\(x, 4\)") for name in ("rcs", "pspline", "lo")),
         ("lag(age)", "shift"),
-        ("age | race", "penalty_factor"),
-        ("age + (1 | race)", "penalty_factor"),
+        ("age + frailty(race)", r"\(1 \| g\)"),
         ("foo(age)", "Define it"),
         ("sqrtt(age)", "Did you mean 'sqrt'"),
         (" * ".join(f"I(age + {k})" for k in range(20)), "1,048,575 terms"),

@@ -125,10 +125,9 @@ def test_hc3_corrects_a_cox_models_errors_for_leverage(lung):
 def test_an_optimum_on_the_boundary_is_said_everywhere(tmp_path):
     x = np.linspace(0, 1, 60)
     table = {"x": x, "y": (np.random.default_rng(0).random(60) < np.clip(2 * x - 0.6, 0, 1)).astype(int)}
-    with pytest.warns(Warning):
-        family = sm.families.Binomial(sm.families.links.Identity())
-        with pytest.warns(penreg.ConvergenceWarning, match="edge of what the family allows.*logit link"):
-            fit = penglm("y ~ x", table, family, "none")
+    family = sm.families.Binomial(sm.families.links.Identity())
+    with pytest.warns(penreg.ConvergenceWarning, match="edge of what the family allows.*logit link"):
+        fit = penglm("y ~ x", table, family, "none")
     with pytest.warns(penreg.ConvergenceWarning, match="did not converge"):
         found = fit.infer()
     fit.report(tmp_path / "r.html")

@@ -191,7 +191,8 @@ def test_rows_that_are_held_out_often_count_once(diabetes):
         one.validate(splits=splitter).table["std_error"][:4], one.validate(foldid=foldid).table["std_error"][:4], 0.01
     )
     close(compare([one], splits=splitter).table["std_error"], compare([one], foldid=foldid).table["std_error"])
-    close(fit.cv(splits=ShuffleSplit(60, test_size=0.2, random_state=0)).cvsd, fit.cv(5, repeats=12).cvsd, 0.2)
+    of_a_mean = (one.residuals() ** 2).std() / np.sqrt(442)
+    close(one.cv(splits=ShuffleSplit(60, test_size=0.2, random_state=0)).cvsd, of_a_mean, 0.2)
 
 
 def test_scores_need_only_the_columns_in_use(diabetes):

@@ -50,7 +50,12 @@ def test_nested_validation_is_the_loop_by_hand(stage):
     shift, arguments = BIRTHS["ui"] / 2, {"family": sm.families.Binomial(), "var_weights": BIRTHS["w"]}
     slope = sm.GLM(BIRTHS["low"], sm.add_constant(eta - shift), offset=shift, **arguments).fit()
     intercept = sm.GLM(BIRTHS["low"], np.ones(189), offset=eta, **arguments).fit()
-    expected = [[each.params.iloc[-1], each.bse.iloc[-1]] for each in (intercept, slope)]
+    expected = []
+    for each in (intercept, slope):  # the weights may be sampling weights, so the errors are HC1
+        scores, bread = each.model.score_obs(each.params), each.cov_params().to_numpy()
+        expected.append(
+            [each.params.iloc[-1], np.sqrt((bread @ scores.T @ scores @ bread)[-1, -1] * 189 / each.df_resid)]
+        )
     close(found.table.iloc[-2:, 1:], expected, 1e-4)
 
 

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+import pandas as pd
+
 from penreg.display.document import Shown
-from penreg.errors import flag
+from penreg.errors import flag, warn
+from penreg.inference import own_terms
 from penreg.keywords import checked
 from penreg.model import coefficients
 from penreg.model.choice import RULES, Choice, by_rule, choose, choose_one, rule_name
@@ -26,6 +29,11 @@ class CoefficientMethods(Shown):
         return choose_one(self._model, self._cv, s, purpose)
 
     def __getitem__(self, rule: str) -> float:
+        if rule_name(rule) in ("aic", "bic") and self._model.is_unpenalised:
+            warn(
+                f"fit[{rule!r}] is the lambda that this rule picks, which is 0 without a penalty. Use "
+                f"fit.{rule.upper()}()."
+            )
         return float(by_rule(self._model, self._cv, rule_name(rule)).lambdas[0])
 
     __iter__ = None  # without this, Python would iterate by indexing
@@ -82,3 +90,49 @@ class CoefficientMethods(Shown):
         ['bmi', 'ltg']
         """
         return coefficients.selected(self._model, self._choose(s), flag("terms", terms))
+
+    @checked
+    def smooths(self, s: Any = None) -> pd.DataFrame:
+        """A row for each smooth and random term.
+
+        Returns
+        -------
+        DataFrame
+            `edf`, the effective degrees of freedom; and `sd`, for a random effect. With ``penalty="none"``, also
+            mgcv's test that a smooth is zero: `statistic`, which is F where the dispersion is estimated, and `p_value`.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penglm
+        >>> fit = penglm("use ~ s(age) + urban + (1 | district)", load_data("contraception"), "binomial", "none")
+        >>> fit.smooths()["edf"].round().to_dict()
+        {'s(age)': 4.0, '(1 | district)': 32.0}
+        """
+        return own_terms.smooths(self._model, self._choose_one(s, "smooths()").path)
+
+    @checked
+    def ranef(self, s: Any = None) -> pd.DataFrame:
+        """The random effects: `term`, `level` and `estimate`.
+
+        With ``penalty="none"`` there is also `std_error`. It includes the uncertainty of the coefficients, so it is
+        larger than lme4's `condsd`.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> penlm("log(violent) ~ law + (1 | state)", load_data("guns"), "none").ranef().shape
+        (51, 4)
+        """
+        return own_terms.ranef(self._model, self._choose_one(s, "ranef()").path)
+
+    @checked
+    def absorbed(self, s: Any = None) -> pd.DataFrame:
+        """The absorbed effects: `term`, `level` and `estimate`. The first level of each term after the first is 0.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> penlm("log(violent) ~ law | state + year", load_data("guns"), "none").absorbed().shape
+        (74, 3)
+        """
+        return own_terms.absorbed(self._model, self._choose_one(s, "absorbed()").path)

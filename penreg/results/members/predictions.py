@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from penreg.design.tables import is_dask
 from penreg.display import plots
-from penreg.errors import PenregError
+from penreg.errors import PenregError, flag
 from penreg.inference import proportional_hazards
 from penreg.keywords import checked
 from penreg.prediction import effects, intervals, predict, scores, survival, terms
@@ -29,6 +30,7 @@ class PredictionMethods(CoefficientMethods):
         interval: str = "none",
         level: float = 0.95,
         unseen: str = "error",
+        random: bool = True,
     ) -> Any:
         """Predictions, with the index of `newdata`.
 
@@ -54,6 +56,9 @@ class PredictionMethods(CoefficientMethods):
         level : float
         unseen : {"error", "average", "na"}
             For a level that the training rows lacked. "average" is the mean over the known levels, by frequency.
+        random : bool
+            False sets every random effect to 0, and needs no column of groups. An unseen or missing group has an
+            effect of 0 either way, and its prediction interval includes the variance between groups.
 
         Examples
         --------
@@ -63,6 +68,8 @@ class PredictionMethods(CoefficientMethods):
         [7.9, 11.1]
         """
         model, choice, given = self._model, self._choose(s), Given(newdata, offset, unseen)
+        if not flag("random", random) and model.layout.random_terms:
+            given = replace(given, groupings=())
         if interval in ("none", None) and type != "terms":
             return predict.predict(model, choice, given, type)
         if is_dask(newdata):
@@ -85,9 +92,18 @@ class PredictionMethods(CoefficientMethods):
 
     @checked
     def effect(
-        self, variable: str, s: Any = None, *, by: str | None = None, at: Any = None, type: str = "link"
+        self,
+        variable: str,
+        s: Any = None,
+        *,
+        by: str | None = None,
+        at: Any = None,
+        type: str = "link",
+        ref: Any = None,
     ) -> pd.DataFrame:
         """Predictions as one column of the data varies, with the others at their median or commonest level.
+
+        Random effects are 0, and absorbed ones at their mean, unless the group is `variable` or `by`, or in `at`.
 
         Parameters
         ----------
@@ -101,6 +117,9 @@ class PredictionMethods(CoefficientMethods):
             Other values for some columns. For `variable` and `by`, a list of them.
         type : {"link", "response"}
             Cox effects are relative to the typical row, so "response" gives hazard ratios.
+        ref : optional
+            A value of `variable`, to give differences from it, with their own limits. With ``type="response"`` they are
+            rate ratios for a log link, odds ratios for a logit, and hazard ratios for Cox.
 
         Returns
         -------
@@ -114,13 +133,21 @@ class PredictionMethods(CoefficientMethods):
         >>> list(penlm("bwt ~ ns(age, 3) * smoke", load_data("birthwt"), "none").effect("age", by="smoke"))
         ['age', 'smoke', 'fit', 'lwr', 'upr']
         """
-        return effects.effect(self._model, self._choose_one(s, "effect()").path, variable, by, at, type).table()
+        return effects.effect(self._model, self._choose_one(s, "effect()").path, variable, by, at, type, ref).table()
 
     @checked
     def plot_effect(
-        self, variable: str, s: Any = None, *, by: str | None = None, at: Any = None, type: str = "link", ax: Any = None
+        self,
+        variable: str,
+        s: Any = None,
+        *,
+        by: str | None = None,
+        at: Any = None,
+        type: str = "link",
+        ax: Any = None,
+        ref: Any = None,
     ) -> Any:
-        """Plot `effect`, with where the training rows lie, and return the Axes.
+        """Plot `effect`, with where the training rows lie, and return the Axes. Groups are sorted by their effects.
 
         Examples
         --------
@@ -128,7 +155,7 @@ class PredictionMethods(CoefficientMethods):
         >>> fit = penglm("Surv(time, status == 2) ~ ns(age, 3) + log(bili)", load_data("pbc"), "cox", "none")
         >>> ax = fit.plot_effect("bili", type="response")
         """
-        found = effects.effect(self._model, self._choose_one(s, "plot_effect()").path, variable, by, at, type)
+        found = effects.effect(self._model, self._choose_one(s, "plot_effect()").path, variable, by, at, type, ref)
         return effect_figures.plot_effect(self._model, found, type, ax)
 
     @checked
@@ -201,9 +228,19 @@ class PredictionMethods(CoefficientMethods):
 
     @checked
     def confusion(
-        self, newdata: Any = None, s: Any = None, *, y: Any = None, offset: Any = None, unseen: str = "error"
+        self,
+        newdata: Any = None,
+        s: Any = None,
+        *,
+        y: Any = None,
+        offset: Any = None,
+        unseen: str = "error",
+        threshold: float = scores.EVEN_ODDS,
     ) -> pd.DataFrame:
-        """Counts by predicted class (rows) and true class (columns). The arguments are those of `assess`.
+        """Counts by predicted class (rows) and true class (columns).
+
+        Of two classes, the second is predicted where its probability is above `threshold`. The other arguments are
+        those of `assess`.
 
         Examples
         --------
@@ -212,7 +249,9 @@ class PredictionMethods(CoefficientMethods):
         >>> int(fit.confusion(s=0.01).to_numpy().sum())
         683
         """
-        return scores.confusion(self._model, self._choose_one(s, "confusion()"), Given(newdata, offset, unseen, y))
+        return scores.confusion(
+            self._model, self._choose_one(s, "confusion()"), Given(newdata, offset, unseen, y), threshold
+        )
 
     @checked
     def plot_roc(
@@ -227,12 +266,15 @@ class PredictionMethods(CoefficientMethods):
     ) -> Any:
         """Plot the ROC curve, with its area, and return the Axes. The arguments are those of `assess`.
 
+        Without `newdata` it is that of the training rows, which flatters. See ``validate().plot_roc()``.
+
         Examples
         --------
         >>> from penreg import load_data, penglm
         >>> ax = penglm("class ~ .", load_data("breast_cancer"), "binomial").plot_roc(s=0.01)
         """
-        return plots.draw_roc(ax, scores.roc_curves(self._model, self._choose(s), Given(newdata, offset, unseen, y)))
+        curves = scores.roc_curves(self._model, self._choose(s), Given(newdata, offset, unseen, y))
+        return plots.draw_roc(ax, curves, plots.TRAINING_ROWS if newdata is None else "New rows")
 
     @checked
     def survival(

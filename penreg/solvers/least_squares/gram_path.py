@@ -20,9 +20,9 @@ class LeastSquares:
         if task.start.any():
             origin = objective.at(nothing, np.empty((1, 0)))
             self.linear = objective.scores(nothing, origin.coef[None], [origin])[0, 0]
+            self.squares = 2 * objective.value(origin)
         else:
-            self.linear = task.start_score[0]
-        self.squares = 2 * task.null_value
+            self.linear, self.squares = task.start_score[0], 2 * task.null_value
         self.columns, self.gram = nothing, np.empty((0, 0))
 
     def _gram_of(self, columns: Array) -> Array:

@@ -55,10 +55,14 @@ def row_products(objective: RowObjective, columns: Array, roots: Array) -> Array
     return total
 
 
+def _clear_of_rounding(values: Array) -> Array:
+    return values > 8 * EPS * max(len(values), 20) * values.max(initial=0)
+
+
 def eigen(matrix: Array) -> tuple[Array, Array]:
     """The eigenvalues that stand clear of rounding, which grows with the matrix, and their vectors."""
     values, vectors = np.linalg.eigh(matrix)
-    kept = values > 8 * EPS * max(len(values), 20) * values.max(initial=0)
+    kept = _clear_of_rounding(values)
     return values[kept], vectors[:, kept]
 
 
@@ -78,7 +82,7 @@ class Spectrum:
         self.task = task
         self.free, self.columns, self.roots = split_columns(task)
         self.left = self.right = self.free_span = np.empty((0, 0))
-        self.faint_slopes = np.zeros((task.loss.n_responses, len(self.columns)))
+        self.faint: tuple[Array, Array] | None = None  # eigenvalues near rounding, and their vectors
         self.wide = task.objective.z is not None and task.data.n < len(self.columns)
         if not (by_rows or self.wide):
             self._from_gram()
@@ -97,12 +101,11 @@ class Spectrum:
             values, vectors = eigen(objective.gram(free) / size / size[:, None])
             cross = (vectors / np.sqrt(values) / size[:, None]).T @ objective.gram(free, columns)
             gram, self.free_rank = gram - cross.T @ cross, len(values)
-        self.squares, self.right = eigen(gram / self.roots / self.roots[:, None])
+        values, vectors = np.linalg.eigh(gram / self.roots / self.roots[:, None])
+        clear = _clear_of_rounding(values)
+        self.squares, self.right = values[clear], vectors[:, clear]
+        self.faint = None if clear.all() else (values[~clear], vectors[:, ~clear])
         self.projections = (task.start_score[:, columns] / self.roots) @ self.right / np.sqrt(self.squares)
-        if len(self.squares) < len(columns):
-            # Along axes that cross-products lose in rounding, the ridge is all the curvature that there is.
-            scores = task.start_score[:, columns] / self.roots
-            self.faint_slopes = (scores - scores @ self.right @ self.right.T) / self.roots
         left_over = 2 * objective.value(objective.at(free, task.start.take(free, axis=1)))
         self.unexplained = max(left_over - float((self.projections**2).sum()), 0.0)
 
@@ -110,7 +113,7 @@ class Spectrum:
         assert isinstance(self.task.data, Problem)
         rows = self.rows = self.task.data.objective(self.task.scale)
         root = np.sqrt(rows.loss.normalised_weights)
-        self.faint_slopes[:] = 0
+        self.faint = None
         span = self.free_span = _span(rows.z.block(self.free, root).T)
         self.free_rank = span.shape[1]
         target = rows.target() * root
@@ -158,11 +161,8 @@ class Spectrum:
         count, responses = len(strengths), len(self.projections)
         shrunk = (self.projections / (self.squares + strengths[:, None, None])).reshape(count * responses, -1)
         columns, slopes = self.columns, self._penalised_slopes(shrunk)
-        if self.faint_slopes.any():
-            inverse = np.divide(
-                1, strengths, out=np.zeros(count), where=strengths > FAINT * self.squares.max(initial=0)
-            )
-            slopes += (inverse[:, None, None] * self.faint_slopes).reshape(slopes.shape)
+        if self.faint is not None:
+            slopes += self._faint_slopes(*self.faint, strengths).reshape(slopes.shape)
         if len(self.free):
             columns, slopes = self._with_free_columns(slopes, count)
         run = Run(columns, slopes.reshape(count, responses, -1), self.mean_square(strengths) / 2, np.zeros(count))
@@ -180,6 +180,12 @@ class Spectrum:
         if len(self.columns) == slopes.shape[1] and (self.roots == 1).all():
             return slopes
         return slopes[:, self.columns] / self.roots**2
+
+    def _faint_slopes(self, values: Array, vectors: Array, strengths: Array) -> Array:
+        """Axes that are too short to count towards the rank still have a score, which the ridge turns into slopes."""
+        scores = (self.task.start_score[:, self.columns] / self.roots) @ vectors
+        steady = strengths > FAINT * self.squares.max(initial=0)
+        return scores / (values + np.where(steady, strengths, np.inf)[:, None, None]) @ vectors.T / self.roots
 
     def _with_free_columns(self, slopes: Array, count: int) -> tuple[Array, Array]:
         free, gram, size = self.free, self.task.objective.gram, self.task.optimality.size[self.free]

@@ -1,0 +1,106 @@
+"""Thin plate regression splines (Wood, 2003), for one variable or two.
+
+A full thin plate spline has a radial function at each distinct value. The basis keeps the k leading eigenvectors of the
+matrix of those functions at those values, less the part that straight lines can make.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from penreg.arrays import CHUNK, TINY, Array, pieces
+from penreg.design.smooths.basis import Penalties, SmoothBasis, diagonalised, distinct_values
+from penreg.errors import PenregError
+
+MOST_KNOTS = 2000  # as in mgcv
+SETTLED = 1e-7  # what is left of the last eigenvector's equation, beside its eigenvalue
+ROUNDING = 1e-14  # the same, beside the largest eigenvalue
+MOST_ROUNDS = 50
+SPARE_VECTORS = 12  # at the least. Eigenvalues fall as the fourth power of their rank, so each round gains a digit.
+
+
+@dataclass(frozen=True)
+class ThinPlate(SmoothBasis):
+    centre: Array
+    spread: Array  # of each variable
+    knots: Array  # less the centre, with a row for each variable
+    loadings: Array  # of each function on the knots' radial functions
+    roughness: Array  # each function's own penalty
+
+    name = "tp"
+
+    @classmethod
+    def learn(cls, x: Array, k: int, period: Array | None = None) -> Self:
+        centre, spread, distinct = x.mean(axis=1), x.std(axis=1), distinct_values(x, k)
+        chosen = np.unique(np.linspace(0, distinct.shape[1] - 1, MOST_KNOTS).round().astype(int))
+        knots = distinct[:, chosen] - centre[:, None]
+        lines = np.vstack([np.ones(len(chosen)), knots / np.maximum(spread, TINY)[:, None]])
+        if np.linalg.matrix_rank(lines) < len(lines):
+            raise PenregError("its two variables lie on one line. Smooth one of them")
+        values, vectors = _leading_on_a_line(knots[0], k) if len(x) == 1 else _leading_on_a_plane(knots, k)
+        curved = np.linalg.qr((lines @ vectors).T, mode="complete")[0][:, len(lines) :]
+        axes, roughness = diagonalised(curved.T @ (values[:, None] * curved), 0)
+        return cls(centre, spread, knots, (vectors @ curved @ axes).T / np.abs(values).max(), roughness)
+
+    def functions(self, x: Array) -> Array:
+        centred = x - self.centre[:, None]
+        out = np.empty((len(self.loadings) + 1 + len(x), x.shape[1]))
+        curved, out[len(self.loadings)], out[-len(x) :] = out[: len(self.loadings)], 1, centred / self.spread[:, None]
+        if len(x) == 1:
+            curved[:] = _sums_of_cubes(self.knots[0], self.loadings, centred[0])
+        else:
+            for part in pieces(x.shape[1], CHUNK / self.knots.shape[1]):
+                curved[:, part] = self.loadings @ _radial(self.knots, centred[:, part])
+        return out
+
+    def penalties(self) -> Penalties:
+        axes = np.eye(len(self.roughness) + 1 + len(self.knots))
+        return Penalties(axes, np.pad(self.roughness, (0, 1 + len(self.knots)))[None], axes[len(self.roughness)])
+
+
+def _sums_of_cubes(knots: Array, loadings: Array, x: Array | None = None) -> Array:
+    """loadings @ |knots - x|^3, by default at the knots. Between two knots it is a cubic, made of running sums."""
+    places = slice(1, None) if x is None else np.searchsorted(knots, x, side="right")
+    x, total = knots if x is None else x, 0
+    running = np.zeros((len(loadings), len(knots) + 1))
+    for factor in (1, -3 * knots, 3 * knots**2, -(knots**3)):
+        np.cumsum(loadings * factor, axis=1, out=running[:, 1:])
+        total = total * x + (2 * running - running[:, -1:])[:, places]
+    return np.asarray(total)
+
+
+def _leading_on_a_line(knots: Array, k: int) -> tuple[Array, Array]:
+    """By subspace iteration, from the cosines that the eigenvectors resemble."""
+    count = min(k + max(k, SPARE_VECTORS), len(knots))
+    images = np.cos(np.pi * np.outer(np.arange(count), np.arange(len(knots)) + 0.5) / len(knots))
+    for _ in range(MOST_ROUNDS):
+        span = np.linalg.qr(images.T)[0].T
+        images = _sums_of_cubes(knots, span)
+        values, rotation = np.linalg.eigh(images @ span.T)
+        order = np.argsort(-np.abs(values))
+        values, rotation = values[order], rotation[:, order].T
+        vectors, images = rotation[:k] @ span, rotation @ images
+        unmet = np.linalg.norm(images[:k] - values[:k, None] * vectors, axis=1)
+        if (unmet <= SETTLED * np.abs(values[:k]) + ROUNDING * abs(values[0])).all():
+            break
+    return values[:k], vectors.T
+
+
+def _radial(knots: Array, x: Array) -> Array:
+    """r^2 log(r), up to a factor."""
+    squares = (knots[0, :, None] - x[0]) ** 2 + (knots[1, :, None] - x[1]) ** 2
+    return squares * np.log(squares + TINY)
+
+
+def _leading_on_a_plane(knots: Array, k: int) -> tuple[Array, Array]:
+    from scipy.sparse.linalg import eigsh
+
+    matrix = _radial(knots, knots)
+    if 4 * k < len(matrix):  # with more, Lanczos's method gains nothing on a whole decomposition
+        return eigsh(matrix, k, v0=np.random.default_rng(0).standard_normal(len(matrix)), tol=SETTLED)
+    values, vectors = np.linalg.eigh(matrix)
+    leading = np.argsort(-np.abs(values))[:k]
+    return values[leading], vectors[:, leading]

@@ -1,0 +1,144 @@
+"""The grammar of smooths, random effects and absorbed effects."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+from penreg.design.syntax import DOT, Node, deparse
+from penreg.errors import PenregError, suggest
+
+SMOOTHERS = ("s", "te")
+_OPTIONS = ("k", "bs", "by", "fx", "knots")
+_ONE, _ZERO = Node("number", 1.0), Node("number", 0.0)
+
+
+class SmoothCall(NamedTuple):
+    node: Node
+    inputs: tuple[int, ...]  # positions among the variables
+    names: tuple[str, ...]  # of those
+    by: int | None
+    by_name: str
+    options: tuple[tuple[str, Node], ...]
+
+
+class GroupingCall(NamedTuple):
+    label: str
+    factors: tuple[Node, ...]  # whose combinations are the levels
+    slope: int | None  # a position among the variables
+
+
+def smooth_parts(node: Node) -> tuple[list[Node], Node | None, dict[str, Node]]:
+    """A smooth's variables, its `by`, and its other options."""
+    inputs = [part for tag, part in zip(node.tags, node.parts) if not tag]
+    options, source = {tag: part for tag, part in zip(node.tags, node.parts) if tag}, deparse(node)
+    if unknown := [tag for tag in options if tag not in _OPTIONS]:
+        remedy = (
+            "REML chooses the smoothness, and k bounds it."
+            if unknown[0] in ("sp", "df")
+            else suggest(unknown[0], _OPTIONS)
+        )
+        raise PenregError(f"In {source}: it has no argument {unknown[0]!r}. {remedy}")
+    if any(part.kind == "number" for part in inputs):
+        raise PenregError(f"In {source}: name the size of the basis, as in s(x, k = 5).")
+    if len(set(inputs)) != len(inputs) or len(inputs) not in ((2,) if node.value == "te" else (1, 2)):
+        raise PenregError(f"In {source}: s() takes one variable or two, and te() takes two.")
+    return inputs, options.pop("by", None), options
+
+
+def is_random(node: Node) -> bool:
+    return node.kind == "group" and node.parts[0].kind == "binary" and node.parts[0].value in ("|", "||")
+
+
+def is_random_smooth(node: Node) -> bool:
+    return dict(zip(node.tags, node.parts)).get("bs") == Node("text", "re")
+
+
+def _random_node(slope: Node | None, factors: Sequence[Node]) -> Node:
+    left = _ONE if slope is None else Node("sum", None, (_ZERO, slope), ("+", "+"))
+    right = reduce(lambda first, second: Node("binary", ":", (first, second)), factors)
+    return Node("group", None, (Node("binary", "|", (left, right)),))
+
+
+def random_terms(node: Node) -> list[Node]:
+    """A random term as those of one variance each, in lme4's spelling: (1 | g) or (0 + x | g)."""
+    if node.kind == "call":
+        inputs, by, options = smooth_parts(node)
+        if len(inputs) > 1 or by is not None or len(options) > 1:
+            raise PenregError(f'In {deparse(node)}: bs = "re" takes one factor alone. For slopes, write (0 + x | g).')
+        return [_random_node(None, inputs)]
+    (left, right), slopes, intercept = node.parts[0].parts, [], True
+    for sign, part in _summands(left):
+        if part in (_ZERO, _ONE):
+            intercept = (part == _ONE) == (sign == "+")
+        elif part.kind in ("name", "call") and sign == "+":
+            slopes.append(part)
+        else:
+            raise PenregError(f"In {deparse(node)}: a random slope is one number. Put arithmetic inside I().")
+    effects = [None] * intercept + slopes
+    if not effects:
+        raise PenregError(f"{deparse(node)} has neither an intercept nor a slope. Write (1 | {deparse(right)}).")
+    if len(effects) > 1 and node.parts[0].value == "|":
+        raise PenregError(
+            f"{deparse(node)} asks for correlated random effects, and correlations are not fitted. For independent "
+            f"ones, write ({deparse(left)} || {deparse(right)})."
+        )
+    return [_random_node(slope, factors) for factors in _nested(right) for slope in effects]
+
+
+def random_parts(node: Node) -> tuple[Node | None, tuple[Node, ...]]:
+    """The slope and the factors of one of `random_terms`."""
+    left, right = node.parts[0].parts
+    return (None if left == _ONE else left.parts[1]), _factors(right, (":",))
+
+
+def absorbed_terms(node: Node) -> list[GroupingCall]:
+    """From what follows a formula's bar."""
+    if any(sign == "-" for sign, _ in _summands(node)):
+        raise PenregError(f"After the bar, list all the effects to absorb. {deparse(node)} takes one away.")
+    found = [
+        GroupingCall(deparse(part), _factors(part, (":", "^")), None)
+        for _, part in _summands(node)
+        if part not in (_ZERO, _ONE)
+    ]
+    return list({frozenset(each.factors): each for each in found}.values())
+
+
+def split_at_bar(right: Node) -> tuple[Node, Node | None]:
+    """The terms of a formula's right side, and the effects that it absorbs."""
+    if (right.kind, right.value) != ("binary", "|"):
+        return right, None
+    if (right.parts[0].kind, right.parts[0].value) == ("binary", "|"):
+        raise PenregError("A formula takes one bar, before the effects to absorb. Instruments are not available.")
+    if right.parts[0].kind == "sum" and _summands(right.parts[0])[-1] == ("+", _ONE):
+        raise PenregError(f"A random effect needs parentheses: write (1 | {deparse(right.parts[1])}).")
+    return right.parts[0], right.parts[1]
+
+
+def _summands(node: Node) -> list[tuple[str, Node]]:
+    if (node.kind, node.value) == ("unary", "-"):
+        return [("-", node.parts[0])]
+    if node.kind != "sum":
+        return [("+", node)]
+    return [*_summands(node.parts[0]), *zip(node.tags[1:], node.parts[1:])]
+
+
+def _factors(node: Node, joiners: tuple[str, ...]) -> tuple[Node, ...]:
+    if node.kind == "group":
+        return _factors(node.parts[0], joiners)
+    if node.kind == "binary" and node.value in joiners:
+        return (*_factors(node.parts[0], joiners), *_factors(node.parts[1], joiners))
+    if node.kind not in ("name", "call") or node == DOT:
+        raise PenregError(f"{deparse(node)} cannot group rows. Name a column, or combine two as in a:b.")
+    if node.kind == "call" and node.value in ("cluster", "offset"):
+        raise PenregError(f"{deparse(node)} belongs before the bar, among the other terms.")
+    return (node,)
+
+
+def _nested(node: Node) -> list[tuple[Node, ...]]:
+    """a/b is a, and b:a."""
+    if (node.kind, node.value) != ("binary", "/"):
+        return [_factors(node, (":",))]
+    outer = _nested(node.parts[0])
+    return [*outer, (*_factors(node.parts[1], (":",)), *outer[-1])]

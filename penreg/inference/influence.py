@@ -1,0 +1,48 @@
+"""Each row's leverage and influence, as R's influence.measures has them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from penreg.arrays import Array
+from penreg.covariance.columns import Conditioned
+from penreg.covariance.leverage import WHOLE
+from penreg.inference.nested import check_maximum_likelihood
+from penreg.losses.protocols import Glm
+from penreg.model.diagnostics import kept_columns
+from penreg.model.model import Model
+
+
+class RowDiagnostics(NamedTuple):
+    hat: Array
+    rstandard: Array  # from deviance residuals
+    rstudent: Array
+    cooks_distance: Array
+    standardised_pearson: Array
+
+
+def row_diagnostics(model: Model, purpose: str) -> RowDiagnostics:
+    check_maximum_likelihood(model, purpose, absorbed_too=False)
+    problem = model.problem(purpose)
+    loss, eta = problem.loss.need(Glm, purpose), model.path.predict(problem)
+    x = Conditioned.of(problem, kept_columns(model)).x * np.sqrt(loss.working_weights(eta[0]))[:, None]
+    hat, spare_rows = (np.linalg.qr(x)[0] ** 2).sum(axis=1), problem.n - x.shape[1]
+    hat[hat > WHOLE] = 1
+    left = np.where(hat < 1, 1 - hat, np.nan)  # a row that decides its own fit has no residual to judge
+    deviance, pearson = (loss.residuals(eta, kind)[0, 0] for kind in ("deviance", "pearson"))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        dispersion = 1.0 if loss.known_dispersion else pearson @ pearson / spare_rows
+        studentised = np.sign(deviance) * np.sqrt(deviance**2 + hat * pearson**2 / left)
+        if not loss.known_dispersion or loss.n_nuisance:  # R scales all but the binomial's and Poisson's
+            studentised /= np.sqrt((deviance @ deviance - deviance**2 / left) / (spare_rows - 1))
+        error = np.sqrt(dispersion * left)
+        cooks = (pearson / error) ** 2 * hat / (left * x.shape[1])
+        return RowDiagnostics(hat, deviance / error, studentised, cooks, pearson / error)
+
+
+def influence(model: Model) -> pd.DataFrame:
+    columns = row_diagnostics(model, "influence()")._asdict()
+    return pd.DataFrame(columns, model.trained().rows.labels).drop(columns="standardised_pearson")

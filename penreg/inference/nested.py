@@ -1,0 +1,142 @@
+"""R's anova and drop1: F tests and likelihood ratios between nested fits without a penalty."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from penreg.arrays import TINY
+from penreg.covariance.columns import Conditioned
+from penreg.errors import PenregError
+from penreg.inference import uncertainty
+from penreg.losses.protocols import Likelihood
+from penreg.model.diagnostics import kept_columns
+from penreg.model.fit_warnings import warn_if_unconverged, warn_of_fits
+from penreg.model.likelihood import at_fit, count_coefficients
+from penreg.model.model import Model
+from penreg.path.method import unpenalised
+from penreg.path.models import Path
+from penreg.problem.rows import Problem
+
+OUTSIDE_SPAN = 1e-6  # what is left of a column after regression on a larger model's, beside its size
+
+
+class _Fitted(NamedTuple):
+    coefficients: int
+    spare_rows: float
+    deviance: float
+    dispersion: float  # NaN where it is known
+    aic: float
+
+    @classmethod
+    def of(cls, problem: Problem, path: Path, columns: int) -> _Fitted:
+        loss, eta = problem.loss.need(Likelihood, "A test"), path.predict(problem)
+        count, dispersion = count_coefficients(problem, columns), np.nan
+        if not loss.known_dispersion:
+            if problem.n <= count:
+                raise PenregError("The model has as many coefficients as rows, so it has no test. Drop some terms.")
+            dispersion = float((loss.residuals(eta, "pearson") ** 2).sum()) / (problem.n - count)
+        return cls(
+            count, loss.sample_size - count, loss.nested_deviance(eta[0]), dispersion, at_fit(problem, path, count).aic
+        )
+
+
+def _test(first: _Fitted, second: _Fitted, largest: _Fitted) -> tuple[float, float, float, float]:
+    """The degrees of freedom and the deviance from the first fit to the second, the statistic and its p-value."""
+    from scipy.special import chdtrc, fdtrc
+
+    df, deviance = second.coefficients - first.coefficients, first.deviance - second.deviance
+    if df == 0:
+        return df, deviance, np.nan, np.nan
+    gain = max(deviance * np.sign(df), 0)
+    if np.isnan(largest.dispersion):
+        return df, deviance, gain, chdtrc(abs(df), gain)
+    statistic = gain / abs(df) / (largest.dispersion + TINY)
+    return df, deviance, statistic, fdtrc(abs(df), largest.spare_rows, statistic)
+
+
+def check_maximum_likelihood(model: Model, purpose: str, absorbed_too: bool = True) -> None:
+    if model.layout.has_own_penalties or not absorbed_too:
+        uncertainty.refuse_own_terms(model, purpose, "Use infer().anova(), AIC() or plot_diagnostics().")
+    if model.penalty.reduces_bias:
+        raise PenregError(f'{purpose} is not offered with penalty="firth". Use infer().anova() or confint().')
+    if not model.is_unpenalised:
+        raise PenregError(f'{purpose} needs penalty="none". After a penalty, use infer().anova() or compare().')
+    uncertainty.check_inferable(model, purpose)
+    warn_if_unconverged(model)
+
+
+def _checked(model: Model, purpose: str) -> _Fitted:
+    check_maximum_likelihood(model, purpose)
+    model.loss.need(Likelihood, purpose)
+    if model.info.clusters:
+        raise PenregError(f"{purpose} assumes independent rows, and this fit has clusters. Use infer().anova().")
+    return _Fitted.of(model.problem(purpose), model.path, len(kept_columns(model)))
+
+
+def anova(models: Sequence[Model]) -> pd.DataFrame:
+    fits = [_checked(model, "anova()") for model in models]
+    for at in range(1, len(fits)):
+        smaller, larger = sorted([at - 1, at], key=lambda each: fits[each].coefficients)
+        _check_nested(models[smaller], models[larger], f"Fits {at} and {at + 1}")
+    largest = max(fits, key=lambda each: each.coefficients)
+    tests = [(np.nan,) * 4, *(_test(*pair, largest) for pair in itertools.pairwise(fits))]
+    rows = [(fit.spare_rows, fit.deviance, *test) for fit, test in zip(fits, tests)]
+    labels = pd.Index([model.formula or f"({at})" for at, model in enumerate(models, 1)], name="model")
+    return pd.DataFrame(rows, labels, ["df_residual", "deviance_residual", "df", "deviance", "statistic", "p_value"])
+
+
+def _settings(model: Model) -> tuple[list[str], Any]:
+    """What sets a family apart beside its title: its own description, and a theta that was given."""
+    return model.loss.describe(), model.trained().spec.arguments.own.get("theta")
+
+
+def _check_nested(smaller: Model, larger: Model, which: str) -> None:
+    small, large = smaller.problem(), larger.problem()
+    if small.n != large.n or not np.array_equal(smaller.trained().rows.labels, larger.trained().rows.labels):
+        raise PenregError(
+            f"{which} are not on the same rows: they use {small.n:,} and {large.n:,}. Drop the rows with a missing "
+            "value in either formula first, and fit both to that table."
+        )
+    first, second = small.loss, large.loss
+    if first.title != second.title or _settings(smaller) != _settings(larger):
+        raise PenregError(
+            f"{which} differ in family, link or its settings, so they are not nested. Compare their AIC()."
+        )
+    if not (np.array_equal(first.y, second.y) and np.array_equal(first.weights, second.weights)):
+        raise PenregError(f"{which} differ in their response or weights. Give them the same ones.")
+    absorbed = [{frozenset(each.factors) for each in model.layout.groupings} for model in (smaller, larger)]
+    if absorbed[0] != absorbed[1] or not np.array_equal(np.asarray(first.strata), np.asarray(second.strata)):
+        raise PenregError(f"{which} differ in their strata or absorbed effects. Give them the same ones.")
+    offsets = [np.zeros((1, small.n)) if each.offset is None else each.offset for each in (small, large)]
+    inner = [Conditioned.of(small, kept_columns(smaller)).x, (offsets[0] - offsets[1]).T]
+    outer = Conditioned.of(large, kept_columns(larger)).x
+    if large.centring and not large.intercept:
+        outer = np.column_stack([outer, np.ones(large.n)])
+    x = np.hstack(inner)
+    within = large.partialled(x, second.weights)
+    left = within - outer @ np.linalg.lstsq(outer, within)[0]
+    if (np.linalg.norm(left, axis=0) > OUTSIDE_SPAN * np.linalg.norm(x, axis=0)).any():
+        raise PenregError(f"{which} are not nested: neither holds all that the other does. Use AIC() or compare().")
+
+
+def drop1(model: Model) -> pd.DataFrame:
+    whole, layout, problem = _checked(model, "drop1()"), model.layout, model.problem()
+    usable, rows = (
+        np.union1d(kept_columns(model), model.path.aliased).astype(int),
+        {"<none>": (*[np.nan] * 4, whole.aic)},
+    )
+    for term, label in enumerate(layout.term_labels):
+        if layout.terms_containing(term) == [term]:
+            others, method = problem.columns(usable[layout.term_of[usable] != term]), unpenalised()
+            path = method.path(others, None)
+            warn_of_fits([path], method, f" without {label}")
+            smaller = _Fitted.of(others, path, others.p - len(path.aliased))
+            rows[label] = (*_test(smaller, whole, whole), smaller.aic)
+    return pd.DataFrame(
+        rows.values(), pd.Index(list(rows), name="term"), ["df", "deviance", "statistic", "p_value", "AIC"]
+    )

@@ -1,0 +1,155 @@
+"""Change a column in every row, predict, average, and carry the gradient. Only the averages are kept."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from penreg.arrays import Array
+from penreg.covariance.columns import LARGEST_DENSE
+from penreg.covariance.estimates import Estimates
+from penreg.design.imputation import filled
+from penreg.design.inputs import as_matrix
+from penreg.design.recipe import MatrixLayout, Recipe
+from penreg.design.tables import as_table
+from penreg.design.values import from_column, numeric
+from penreg.errors import PenregError, counted, listing, suggest, warn
+from penreg.model.model import Model
+from penreg.path.models import Path
+from penreg.prediction.delta import depth_of, images_of, slopes_in_eta
+from penreg.prediction.estimability import not_estimable
+from penreg.prediction.new_rows import Given, NewRows, new_rows, used_columns
+from penreg.prediction.survival import risks
+
+
+@dataclass(frozen=True)
+class Mean:
+    """Mean predictions, with shape (outputs, groups of rows), and their derivatives."""
+
+    values: Array
+    gradient: Array | None = None  # (predictors and cut points, 1 + columns, outputs and groups)
+    on_effects: Any = None  # sparse: (groups, random effects)
+
+    def __sub__(self, other: Mean) -> Mean:
+        if self.gradient is None or other.gradient is None:
+            return Mean(self.values - other.values)
+        on_effects = None if self.on_effects is None else self.on_effects - other.on_effects
+        return Mean(self.values - other.values, self.gradient - other.gradient, on_effects)
+
+    def log(self) -> Mean:
+        values = np.where(self.values > 0, self.values, np.nan)
+        if self.gradient is None:
+            return Mean(np.log(values))
+        on_effects = None if self.on_effects is None else sp.diags_array(1 / values[0]) @ self.on_effects
+        return Mean(np.log(values), self.gradient / values.ravel(), on_effects)
+
+
+class Population:
+    """The rows over which predictions are averaged. They keep their own offsets, strata and groups."""
+
+    def __init__(self, model: Model, path: Path, newdata: Any, by: Sequence[str], found: Estimates | None, time: Any):
+        self.model, self.path, self.found, self.time = model, path, found, time
+        given, weights = self._rows(newdata)
+        self.columns = used_columns(path) if found is None else np.union1d(used_columns(path), found.kept)
+        self.own = new_rows(self.model, given, self.columns, ("strata",)).complete()
+        if not len(self.own.used):
+            raise PenregError("newdata has no complete row to average over.")
+        if dropped := len(self.own.index) - len(self.own.used):
+            warn(f"{counted(dropped, 'row')} of newdata with missing values left out of the average.")
+        self.table = given.newdata.iloc[self.own.used]
+        codes, self.labels = _split(self.table, by)
+        weights = np.ones(len(codes)) if weights is None else weights[self.own.used]
+        shares = weights / np.bincount(codes, weights)[codes]
+        self.averaging = sp.csr_array((shares, codes, np.arange(len(codes) + 1)))  # a column for each group of rows
+
+    def _rows(self, newdata: Any) -> tuple[Given, Array | None]:
+        model, offset, weights, layout = self.model, None, None, self.model.layout
+        if newdata is None:
+            problem, training = model.problem("An average without newdata"), model.trained()
+            spec = training.spec.on_rows(training.rows.used, np.arange(problem.n))
+            newdata = spec.data.assign(**spec.vectors) if spec.vectors else spec.data
+            offset, weights = spec.arguments.offset, problem.loss.weights
+        elif model.info.offset is True:
+            raise PenregError("The new rows need their offsets. Fit with offset() in the formula, or a column's name.")
+        if isinstance(layout, MatrixLayout):  # names tell the columns apart, whether or not the fit was given any
+            self.model = replace(model, layout=replace(layout, given_names=layout.given_labels))
+            newdata = _named(layout, newdata)
+        return Given(as_table(newdata, "newdata"), offset), weights
+
+    def numbers(self, name: str) -> Array:
+        """A column, with its gaps filled if the model does that."""
+        if name not in self.table:
+            raise PenregError(f"newdata has no column {name!r}. Add it.")
+        column, layout = from_column(self.table[name], name), self.model.layout
+        if isinstance(layout, Recipe) and name in layout.context.fills:
+            column = filled(column, layout.context.fills[name])
+        return numeric(column)
+
+    def mean(self, changes: Mapping[str, Any], multipliers: Array | None = None) -> Mean:
+        """With some columns changed, and each row's prediction times its multiplier."""
+        model, own, given = self.model, self.own, Given(self.table.assign(**changes), groupings=())
+        rows = new_rows(model, given, self.columns, ("no offset",))
+        if rows.gaps or len(rows.used) < len(own.used):
+            raise PenregError(
+                f"Changing {listing(changes)} leaves some rows without a prediction, as outside a function's domain. "
+                "Give two values in a dict, or other rows as newdata."
+            )
+        groups = rows.groups and own.groups and replace(rows.groups, codes=own.groups.codes)
+        rows, averaging = replace(rows, offset=own.offset, groups=groups), self.averaging
+        if multipliers is not None:
+            averaging = sp.diags_array(multipliers) @ averaging
+        eta = rows.linear_predictors(self.path)[0]
+        values = model.loss.mean(eta) if self.time is None else risks(model, self.path, eta[0], own.strata, self.time)
+        if (undetermined := not_estimable(model, given, "Averages over such rows are NaN.")) is not None:
+            values = np.where(undetermined, np.nan, values)
+        if self.found is None:
+            return Mean(values @ averaging)
+        slopes, x = slopes_in_eta(model.loss.mean, eta, depth_of(model)), self._kept(rows)
+        gradient = []
+        for of_outputs in slopes:
+            weights = sp.hstack([sp.diags_array(each) @ averaging for each in of_outputs], "csr")
+            products = x @ weights
+            gradient.append(np.vstack([weights.sum(axis=0), products.toarray() if sp.issparse(products) else products]))
+        if (on_effects := rows.on_effects()) is not None:
+            on_effects = sp.csr_array((sp.diags_array(slopes[0, 0]) @ averaging).T @ on_effects)
+        return Mean(values @ averaging, np.array(gradient), on_effects)
+
+    def _kept(self, rows: NewRows) -> Any:
+        assert self.found is not None
+        if len(rows.columns) == len(self.found.kept):
+            return rows.transposed
+        return rows.transposed[np.searchsorted(rows.columns, self.found.kept)]
+
+    def errors(self, mean: Mean) -> Array:
+        if self.found is None or mean.gradient is None:
+            return np.full(mean.values.shape, np.nan)
+        images = sum(images_of(self.model, self.found, own)[at] for at, own in enumerate(mean.gradient))
+        return self.found.errors_of(np.asarray(images), mean.on_effects).reshape(mean.values.shape)
+
+
+def _named(layout: MatrixLayout, newdata: Any) -> pd.DataFrame:
+    matrix, table = as_matrix(newdata, "newdata")
+    if table is not None and layout.given_names is not None:
+        return table
+    matrix = table if table is not None else matrix
+    if matrix.shape[1] != layout.width or np.prod(matrix.shape, dtype=float) > LARGEST_DENSE:
+        raise PenregError(f"The rows need the model's {layout.width:,} columns, and {LARGEST_DENSE:,} values at most.")
+    return pd.DataFrame(matrix.toarray() if sp.issparse(matrix) else np.asarray(matrix), columns=layout.given_labels)
+
+
+def _split(table: pd.DataFrame, by: Sequence[str]) -> tuple[Array, pd.DataFrame]:
+    """Each row's group, and each group's values."""
+    for name in by:
+        if name not in table.columns:
+            raise PenregError(f"by names {name!r}, which is no column of the data. {suggest(name, table.columns)}")
+        if table[name].isna().any():
+            raise PenregError(f"by names {name!r}, which has missing values. Fill them in, or drop those rows.")
+    if not by:
+        return np.zeros(len(table), int), pd.DataFrame(index=range(1))
+    codes = table.groupby([table[name] for name in by], observed=True).ngroup().to_numpy()
+    return codes, table[list(by)].iloc[np.unique(codes, return_index=True)[1]].reset_index(drop=True)

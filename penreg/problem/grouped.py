@@ -1,0 +1,213 @@
+"""A problem with random or absorbed effects. Solvers never see them: each point has the effects that suit it best."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from penreg.arrays import CHUNK, TINY, Array, pieces
+from penreg.errors import PenregError
+from penreg.losses.base import Curvature, Loss
+from penreg.matrix.dense import Dense
+from penreg.problem.group_system import GroupSystem
+from penreg.problem.groups import Groups, coupled
+from penreg.problem.objective import ALIASED, Objective, Point
+from penreg.problem.rotated import RotatedObjective
+from penreg.problem.row_objective import RowObjective
+from penreg.problem.rows import Problem
+
+LARGEST_DENSE = 2**29  # values of a design that absorbing makes dense: 4 GB
+
+
+class GroupedProblem(Problem):
+    groups: Groups
+
+    def __init__(self, plain: Problem, groups: Groups) -> None:
+        vars(self).update(vars(plain))
+        del self.variance  # which the property below gives, when it is first needed
+        self.groups, self._plain = groups, plain
+
+    @property
+    def plain(self) -> Problem:
+        """The same rows without their effects."""
+        self._plain.clusters = self.clusters
+        return self._plain
+
+    @cached_property
+    def variance(self) -> Array:  # type: ignore[override]
+        return self.within.variance if self.groups.are_absorbed else self.plain.variance
+
+    @property
+    def centring(self) -> bool:
+        return self.groups.are_absorbed or super().centring
+
+    @property
+    def hides_rows(self) -> bool:
+        return not (self.groups.are_absorbed and self.loss.quadratic)
+
+    @property
+    def solves_for_intercept(self) -> bool:
+        return self.intercept  # beside random effects, least squares' is no plain mean
+
+    @property
+    def suits_moments(self) -> bool:
+        return False
+
+    @cached_property
+    def weighted_system(self) -> GroupSystem:
+        """That of least squares with the fit's weights."""
+        return GroupSystem(self.groups, self.loss.weights)
+
+    @cached_property
+    def within(self) -> Problem:
+        """The columns, and under squared loss the response, less their fit on the absorbed effects."""
+        loss, plain = self.loss, self.plain
+        if not self.dense and self.n * self.p > LARGEST_DENSE:
+            raise PenregError(
+                f"Absorbing makes a design dense, and {self.n:,} rows by {self.p:,} columns is too large. Move its "
+                "large factors after the bar too."
+            )
+        x = self.x.scaled(self.x.mean, np.ones(self.p)).block(np.arange(self.p))
+        self.groups.partialled(x, loss.weights, self.weighted_system)
+        x[np.einsum("ji,ji,i->j", x, x, loss.normalised_weights) <= ALIASED**2 * plain.variance] = 0
+        matrix = Dense.of(x, loss.normalised_weights, own=True)
+        if self.hides_rows:
+            return Problem(matrix, loss, self.offset, False)
+        y = plain.centred_response()[0]
+        self.groups.partialled(y, loss.weights, self.weighted_system)
+        return Problem(matrix, loss.bind(y, loss.weights), None, False)
+
+    def rows(self, index: Array) -> Problem:
+        return GroupedProblem(self.plain.rows(index), self.groups.rows(index))
+
+    def columns(self, index: Array) -> Problem:
+        return GroupedProblem(self.plain.columns(index), self.groups)
+
+    def with_loss(self, loss: Loss) -> Problem:
+        return GroupedProblem(self.plain.with_loss(loss), self.groups)
+
+    def fittable(self) -> Problem:
+        kept = self.groups.without_perfect_fits(self.loss) if self.groups.are_absorbed else np.arange(self.n)
+        return self if len(kept) in (0, self.n) else self.rows(kept)
+
+    def partialled(self, x: Array, weights: Array) -> Array:
+        if not self.groups.are_absorbed:
+            return super().partialled(x, weights)
+        transposed = np.array(x.T, order="C")
+        self.groups.partialled(
+            transposed, weights, self.weighted_system if np.array_equal(weights, self.loss.weights) else None
+        )
+        return transposed.T
+
+    def objective(self, scale: Array) -> RowObjective:
+        return (self.within if self.groups.are_absorbed else self.plain).objective(scale)
+
+    def with_best_effects(self, objective: Objective) -> Objective:
+        assert isinstance(objective, RowObjective)
+        return GroupedObjective(objective, self.groups) if self.hides_rows else objective
+
+    def best_effects(self, etas: Iterable[Array]) -> Array:
+        """A row of effects for each linear predictor."""
+        system, found = self.weighted_system if self.loss.quadratic else None, list[Array]()
+        for eta in etas:
+            start = found[-1] if found else first_effects(self.groups, self.loss, eta)
+            found.append(self.groups.best_effects(self.loss, eta, start, system))
+        return self.groups.normalised(np.array(found), self.loss.weights)
+
+    def with_effects(self, eta: Array) -> Array:
+        return eta + self.groups.spread(self.best_effects([eta]))
+
+
+def first_effects(groups: Groups, loss: Loss, eta: Array) -> Array:
+    """Absorbed effects stand for the intercept, so they start where it would, at each level's own mean of `eta`."""
+    effects = np.zeros(sum(groups.sizes))
+    if groups.are_absorbed and groups.slopes[0] is None:
+        totals, sums = groups.sums(np.array([loss.weights, loss.weights * eta[0]]))[:, groups.spans[0]]
+        effects[groups.spans[0]] = loss.start(None)[0] - sums / np.maximum(totals, TINY)
+    return effects
+
+
+class GroupedObjective(Objective):
+    """The inner objective, plus the effects' ridge, at its least over the effects. It does not expose the rows."""
+
+    def __init__(self, inner: RowObjective, groups: Groups) -> None:
+        self.inner, self.groups, self.loss, self.level = inner, groups, inner.loss, inner.level
+        self.fixed_system = GroupSystem(groups, self.loss.weights) if self.loss.quadratic else None
+        self.effects: Array | None = None  # the last good ones, from which the next search starts
+
+    def start(self) -> Array:
+        return self.inner.start()
+
+    def at(self, columns: Array, coef: Array) -> Point:
+        inner, loss = self.inner, self.loss
+        eta = inner.z.combine(columns, coef)
+        if inner.offset is not None:
+            eta += inner.offset
+        start = first_effects(self.groups, loss, eta) if self.effects is None else self.effects
+        effects = self.groups.best_effects(loss, eta, start, self.fixed_system)
+        eta += self.groups.spread(effects)
+        residual = inner.residual(eta)
+        if np.isfinite(residual).all():
+            self.effects = effects
+        return Point(columns, coef, inner.z.correlate(columns, residual), eta, residual, kept=effects)
+
+    def value(self, point: Point) -> float:
+        return self.loss.value(point.eta) + float(self.groups.ridge @ point.kept**2) / (2 * self.loss.total)
+
+    def spread(self, point: Point) -> float:
+        return self.inner.spread(point)
+
+    def scores(self, columns: Array, coefs: Array, points: Sequence[Point] = ()) -> Array:
+        return self.inner.scores(columns, coefs, points or [self.at(columns, coef) for coef in coefs])
+
+    def hessian(self, point: Point, columns: Array, response: Array, damping: float = 0.0) -> Array:
+        curvature = self.loss.curvature(point.eta, damping)
+        cross = cross_with_groups(self.inner, self.groups, columns, curvature)
+        system = self.fixed_system or self.groups.system(self.loss, curvature)
+        return self.inner.hessian(point, columns, response, damping) - cross @ system.solve(cross).T / self.loss.total
+
+    def random_edf(self, point: Point, columns: Array, covariance: Array) -> Array:
+        groups, curvature = self.groups, self.loss.curvature(point.eta)
+        if groups.are_absorbed:
+            return np.empty(0)
+        system = self.fixed_system or groups.system(self.loss, curvature)
+        displaced = system.solve(cross_with_groups(self.inner, groups, columns, curvature))
+        variances = system.inverse.variances(sp.eye_array(sum(groups.sizes), format="csr"))
+        variances += ((covariance @ displaced) * displaced).sum(axis=0) / self.loss.total
+        return np.array([(1 - groups.ridge[span] * variances[span]).sum() for span in groups.spans])
+
+    def gram(self, columns: Array, others: Array | None = None) -> Array:
+        """Under squared loss it is the Hessian. Otherwise it serves only to find aliased columns."""
+        gram = self.inner.gram(columns, others)
+        if self.fixed_system is None:
+            return gram
+        weights = Curvature(self.loss.normalised_weights[None])
+        left = cross_with_groups(self.inner, self.groups, columns, weights)
+        right = left if others is None else cross_with_groups(self.inner, self.groups, others, weights)
+        return gram - left @ self.fixed_system.solve(right).T / self.loss.total
+
+    def triangle(self, columns: Array) -> Array:
+        return Objective.triangle(self.inner, columns)  # a random effect makes no column redundant
+
+    def rotated(self, basis: Any) -> Objective:
+        rotated = self.inner.rotated(basis)
+        return (
+            GroupedObjective(rotated, self.groups)
+            if isinstance(rotated, RowObjective)
+            else RotatedObjective(self, basis)
+        )
+
+
+def cross_with_groups(objective: RowObjective, groups: Groups, columns: Array, curvature: Curvature) -> Array:
+    """The Hessian of half the deviance between some columns, as its rows, and the effects."""
+    z, total = objective.z, objective.loss.total
+    out = np.empty((len(columns), sum(groups.sizes)))
+    for part in pieces(len(columns), 4 * CHUNK / z.n):
+        out[part] = groups.sums(z.block(columns[part], total * curvature.diagonal[0]))
+    if curvature.coupling is not None and len(columns):
+        out -= total * coupled(curvature, z.block(columns)) @ coupled(curvature, groups.dummies.T.toarray()).T
+    return out

@@ -1,0 +1,161 @@
+"""Random or absorbed effects: a block of dummies that is never formed densely. Its ridge is zero if it is absorbed."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from penreg.arrays import CHUNK, Array, pieces
+from penreg.losses.base import Curvature, Loss
+from penreg.problem.group_system import GroupSystem
+
+MOST_STEPS, MOST_HALVINGS = 100, 30
+SETTLED = 1e-7  # a Newton step in the linear predictor, whose square is the error that it leaves
+LONGEST_STEP = 5.0  # likewise; a level with hardly any weight would otherwise be thrown far off
+ROUNDING = 1e-12  # of the penalised deviance
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Each field has an entry for each term. Effects are one vector, with each term's levels in turn."""
+
+    codes: tuple[Array, ...]
+    slopes: tuple[Array | None, ...]  # what a row's effect is multiplied by
+    sizes: tuple[int, ...]  # counts of levels
+    factor_of: tuple[int, ...]  # the first term with the same codes
+    precision: Array  # the ridge, on the scale of the deviance
+
+    @property
+    def are_absorbed(self) -> bool:
+        return not self.precision.any()
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        return [slice(*pair) for pair in itertools.pairwise(np.cumsum([0, *self.sizes]).tolist())]
+
+    @property
+    def ridge(self) -> Array:
+        return np.repeat(self.precision, self.sizes)
+
+    def rows(self, index: Array | slice) -> Groups:
+        slopes = tuple(None if each is None else each[index] for each in self.slopes)
+        return replace(self, codes=tuple(each[index] for each in self.codes), slopes=slopes)
+
+    def terms(self, chosen: list[int]) -> Groups:
+        """Some of the terms, which must be absorbed ones."""
+        codes, sizes = tuple(self.codes[at] for at in chosen), tuple(self.sizes[at] for at in chosen)
+        return Groups(codes, (None,) * len(chosen), sizes, tuple(range(len(chosen))), self.precision[chosen])
+
+    @property
+    def unseen(self) -> Array:
+        """For each term and row, whether its level is the last, which stands for those that training lacked."""
+        return np.array([codes == size - 1 for codes, size in zip(self.codes, self.sizes)])
+
+    def spread(self, effects: Array) -> Array:
+        """Each row's part of the linear predictor. The last axis goes from levels to rows."""
+        total: Any = 0
+        for codes, slope, span in zip(self.codes, self.slopes, self.spans):
+            own = effects[..., span].take(codes, axis=-1)
+            total += own if slope is None else own * slope
+        return total
+
+    def sums(self, values: Array) -> Array:
+        """The dummies' products with each row of `values`: the transpose of `spread`."""
+        out = np.empty((len(values), sum(self.sizes)))
+        for codes, slope, span, size in zip(self.codes, self.slopes, self.spans, self.sizes):
+            for row, own in zip(out, values):
+                row[span] = np.bincount(codes, own if slope is None else own * slope, size)
+        return out
+
+    @cached_property
+    def dummies(self) -> Any:
+        """As a sparse matrix, with a row for each observation."""
+        n = len(self.codes[0])
+        places = np.column_stack([codes + span.start for codes, span in zip(self.codes, self.spans)])
+        values = np.column_stack([np.ones(n) if slope is None else slope for slope in self.slopes])
+        return sp.csr_array((values.ravel(), places.ravel(), len(self.codes) * np.arange(n + 1)), (n, sum(self.sizes)))
+
+    def system(self, loss: Loss, curvature: Curvature) -> GroupSystem:
+        """The Hessian of half the penalised deviance in the effects."""
+        weights = loss.total * curvature.diagonal[0]
+        if curvature.coupling is None:
+            return GroupSystem(self, weights)
+        return GroupSystem(self, weights, np.sqrt(loss.total) * coupled(curvature, self.dummies.T.toarray()))
+
+    def partialled(self, x: Array, weights: Array, system: GroupSystem | None = None) -> None:
+        """Take from each row of `x`, in place, its weighted least-squares fit on the dummies."""
+        system = system or GroupSystem(self, weights)
+        for part in pieces(len(x), 16 * CHUNK / len(weights)):
+            x[part] -= self.spread(system.solve(self.sums(x[part] * weights)))
+
+    def best_effects(self, loss: Loss, eta: Array, start: Array, system: GroupSystem | None = None) -> Array:
+        """The effects that suit the rest of a linear predictor best. Under squared loss one `system` always serves."""
+        effects, ridge = start, self.ridge
+
+        def penalised(trial: Array) -> float:
+            return loss.total * loss.value(eta + self.spread(trial)) + float(ridge @ trial**2) / 2
+
+        for _ in range(MOST_STEPS):
+            whole = eta + self.spread(effects)
+            score = self.sums(loss.weights * loss.score(whole)) - ridge * effects
+            if not np.isfinite(score).all():
+                break
+            step = (system or self.system(loss, loss.curvature(whole))).solve(score)[0]
+            longest = np.abs(self.spread(step)).max()
+            if loss.quadratic or longest < SETTLED:
+                return effects + step
+            step, before = step * min(1, LONGEST_STEP / longest), penalised(effects)
+            trials = (effects + step / 2**halvings for halvings in range(MOST_HALVINGS))
+            if (
+                better := next(
+                    (each for each in trials if penalised(each) <= before + ROUNDING * (abs(before) + loss.total)), None
+                )
+            ) is None:
+                break
+            effects = better
+        return effects
+
+    def normalised(self, effects: Array, weights: Array) -> Array:
+        """Absorbed effects with the first level of each later term at 0, and any level without rows at the mean."""
+        if not self.are_absorbed:
+            return effects
+        effects, totals = effects.copy(), self.sums(weights[None])[0]
+        for span in self.spans[1:]:
+            first = effects[:, span][:, [np.flatnonzero(totals[span])[0]]]
+            effects[:, span] -= first
+            effects[:, self.spans[0]] += first
+        for span in self.spans:
+            mean = effects[:, span] @ totals[span] / totals[span].sum()
+            effects[:, span] = np.where(totals[span] > 0, effects[:, span], mean[:, None])
+        return effects
+
+    def without_singletons(self) -> Array:
+        return without_levels(self.codes, lambda _, codes: np.bincount(codes)[codes] == 1)
+
+    def without_perfect_fits(self, loss: Loss) -> Array:
+        """A level whose responses all lie at one end of their range, as zero counts do, has an infinite effect."""
+        return without_levels(self.codes, partial(fitted_perfectly, loss))
+
+
+def without_levels(factors: Sequence[Array], hopeless: Callable[[Array, Array], Array]) -> Array:
+    """The rows left once no factor has a level that is `hopeless`, which is asked of some rows and their codes."""
+    kept = np.arange(len(factors[0]))
+    while len(kept) and (dropped := np.any([hopeless(kept, codes[kept]) for codes in factors], axis=0)).any():
+        kept = kept[~dropped]
+    return kept
+
+
+def fitted_perfectly(loss: Loss, rows: Array, codes: Array) -> Array:
+    at_one_end = [np.bincount(codes, loss.y[0, rows] != end)[codes] == 0 for end in loss.ends]
+    return np.any([np.zeros(len(rows), bool), *at_one_end], axis=0)
+
+
+def coupled(curvature: Curvature, block: Array) -> Array:
+    assert curvature.coupling is not None
+    return curvature.coupling(np.ascontiguousarray(block), np.zeros(len(block), int), slice(None))

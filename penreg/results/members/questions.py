@@ -1,0 +1,217 @@
+"""The everyday questions to one fitted model: average effects, its likelihood, and its diagnostics."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+
+from penreg.errors import PenregError
+from penreg.inference import influence, nested
+from penreg.inference.infer import find
+from penreg.keywords import checked
+from penreg.model import likelihood
+from penreg.prediction.averages import averages
+from penreg.results import diagnostic_figures
+from penreg.results.averages import Averages
+from penreg.results.inference import Inference
+from penreg.results.members.coefficients import CoefficientMethods
+
+
+class QuestionMethods(CoefficientMethods):
+    def _averages(self, question: str, given: dict[str, Any]) -> Averages:
+        return Averages(averages(self._model, self._choose_one(given["s"], f"avg_{question}()").path, question, given))
+
+    @checked
+    def avg_comparisons(
+        self, variables: Any = None, s: Any = None, *, comparison: str = "difference", by: Any = None,
+        newdata: Any = None, vcov: str | None = None, cluster: Any = None, level: float = 0.95, times: Any = None,
+    ) -> Averages:  # fmt: skip
+        """The mean change in the predicted response when a column of the data is changed in every row.
+
+        Each level is set against the first, 1 against 0, and otherwise x + 1 against x. Rows keep their own offsets and
+        random effects. Intervals come from the delta method, and need ``penalty="none"``.
+
+        Parameters
+        ----------
+        variables : str, list or dict, optional
+            By default, every column in the formula's terms. A dict gives the two values, as in ``{"age": [40, 60]}``.
+        s : float or str, optional
+            As in `coef`.
+        comparison : {"difference", "ratio"}
+            "ratio" divides the two means, and is tested against 1 on the log scale.
+        by : str or list, optional
+            Columns that split the rows.
+        newdata : table, optional
+            Average plainly over these rows, rather than over those used, with their weights.
+        vcov, cluster, level
+            As in `infer`.
+        times : float, optional
+            For a survival model, whose response is then the risk by this time.
+
+        Returns
+        -------
+        Averages
+            With `tidy`, `summary` and `plot`.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penglm
+        >>> fit = penglm("low ~ smoke * lwt + race", load_data("birthwt"), "binomial", "none")
+        >>> fit.avg_comparisons({"lwt": [100, 150]}, by="smoke").tidy().shape
+        (2, 9)
+        """
+        return self._averages("comparisons", dict(locals()))
+
+    @checked
+    def avg_slopes(
+        self, variables: Any = None, s: Any = None, *, by: Any = None, newdata: Any = None, vcov: str | None = None,
+        cluster: Any = None, level: float = 0.95, times: Any = None,
+    ) -> Averages:  # fmt: skip
+        """The mean derivative of the predicted response, through any transformation and interaction.
+
+        Factors and 0/1 columns get their comparisons. The arguments are those of `avg_comparisons`.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> fit = penlm("CONSO ~ poly(POIDS, 2)", load_data("cars"), "none")
+        >>> round(float(fit.avg_slopes().tidy()["estimate"][0]), 4)
+        0.0068
+        """
+        return self._averages("slopes", dict(locals()))
+
+    @checked
+    def avg_predictions(
+        self, variables: Any = None, s: Any = None, *, by: Any = None, newdata: Any = None, vcov: str | None = None,
+        cluster: Any = None, level: float = 0.95, times: Any = None,
+    ) -> Averages:  # fmt: skip
+        """The mean prediction with every row set to each level, to a number's quartiles, or to a dict's values.
+
+        With no variable it is that of the rows as they stand. The arguments are those of `avg_comparisons`.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penglm
+        >>> fit = penglm("low ~ smoke + lwt", load_data("birthwt"), "binomial", "none")
+        >>> fit.avg_predictions("smoke").tidy()["estimate"].round(2).tolist()
+        [0.26, 0.4]
+        """
+        return self._averages("predictions", dict(locals()))
+
+    @checked
+    def logLik(self, s: Any = None) -> float:
+        """R's log-likelihood; with smooths or random effects, mgcv's. It is NaN for the quasi and Tweedie families.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penglm
+        >>> round(penglm("low ~ lwt", load_data("birthwt"), "binomial", "none").logLik(), 2)
+        -114.35
+        """
+        return likelihood.log_likelihood(self._model, self._choose_one(s, "logLik()").path, "logLik()").value
+
+    @checked
+    def AIC(self, s: Any = None) -> float:
+        """R's AIC. A penalised fit counts its effective degrees of freedom.
+
+        With smooths or random effects it is mgcv's, which allows for their strengths having been estimated.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penglm
+        >>> round(penglm("low ~ lwt", load_data("birthwt"), "binomial", "none").AIC(), 2)
+        232.69
+        """
+        return likelihood.with_parameters(self._model, self._choose_one(s, "AIC()").path, "AIC()").aic
+
+    @checked
+    def BIC(self, s: Any = None) -> float:
+        """R's BIC, with parameters counted as in `AIC`. A survival model's sample size is its count of events.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penglm
+        >>> round(penglm("low ~ lwt", load_data("birthwt"), "binomial", "none").BIC(), 2)
+        239.17
+        """
+        return likelihood.with_parameters(self._model, self._choose_one(s, "BIC()").path, "BIC()").bic
+
+    def vcov(self) -> pd.DataFrame:
+        """The covariance matrix of the coefficients, as ``infer().vcov()``. It needs ``penalty="none"``.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> penlm("CONSO ~ POIDS", load_data("cars"), "none").vcov().shape
+        (2, 2)
+        """
+        if not self._model.is_unpenalised:
+            raise PenregError('vcov() needs penalty="none". After a penalty, use infer() or bootstrap().')
+        return Inference(find(self._model, None, None, None, 0.95, None)).vcov()
+
+    def drop1(self) -> pd.DataFrame:
+        """R's drop1: `penreg.anova` against the fit without each term that no interaction contains, with its AIC.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> list(penlm("bwt ~ race * smoke + lwt", load_data("birthwt"), "none").drop1().index)
+        ['<none>', 'lwt', 'race:smoke']
+        """
+        return nested.drop1(self._model)
+
+    def influence(self) -> pd.DataFrame:
+        """Each row's `hat`, `rstandard`, `rstudent` and `cooks_distance`, for unpenalised least squares and GLMs.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> round(float(penlm("CONSO ~ POIDS", load_data("cars"), "none").influence()["hat"].sum()), 9)
+        2.0
+        """
+        return influence.influence(self._model)
+
+    @checked
+    def plot_diagnostics(self, s: Any = None, *, which: str = "residuals", ax: Any = None) -> Any:
+        """Draw one of the plots of R's plot.lm, with the three most extreme rows named, and return the Axes.
+
+        Parameters
+        ----------
+        s : float or str, optional
+            As in `coef`.
+        which : {"residuals", "qq", "scale", "leverage"}
+            The last needs ``penalty="none"``.
+        ax : matplotlib.axes.Axes, optional
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> ax = penlm("CONSO ~ POIDS", load_data("cars"), "none").plot_diagnostics(which="leverage")
+        """
+        return diagnostic_figures.plot_diagnostics(
+            self._model, self._choose_one(s, "plot_diagnostics()").path, which, ax
+        )
+
+
+def anova(*fits: Any) -> pd.DataFrame:
+    """R's anova of two or more nested fits without a penalty, on the same rows.
+
+    Each is tested against the one before it: by F where the dispersion is estimated, and otherwise by the likelihood
+    ratio.
+
+    Returns
+    -------
+    DataFrame
+        `df_residual` and `deviance_residual`; their changes, `df` and `deviance`; `statistic` and `p_value`.
+
+    Examples
+    --------
+    >>> from penreg import anova, load_data, penlm
+    >>> fit = penlm("bwt ~ smoke", load_data("birthwt"), "none")
+    >>> round(float(anova(fit, fit.update(". ~ . + race"))["statistic"].iloc[1]), 2)
+    9.2
+    """
+    if len(fits) < 2 or not all(isinstance(each, CoefficientMethods) for each in fits):
+        raise PenregError("anova() takes two or more fits, as in anova(smaller, larger). For one, use fit.drop1().")
+    return nested.anova([each._model for each in fits])

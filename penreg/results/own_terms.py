@@ -1,0 +1,80 @@
+"""What a summary says of smooths, random effects and absorbed effects. Each gets one row."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from penreg.arrays import Array
+from penreg.display.document import Block, Table, figure, p_value
+from penreg.errors import PenregError, listing
+from penreg.inference.own_terms import smooths
+from penreg.model.choice import Choice
+from penreg.model.model import Model
+from penreg.model.sentences import few_groups_lines
+from penreg.path.models import Path
+
+NEAR_K = 0.9  # of a smooth's columns. With more degrees of freedom than this, its basis may be what limits it.
+
+
+def ordinary_rows(model: Model, table: pd.DataFrame) -> pd.DataFrame:
+    """A table of coefficients without those of smooths, which mean nothing one by one."""
+    return table.iloc[: len(table) - len(model.mean) + model.n_ordinary]
+
+
+def own_term_blocks(model: Model, choice: Choice, headings: Sequence[str]) -> list[Block]:
+    layout, path = model.layout, choice.path
+    if not layout.has_own_penalties:
+        return []
+    try:
+        tables = [smooths(model, path.take([at])) for at in range(len(path))]
+    except PenregError as reason:
+        return ["", str(reason)]
+    edf, count = np.array([table["edf"] for table in tables]).T, len(layout.smooths)
+    headers = ["edf"] if len(path) == 1 else [f"edf at {each}" for each in headings]
+    rows = [[label, *(f"{each:.2f}" for each in own)] for label, own in zip(tables[0].index, edf)]
+    blocks: list[Block] = []
+    if count:
+        blocks += ["", _with_tests(model, Table(["", *headers], rows[:count], "Smooths:"), tables[0])]
+    if layout.groupings:
+        spreads = zip(rows[count:], layout.groupings, model.info.random_sd)
+        cells = [[row[0], f"{len(each.levels):,}", figure(sd), *row[1:]] for row, each, sd in spreads]
+        blocks += ["", Table(["", "Levels", "Std. Dev.", *headers], cells, "Random effects:")]
+    return blocks + _notes(model, edf.max(axis=1))
+
+
+def _with_tests(model: Model, table: Table, found: pd.DataFrame) -> Table:
+    if "p_value" not in found or found["p_value"].isna().all() or model.stored.estimates is None:
+        return table
+    name = "Chi-squared" if np.isinf(model.stored.estimates.df) else "F"
+    rows = [[*row, figure(test.statistic), p_value(test.p_value)] for row, test in zip(table.rows, found.itertuples())]
+    return replace(table, headers=[*table.headers, name, "p"], rows=rows)
+
+
+def _notes(model: Model, edf: Array) -> list[Block]:
+    layout, lines = model.layout, list[Block]()
+    limited = [each.label for each, own in zip(layout.smooths, edf) if len(each.ridges) and own > NEAR_K * each.width]
+    if limited:
+        lines.append(
+            f"The edf of {listing(limited)} is close to the most that its k allows, so the curve may be too stiff. "
+            "Refit with twice the k, and see whether the edf rises."
+        )
+    if constant := [each.label for each, sd in zip(layout.groupings, model.info.random_sd) if sd == 0]:
+        lines.append(
+            f"The variance of {listing(constant)} is estimated as zero: its groups differ no more than by chance."
+        )
+    lines += few_groups_lines(model)
+    if not model.is_unpenalised:
+        lines.append("These terms are always in. REML chose their strengths once, beside a pilot lasso's columns.")
+    return ["", *lines] if lines else []
+
+
+def within_explained(model: Model, path: Path) -> dict[str, Array]:
+    """With absorbed effects, the share explained of what they leave."""
+    if not model.layout.absorbs or not path.within_deviance:
+        return {}
+    name = model.loss.wording.explained
+    return {f"Within {name if name.startswith('R-') else name.lower()}": 1 - path.deviance / path.within_deviance}

@@ -1,0 +1,150 @@
+"""The penalised deviance near one point, as a normal distribution of the coefficients and then the random effects.
+
+Coefficients are those of standardised columns, and everything is on the scale of half the deviance.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from penreg.arrays import CHUNK, Array, pieces
+from penreg.losses.base import Curvature
+from penreg.losses.protocols import WorkingWeights
+from penreg.matrix.dense import SHORTEST_BLOCK
+from penreg.problem.group_system import GroupSystem, inverse_and_log_determinant
+from penreg.problem.grouped import cross_with_groups
+from penreg.problem.groups import Groups, coupled
+from penreg.problem.row_objective import RowObjective
+
+
+@dataclass(frozen=True)
+class LocalFit:
+    """The loss alone, to second order around some parameters."""
+
+    objective: RowObjective
+    groups: Groups | None
+    columns: Array
+    parameters: Array
+    eta: Array
+    deviance: float
+    score: Array
+    curvature: Curvature
+    hessian: Array  # of the coefficients
+    cross: Array  # between them and the effects
+
+    @classmethod
+    def at(
+        cls, objective: RowObjective, groups: Groups | None, columns: Array, parameters: Array, expected: bool = False
+    ) -> LocalFit:
+        """With the `expected` curvature, or the observed."""
+        loss, z, eta = objective.loss, objective.z, linear_predictor(objective, groups, columns, parameters)
+        residual, curvature = loss.weights * loss.score(eta), loss.curvature(eta)
+        if expected and curvature.coupling is None:
+            curvature = Curvature(loss.need(WorkingWeights, "").working_weights(eta)[None] / loss.total)
+        hessian = loss.total * z.gram(columns, curvature.diagonal[0])
+        if curvature.coupling is not None:
+            images = coupled(curvature, z.block(columns))
+            hessian -= loss.total * images @ images.T
+        score, cross = z.correlate(columns, residual)[0], np.empty((len(columns), 0))
+        if groups is not None:
+            score, cross = (
+                np.append(score, groups.sums(residual)),
+                cross_with_groups(objective, groups, columns, curvature),
+            )
+        return cls(
+            objective,
+            groups,
+            columns,
+            parameters,
+            eta,
+            2 * loss.total * loss.value(eta),
+            score,
+            curvature,
+            hessian,
+            cross,
+        )
+
+
+def linear_predictor(objective: RowObjective, groups: Groups | None, columns: Array, parameters: Array) -> Array:
+    eta = objective.z.combine(columns, parameters[None, : len(columns)])
+    if groups is not None:
+        eta += groups.spread(parameters[len(columns) :])
+    return eta if objective.offset is None else eta + objective.offset
+
+
+class Posterior:
+    """The inverse of a local fit's Hessian plus a ridge, with the effects eliminated first."""
+
+    def __init__(self, local: LocalFit, ridge: Array) -> None:
+        self.local, self.ridge, self.p = local, ridge, len(local.columns)
+        self.system: GroupSystem | None = None
+        self.on_effects = local.cross  # how far each coefficient displaces the effects
+        self.spans: list[slice] = []
+        if (groups := local.groups) is not None:
+            self.spans = groups.spans
+            with_ridge = replace(groups, precision=ridge[[self.p + span.start for span in self.spans]])
+            vars(with_ridge)["dummies"] = groups.dummies  # which are slow to make, and the same
+            self.system = with_ridge.system(local.objective.loss, local.curvature)
+            self.on_effects = self.system.solve(local.cross)
+        self.information = local.hessian - local.cross @ self.on_effects.T  # on the coefficients, without their ridge
+        self.covariance, self.log_determinant = inverse_and_log_determinant(self.information + np.diag(ridge[: self.p]))
+        if self.system is not None:
+            self.log_determinant += self.system.log_determinant
+
+    def solve(self, right: Array) -> Array:
+        """For each row of `right`."""
+        of_effects = right[:, self.p :]
+        coefs = (right[:, : self.p] - of_effects @ self.on_effects.T) @ self.covariance
+        if self.system is None:
+            return coefs
+        return np.hstack([coefs, self.system.solve(of_effects) - coefs @ self.on_effects])
+
+    @cached_property
+    def variances(self) -> Array:
+        """The inverse's diagonal."""
+        if self.system is None:
+            return self.covariance.diagonal()
+        own = self.system.inverse.variances(sp.eye_array(self.on_effects.shape[1], format="csr"))
+        return np.append(
+            self.covariance.diagonal(), own + ((self.covariance @ self.on_effects) * self.on_effects).sum(axis=0)
+        )
+
+    @property
+    def edf(self) -> Array:
+        """Each parameter's effective degrees of freedom."""
+        return 1 - self.ridge * self.variances
+
+    def traces(self, ridges: Array) -> Array:
+        """tr(V A V B) for the inverse V and each pair of ridges, which are constant within each random term."""
+        of_coefs, covariance = ridges[:, : self.p], self.covariance
+        traces = of_coefs @ covariance**2 @ of_coefs.T
+        if self.system is None:
+            return traces
+        of_terms = ridges[:, [self.p + span.start for span in self.spans]]
+        images = [covariance @ (self.on_effects[:, span] @ self.on_effects[:, span].T) for span in self.spans]
+        mixed = of_coefs @ np.array([(image * covariance).sum(axis=1) for image in images]).T @ of_terms.T
+        between = self.system.inverse.squares(self.spans)
+        for j, span in enumerate(self.spans):
+            own = np.zeros(self.on_effects.shape)
+            own[:, span] = self.on_effects[:, span]
+            through_effects = (covariance @ self.system.solve(own) * self.on_effects).sum(axis=0)
+            between[j] += [
+                2 * through_effects[other].sum() + np.vdot(images[j], image.T)
+                for other, image in zip(self.spans, images)
+            ]
+        return traces + mixed + mixed.T + of_terms @ between @ of_terms.T
+
+    def row_variances(self) -> Array:
+        """The variance of each row's linear predictor."""
+        z, groups = self.local.objective.z, self.local.groups
+        out = np.zeros(z.n) if groups is None or self.system is None else self.system.inverse.variances(groups.dummies)
+        for rows in pieces(z.n, max(SHORTEST_BLOCK, CHUNK // (self.p + 1))):
+            block = z.block(self.local.columns, rows=rows)
+            if groups is not None:
+                block -= groups.rows(rows).spread(self.on_effects)
+            out[rows] += np.einsum("ji,ji->i", self.covariance @ block, block)
+        return out
