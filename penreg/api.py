@@ -56,7 +56,10 @@ contrasts : {"treatment", "sum", "onehot"}
 na_action : {"omit", "fail", "impute"}
     What to do with rows that have missing values. "impute" keeps those that lack only predictors, here and in
     prediction: a number gets its median and a term ``is.na(x)``, and a factor the level "(Missing)".
-solver : {"auto", "cd", "svd", "lars", "lar", "stagewise", "forward", "gd", "sgd"}
+solver : str
+    "auto", "cd", "svd", "lars", "lar", "stagewise", "gd" or "sgd" for a penalised path.
+    "forward", "backward" and "exhaustive" give subsets, as leaps does. "pcr" and "pls" give principal components
+    regression and partial least squares. Their paths go by size, up to `dfmax`.
 control : dict, optional
     A solver's own settings: "eps" for stagewise; "backward" for forward; "rate" and "epochs" for gd; and
     for sgd also "decay", "batch_size", "shuffle", "seed" and "variance_reduction".
@@ -202,6 +205,7 @@ def penglm(
     subset: Any = None,
     link: str | None = None,
     var_power: float = _OWN["var_power"],
+    cause: Any = None,
     **registered: Any,
 ) -> Fit:
     """Fit a penalised generalised linear model, Cox model or linear classifier along a path of lambdas.
@@ -215,8 +219,8 @@ def penglm(
     data : table
         A pandas, Polars, Arrow or Dask table, or a dict of columns.
     family : str or statsmodels family
-        "gaussian", "binomial", "poisson", "multinomial", "mgaussian", "cox", "negbin", "ordinal", "quasipoisson",
-        "quasibinomial", "Gamma", "inverse.gaussian", "tweedie", "hinge" or "perceptron".
+        "gaussian", "binomial", "poisson", "multinomial", "mgaussian", "cox", "finegray", "negbin", "ordinal",
+        "quasipoisson", "quasibinomial", "Gamma", "inverse.gaussian", "tweedie", "hinge" or "perceptron".
     cox_ties : {"efron", "breslow"}
     theta : float, optional
         For "negbin". By default it is estimated at each lambda.
@@ -229,6 +233,9 @@ def penglm(
         R's name for another link than the family's own, such as "probit", "cloglog", "log" or "identity".
     var_power : float
         For "tweedie": the variance is proportional to this power of the mean, from 1 to 2.
+    cause : str or int, optional
+        For "finegray", the event whose risk is modelled. The status is a factor whose first level is censoring, or
+        whole numbers with 0 for it.
 
     Returns
     -------
@@ -284,6 +291,7 @@ def fit_matrix(
     exclude: Any = None,
     link: str | None = None,
     var_power: float = _OWN["var_power"],
+    cause: Any = None,
     **registered: Any,
 ) -> Fit:
     """Fit a penalised model to a matrix, as glmnet does.
@@ -295,7 +303,7 @@ def fit_matrix(
     y : array or str
         For Cox, time and status, or start, stop and status. For grouped binomial data, proportions, with the trials as
         `weights`. A column of `x` that is named here, or as `weights` or `offset`, is not a predictor.
-    family, link, cox_ties, theta, type_multinomial, var_power
+    family, link, cox_ties, theta, type_multinomial, var_power, cause
         As in `penglm`.
     intercept : bool
     terms : list, optional

@@ -26,7 +26,7 @@ from penreg.design.values import (
     numeric,
     to_python,
 )
-from penreg.errors import PenregError, listing, warn
+from penreg.errors import PenregError, warn
 
 
 def _elementwise(function: Callable[..., Array]) -> Callable[..., Value]:
@@ -173,12 +173,15 @@ def _cbind(call: CallSite, *parts: Value) -> Columns:
 
 def _surv(time: Value, time2: Any = None, event: Any = None) -> Columns:
     given = [each for each in (time, time2, event) if each is not None]
+    status = None
     if isinstance(given[-1], Factor) and len(given) > 1:
-        levels = given[-1].labels
-        raise PenregError(f'the status holds {listing(levels)}. Say which is the event, as in status == "{levels[-1]}"')
+        status, given[-1] = (
+            replace(given[-1], codes=np.empty(0, int)),
+            np.where(missing(given[-1]), np.nan, given[-1].codes),
+        )
     columns = [numeric(each) for each in given] if len(given) > 1 else [numeric(time), np.ones(length(time))]
     names = ("time", "status") if len(columns) == 2 else ("start", "stop", "status")
-    return Columns(np.array(np.broadcast_arrays(*columns)), names, survival=True)
+    return Columns(np.array(np.broadcast_arrays(*columns)), names, survival=True, status=status)
 
 
 _ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -70,9 +71,10 @@ def as_response(
             check_not_numbers(factor)
         return Response(name, factor.codes[None], factor.levels, strata=codes, ordered=factor.ordered)
     if isinstance(value, Columns):
-        return Response(
-            name, np.array(value.values, order="C"), None, value.names, value.survival, codes, row_label=row_label
-        )
+        response = Response(name, np.array(value.values, order="C"), None, value.names, value.survival, codes)
+        if value.status is not None:
+            response = replace(response, states=value.status.levels, ordered=not value.status.is_text)
+        return replace(response, row_label=row_label)
     return Response(name, np.array(value[None]), strata=codes)
 
 

@@ -56,6 +56,7 @@ class Columns:
     values: Array  # (columns, rows)
     names: tuple[str, ...]
     survival: bool = False
+    status: Factor | None = None  # of which a survival response's last row holds the codes
 
     @classmethod
     def numbered(cls, values: Array) -> Columns:

@@ -9,6 +9,7 @@ from penreg.arrays import Array
 
 BLUE, ORANGE, GREY = "#2a6fb0", "#d9722b", "#8a8f98"
 PALETTE = [BLUE, ORANGE, "#2f9160", "#c8404f", "#7d5bb5", "#8c6239", "#c957a8", "#1f99a8", "#8a8a1f", "#555b66"]
+SIZE, COMPONENTS = "Non-zero coefficients", "Components"  # axes of whole numbers
 
 
 def prepared(ax: Any, xlabel: str, ylabel: str, height: float = 4.4, width: float = 7) -> Any:
@@ -18,6 +19,8 @@ def prepared(ax: Any, xlabel: str, ylabel: str, height: float = 4.4, width: floa
         ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
     ax.set_xlabel(xlabel, parse_math=False)
     ax.set_ylabel(ylabel, parse_math=False)
+    if xlabel in (SIZE, COMPONENTS):
+        ax.locator_params("x", integer=True)
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
@@ -49,7 +52,7 @@ def counts_on_top(ax: Any, x: Array, counts: Array) -> None:
     top = ax.secondary_xaxis("top")
     top.set_xticks(x[shown], [str(count) for count in counts[shown]])
     top.minorticks_off()
-    top.set_xlabel("Non-zero coefficients")
+    top.set_xlabel(SIZE)
 
 
 def mark(ax: Any, positions: Mapping[str, float]) -> None:

@@ -85,13 +85,16 @@ def draw_ranked(ax: Any, series: Mapping[str, Series], xlabel: str, ylabel: str)
     return _with_legend(ax, handles, series)
 
 
-def draw_survival(ax: Any, times: Array, curves: Mapping[str, Array]) -> Any:
-    ax, handles = prepared(ax, "Time", "Survival probability"), []
-    named = len(curves) <= len(PALETTE)
-    for turn, curve in enumerate(curves.values()):
+def draw_survival(ax: Any, times: Array, curves: Mapping[str, Series], as_risks: bool = False) -> Any:
+    ax, handles = prepared(ax, "Time", "Cumulative incidence" if as_risks else "Survival probability"), []
+    named, x, first = len(curves) <= len(PALETTE), np.append(min(times[0], 0), times), 0 if as_risks else 1
+    for turn, (fit, lower, upper) in enumerate(curves.values()):
         style = {"color": PALETTE[turn]} if named else {"color": BLUE, "alpha": 0.3, "linewidth": 0.8}
-        handles += ax.step(np.append(min(times[0], 0), times), np.append(1, curve), where="post", **style)
-    ax.set(ylim=(0, 1.02), xlim=(min(times[0], 0), None))
+        handles += ax.step(x, np.append(first, fit), where="post", **style)
+        if lower is not None and upper is not None:
+            ends = np.append(first, lower), np.append(first, upper)
+            ax.fill_between(x, *ends, step="post", color=style["color"], alpha=0.15, linewidth=0)
+    ax.set(ylim=(0, None if as_risks else 1.02), xlim=(x[0], None))
     if named and len(curves) > 1:
         legend(ax, handles, [clipped(label, 50) for label in curves])
     return ax

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.display.axes import GREY, PALETTE, clipped, counts_on_top, lambda_axis, mark, prepared
+from penreg.display.axes import COMPONENTS, GREY, PALETTE, SIZE, clipped, counts_on_top, lambda_axis, mark, prepared
 
 MOST_NAMES = 20
 MOST_CURVES = 5000
@@ -67,6 +67,7 @@ def draw_path(
             ax.text(*where, text, transform=ax.transAxes, color=colour, fontsize=FONT, va="center", parse_math=False)
             leader = {"arrowstyle": "-", "color": colour, "linewidth": 0.5, "linestyle": ":"}
             ax.annotate("", (x[-1], curves[j, -1]), where, textcoords="axes fraction", arrowprops=leader)
-    counts_on_top(ax, x, counts)
+    if xlabel not in (SIZE, COMPONENTS):
+        counts_on_top(ax, x, counts)
     mark(ax, marks)
     return ax

@@ -73,6 +73,8 @@ def check_maximum_likelihood(model: Model, purpose: str, absorbed_too: bool = Tr
 def _checked(model: Model, purpose: str) -> _Fitted:
     check_maximum_likelihood(model, purpose)
     model.loss.need(Likelihood, purpose)
+    if model.loss.has_competing_events:
+        raise PenregError(f"{purpose} needs a true likelihood, and Fine and Gray's is not one. Use infer().anova().")
     if model.info.clusters:
         raise PenregError(f"{purpose} assumes independent rows, and this fit has clusters. Use infer().anova().")
     return _Fitted.of(model.problem(purpose), model.path, len(kept_columns(model)))

@@ -9,6 +9,7 @@ from penreg.losses.base import Loss
 from penreg.losses.binomial import Binomial
 from penreg.losses.cox import TIES, Cox
 from penreg.losses.family import BinomialFamily, Family, Gamma, InverseGaussian, Tweedie, from_statsmodels, with_link
+from penreg.losses.fine_gray import FineGray
 from penreg.losses.gaussian import Gaussian, MultiGaussian
 from penreg.losses.huber import Huber
 from penreg.losses.margin import Hinge, Perceptron
@@ -27,6 +28,7 @@ LOSSES: dict[str, type[Loss]] = {
     "multinomial": Multinomial,
     "mgaussian": MultiGaussian,
     "cox": Cox,
+    "finegray": FineGray,
     "negbin": NegativeBinomial,
     "ordinal": Ordinal,
     "quasipoisson": QuasiPoisson,

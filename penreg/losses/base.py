@@ -28,8 +28,9 @@ class Response:
     columns: tuple[str, ...] = ()
     survival: bool = False
     strata: Array | None = None
-    ordered: bool = False
+    ordered: bool = False  # the order of its levels or states was declared
     row_label: Callable[[Any], Any] = int  # names a row in an error, by its position here
+    states: tuple[Any, ...] | None = None  # the levels of a survival status that is a factor, or text
 
 
 @dataclass(frozen=True)
@@ -136,6 +137,7 @@ class Loss(ABC):
 
     # The model that it stands for.
     has_intercept = True
+    has_competing_events = False  # so it is a pseudo-likelihood, whose rows count in several risk sets
     has_likelihood = False
     free_dispersion = False
     in_response_units = False  # eta has the response's units

@@ -17,6 +17,7 @@ from penreg.losses.influence import concordance_influence, partial_deviance_infl
 from penreg.losses.protocols import WorkingWeights
 from penreg.losses.risk_sets import RiskSets
 from penreg.losses.running_sums import RunningSums, Ties
+from penreg.losses.steps import Steps
 
 TIES = ("efron", "breslow")
 ROUNDING = float(np.sqrt(np.finfo(float).eps))  # R's tolerance, beside the mean time or 1
@@ -31,6 +32,13 @@ def without_rounding(times: Array) -> Array:
     tied &= gaps <= NEVER_ROUNDING * np.maximum(sizes[1:], np.median(sizes))
     opens = np.append(True, ~tied)
     return distinct[opens][np.cumsum(opens) - 1][places.reshape(times.shape)]
+
+
+def read_stop_times(response: Response) -> Array:
+    """A row of any start times, and one of stop times."""
+    if len(response.values) == 2 and (lowest := response.values[0].min(initial=0)) < 0:
+        raise PenregError(f"{response.name!r} holds a negative time, {lowest:g}. Correct or drop it.")
+    return without_rounding(response.values[:-1])
 
 
 def _concordance(loss: Cox, eta: Array) -> Array:
@@ -52,7 +60,7 @@ def _grouping(loss: Cox) -> Hashable:
 class Cox(WorkingWeights):
     """`y` holds times and 0/1 statuses, and then any start times. It is also the protocol of survival models."""
 
-    offered_for = 'family="cox"'
+    offered_for = 'family="cox" or "finegray"'
     remedy = ""
     own_arguments: ClassVar[Mapping[str, Any]] = {"cox_ties": TIES[0]}
     name = "cox"
@@ -84,10 +92,10 @@ class Cox(WorkingWeights):
     can_separate = True
     default_residual = "martingale"
     ratio = "Hazard ratio"
-    vcovs = WITHOUT_LEVERAGE
-    strata: Array
+    vcovs: ClassVar[tuple[str, ...]] = WITHOUT_LEVERAGE
+    strata: Array = np.empty(0, int)
     tied: Ties
-    sums: RunningSums | RiskSets
+    sums: RunningSums | Steps
     on_one_scale: CompiledScore | None  # quicker than `sums`, but NaN where the risks differ by hundreds of orders
     saturated: float
 
@@ -120,10 +128,7 @@ class Cox(WorkingWeights):
                 f'family="cox" needs a time and a status, as in Surv(time, status) ~ x, or a start, a stop and a '
                 f"status, not {response.name!r}."
             )
-        *start, time, status = response.values
-        if not start and (time < 0).any():
-            raise PenregError(f"{response.name!r} holds a negative time, {time.min():g}. Correct or drop it.")
-        *start, time = without_rounding(response.values[:-1])
+        (*start, time), status = read_stop_times(response), response.values[-1]
         if start and (time <= start[0]).any():
             empty = np.flatnonzero(time <= start[0])
             raise PenregError(
@@ -137,13 +142,16 @@ class Cox(WorkingWeights):
 
     def _event_code(self, status: Array, response: Response) -> int:
         codes = set(np.unique(status).tolist())
-        if not (codes <= {0, 1} or codes <= {1, 2}):
-            shown = [int(code) if code.is_integer() else code for code in sorted(codes)]
-            raise PenregError(
-                f"The status in {response.name!r} holds {listing(shown)}. Code it as 0/1, 1/2 or logical, with the "
-                f"larger value for an event. To fit one of several causes, with the others as censoring, write a "
-                f"condition such as status == {shown[-1]}."
-            )
+        if response.states is not None or not (codes <= {0, 1} or codes <= {1, 2}):
+            shown = response.states or [int(code) if code.is_integer() else code for code in sorted(codes)]
+            event = f'"{shown[-1]}"' if isinstance(shown[-1], str) else shown[-1]
+            remedy = f"Say which is the event, as in status == {event}."
+            if len(shown) > 2:
+                remedy = (
+                    f"For the hazard ratios of one cause, write a condition such as status == {event}. For its risk, "
+                    f'which that would overstate, use family="finegray" with cause={event}.'
+                )
+            raise PenregError(f"The status in {response.name!r} holds {listing(shown)}. {remedy}")
         if codes == {1} and self.event:  # which only the training rows can tell from censoring
             return self.event
         return 2 if 2 in codes else 1
@@ -152,13 +160,21 @@ class Cox(WorkingWeights):
         bound = super().bind(y, weights)
         bound.strata = np.zeros(len(weights), int) if strata is None else strata
         bound.tied = Ties.of(y[0], bound.strata)
-        efron = self.ties == "efron"
-        bound.sums = bound.risk_sets(efron) if self.start_stop else RunningSums(bound.tied, y[1], weights, efron)
         bound.saturated = bound._saturated() if len(weights) else 0.0
-        bound.on_one_scale = None
-        if isinstance(bound.sums, RunningSums) and len(weights):
-            bound.on_one_scale = bound.sums.compiled_score()
+        bound._sum_risk_sets()
         return bound
+
+    def _sum_risk_sets(self) -> None:
+        if self.start_stop:
+            self.sums, self.on_one_scale = self.risk_sets(), None
+        else:
+            self.sums = RunningSums(self.tied, self.y[1], self.weights, self.ties == "efron")
+            self.on_one_scale = self.sums.compiled_score() if len(self.weights) else None
+
+    @property
+    def competing(self) -> Array:
+        """Whether each row ended by another cause, which only Fine and Gray's model tells from censoring."""
+        return np.zeros(len(self.weights))
 
     def _saturated(self) -> float:
         order, firsts = self.tied.order, self.tied.starts[:-1]
@@ -176,7 +192,7 @@ class Cox(WorkingWeights):
     def start_times(self) -> Array:
         return self.y[2] if self.start_stop else np.full(len(self.weights), -np.inf)
 
-    def risk_sets(self, efron: bool | None = None) -> RiskSets:
+    def risk_sets(self, efron: bool | None = None) -> Steps:
         efron = self.ties == "efron" if efron is None else efron
         return RiskSets(self.start_times, self.y[0], self.y[1], self.strata, self.weights, efron)
 
@@ -251,12 +267,12 @@ class Cox(WorkingWeights):
         log_expected = np.log(np.where(self.y[1] == 1, 1 - martingale, 1))
         return np.sign(martingale) * np.sqrt(np.maximum(-2 * (martingale + log_expected), 0))
 
-    def baseline(self, eta: Array) -> Array:
+    def baseline(self, eta: Array, efron: bool | None) -> Array:
         """Rows of stratum, time and the log of the cumulative hazard at eta = 0, by stratum and rising time.
 
-        As in glmnet's survfit, the hazard is Efron's whichever way the fit handles ties.
+        With None for `efron`, ties are handled as in the fit.
         """
-        sets, (order, starts, _) = self.risk_sets(efron=True), self.tied
+        sets, (order, starts, _) = self.risk_sets(efron), self.tied
         jumps = np.full(len(order), -np.inf)
         jumps[sets.events] = sets.at(eta[0]).log_jumps()
         first, jumps = order[starts[:-1]], np.logaddexp.reduceat(jumps[order], starts[:-1])

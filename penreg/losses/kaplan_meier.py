@@ -12,7 +12,7 @@ from penreg.arrays import TINY, Array
 class KaplanMeier(NamedTuple):
     times: Array
     survival: Array  # with a 1 before the first time
-    greenwood: Array  # the variance of its logarithm, likewise
+    hazard: Array
 
     @classmethod
     def of(
@@ -29,8 +29,7 @@ class KaplanMeier(NamedTuple):
         if leaving_first is not None:
             at_risk = at_risk - np.bincount(at, weights * leaving_first)
         hazard = np.minimum(events / np.maximum(at_risk, TINY), 1)
-        variance = np.divide(hazard, at_risk - events, out=np.zeros(len(times)), where=at_risk > events)
-        return cls(times, np.cumprod(np.append(1, 1 - hazard)), np.cumsum(np.append(0, variance)))
+        return cls(times, np.cumprod(np.append(1, 1 - hazard)), hazard)
 
     def at(self, times: Array | float) -> Array:
         return self.survival[np.searchsorted(self.times, times, side="right")]
@@ -38,5 +37,10 @@ class KaplanMeier(NamedTuple):
     def before(self, times: Array) -> Array:
         return self.survival[np.searchsorted(self.times, times)]
 
-    def log_variance(self, time: float) -> float:
-        return float(self.greenwood[np.searchsorted(self.times, time, side="right")])
+
+def cumulative_incidence(
+    time: Array, status: Array, competing: Array, weights: Array, start: Array, at: Array
+) -> Array:
+    """Aalen and Johansen's estimate. With no competing events it is 1 less Kaplan and Meier's."""
+    free, of_cause = (KaplanMeier.of(time, each, weights, start) for each in (status + competing, status))
+    return np.append(0, np.cumsum(free.survival[:-1] * of_cause.hazard))[np.searchsorted(free.times, at, side="right")]

@@ -14,6 +14,7 @@ TAYLOR = tuple(1 / math.factorial(power) for power in range(13, -1, -1))  # exac
 
 # The rows of Cox's two tables, as `RunningSums.compiled_score` fills them.
 WEIGHT, STATUS, STEP_WEIGHT, FRACTION, SAME_STRATUM, SAME_TIE = range(6)
+UNCENSORED, LINGERING = 6, 7  # which only Fine and Gray's model has
 ROW, TIE_FIRST, TIE_LAST = range(3)
 
 
@@ -81,6 +82,13 @@ def _risk_sets(eta: Matrix, facts: Matrix, places: IndexMatrix, sums: OutMatrix)
         tied[at] = in_tie = facts[SAME_TIE, at] * in_tie + facts[STATUS, at] * own
     for at in range(len(risk)):
         at_step[at] = joined[places[TIE_LAST, at]] - facts[FRACTION, at] * tied[places[TIE_LAST, at]]
+    if len(facts) > LINGERING:
+        earlier = 0.0
+        for at in range(len(risk) - 1, -1, -1):
+            joined[at] = earlier
+            earlier += facts[WEIGHT, at] * facts[LINGERING, at] * risk[at]
+        for at in range(len(risk)):
+            at_step[at] += facts[UNCENSORED, at] * joined[places[TIE_LAST, at]]
     return peak
 
 
@@ -98,6 +106,13 @@ def cox(eta: Matrix, facts: Matrix, places: IndexMatrix, out: OutMatrix) -> None
     for at in range(len(risk)):
         first, status = places[TIE_FIRST, at], facts[STATUS, at]
         out[0, places[ROW, at]] = status - risk[at] * (hazard[first] - status * discount[first])
+    if len(facts) > LINGERING:
+        later = 0.0
+        for at in range(len(risk)):
+            hazard[at] = later
+            later += facts[UNCENSORED, at] * facts[STEP_WEIGHT, at] / at_step[at]
+        for at in range(len(risk)):
+            out[0, places[ROW, at]] -= risk[at] * facts[LINGERING, at] * hazard[places[TIE_FIRST, at]]
 
 
 @allocating_kernel

@@ -101,7 +101,7 @@ def choose(model: Model, cv: CvResult | None, s: Any, whole_path: bool = False) 
         other = "a lambda" if model.info.has_lambda else "pick one with at(size=k)"
         raise PenregError(
             f"This fit holds {len(path)} models, so say which with s: "
-            f'"lambda.min", "lambda.1se", "gcv", "loo", "hkb", "lw", "aic", "bic", or {other}.'
+            f'"lambda.min", "lambda.1se", "gcv", "loo", "hkb", "lw", "aic", "bic", "cp", or {other}.'
         )
     single = isinstance(s, str) or not np.iterable(s)
     labels = [each.item() if isinstance(each, np.generic | np.ndarray) else each for each in ([s] if single else s)]

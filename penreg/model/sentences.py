@@ -11,6 +11,7 @@ from penreg.errors import counted
 from penreg.model.fit_warnings import UNCONVERGED
 from penreg.model.model import Model
 from penreg.model.stored import CvResult
+from penreg.path.models import Path
 from penreg.resampling.folds import Folds
 from penreg.resampling.within_groups import held_out_whole
 
@@ -21,7 +22,7 @@ ROUGH = "Its standard errors are rough."  # as are cv.glmnet's, since folds shar
 
 def title(model: Model) -> str:
     if model.path.sizes is not None and not model.info.has_lambda:
-        return f"Forward selection for {model.loss.title}"
+        return f"{model.info.solver.capitalize()} for {model.loss.title}"
     layout, name = model.layout, f"{model.penalty.title} {model.loss.title}"
     if not layout.has_own_penalties:
         return name
@@ -38,6 +39,10 @@ def method_name(model: Model) -> str:
     if model.layout.has_own_penalties:
         return "REML"
     return "Firth" if model.penalty.reduces_bias else "unpenalised"
+
+
+def size_name(path: Path) -> str:
+    return "Non-zero slopes" if path.components is None else "Components"
 
 
 def grouping_labels(model: Model) -> list[str]:
@@ -122,6 +127,8 @@ def cv_line(model: Model, cv: CvResult) -> str:
     if len(cv.path) == 1:
         return f"Scored by {how} {ROUGH} There is one model, so nothing was chosen."
     line = f"{'Lambda' if cv.path.sizes is None else 'Size'} chosen by {how} {ROUGH}"
+    if not model.info.has_lambda:
+        return f"{line} As for a lambda, lambda.min names the best, and lambda.1se the simplest within one error of it."
     if cv.curve.best < len(cv.path) - 1:
         return line
     if model.path.cut_short:

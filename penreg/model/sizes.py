@@ -7,6 +7,7 @@ from typing import Any
 from penreg.errors import PenregError, warn, whole
 from penreg.model.fit_warnings import warn_of_fits
 from penreg.model.model import Model
+from penreg.model.sentences import size_name
 from penreg.path.models import Path
 from penreg.path.sizes import Sizes
 
@@ -35,9 +36,10 @@ def by_size(model: Model, size: Any) -> Path:
     path, count = size_path(model), whole("size", size)
     assert path.sizes is not None
     if not path.sizes[0] <= count <= path.sizes[-1]:
+        remedy = " For larger ones, extend it with a smaller lambda_min_ratio." if model.info.has_lambda else ""
         raise PenregError(
-            f"size={count} is not on this path, whose models have {path.sizes[0]} to {path.sizes[-1]} non-zero "
-            "slopes. For larger ones, extend it with a smaller lambda_min_ratio."
+            f"size={count} is not on this path, whose models have {path.sizes[0]} to {path.sizes[-1]} "
+            f"{size_name(path).lower()}.{remedy}"
         )
     found = path.take([count - path.sizes[0]])
     if found.df[0] != count:

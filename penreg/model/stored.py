@@ -28,7 +28,8 @@ class ModelKey(NamedTuple):
 
 
 def key_of(path: Path, at: int = 0) -> ModelKey:
-    return ModelKey(repr(float(path.lambdas[at])), int(path.slopes[at].any(axis=0).sum()))
+    size = path.slopes[at].any(axis=0).sum() if path.components is None else path.components[at]
+    return ModelKey(repr(float(path.lambdas[at])), int(size))
 
 
 class LogLikelihood(NamedTuple):
@@ -43,6 +44,14 @@ class LogLikelihood(NamedTuple):
     @property
     def bic(self) -> float:
         return float(np.log(self.sample_size)) * self.df - 2 * self.value
+
+
+class BaselineErrors(NamedTuple):
+    """What the limits of a Cox curve need, at each event time."""
+
+    places: Array  # among the baseline's columns
+    variances: Array  # of the log cumulative hazard, given the coefficients
+    means: Array  # of the columns over the risk sets so far, weighted by the hazard
 
 
 @dataclass(frozen=True)
@@ -84,6 +93,7 @@ class StoredResults:
     own_edf: dict[ModelKey, Array] = field(default_factory=dict)  # of each smooth, and then each random term
     likelihoods: dict[ModelKey, LogLikelihood] = field(default_factory=dict)
     baselines: dict[ModelKey, Array] = field(default_factory=dict)
+    baseline_errors: BaselineErrors | None = None
     outliers: dict[ModelKey, str] = field(default_factory=dict)
     residuals: dict[ModelKey, ResidualRanks] = field(default_factory=dict)  # of the default cross-validation
     picked_by: CvResult | None = None  # whose folds then give the residuals instead

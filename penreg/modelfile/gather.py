@@ -17,7 +17,7 @@ from penreg.model.typical import column_centres, column_profiles
 from penreg.path.models import Path, join
 from penreg.prediction.estimability import aliasing
 from penreg.prediction.intervals import needs_held_out, residual_ranks
-from penreg.prediction.survival import baseline
+from penreg.prediction.survival import MOST_SAVED_ERRORS, baseline, baseline_errors
 
 LARGEST_COVARIANCE = 2000  # coefficients: 32 MB
 QUICK_EDF = 1000  # a path with larger models keeps its degrees of freedom only at the rules
@@ -62,14 +62,18 @@ def gathered(model: Model, cv: CvResult | None) -> StoredResults:
     if model.is_unpenalised and len(model.mean) * model.loss.n_responses <= LARGEST_COVARIANCE:
         aliasing(model)
         with contextlib.suppress(PenregError):
-            uncertainty.estimates(model, "")
+            found = uncertainty.estimates(model, "")
+            if model.loss.strata is not None and not (model.loss.has_competing_events or model.layout.groupings):
+                baseline_errors(model, found)
     if needs_held_out(model) and chosen:
         with contextlib.suppress(PenregError), warnings.catch_warnings(action="ignore", category=PenregWarning):
             if cv is not None:
                 residual_ranks(model, cv, join(chosen))
             ranks = residual_ranks(model, None, join(chosen))
             model.stored.residuals.update((key_of(each), own) for each, own in zip(chosen, ranks))
-    return replace(model.stored, refusals=refusals)
+    errors = model.stored.baseline_errors
+    too_large = errors is not None and errors.means.size > MOST_SAVED_ERRORS
+    return replace(model.stored, refusals=refusals, baseline_errors=None if too_large else errors)
 
 
 def _at_rules(model: Model, rules: tuple[str, ...]) -> tuple[list[Path], dict[str, str]]:

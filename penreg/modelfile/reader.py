@@ -18,7 +18,7 @@ from penreg.losses.base import Loss
 from penreg.losses.protocols import Inferable
 from penreg.model.info import FitInfo
 from penreg.model.model import Model
-from penreg.model.stored import CvResult, LogLikelihood, ModelKey, StoredResults
+from penreg.model.stored import BaselineErrors, CvResult, LogLikelihood, ModelKey, StoredResults
 from penreg.modelfile.recipe_reader import read_matrix, read_recipe
 from penreg.modelfile.record import Record
 from penreg.path.models import Path
@@ -104,6 +104,11 @@ def _residuals(by_model: Record) -> ResidualRanks:
     )
 
 
+def _baseline_errors(saved: Record) -> BaselineErrors:
+    places = saved.array("places", None, kind="i")
+    return BaselineErrors(places, saved.array("variances", len(places)), saved.array("means", len(places), None))
+
+
 def _profile(saved: Record) -> tuple[str, Profile]:
     kind, quartiles = saved.text("kind"), saved.list_of("quartiles", float)
     is_number = kind in ("number", "date")
@@ -145,6 +150,7 @@ class _Reader:
             within_deviance=saved.optional("within_deviance", saved.number),
             first_smooth=len(self.layout.ordinary.term_of) if self.layout.smooths else None,
             sizes=saved.array("sizes", models, kind="i") if saved.has("sizes") else None,
+            components=saved.array("components", models, kind="i") if saved.has("components") else None,
             traces=tuple(traces),
             actions=tuple(actions),
             aliased=tuple(aliased),
@@ -235,6 +241,7 @@ class _Reader:
             own_edf=_by_model(saved, "own_edf", lambda each: each.array("value", own_terms)),
             likelihoods=_by_model(saved, "likelihoods", lambda each: LogLikelihood(*each.list_of("value", float))),
             baselines=_by_model(saved, "baselines", lambda each: each.array("value", 3, None)),
+            baseline_errors=_if_there(saved, "baseline_errors", _baseline_errors),
             outliers=_by_model(saved, "outliers", lambda each: each.text("value")),
             residuals=_by_model(saved, "residuals", _residuals),
             estimates=_if_there(saved, "estimates", self.estimates),

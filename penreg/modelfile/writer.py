@@ -161,6 +161,7 @@ def _path(path: Path) -> Content:
         "effects": path.effects,
         "within_deviance": path.within_deviance,
         "sizes": path.sizes,
+        "components": path.components,
         "traces": path.traces,
         "actions": path.actions,
         "aliased": path.aliased,
@@ -270,6 +271,8 @@ def _stored(stored: StoredResults) -> Content:
             {key: [each.value, each.df, each.sample_size] for key, each in stored.likelihoods.items()}
         ),
         "baselines": _by_model(stored.baselines),
+        "baseline_errors": stored.baseline_errors
+        and dict(zip(("places", "variances", "means"), stored.baseline_errors)),
         "outliers": _by_model(stored.outliers),
         "residuals": _residuals(stored.residuals | (stored.picked_by.residuals if stored.picked_by else {})),
         "estimates": stored.estimates and _estimates(stored.estimates),

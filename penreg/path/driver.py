@@ -98,6 +98,7 @@ def to_path(standardisation: Standardisation, lambdas: Array, runs: Sequence[Run
         null_deviance=deviance_per_value * standardisation.task.null_value,
         kkt=kkt,
         traces=tuple(trace / standardisation.loss_unit for run in runs for trace in run.traces),
+        components=runs[-1].components,
         actions=runs[-1].actions,
         aliased=runs[-1].aliased,
         diverging=standardisation.diverging or any(run.diverging for run in runs),

@@ -33,6 +33,7 @@ class Path:
     within_deviance: float | None = None  # that of the null model with its effects
     first_smooth: int | None = None  # the column at which the smooths' begin
     sizes: Array | None = None  # where models were picked by size
+    components: Array | None = None  # each model's count, where the solver makes them
     traces: tuple[Array, ...] = ()  # each model's objective by epoch
     actions: tuple[int, ...] = ()  # j + 1 as column j enters, and its negative as it leaves
     aliased: tuple[int, ...] = ()
@@ -46,7 +47,9 @@ class Path:
 
     @property
     def df(self) -> Array:
-        """Each model's count of ordinary columns."""
+        """Each model's count of ordinary columns, or of components."""
+        if self.components is not None:
+            return self.components.copy()
         return self.slopes[..., : np.count_nonzero(self.is_ordinary)].any(axis=1).sum(axis=1)
 
     @property
@@ -75,6 +78,7 @@ class Path:
             nuisance=None if self.nuisance is None else self.nuisance[index],
             effects=None if self.effects is None else self.effects[index],
             sizes=None if self.sizes is None else self.sizes[index],
+            components=None if self.components is None else self.components[index],
             traces=tuple(self.traces[i] for i in index) if self.traces else (),
         )
 
@@ -150,11 +154,13 @@ def join(paths: Sequence[Path]) -> Path:
     support, first = np.unique(np.concatenate([path.support for path in paths]), return_index=True)
     sizes = [path.sizes for path in paths if path.sizes is not None]
     effects = [path.effects for path in paths if path.effects is not None]
+    components = [path.components for path in paths if path.components is not None]
     nuisance = [path.nuisance for path in paths if path.nuisance is not None]
     return replace(
         paths[0],
         nuisance=np.concatenate(nuisance) if nuisance else None,
         effects=np.concatenate(effects) if effects else None,
+        components=np.concatenate(components) if components else None,
         support=support,
         scale=np.concatenate([path.scale for path in paths])[first],
         slopes=np.concatenate([path.slopes_on(support) for path in paths]),

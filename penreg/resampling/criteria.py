@@ -1,4 +1,4 @@
-"""Effective degrees of freedom, GCV, leave-one-out, AIC and BIC, and the closed-form ridge rules."""
+"""Effective degrees of freedom, GCV, leave-one-out, AIC, BIC and Cp, and the closed-form ridge rules."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from penreg.arrays import TINY, Array
 from penreg.errors import PenregError, warn
-from penreg.path.method import Method
+from penreg.path.method import Method, unpenalised
 from penreg.path.models import Path
 from penreg.path.standardisation import Standardisation
 from penreg.problem.data import Data
@@ -17,7 +17,7 @@ from penreg.problem.objective import LARGEST_GRAM
 from penreg.solvers.least_squares.ridge import Spectrum, decomposable
 
 CURVES = ("gcv", "loo", "aic", "bic")
-RULES = (*CURVES, "hkb", "lw")
+RULES = (*CURVES, "hkb", "lw", "cp")
 _USE_CV = "Choose lambda with cv() instead."
 
 LARGEST_DENSE_COPY = 2**27  # values of a sparse design that leave-one-out may make dense
@@ -56,6 +56,15 @@ class Criteria:
                 return (
                     f"With {self.columns:,} columns and {data.n:,} rows, {name.upper()} runs off to a perfect "
                     f"fit. {_USE_CV}"
+                )
+            return None
+        if name == "cp":
+            if not loss.quadratic or loss.n_responses > 1 or self.method.penalty.fixed_ridge is not None:
+                return f"Cp is for least squares with one response, and no smooths or random effects. {_USE_CV}"
+            if self.columns > LARGEST_GRAM or np.isnan(self._full_model_variance):
+                return (
+                    "Cp takes its variance from the full model, which leaves no residual degrees of freedom here. "
+                    f"{_USE_CV}"
                 )
             return None
         if name == "gcv":
@@ -100,7 +109,28 @@ class Criteria:
         lambdas = path.lambdas if self.method.on_penalised_path else np.zeros(len(path))
         return [self._trace(columns, coef, each) for coef, each in zip(coefs, lambdas)]
 
+    @cached_property
+    def _full_model_variance(self) -> float:
+        spare_rows = self.data.n - self._intercepts - self._absorbed
+        if self.columns >= 2 * spare_rows:  # aliasing could hardly bring them below the rows
+            return np.nan
+        full = unpenalised(self.method.settings).path(self.data, None)
+        spare_rows -= int(full.df[0])
+        return float(full.deviance[0]) / spare_rows + TINY if spare_rows > 0 else np.nan
+
+    def cp(self, edf: Array, deviance: Array) -> Array:
+        """Mallows's, as leaps has it."""
+        if reason := self.objection("cp"):
+            raise PenregError(reason)
+        return deviance / self._full_model_variance - self.data.n + 2 * (edf + self._intercepts)
+
+    def _curve(self, name: str, edf: Array, deviance: Array) -> Array:
+        return self.cp(edf, deviance) if name == "cp" else self._from(edf, deviance)[name]
+
     def _count(self, path: Path) -> Array:
+        if path.components is not None:
+            factors = self.method.penalty.factors
+            return path.components + (0.0 if factors is None else float(np.count_nonzero(factors[path.support] == 0)))
         free, penalty = path.slopes != 0, self.method.penalty
         for limits in (penalty.lower, penalty.upper):
             if limits is not None:
@@ -165,10 +195,10 @@ class Criteria:
         if reason := self.objection(name):
             raise PenregError(reason)
         if not self.is_ridge:
-            if self.saturates:
+            if self.saturates and name == "gcv":
                 warn(f"With {self.columns:,} columns and {self.data.n:,} rows, GCV favours a perfect fit. {_USE_CV}")
-            return int(self._from(self.edf(path), path.deviance)[name].argmin())
-        strength = self._minimiser(name) if name in CURVES else self._closed_form(name)
+            return int(self._curve(name, self.edf(path), path.deviance).argmin())
+        strength = self._minimiser(name) if name in (*CURVES, "cp") else self._closed_form(name)
         return strength / self.per_lambda
 
     def _closed_form(self, name: str) -> float:
@@ -185,7 +215,7 @@ class Criteria:
             if name == "loo":
                 return self._row_spectrum.leave_one_out(strengths)
             edf = spectrum.edf(strengths) * self.loss.n_responses + self._absorbed
-            return self._from(edf, spectrum.mean_square(strengths) * self.data.total)[name]
+            return self._curve(name, edf, spectrum.mean_square(strengths) * self.data.total)
 
         squares = self.spectrum.squares
         logs = np.arange(np.log(squares.min() * WEAKEST), np.log(squares.max() * STRONGEST), SEARCH_STEP)

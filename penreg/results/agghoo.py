@@ -18,7 +18,7 @@ from penreg.model import coefficients
 from penreg.model.choice import ONLY_MODEL, Choice
 from penreg.model.fit_warnings import warn_of_fits
 from penreg.model.model import Model
-from penreg.model.sentences import data_lines, title
+from penreg.model.sentences import data_lines, size_name, title
 from penreg.model.sizes import check_sizes_vary
 from penreg.path.models import join
 from penreg.path.sizes import Sizes
@@ -86,7 +86,9 @@ class Agghoo(Shown):
             for name in ("intercepts", "slopes", "nuisance", "effects")
             if getattr(chosen, name) is not None
         }
-        self._choice = Choice(replace(chosen, lambdas=np.full(1, np.nan), aliased=(), **means), [ONLY_MODEL], True)
+        self._choice = Choice(
+            replace(chosen, lambdas=np.full(1, np.nan), aliased=(), components=None, **means), [ONLY_MODEL], True
+        )
         self._model, self._chosen = model, chosen.slopes.any(axis=1).mean(axis=0)
         fewest, most = min(map(len, trains)), max(map(len, trains))
         sizes = f"{fewest}" if fewest == most else f"{fewest} to {most}"
@@ -131,7 +133,7 @@ class Agghoo(Shown):
         order = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
         values = table.to_numpy()
         rows = [[table.index[at], *map(coefficient, values[at]), f"{shares[at]:.0%}"] for at in order]
-        sizes = f"Members have {members['size'].min()} to {members['size'].max()} non-zero slopes"
+        sizes = f"Members have {members['size'].min()} to {members['size'].max()} {size_name(model.path).lower()}"
         blocks: list[Block] = [
             *data_lines(model),
             self._how,

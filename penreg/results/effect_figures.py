@@ -18,6 +18,7 @@ from penreg.display.estimate_plots import Series
 from penreg.model.model import Model
 from penreg.model.typical import observed
 from penreg.prediction.effects import Effect
+from penreg.prediction.survival import Curves
 
 MOST_NAMED_GROUPS = 30
 MOST_IN_LEGEND = 3  # columns that tell new rows apart
@@ -79,9 +80,9 @@ def plot_effect(model: Model, effect: Effect, kind: str, ax: Any, scale_for: Arr
     return ax
 
 
-def plot_survival(curves: pd.DataFrame, newdata: Any, ax: Any) -> Any:
+def plot_curves(curves: Curves, newdata: Any, ax: Any) -> Any:
     """Curves are named by the few columns in which their rows differ, or else by the rows' labels."""
-    names = [str(name) for name in curves.columns]
+    names = [str(name) for name in curves.rows]
     if is_table(newdata):
         table = as_table(newdata)
         differing = [name for name in table if table[name].astype(str).nunique() > 1]
@@ -92,4 +93,5 @@ def plot_survival(curves: pd.DataFrame, newdata: Any, ax: Any) -> Any:
             ]
     if len(set(names)) < len(names):
         names = [f"{at}: {name}" for at, name in enumerate(names, 1)]
-    return estimate_plots.draw_survival(ax, curves.index.to_numpy(), dict(zip(names, curves.to_numpy().T)))
+    series = {name: Series(*curves.values[..., at]) for at, name in enumerate(names)}
+    return estimate_plots.draw_survival(ax, curves.times, series, curves.as_risks)

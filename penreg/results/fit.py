@@ -71,7 +71,8 @@ class _Models(PredictionMethods, SummaryMethods, InferenceMethods, QuestionMetho
         s : float or str, optional
             A lambda, or a rule such as "lambda.min".
         size : int, optional
-            A count of non-zero slopes: the last model of the path that has that many.
+            A count of non-zero slopes: the last model of the path that has that many. For "pcr" and "pls", a count of
+            components.
         edf : float, optional
             Effective degrees of freedom, without the intercept.
         bound : float, optional
@@ -290,7 +291,7 @@ class Fit(_Models):
 
     @checked
     def plot_criterion(self, name: str, *, ax: Any = None) -> Any:
-        """Plot a column of `criteria` along the path, with its minimum marked, and return the Axes.
+        """Plot a column of `criteria`, or "cp", along the path, with its minimum marked, and return the Axes.
 
         Examples
         --------

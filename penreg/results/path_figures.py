@@ -9,6 +9,7 @@ import pandas as pd
 
 from penreg.arrays import Array
 from penreg.display import plots
+from penreg.display.axes import COMPONENTS, SIZE
 from penreg.display.path_plot import MOST_NAMES, draw_path
 from penreg.errors import PenregError, one_of
 from penreg.model import diagnostics
@@ -18,16 +19,19 @@ from penreg.model.stored import CvResult
 from penreg.path.models import Path
 from penreg.resampling.criteria import CURVES
 
-SIZE = "Non-zero coefficients"
 _XLABELS = {"lambda": "lambda", "norm": "L1 norm", "dev": "Share of deviance explained", "df": SIZE}
 _CRITERIA = {"gcv": "GCV", "loo": "Leave-one-out mean squared error", "aic": "AIC", "bic": "BIC"}
-_CRITERIA |= {"edf": "Effective degrees of freedom", "rss": "Residual sum of squares"}
+_CRITERIA |= {"cp": "Mallows's Cp", "edf": "Effective degrees of freedom", "rss": "Residual sum of squares"}
 
 
 def _position(path: Path, xvar: str) -> Array:
     if xvar == "norm":
         return np.linalg.norm(path.slopes * path.scale, axis=1)[:, path.is_ordinary].sum(axis=1)
     return {"lambda": path.lambdas, "dev": path.dev_ratio, "df": path.df}[xvar]
+
+
+def _xlabel(path: Path, xvar: str) -> str:
+    return COMPONENTS if xvar == "df" and path.components is not None else _XLABELS[xvar]
 
 
 def plot_path(model: Model, cv: CvResult | None, xvar: str, ax: Any) -> Any:
@@ -43,11 +47,13 @@ def plot_path(model: Model, cv: CvResult | None, xvar: str, ax: Any) -> Any:
         curves = (np.linalg.norm(slopes, axis=1) if several else slopes[:, 0]).T
         ylabel = "Norm of standardised coefficients" if several else "Standardised coefficient"
     marks = {rule: _position(by_rule(model, cv, rule), xvar)[0] for rule in CV_RULES} if cv else {}
-    return draw_path(ax, _position(path, xvar), _XLABELS[xvar], curves, ylabel, names, path.df, marks)
+    if not model.info.has_lambda:
+        marks = {rule.replace("lambda", "size"): place for rule, place in marks.items()}
+    return draw_path(ax, _position(path, xvar), _xlabel(path, xvar), curves, ylabel, names, path.df, marks)
 
 
 def cv_axis(cv: CvResult) -> tuple[Array, str]:
-    return (cv.path.lambdas, "lambda") if cv.path.sizes is None else (cv.path.sizes, SIZE)
+    return (cv.path.lambdas, "lambda") if cv.path.sizes is None else (cv.path.sizes, _xlabel(cv.path, "df"))
 
 
 def plot_cv(model: Model, cv: CvResult, ax: Any) -> Any:
@@ -65,12 +71,14 @@ def criteria_table(model: Model) -> pd.DataFrame:
 def plot_criterion(model: Model, name: str, ax: Any) -> Any:
     name, table, marks = one_of("name", str(name).lower(), _CRITERIA), diagnostics.criteria(model), {}
     xvar = "lambda" if model.path.sizes is None else "df"
-    if name in CURVES:
+    if name == "cp":
+        table = {name: model.trained("Cp").criteria.cp(table["edf"], model.path.deviance)}
+    if name in (*CURVES, "cp"):
         marks[name] = _position(by_rule(model, None, name), xvar)[0]
     if name not in table:
         raise PenregError(f"{name!r} does not apply to {model.loss.title}. The choices are {list(table)}.")
     return plots.draw_curves(
-        ax, {name: (_position(model.path, xvar), table[name])}, _XLABELS[xvar], _CRITERIA[name], marks
+        ax, {name: (_position(model.path, xvar), table[name])}, _xlabel(model.path, xvar), _CRITERIA[name], marks
     )
 
 

@@ -10,12 +10,12 @@ import numpy as np
 from penreg.display import plots
 from penreg.display.diagnostic_plots import draw_quantiles, draw_scatter
 from penreg.display.document import Block, Table, as_html, figure
-from penreg.display.estimate_plots import draw_survival
+from penreg.display.estimate_plots import Series, draw_survival
 from penreg.display.page import gallery, picture
 from penreg.losses.base import Loss
 from penreg.losses.classes import Classifier
 from penreg.losses.cox import Cox
-from penreg.losses.kaplan_meier import KaplanMeier
+from penreg.losses.kaplan_meier import cumulative_incidence
 from penreg.model.choice import Choice
 from penreg.model.model import Model, NeedsRows
 from penreg.prediction import scores
@@ -77,8 +77,15 @@ def _survival_by_risk(loss: Cox, model: Model, choice: Choice) -> str:
     times, curves = np.unique(time), {}
     for code in np.unique(third):
         own = third == code
-        curve = KaplanMeier.of(time[own], status[own], loss.weights[own], loss.start_times[own]).at(times)
+        curve = cumulative_incidence(
+            time[own], status[own], loss.competing[own], loss.weights[own], loss.start_times[own], times
+        )
+        curve = curve if loss.has_competing_events else 1 - curve
         name = f"{_THIRDS[code]} ({own.sum():,} rows, {int(status[own].sum()):,} events)"
         curves[name] = np.where(times <= time[own].max(), curve, np.nan)
-    caption = as_html("", ["Kaplan-Meier curves, by thirds of the predicted risk:"])
-    return caption + picture("Survival curves", partial(draw_survival, times=times, curves=curves), size=(6.6, 4.0))
+    name = "Aalen-Johansen" if loss.has_competing_events else "Kaplan-Meier"
+    series = {label: Series(curve) for label, curve in curves.items()}
+    draw = partial(draw_survival, times=times, curves=series, as_risks=loss.has_competing_events)
+    return as_html("", [f"{name} curves, by thirds of the predicted risk:"]) + picture(
+        "Survival curves", draw, size=(6.6, 4.0)
+    )

@@ -45,7 +45,7 @@ class Stability(Includable):
         self, model: Model, n: int, size: int | None, cutoff: float, groups: Any, seed: int | None, n_jobs: int | None
     ):
         problem, method, layout = model.problem("stability()"), model.trained().method, model.layout
-        if not model.penalty.selects or not model.loss.has_minimiser:
+        if not model.penalty.selects or model.path.components is not None or not model.loss.has_minimiser:
             raise PenregError('stability() needs a penalty that selects, such as "lasso" or "group".')
         if whole("n", n, 2, MOST_FITS) % 2:
             raise PenregError(f"n must be even, since half-samples come in complementary pairs, not {n}.")

@@ -18,7 +18,7 @@ from penreg.model import coefficients, diagnostics
 from penreg.model.choice import CV_RULES, ONLY_MODEL, Choice, choose
 from penreg.model.cv import default_cv
 from penreg.model.model import Model
-from penreg.model.sentences import convergence_lines, cv_line, data_lines, method_lines, title
+from penreg.model.sentences import convergence_lines, cv_line, data_lines, method_lines, size_name, title
 from penreg.model.stored import CvResult
 from penreg.path.models import Path
 from penreg.results import unpenalised
@@ -31,6 +31,7 @@ _RULES = {
     "loo": "minimises the exact leave-one-out error",
     "aic": "minimises AIC",
     "bic": "minimises BIC",
+    "cp": "minimises Mallows's Cp",
     "hkb": "is the Hoerl-Kennard-Baldwin estimate",
     "lw": "is the Lawless-Wang estimate",
 }
@@ -87,6 +88,13 @@ def _heading(label: Any) -> str:
     return figure(label) if isinstance(label, float) else str(label)
 
 
+def _headings(model: Model, choice: Choice) -> list[str]:
+    """On a path with no lambda, a model is known by its size."""
+    if model.info.has_lambda or choice.path.sizes is None or choice.labels == [ONLY_MODEL]:
+        return list(map(_heading, choice.labels))
+    return [f"Size {size} ({label})" for size, label in zip(choice.path.df, choice.labels)]
+
+
 def coefficient_blocks(table: pd.DataFrame, caption: str = "Coefficients:") -> list[Block]:
     if table.columns.nlevels > 1:  # with several responses, each s gets a table of its own
         labels, blocks = table.columns.unique(0), list[Block]()
@@ -109,7 +117,7 @@ def measures_table(model: Model, choice: Choice, cv: CvResult | None) -> Table:
     path, rows = choice.path, {}
     if model.info.has_lambda:
         rows["lambda"] = path.lambdas
-    rows["Non-zero slopes"] = path.df
+    rows[size_name(path)] = path.df
     rows["Effective df"] = diagnostics.effective_df(model, path)
     rows[model.loss.wording.explained] = path.dev_ratio
     rows |= within_explained(model, path)
@@ -119,7 +127,7 @@ def measures_table(model: Model, choice: Choice, cv: CvResult | None) -> Table:
         rows[f"Cross-validated {cv.measure}"] = np.append(cv.curve.cvm, np.nan)[places]
         rows["Its standard error"] = np.append(cv.curve.cvsd, np.nan)[places]
     cells = [[name, *map(figure, values)] for name, values in rows.items() if not np.isnan(values).all()]
-    return Table(["", *map(_heading, choice.labels)], cells)
+    return Table(["", *_headings(model, choice)], cells)
 
 
 def _nuisance_lines(model: Model, path: Path) -> list[Block]:
@@ -144,13 +152,13 @@ def result_blocks(model: Model, cv: CvResult | None, s: Any) -> tuple[list[str],
     lines = [] if used_cv is None else [cv_line(model, used_cv)]
     lines += [f"{rule} {_RULES[rule]}." for rule in dict.fromkeys(choice.rules) if rule in _RULES]
     table = ordinary_rows(model, coefficients.coef(model, Choice(choice.path, choice.labels, False)))
-    blocks = coefficient_blocks(table)
+    blocks = coefficient_blocks(table if model.loss.labels else table.set_axis(_headings(model, choice), axis=1))
     if s is None and cv is None and model.is_unpenalised:
         try:
             blocks, table = unpenalised.wald_summary(model, uncertainty.estimates(model, "A standard error"))
         except PenregError as reason:
             blocks += ["", str(reason)]
-    blocks += own_term_blocks(model, choice, list(map(_heading, choice.labels)))
+    blocks += own_term_blocks(model, choice, _headings(model, choice))
     blocks += ["", measures_table(model, choice, used_cv), *_nuisance_lines(model, choice.path)]
     if line := diagnostics.down_weighted(model, choice.path):
         blocks += ["", line if choice.single else f"At {_heading(choice.labels[0])}: {line}"]
@@ -173,7 +181,11 @@ def overview(model: Model) -> list[Block]:
     steps = np.unique(np.linspace(0, len(path) - 1, OVERVIEW_STEPS).round().astype(int))
     rows = [[str(at + 1), str(df[at]), f"{100 * explained[at]:.2f}", figure(path.lambdas[at])] for at in steps.tolist()]
     width = 4 if model.info.has_lambda else 3
-    table = Table(["", "Df", "%Dev", "Lambda"][:width], [row[:width] for row in rows], f"A path of {len(path)} models:")
+    table = Table(
+        ["", "Df" if model.info.has_lambda else "Size", "%Dev", "Lambda"][:width],
+        [row[:width] for row in rows],
+        f"A path of {len(path)} models:",
+    )
     return [*blocks, *model.info.notes, "", table, "", "See summary(), plot_path() and cv()."]
 
 
@@ -183,6 +195,10 @@ def cv_table(model: Model, cv: CvResult) -> Table:
         return Table(
             ["", label, "SE", "Non-zero"], [["", figure(curve.cvm[0]), figure(curve.cvsd[0]), str(path.df[0])]]
         )
+    if not model.info.has_lambda:
+        places = zip(CV_RULES, map(cv.position, CV_RULES))
+        rows = [[rule, str(path.df[at]), figure(curve.cvm[at]), figure(curve.cvsd[at])] for rule, at in places]
+        return Table(["", size_name(path), label, "SE"], rows)
     rows = [
         [rule, figure(path.lambdas[at]), figure(curve.cvm[at]), figure(curve.cvsd[at]), str(path.df[at])]
         for rule, at in zip(CV_RULES, map(cv.position, CV_RULES))

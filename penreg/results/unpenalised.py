@@ -70,9 +70,11 @@ def _survival_blocks(model: Model, found: Estimates, values: Array, errors: Arra
     half_width = critical_value(0.95, found.df) * errors
     ratios = np.exp(np.minimum([values, values - half_width, values + half_width], LARGEST_EXPONENT))
     rows = [[name, *map(figure, own)] for name, own in zip(row_names(model), ratios.T)]
-    blocks: list[Block] = [Table(["", "Hazard ratio", "2.5 %", "97.5 %"], rows), ""] if rows else []
+    blocks: list[Block] = [Table(["", str(model.loss.ratio), "2.5 %", "97.5 %"], rows), ""] if rows else []
     blocks.append(f"Concordance: {found.concordance:.3f}.")
-    if model.layout.has_own_penalties:  # a penalised likelihood ratio has no chi-squared distribution
+    if (
+        model.layout.has_own_penalties or model.loss.has_competing_events
+    ):  # such a likelihood ratio has no chi-squared distribution
         return blocks
     gain, df = model.path.null_deviance - model.path.deviance[0], len(found.kept)
     p = p_value(chdtrc(df, max(gain, 0)))

@@ -26,6 +26,9 @@ from penreg.validation.validate import Verdict
 MOST_CURVES = 10
 _LABELS = {
     "r2": "R-squared",
+    "brier": "Brier score",
+    "auc": "AUC",
+    "observed_expected": "Observed / expected",
     "calibration_intercept": "Calibration intercept",
     "calibration_slope": "Calibration slope",
 }
@@ -66,9 +69,8 @@ class Validation(Includable):
     def _name(self, measure: str) -> str:
         if measure in self._model.loss.measures:
             return self._model.loss.measures[measure].full_label
-        return _LABELS.get(measure) or measure.replace("brier(", "Brier score at ").replace("auc(", "AUC at ").rstrip(
-            ")"
-        )
+        name, _, time = measure.rstrip(")").partition("(")
+        return _LABELS[name] + (f" at {time}" if time else "")
 
     def summary(self) -> Summary:
         """The table, with how it was made and how to read it.

@@ -10,8 +10,12 @@ from penreg.solvers.exact import Decomposition, Exact, Iterative
 from penreg.solvers.firth import BiasReduced
 from penreg.solvers.gradient.full_batch import GradientDescent
 from penreg.solvers.gradient.stochastic import StochasticDescent
+from penreg.solvers.sized.backward import Backward
+from penreg.solvers.sized.exhaustive import Exhaustive
+from penreg.solvers.sized.forward import Forward
+from penreg.solvers.sized.pcr import PrincipalComponents
+from penreg.solvers.sized.pls import PartialLeastSquares
 from penreg.solvers.solver import Solver
-from penreg.solvers.stepwise.forward import Forward
 from penreg.solvers.stepwise.lars import Lar, Lars
 from penreg.solvers.stepwise.stagewise import Stagewise
 from penreg.solvers.unpenalised import Unpenalised
@@ -24,6 +28,10 @@ SOLVERS: dict[str, type[Solver]] = {
     "lar": Lar,
     "stagewise": Stagewise,
     "forward": Forward,
+    "backward": Backward,
+    "exhaustive": Exhaustive,
+    "pcr": PrincipalComponents,
+    "pls": PartialLeastSquares,
     "gd": GradientDescent,
     "sgd": StochasticDescent,
 }

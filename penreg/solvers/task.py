@@ -56,6 +56,7 @@ class Run:
     kkt: Array
     points: list[Point] = field(default_factory=list)
     strengths: Array | None = None  # where the solver chose them itself
+    components: Array | None = None  # where these, and not columns, make up a model's size
     traces: tuple[Array, ...] = ()
     actions: tuple[int, ...] = ()  # so far: j + 1 as column j enters, and its negative as it leaves
     aliased: tuple[int, ...] = ()

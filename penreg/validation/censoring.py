@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,10 @@ from penreg.errors import PenregError
 from penreg.losses.base import Loss
 from penreg.losses.classes import roc_curve
 from penreg.losses.cox import Cox
-from penreg.losses.influence import auc_influence
+from penreg.losses.influence import auc_influence, standard_error
 from penreg.losses.kaplan_meier import KaplanMeier
 from penreg.prediction.survival import read_times, snapped
+from penreg.resampling.splits import dense_codes
 
 
 @dataclass(frozen=True)
@@ -27,24 +28,49 @@ class Horizons:
     def of(cls, loss: Loss, times: Any) -> Horizons | None:
         if times is None:
             return None
-        if loss.need(Cox, "times").start_stop:
+        loss = loss.need(Cox, "times")
+        if loss.start_stop:
             raise PenregError(
                 "With start and stop times, a row covers only part of a subject's follow-up, so a Brier score or an "
                 "AUC at a fixed time has no meaning. Leave times out, and read the concordance."
             )
-        asked, (time, status) = np.unique(read_times(times)), loss.y
+        asked, time = np.unique(read_times(times)), loss.y[0]
         known = snapped(asked, time)
         if not len(asked) or known[-1] > time.max():
             raise PenregError(f"times must not go past the last follow-up, {time.max():g}. Give earlier ones.")
-        return cls(asked, known, KaplanMeier.of(time, 1 - status, loss.weights, leaving_first=status))
+        return cls(asked, known, _uncensored(loss))
+
+    def incidence(self, loss: Loss, at: int) -> tuple[float, Array]:
+        """Aalen and Johansen's estimate from these rows alone, by one of the times; and each row's part in its error.
+
+        It is the mean of the outcomes, weighted for these rows' own censoring.
+        """
+        has_come, weights = (each[at] for each in replace(self, uncensored=_uncensored(loss)).outcomes(loss))
+        terms = has_come * weights / loss.total
+        parts = terms - terms.sum() * loss.normalised_weights + _through_censoring(loss, self.times[at], terms)
+        return float(terms.sum()), parts
+
+    def observed_expected(self, loss: Loss, risks: Array, clusters: Array | None) -> dict[str, tuple[float, float]]:
+        """The observed risk by each time over the mean of the predicted `risks`, with its standard error."""
+        found = {}
+        for at, (asked, risk) in enumerate(zip(self.asked, risks)):
+            known, name = np.flatnonzero(~np.isnan(risk)), f"observed_expected({asked:.10g})"
+            found[name] = np.nan, np.nan
+            if len(known) and risk[known].any():
+                own = loss.rows(known)
+                (observed, parts), expected = self.incidence(own, at), float(risk[known] @ own.normalised_weights)
+                parts = (parts - observed / expected * own.normalised_weights * (risk[known] - expected)) / expected
+                codes = None if clusters is None else dense_codes(clusters[known])
+                found[name] = observed / expected, standard_error(parts, codes)
+        return found
 
     def outcomes(self, loss: Loss) -> tuple[Array, Array]:
         """For each time and row: whether the event has come, and the row's weight, which is 0 if that is unknown.
 
-        A row that is censored at the very time is known to have survived it.
+        A row that is censored at the very time is known to be without it, as is one that met a competing event.
         """
-        (time, status), horizon = loss.y, self.times[:, None]
-        is_known = (status == 1) | (time >= horizon)
+        (time, status), horizon = loss.y[:2], self.times[:, None]
+        is_known = (_ended(loss) == 1) | (time >= horizon)
         chance = self.uncensored.before(np.minimum(time, horizon))
         return (time <= horizon) & (status == 1), np.where(is_known, loss.weights / np.maximum(chance, TINY), 0)
 
@@ -68,9 +94,18 @@ class Horizons:
         return found
 
 
+def _ended(loss: Loss) -> Array:
+    """Whether each row ended by any cause, rather than by censoring."""
+    return loss.y[1] + loss.need(Cox, "times").competing
+
+
+def _uncensored(loss: Loss) -> KaplanMeier:
+    return KaplanMeier.of(loss.y[0], 1 - _ended(loss), loss.weights, leaving_first=_ended(loss))
+
+
 def _through_censoring(loss: Loss, horizon: float, terms: Array) -> Array:
     """Each row's part in the error of a sum of weighted `terms`, through its part in the curve that weights them."""
-    time, status = loss.y
+    time, status = loss.y[0], _ended(loss)
     distinct, at = np.unique(time, return_inverse=True)
 
     def later(values: Array) -> Array:

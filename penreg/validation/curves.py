@@ -13,7 +13,6 @@ from penreg.losses.base import Loss
 from penreg.losses.classes import Classifier
 from penreg.losses.cox import Cox
 from penreg.losses.influence import standard_error
-from penreg.losses.kaplan_meier import KaplanMeier
 from penreg.losses.quantile import Quantile
 from penreg.resampling.splits import dense_codes
 from penreg.validation.censoring import Horizons
@@ -23,6 +22,7 @@ MOST_BINS, FEWEST_PER_BIN = 10, 30
 CURVE_POINTS = 60
 SPAN = 0.6  # of the rows, in each local line; near lowess's two thirds
 ENDS = 0.01  # the share of rows at each end that the curve leaves out
+ROUNDING = 1e-12  # of a sum of shares
 Z = 1.959963984540054  # for 95% intervals
 
 
@@ -101,22 +101,21 @@ def of_quantiles(
     return CalibrationCurve(predicted, np.array(bins).T, np.array(bins).T[:2])
 
 
-def of_risks(
-    risk: Array, y: Array, weights: Array, time: float, has_come: Array, known_weights: Array, clusters: Array | None
-) -> CalibrationCurve:
-    """Bins by Kaplan-Meier, with log-log intervals. The curve weights the known outcomes for censoring."""
+def of_risks(risk: Array, loss: Loss, horizons: Horizons, at: int, clusters: Array | None) -> CalibrationCurve:
+    """Bins by Aalen and Johansen's estimate, with log-log intervals. The curve weights the outcomes for censoring."""
     bins = []
     for rows in _bins(risk):
-        curve = KaplanMeier.of(y[0, rows], y[1, rows], weights[rows] / weights[rows].mean())
-        survival = float(curve.at(time))
-        if 0 < survival < 1:
-            variance = curve.log_variance(time) * len(rows) / _effective_count(weights[rows])
-            variance *= _design_effect(has_come, known_weights, clusters, rows)
-            ends = survival ** np.exp(np.array([-1, 1]) * Z * np.sqrt(variance) / -np.log(survival))
+        observed, parts = horizons.incidence(loss.rows(rows), at)
+        free, error = 1 - observed, standard_error(parts, None)
+        if clusters is not None:
+            error = np.fmax(error, standard_error(parts, dense_codes(clusters[rows])))
+        if ROUNDING < free < 1:
+            ends = free ** np.exp(np.array([-1, 1]) * Z * error / (free * -np.log(free)))
         else:  # the exact binomial bound for all or none
-            ends = np.abs(np.array([1, 0.025 ** (1 / len(rows))]) - (1 - survival))
-        bins.append([np.average(risk[rows], weights=weights[rows]), 1 - survival, *np.sort(1 - ends)])
-    return CalibrationCurve(risk, np.array(bins).T, np.clip(local_lines(risk, has_come, known_weights), 0, 1))
+            ends = np.abs(np.array([1, 0.025 ** (1 / len(rows))]) - observed)
+        bins.append([np.average(risk[rows], weights=loss.weights[rows]), observed, *np.sort(1 - ends)])
+    has_come, weights = (each[at] for each in horizons.outcomes(loss))
+    return CalibrationCurve(risk, np.array(bins).T, np.clip(local_lines(risk, has_come, weights), 0, 1))
 
 
 class Calibration(NamedTuple):
@@ -156,11 +155,11 @@ def _of_a_quantile(loss: Quantile, found: HeldOut, horizons: Horizons | None, re
 @calibration_curves.register
 def _of_survival(loss: Cox, found: HeldOut, horizons: Horizons | None, response: str) -> Calibration:
     if horizons is None or found.risks is None:
-        raise PenregError("A Cox model is calibrated at fixed times. Pass them, as in validate(times=[365]).")
+        raise PenregError("A survival model is calibrated at fixed times. Pass them, as in validate(times=[365]).")
     curves = {}
-    for time, risk, has_come, weights in zip(horizons.times, found.risks, *horizons.outcomes(loss)):
-        if not (known := ~np.isnan(risk)).any():
+    for at, (time, risk) in enumerate(zip(horizons.times, found.risks)):
+        if not len(known := np.flatnonzero(~np.isnan(risk))):
             raise PenregError("No row is in a stratum that the model knows, so there is nothing to plot.")
-        parts = risk[known], loss.y[:, known], loss.weights[known], time, has_come[known], weights[known]
-        curves[f"By time {time:g}"] = of_risks(*parts, None if found.clusters is None else found.clusters[known])
+        clusters = None if found.clusters is None else found.clusters[known]
+        curves[f"By time {time:g}"] = of_risks(risk[known], loss.rows(known), horizons, at, clusters)
     return Calibration(curves, f"risk {next(iter(curves)).lower()}" if len(curves) == 1 else "risk", True)

@@ -44,7 +44,16 @@ class Validated:
 def point_estimates(scoring: Scoring, model: Model, problem: Problem) -> dict[str, float]:
     trial = scoring.on_all(model, problem)
     found = {name: float(score.mean[0]) for name, score in trial.scores.items()}
-    return found | {name: value for name, (value, _) in calibration(problem.loss, trial.eta, problem.offset).items()}
+    calibrated = calibration(problem.loss, trial.eta, problem.offset) | _of_risks(
+        scoring, problem.loss, trial.risks, None
+    )
+    return found | {name: value for name, (value, _) in calibrated.items()}
+
+
+def _of_risks(scoring: Scoring, loss: Loss, risks: Array | None, clusters: Array | None) -> dict[str, Estimate]:
+    return (
+        {} if scoring.horizons is None or risks is None else scoring.horizons.observed_expected(loss, risks, clusters)
+    )
 
 
 def _gathered(problem: Problem, trials: Sequence[Trial]) -> HeldOut:
@@ -63,15 +72,14 @@ def _gathered(problem: Problem, trials: Sequence[Trial]) -> HeldOut:
     )
 
 
-def _calibrated(problem: Problem, trials: Sequence[Trial]) -> dict[str, Estimate]:
+def _calibrated(scoring: Scoring, problem: Problem, trials: Sequence[Trial]) -> dict[str, Estimate]:
     found = _gathered(problem, trials)
     offset = None if problem.offset is None else problem.offset[:, found.rows]
-    clusters = found.clusters
+    clusters = found.clusters if found.clusters is not None and found.clusters.any() else None
     # If no model tells its own rows apart, a slope would only reflect the folds' intercepts.
     has_slope = any(each.varies or len(each.rows) == 1 for each in trials)
-    return calibration(
-        found.loss, found.eta, offset, has_slope, clusters if clusters is not None and clusters.any() else None
-    )
+    of_risks = _of_risks(scoring, found.loss, found.risks, clusters)
+    return calibration(found.loss, found.eta, offset, has_slope, clusters) | of_risks
 
 
 def _over_folds(
@@ -123,7 +131,9 @@ def nested(
     rounds = []
     for turn, folds in enumerate(repeats):
         if own := {task[1]: trial for task, trial in zip(tasks, trials) if task[0] == turn and trial is not None}:
-            rounds.append(_over_folds(scoring, problem, folds, own, notes) | _calibrated(problem, list(own.values())))
+            rounds.append(
+                _over_folds(scoring, problem, folds, own, notes) | _calibrated(scoring, problem, list(own.values()))
+            )
     means = np.mean([list(each.values()) for each in rounds], axis=0)
     estimates = {name: (mean, error) for name, (mean, error) in zip(rounds[0], means.tolist())}
     return Validated(estimates, _gathered(problem, [each for each in trials if each is not None]), notes)
@@ -172,4 +182,4 @@ def on_new_rows(model: Model, problem: Problem, scoring: Scoring) -> Validated:
     for name, score in trial.scores.items():
         value = float(score.mean[0])
         estimates[name] = value, standard_error(parts[name], problem.clusters) if np.isfinite(value) else np.nan
-    return Validated(estimates | _calibrated(problem, [trial]), _gathered(problem, [trial]))
+    return Validated(estimates | _calibrated(scoring, problem, [trial]), _gathered(problem, [trial]))

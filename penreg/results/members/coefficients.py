@@ -58,8 +58,8 @@ class CoefficientMethods(Shown):
         Parameters
         ----------
         s : float, str or list, optional
-            A lambda, a rule ("lambda.min", "lambda.1se", "gcv", "loo", "hkb", "lw", "aic", "bic"), or a list
-            of them. A lambda off the grid is solved exactly. By default a `Fit` gives its whole path, and a
+            A lambda, a rule ("lambda.min", "lambda.1se", "gcv", "loo", "hkb", "lw", "aic", "bic", "cp"), or a
+            list of them. A lambda off the grid is solved exactly. By default a `Fit` gives its whole path, and a
             `CV` uses "lambda.1se".
         standardized : bool
             Give the coefficients of columns scaled to unit variance.

@@ -79,7 +79,7 @@ class InferenceMethods(CoefficientMethods):
         n : int
             Resamples, for "boot".
         times : list, optional
-            For Cox: when to score the Brier score, the AUC and calibration.
+            For survival models: when to score the Brier score, the AUC and calibration.
 
         Returns
         -------
@@ -91,7 +91,7 @@ class InferenceMethods(CoefficientMethods):
         >>> from penreg import load_data, penglm
         >>> cv = penglm("Surv(time, status) ~ age + sex + ph.ecog", load_data("lung"), "cox", nlambda=10).cv(3)
         >>> list(cv.validate(nfolds=3, times=[365]).table.index)
-        ['deviance', 'C', 'brier(365)', 'auc(365)', 'calibration_slope']
+        ['deviance', 'C', 'brier(365)', 'auc(365)', 'calibration_slope', 'observed_expected(365)']
         """
         given, label = dict(locals()), self._choose_one(s, "validate()").labels[0]
         model = chosen_model(self._model, self._cv, s)

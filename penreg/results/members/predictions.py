@@ -278,7 +278,15 @@ class PredictionMethods(CoefficientMethods):
 
     @checked
     def survival(
-        self, newdata: Any, s: Any = None, *, times: Any = None, offset: Any = None, unseen: str = "error"
+        self,
+        newdata: Any,
+        s: Any = None,
+        *,
+        times: Any = None,
+        offset: Any = None,
+        unseen: str = "error",
+        interval: str = "none",
+        level: float = 0.95,
     ) -> pd.DataFrame:
         """A Cox model's survival curves: a row for each time, and a column for each row of `newdata`.
 
@@ -291,6 +299,9 @@ class PredictionMethods(CoefficientMethods):
             By default, every time in the training rows.
         offset, unseen
             As in `predict`.
+        interval : {"none", "confidence"}
+            With ``penalty="none"``, survfit's limits. The table is then long: `row`, `time`, `fit`, `lwr` and `upr`.
+        level : float
 
         Examples
         --------
@@ -300,11 +311,20 @@ class PredictionMethods(CoefficientMethods):
         >>> fit.survival(lung.head(2), s=0.01, times=[180, 365]).shape
         (2, 2)
         """
-        return survival.survival(self._model, self._choose_one(s, "survival()"), Given(newdata, offset, unseen), times)
+        choice, given = self._choose_one(s, "survival()"), Given(newdata, offset, unseen)
+        return survival.curves(self._model, choice, given, times, interval, level, as_risks=False).table()
 
     @checked
     def plot_survival(
-        self, newdata: Any, s: Any = None, *, offset: Any = None, unseen: str = "error", ax: Any = None
+        self,
+        newdata: Any,
+        s: Any = None,
+        *,
+        offset: Any = None,
+        unseen: str = "error",
+        ax: Any = None,
+        interval: str = "none",
+        level: float = 0.95,
     ) -> Any:
         """Plot `survival` as a step curve for each row of `newdata`, and return the Axes.
 
@@ -314,4 +334,42 @@ class PredictionMethods(CoefficientMethods):
         >>> fit = penglm("Surv(time, status) ~ age + sex", load_data("lung"), "cox", "none")
         >>> ax = fit.plot_survival({"age": [60, 60], "sex": ["female", "male"]})
         """
-        return effect_figures.plot_survival(self.survival(newdata, s, offset=offset, unseen=unseen), newdata, ax)
+        choice, given = self._choose_one(s, "plot_survival()"), Given(newdata, offset, unseen)
+        found = survival.curves(self._model, choice, given, None, interval, level, as_risks=False)
+        return effect_figures.plot_curves(found, newdata, ax)
+
+    @checked
+    def risk(
+        self, newdata: Any, s: Any = None, *, times: Any = None, offset: Any = None, unseen: str = "error",
+        interval: str = "none", level: float = 0.95,
+    ) -> pd.DataFrame:  # fmt: skip
+        """The cumulative incidence, with the arguments and the shape of `survival`.
+
+        For Cox it is 1 less `survival`, which overstates the risk if other causes compete. For those, fit "finegray".
+
+        Examples
+        --------
+        >>> from penreg import load_data, penglm
+        >>> fit = penglm("Surv(time, status) ~ age + log(bili)", load_data("pbc"), "finegray", "none", cause=2)
+        >>> fit.risk({"age": [50], "bili": [1.5]}, times=[1826]).round(2).to_numpy().tolist()
+        [[0.19]]
+        """
+        choice, given = self._choose_one(s, "risk()"), Given(newdata, offset, unseen)
+        return survival.curves(self._model, choice, given, times, interval, level, as_risks=True).table()
+
+    @checked
+    def plot_risk(
+        self, newdata: Any, s: Any = None, *, offset: Any = None, unseen: str = "error", ax: Any = None,
+        interval: str = "none", level: float = 0.95,
+    ) -> Any:  # fmt: skip
+        """Plot `risk` as a step curve for each row of `newdata`, and return the Axes.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penglm
+        >>> fit = penglm("Surv(time, status) ~ age", load_data("pbc"), "finegray", "none", cause=1)
+        >>> ax = fit.plot_risk({"age": [35, 60]})
+        """
+        choice, given = self._choose_one(s, "plot_risk()"), Given(newdata, offset, unseen)
+        found = survival.curves(self._model, choice, given, None, interval, level, as_risks=True)
+        return effect_figures.plot_curves(found, newdata, ax)

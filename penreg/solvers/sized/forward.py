@@ -9,7 +9,8 @@ import numpy as np
 from penreg.arrays import Array
 from penreg.errors import flag
 from penreg.solvers.choose import newton_for
-from penreg.solvers.solver import IN_MEMORY, LASSO, NO_FIXED_RIDGE, NO_LIMITS, ONE_RESPONSE, SQUARED_OR_HUBER, Solver
+from penreg.solvers.sized.base import BySize
+from penreg.solvers.solver import IN_MEMORY, LASSO, NO_FIXED_RIDGE, NO_LIMITS, ONE_RESPONSE, SQUARED_OR_HUBER
 from penreg.solvers.task import Run, Task
 
 TRY_ALL = 20  # with Huber's loss, up to this many candidates are each refitted
@@ -19,15 +20,11 @@ SPANNED = 1e-10  # what is left of a column's square, once the chosen ones span 
 REAL_GAIN = 1e-9  # a drop must beat the best model known of its size by this share, so the search cannot cycle
 
 
-class Forward(Solver):
+class Forward(BySize):
     name = "forward"
     title = "forward selection"
     controls = {"backward": flag}  # noqa: RUF012
     needs = (SQUARED_OR_HUBER, ONE_RESPONSE, LASSO, NO_LIMITS, IN_MEMORY, NO_FIXED_RIDGE)
-    promises_tol = False
-    has_lambda = False
-    by_size_alone = True
-    on_penalised_path = False
 
     def by_size(self, task: Task, floor: float, dfmax: int | None) -> Sequence[Run]:
         search, data = _Search(task), task.data

@@ -1,0 +1,1 @@
+"""Solvers of least squares whose path goes by size, and has no lambda."""
