@@ -57,10 +57,12 @@ def test_the_public_surface(cars):
     fit = penlm(CARS, cars)
     shared = """assess at bootstrap coef confusion fitted lambda_1se lambda_min lambdas plot_path plot_roc plot_trace
         predict report residuals save selected summary survival tidy to_statsmodels trace
-        effect infer model_matrix plot_effect plot_survival validate"""
+        effect infer model_matrix plot_effect plot_survival validate plot
+        smooths ranef absorbed avg_comparisons avg_slopes avg_predictions logLik AIC BIC vcov drop1 influence
+        plot_diagnostics risk plot_risk"""
     of_fit = """adaptive agghoo alpha confint criteria cv cv_alpha dev_ratio df formula kkt nobs plot_criterion relax
         stability update vif cv_gamma theta zph"""
-    of_cv = "cvm cvsd fit foldid nzero plot predict_held_out size_1se size_min type_measure"
+    of_cv = "cvm cvsd fit foldid nzero predict_held_out size_1se size_min type_measure"
     assert public(fit) == {*shared.split(), *of_fit.split()}
     assert public(fit.cv()) == {*shared.split(), *of_cv.split()}
     assert public(penreg) == {*penreg.__all__, "simulate", "sklearn"}
@@ -72,7 +74,7 @@ def test_the_public_surface(cars):
 
 def test_a_missing_member_says_where_to_look(cars):
     fit = penlm(CARS, cars)
-    for owner, name, hint in [(fit, "plot", "plot_path"), (fit, "coef_", "'coef'"), (fit.cv(), "df", "cv.fit.df")]:
+    for owner, name, hint in [(fit, "plots", "'plot'"), (fit, "coef_", "coef"), (fit.cv(), "df", "cv.fit.df")]:
         with pytest.raises(AttributeError, match=hint):
             getattr(owner, name)
 

@@ -14,12 +14,25 @@ ask <- function(...) {
   Filter(Negate(is.null), found)
 }
 
+# The smaller model is on the larger one's rows, without its last term.
+of_likelihood <- function(fit, case, d) {
+  test <- if (case$family %in% c("gaussian", "Gamma", "quasipoisson")) "F" else "Chisq"
+  ask(logLik = logLik(fit), AIC = AIC(fit), BIC = BIC(fit),
+      drop1 = if (case$kind %in% c("lm", "binomial", "poisson")) rev(drop1(fit, test = test))[[1]][-1] else stop(),
+      anova = {
+        call <- update(fit, as.formula(case$smaller), evaluate = FALSE)
+        smaller <- eval(call, list(d = d[rownames(model.frame(fit)), ]), environment(formula(fit)))
+        rev(if (case$kind %in% c("negbin", "polr", "coxph")) anova(smaller, fit) else anova(smaller, fit, test = test))[[1]][2]
+      })
+}
+
 of_glm <- function(fit, case, d) {
   used <- d[rownames(model.frame(fit)), ]
   new <- head(used, 10)
   link <- predict(fit, new, se.fit = TRUE)
   t <- if (case$family %in% c("binomial", "poisson", "negbin")) Inf else fit$df.residual
-  c(list(names = names(coef(fit))), ask(
+  c(list(names = names(coef(fit))), of_likelihood(fit, case, d), ask(
+    influence = cbind(hatvalues(fit), rstandard(fit), rstudent(fit), cooks.distance(fit)),
     coef = coef(fit), errors = coef(summary(fit))[, 2], p = coef(summary(fit))[, 4], fitted = fitted(fit),
     pearson = residuals(fit, "pearson"), deviance_residuals = residuals(fit, "deviance"),
     lower = link$fit - qt(0.975, t) * link$se.fit, terms = predict(fit, new, type = "terms"),
@@ -35,20 +48,25 @@ answers <- function(case, d) {
   if (case$kind == "polr") {
     fit <- polr(formula, d, weights = weight, Hess = TRUE, control = list(reltol = 1e-15, maxit = 5000))
     order <- c(length(coef(fit)) + seq_along(fit$zeta), seq_along(coef(fit)))
-    return(ask(coef = c(fit$zeta, coef(fit)), errors = errors(vcov(fit))[order], fitted = fitted(fit)))
+    return(c(of_likelihood(fit, case, d),
+             ask(coef = c(fit$zeta, coef(fit)), errors = errors(vcov(fit))[order], fitted = fitted(fit))))
   }
   if (case$kind == "coxph") {
     fit <- coxph(formula, d, weights = weight, ties = case$ties, model = TRUE, eps = 1e-11, iter.max = 100)
     used <- d[rownames(model.frame(fit)), ]
     known <- !is.na(coef(fit))
-    return(ask(
+    curve <- function() summary(survfit(fit, used[1, ]), times = case$time, extend = TRUE)
+    return(c(of_likelihood(fit, case, d), ask(
       coef = coef(fit), errors = errors(vcov(fit))[known], martingale = residuals(fit),
       deviance_residuals = residuals(fit, "deviance", weighted = FALSE), C = fit$concordance[["concordance"]],
       C_error = fit$concordance[["std"]], zph = cox.zph(fit)$table[, "chisq"],
       clustered = errors(crossprod(as.matrix(residuals(fit, "dfbeta", collapse = used$G, weighted = TRUE))))[known],
-      survival = if (case$ties == "efron") summary(survfit(fit, used[1, ]), times = case$time, extend = TRUE)$surv else stop()))
+      survival = with(curve(), c(surv, lower, upper)))))
   }
-  if (case$kind != "glmnet") return(of_glm(glm(formula, case$family, d, weights = weight, control = tight), case, d))
+  if (case$kind != "glmnet") {
+    family <- do.call(case$family, as.list(case$link))
+    return(of_glm(glm(formula, family, d, weights = weight, control = tight), case, d))
+  }
   frame <- model.frame(formula, d, weights = weight, drop.unused.levels = TRUE)
   x <- model.matrix(formula, frame)[, -1, drop = FALSE]
   y <- model.response(frame)

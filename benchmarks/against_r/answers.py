@@ -12,6 +12,7 @@ def fitted(case, table):
     if case["kind"] == "lm":
         return penreg.penlm(case["formula"], table, "none", **arguments)
     if case["kind"] != "glmnet":
+        arguments["link"] = case["link"]
         return penreg.penglm(case["formula"], table, case["family"].replace("polr", "ordinal"), "none", **arguments)
     arguments |= {"alpha": case["alpha"], "standardize": case["standardize"]}
     lambdas = penreg.penglm(case["formula"], table, case["family"], **arguments).lambdas[0] * np.array([0.5, 0.1, 0.02])
@@ -49,7 +50,13 @@ def questions(case, fit, table):
         "C": lambda: fit.assess()["C"],
         "C_error": lambda: fit.validate(used).table.loc["C", "std_error"],
         "zph": lambda: fit.zph()["chisq"],
-        "survival": lambda: fit.survival(used[:1], times=[case["time"]]),
+        "survival": lambda: fit.survival(used[:1], times=[case["time"]], interval="confidence").iloc[0, 2:],
+        "logLik": fit.logLik,
+        "AIC": fit.AIC,
+        "BIC": fit.BIC,
+        "drop1": lambda: fit.drop1()["p_value"][1:],
+        "anova": lambda: penreg.anova(fit.update(case["smaller"], data=used), fit)["p_value"].iloc[1],
+        "influence": fit.influence,
         "link": lambda: fit.predict(s=s),
         "cvm": lambda: curve().cvm[2],
         "cvsd": lambda: curve().cvsd[2],

@@ -39,6 +39,7 @@ KINDS = [
     "glmnet",
     "glmnet",
 ]
+LINKS = {"binomial": [None, "probit", "cloglog"], "Gamma": [None, "log", "log"]}
 MOST_ROWS, MOST_LEVELS = 400, 8
 
 
@@ -108,7 +109,7 @@ def draw(seed):
     terms = [term_for(table[name], random) for name in columns]
     if len(terms) > 1 and random.random() < 0.35:
         terms.append(f"{terms[0]}:{terms[1]}")
-    n = len(table)
+    n, smaller = len(table), f". ~ . - {terms[-1]}"
     table = table.assign(W=random.integers(1, 4, n), G=random.integers(25, size=n), S=random.integers(2, size=n))
     table["O"] = random.uniform(0, 0.3, n).round(3)
     if family != "Gamma" and random.random() < 0.25:
@@ -118,4 +119,5 @@ def draw(seed):
     case = {"seed": seed, "data": "::".join(key), "kind": kind, "family": str(family)}
     case |= {"formula": f"{response[0]} ~ {' + '.join(terms)}", "weighted": bool(random.random() < 0.3)}
     case |= {"vcov": str(random.choice(["HC0", "HC1", "HC2", "HC3"])), "ties": str(random.choice(["efron", "breslow"]))}
+    case |= {"smaller": smaller, "link": LINKS[kind][random.integers(3)] if kind in LINKS else None}
     return case | {"alpha": float(random.choice([0, 0.5, 1, 1])), "standardize": bool(random.random() < 0.8)}, table

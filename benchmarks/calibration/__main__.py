@@ -14,9 +14,11 @@ import numpy as np
 import pandas as pd
 from tabulate import tabulate
 
-from benchmarks.calibration import selection, unpenalised, validation
+from benchmarks.calibration import own_terms, questions, selection, unpenalised, validation
 
-SCENARIOS = unpenalised.SCENARIOS | selection.SCENARIOS | validation.SCENARIOS
+SCENARIOS = (
+    unpenalised.SCENARIOS | selection.SCENARIOS | validation.SCENARIOS | own_terms.SCENARIOS | questions.SCENARIOS
+)
 LOW, HIGH = 0.92, 0.98
 RUNS_AT_ONCE = 25
 
@@ -30,6 +32,8 @@ def verdict(quantity, share):
     """A quantity's name may end with a remark in brackets, such as [rough], which exempts it."""
     if quantity.endswith("[0 or less is right]"):
         return "" if share < 0.03 else "FAILS"
+    if quantity.endswith("[8% at most]"):
+        return "" if share >= LOW else "FAILS"
     return "" if LOW <= round(share, 3) <= HIGH or quantity.endswith("]") else "FAILS"
 
 

@@ -13,6 +13,7 @@ from penreg.errors import PenregError
 from penreg.losses.equations import Equations
 from penreg.losses.protocols import Inferable, WorkingWeights
 from penreg.problem.group_system import GroupSystem
+from penreg.problem.grouped import GroupedProblem
 from penreg.problem.groups import Groups
 from penreg.problem.rows import Problem
 
@@ -41,6 +42,8 @@ def informative_rows(problem: Problem, vcov: Vcov) -> tuple[Problem, Vcov, Absor
     if not len(kept):
         raise PenregError("The absorbed effects fit every row, so the slopes have no standard errors. Absorb fewer.")
     groups = problem.groups
+    if isinstance(problem, GroupedProblem) and not problem.hides_rows:  # least squares has taken them out already
+        problem = problem.within
     if len(kept) < problem.n:
         problem, vcov, groups = problem.rows(kept), vcov.rows(kept), groups.rows(kept)
     if vcov.count == 1:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from penreg.arrays import TINY, Array
-from penreg.losses.equations import Equations
+from penreg.losses.equations import Equations, cross_products
 
 WHOLE = 1 - 1e-8  # a leverage above this is 1 but for rounding
 NEGLIGIBLE = 1e-8  # a share of a coefficient's variance
@@ -17,11 +17,15 @@ NEGLIGIBLE = 1e-8  # a share of a coefficient's variance
 def _whitened(equations: Equations, matrix: Array) -> tuple[Array, Array]:
     """The weighted columns in coordinates in which `matrix` is the identity, and its Cholesky factor."""
     factor = np.linalg.cholesky(matrix)
-    return (equations.x * np.sqrt(equations.working_weights)[:, None]) @ np.linalg.inv(factor).T, factor
+    whitened = equations.x @ np.linalg.inv(factor).T
+    whitened *= np.sqrt(equations.working_weights)[:, None]
+    return whitened, factor
 
 
 def _of_equal_size(clusters: Array, wanted: Array) -> Iterator[Array]:
     """The rows of the `wanted` clusters, as one array for each size, so that LAPACK takes many at a time."""
+    if not wanted.any():
+        return
     order, sizes = np.argsort(clusters, kind="stable"), np.bincount(clusters)
     starts = np.cumsum(sizes) - sizes
     for size in np.unique(sizes[wanted]):
@@ -50,8 +54,7 @@ def rests_on_one(on_lone: Array, on_root: Array) -> Array:
 
 
 def lone_directions(equations: Equations, clusters: Array | None) -> LoneDirections:
-    rooted = equations.x * np.sqrt(equations.working_weights)[:, None]
-    q, factor = _whitened(equations, rooted.T @ rooted)
+    q, factor = _whitened(equations, cross_products(equations.x, equations.working_weights))
     leverage = np.einsum("ij,ij->i", q, q)
     lone = [q[leverage > WHOLE]] if clusters is None else [q[:0]]
     if clusters is not None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy.sparse as sp
 
 from penreg.arrays import Array
 from penreg.covariance.leverage import inflated_scores
@@ -83,7 +82,7 @@ class Vcov:
     def _meat(self, scores: Array, clusters: Array | None, equations: Equations) -> Array:
         n = len(scores)
         if clusters is not None:
-            scores = sp.csc_array((np.ones(n), clusters, np.arange(n + 1))) @ scores
+            scores = np.array([np.bincount(clusters, column) for column in scores.T]).T
         units, factor = len(scores), 1.0
         if self.kind == "HC1":
             factor = units / (units - 1) * (n - 1) / (n - equations.spent)

@@ -91,7 +91,7 @@ def bound_loss(
 def frame_problem(recipe: Recipe, frame: Frame, loss: Loss) -> Problem:
     storage = store(design_matrix(recipe, frame), loss.normalised_weights, own=True)
     offset = None if frame.offset is None else np.atleast_2d(frame.offset)
-    clusters = [] if frame.clusters is None else [dense_codes(way) for way in frame.clusters]
+    clusters = [] if frame.clusters is None else [dense_codes(way.astype(int)) for way in frame.clusters]
     problem = Problem(storage, loss, offset, recipe.intercept, *clusters)
     if not recipe.groupings:
         return problem

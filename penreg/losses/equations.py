@@ -43,6 +43,8 @@ class Equations:
             return self.own_scores
         residuals = self.residuals if residuals is None else residuals
         assert residuals is not None
+        if len(residuals) == 1:
+            return residuals.T * self.x
         return np.hstack([each[:, None] * self.x for each in residuals])
 
 

@@ -23,6 +23,7 @@ MOST_DECOMPOSED = 500  # other absorbed levels. With more, conjugate gradients a
 REDUNDANT = 1e-10  # an eigenvalue of their scaled cross-products that is zero but for rounding
 SOLVED = 1e-13  # the residual of conjugate gradients, beside the first
 MOST_ITERATIONS = 20_000
+SMALL_MATRIX = 400  # rows, up to which waking SciPy's threads beside NumPy's costs more than its inverse saves
 
 
 class GroupInverse(NamedTuple):
@@ -155,8 +156,10 @@ def inverse_and_log_determinant(matrix: Array) -> tuple[Array, float]:
     """Of a positive definite matrix."""
     from scipy.linalg import lapack
 
-    if not len(matrix):
-        return matrix, 0.0
+    if len(matrix) <= SMALL_MATRIX:
+        factor = np.linalg.cholesky(matrix)
+        half = np.linalg.inv(factor)
+        return half.T @ half, 2 * float(np.log(factor.diagonal()).sum())
     factor, failed = lapack.dpotrf(matrix, lower=True)
     if failed:
         raise np.linalg.LinAlgError("The matrix is not positive definite.")

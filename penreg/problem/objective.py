@@ -53,6 +53,9 @@ class Objective:
     def value(self, point: Point) -> float:
         raise NotImplementedError
 
+    def values(self, points: Sequence[Point]) -> Array:
+        return np.array([self.value(point) for point in points])
+
     def ridge_values(self, columns: Array, coefs: Array) -> Array:
         """The part of each solution's value that is a fixed ridge, and no deviance."""
         return np.zeros(len(coefs))

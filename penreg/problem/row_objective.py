@@ -71,6 +71,13 @@ class RowObjective(Objective):
     def value(self, point: Point) -> float:
         return self.loss.value(point.eta)
 
+    def values(self, points: Sequence[Point]) -> Array:
+        """On few rows, one call for them all saves most of the time."""
+        loss = self.loss
+        if not loss.separable or loss.n_nuisance or len(points) * points[0].eta.size > CHUNK // 8:
+            return super().values(points)
+        return loss.row_deviance(np.array([point.eta for point in points])) @ loss.normalised_weights / 2
+
     def spread(self, point: Point) -> float:
         return float(np.vdot(point.residual, point.residual / self.loss.normalised_weights) / len(point.eta)) ** 0.5
 

@@ -17,7 +17,9 @@ def generator(seed: int | None) -> np.random.Generator:
 
 
 def dense_codes(labels: Array) -> Array:
-    """Codes from 0 with none skipped, in the labels' order."""
+    """Codes from 0, in the labels' order, with none skipped."""
+    if labels.dtype.kind == "i" and labels.size and 0 <= labels.min() <= labels.max() <= 2 * labels.size:
+        return (np.cumsum(np.bincount(labels.ravel()) > 0) - 1)[labels]  # many times quicker than sorting
     return np.unique(labels, return_inverse=True)[1].reshape(labels.shape)
 
 

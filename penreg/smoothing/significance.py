@@ -8,7 +8,7 @@ from penreg.arrays import Array
 from penreg.problem.objective import root_of_gram
 
 RAY = 0.4 * np.pi  # its angle. Upright, the integrand would oscillate for ever; lying down, it would meet the poles.
-LOG_REACH, LOG_STEP = 32, 0.05  # of the trapezoid rule along it, which then has about ten digits
+LOG_REACH, LOG_STEP = 32, 0.08  # of the trapezoid rule along it, which then has about ten digits
 NEGLIGIBLE = 1e-10  # a statistic
 NO_VARIANCE = 1e-14  # an eigenvalue of the curve's covariance, beside the largest
 

@@ -1,4 +1,4 @@
-"""Which algorithm solves a penalised problem to `tol`. Every such choice is made here."""
+"""Which algorithm, Newton loop and inner solver take a penalised problem to `tol`."""
 
 from __future__ import annotations
 
@@ -175,9 +175,13 @@ def subproblem_for(expansion: Expansion) -> Subproblem:
 
 def _suits_rows(expansion: Expansion) -> bool:
     z, loss, point = expansion.objective.z, expansion.objective.loss, expansion.point
-    if z is None or z.n > LARGEST_GRAM or not (loss.quadratic or (loss.separable and loss.n_responses == 1)):
+    if z is None or z.n > LARGEST_GRAM or not loss.separable or expansion.chosen[0].sum() <= z.n:
         return False
-    return bool(expansion.chosen[0].sum() > z.n and np.count_nonzero(point.coef[0]) > CROWDED * z.n)
+    if loss.cut_labels:  # its rows are coupled through the cut points
+        return False
+    if loss.symmetric:  # on the columns' side, the Hessian would have a row for each class of each column
+        return z.n * loss.n_responses <= LARGEST_GRAM
+    return bool(np.count_nonzero(point.coef[0]) > CROWDED * z.n)
 
 
 def _suits_shifts(expansion: Expansion) -> bool:

@@ -14,6 +14,7 @@ import numpy as np
 from penreg.arrays import CHUNK, TINY, Array, pieces
 from penreg.design.smooths.basis import Penalties, SmoothBasis, diagonalised, distinct_values
 from penreg.errors import PenregError
+from penreg.threads import one_blas_thread
 
 MOST_KNOTS = 2000  # as in mgcv
 SETTLED = 1e-7  # what is left of the last eigenvector's equation, beside its eigenvalue
@@ -40,7 +41,8 @@ class ThinPlate(SmoothBasis):
         lines = np.vstack([np.ones(len(chosen)), knots / np.maximum(spread, TINY)[:, None]])
         if np.linalg.matrix_rank(lines) < len(lines):
             raise PenregError("its two variables lie on one line. Smooth one of them")
-        values, vectors = _leading_on_a_line(knots[0], k) if len(x) == 1 else _leading_on_a_plane(knots, k)
+        with one_blas_thread():  # these matrices are too thin to share
+            values, vectors = _leading_on_a_line(knots[0], k) if len(x) == 1 else _leading_on_a_plane(knots, k)
         curved = np.linalg.qr((lines @ vectors).T, mode="complete")[0][:, len(lines) :]
         axes, roughness = diagonalised(curved.T @ (values[:, None] * curved), 0)
         return cls(centre, spread, knots, (vectors @ curved @ axes).T / np.abs(values).max(), roughness)

@@ -16,6 +16,7 @@ MOST_DRIFT = 2.0  # the ratio by which a ridge term may move before the factor i
 MOST_CORRECTIONS = 30
 MOST_IDLE = 4  # turns that change no coordinate's side only chase rounding
 FEWEST_ENTERING, ACTIVE_PER_ENTERING = 8, 4  # more would enter in one turn only to leave again
+MOST_SURPRISE = 5.0  # the ratio by which one secant may change the curvature along its step
 TINY = 1e-290  # stands for a curvature that is zero, negative or NaN
 
 # Rows of `work`. Those that share a number are never in use together.
@@ -327,3 +328,65 @@ def solve_run(
         if spent > BUDGET:
             return at + 1
     return len(strengths)
+
+
+@helper
+def _rank_two(factor: OutMatrix, count: int, work: OutMatrix) -> bool:
+    """Add work[L1] times its transpose to the factored matrix, and take away work[L2]'s. Says whether that leaves it
+    positive definite. Each change multiplies the factor by a triangle of rank one (Gill and others, 1974)."""
+    added, removed, p, q = work[L1], work[L2], work[PULL], work[STEP]
+    first_diagonal, first_below, second_diagonal, second_below = work[WISH], work[REACH], work[BOUND], work[SINE]
+    for a in range(count):
+        p[a], q[a] = added[a], removed[a]
+    _forward(factor, count, p)
+    _forward(factor, count, q)
+    up, down, carried = 1.0, -1.0, 0.0
+    for a in range(count):
+        first_diagonal[a] = math.sqrt(1 + up * p[a] * p[a])
+        first_below[a], up = up * p[a] / first_diagonal[a], up / first_diagonal[a] ** 2
+        q[a] = (q[a] - p[a] * carried) / first_diagonal[a]
+        carried += first_below[a] * q[a]
+        if not 1 + down * q[a] * q[a] > DEPENDENT:
+            return False
+        second_diagonal[a] = math.sqrt(1 + down * q[a] * q[a])
+        second_below[a], down = down * q[a] / second_diagonal[a], down / second_diagonal[a] ** 2
+    for i in range(count):
+        u, v, row = added[i], removed[i], factor[i]
+        for j in range(i + 1):
+            u -= p[j] * row[j]
+            entry = first_diagonal[j] * row[j] + first_below[j] * u
+            v -= q[j] * entry
+            row[j] = second_diagonal[j] * entry + second_below[j] * v
+    return True
+
+
+@kernel
+def learn(
+    gram: OutMatrix, move: Vector, fall: OutVector, factor: OutMatrix, active: OutIndex, state: OutIndex,
+    work: OutMatrix,
+) -> None:  # fmt: skip
+    """The BFGS update of `gram` and its factor, from the `fall` in the scores over a `move`, or NaN where unknown."""
+    image, expected, found = work[SCORE], 0.0, 0.0
+    for i in range(len(move)):
+        image[i] = 0.0
+    for j in range(len(move)):
+        if move[j] != 0:
+            for i in range(len(move)):
+                image[i] += move[j] * gram[j, i]
+    for i in range(len(move)):
+        fall[i] = image[i] if math.isnan(fall[i]) else fall[i]
+        expected, found = expected + move[i] * image[i], found + move[i] * fall[i]
+    if not (0 < expected < math.inf and 0 < found < math.inf):
+        return
+    believed = min(max(found, expected / MOST_SURPRISE), expected * MOST_SURPRISE)
+    trust = 1.0 if believed == found else (believed - expected) / (found - expected)  # Powell's damping
+    for i in range(len(move)):
+        fall[i] = (image[i] + trust * (fall[i] - image[i])) / math.sqrt(believed)
+        image[i] /= math.sqrt(expected)
+    for j in range(len(move)):
+        for i in range(len(move)):
+            gram[j, i] += fall[j] * fall[i] - image[j] * image[i]
+    for a in range(state[0]):
+        work[L1, a], work[L2, a] = fall[active[a]], image[active[a]]
+    if not _rank_two(factor, state[0], work):
+        state[0] = 0  # so the next solve makes it afresh

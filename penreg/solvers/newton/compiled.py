@@ -7,47 +7,66 @@ from typing import Any
 
 import numpy as np
 
-from penreg.arrays import Array
+from penreg.arrays import CHUNK, Array
 from penreg.compiled import kernels, passed
 from penreg.problem.objective import Point
 from penreg.problem.row_objective import RowObjective
-from penreg.solvers.newton.extrapolation import HISTORY
-from penreg.solvers.newton.loop import NEARLY_SOLVED, WILD, Newton, Solution
+from penreg.solvers.newton.extrapolation import HISTORY, extrapolated
+from penreg.solvers.newton.loop import WILD, Newton, Solution
 from penreg.solvers.optimality import MARGIN
 from penreg.solvers.subproblems.active_set import MOST_DRIFT, ActiveSet
 
 LARGEST_PASS = 2**24  # values read. With more, Ctrl-C would wait too long for the kernel.
 PYTHON_COST = 10**6  # values that could be read in the time that Python takes over one strength
+MOST_STEPS = 15  # at one strength
+# A step that leaves this share of the violation is worth a BFGS update, if the Hessian is as large as the data.
+SLOW_GAIN, SLOW_GAINS = 0.2, (0.02, 0.3)
 
 
 def _callees(score: Any) -> Iterator[Any]:
     columns, penalty = kernels("matrix.kernels.columns"), kernels("penalties.elastic_net_kernels")
-    solve_run = kernels("solvers.kernels.active_set").solve_run
-    return map(passed, (columns.combine, columns.correlate, score, penalty.violations, solve_run))
+    inner = kernels("solvers.kernels.active_set")
+    return map(passed, (columns.combine, columns.correlate, score, penalty.violations, inner.solve_run, inner.learn))
 
 
 def _room(kernel: Any, subproblem: ActiveSet) -> tuple[Array, ...]:
     shape = subproblem.chosen.shape
     matrices, vectors = np.empty((kernel.MATRICES, *shape)), np.empty((kernel.VECTORS, len(subproblem.flat)))
-    return matrices, vectors, np.empty(shape[1], np.int64), np.empty(shape[1]), np.empty((1, 2)), np.empty(1)
+    return (
+        matrices,
+        vectors,
+        np.empty(shape[1], np.int64),
+        np.empty(shape[1]),
+        np.empty(shape[1]),
+        np.empty((1, 2)),
+        np.empty(1),
+    )
 
 
 class CompiledNewton(Newton):
     objective: RowObjective
+    gave_up = False  # the kernel did, with the present Hessian
 
     def _solve_next(self, last: Array, strengths: Array) -> list[Solution]:
-        """As many as the kernel can, and then the one at which it stopped."""
-        solutions = self._in_kernel(strengths[strengths > self.near_floor])
-        if len(solutions) == len(strengths):
-            return solutions
-        return solutions + super()._solve_next(
-            solutions[-1].point.coef if solutions else last, strengths[len(solutions) :]
-        )
+        """As many as the kernel can, if need be with a new Hessian. Failing that, one in NumPy."""
+        ordinary, subproblem = strengths[strengths > self.near_floor], self.subproblem
+        if len(ordinary) and self.history:
+            self.strength = float(ordinary[0])
+            ahead = extrapolated(self.history, self.strength) or self.history[-1][1]
+            is_usable = subproblem is not None and not self.gave_up and not self._enters_outside(subproblem, ahead)
+            if not is_usable:
+                self._expand(self.history[-1][1], ahead)
+            solutions = self._in_kernel(ordinary)
+            self.gave_up = len(solutions) < len(ordinary)
+            if solutions or (is_usable and isinstance(subproblem, ActiveSet)):
+                return solutions
+        self.gave_up = False
+        return super()._solve_next(last, strengths)
 
     def _in_kernel(self, strengths: Array) -> list[Solution]:
         objective, subproblem = self.objective, self.subproblem
         entries = objective.z.entries(self.columns) * self.loss.n_responses + objective.z.n
-        if not isinstance(subproblem, ActiveSet) or len(self.history) < HISTORY or entries > LARGEST_PASS:
+        if not isinstance(subproblem, ActiveSet) or not len(strengths) or entries > LARGEST_PASS:
             return []
         kernel, score, known = kernels("solvers.kernels.newton"), self.loss.compiled_score, self.history[-HISTORY:]
         assert score is not None
@@ -58,12 +77,13 @@ class CompiledNewton(Newton):
         quadratic = (subproblem.hessian, *places, subproblem.penalty.table, record, *subproblem.cholesky.state)
         stretch = self._stretch(known, strengths)
         tol, cost = float(self.optimality.tol), subproblem.cost + PYTHON_COST / entries
-        rules = (HISTORY, tol, MARGIN * tol, WILD, self.poor_gain, NEARLY_SOLVED, float(MOST_DRIFT), cost)
+        slow_gain = float(np.clip(SLOW_GAIN * subproblem.hessian.size / max(entries, CHUNK / 4), *SLOW_GAINS))
+        rules = (len(known), HISTORY, tol, MARGIN * tol, WILD, MOST_STEPS, float(MOST_DRIFT), slow_gain, cost)
         room = _room(kernel, subproblem)
         solved = kernel.follow(*_callees(score.kernel), rows, self.penalty.table, quadratic, stretch, rules, room)
         subproblem.stiffness, self.fewest_steps, self.wasted_steps = record.tolist()
         solutions = []
-        for strength, _, coef, scores, eta, residual, kkt in zip(*(part[HISTORY:solved] for part in stretch)):
+        for strength, _, coef, scores, eta, residual, kkt in zip(*(part[len(known) : solved] for part in stretch)):
             point = Point(self.columns, coef, scores, eta, residual)
             self.history.append((float(strength), point))
             solutions.append(Solution(point, kkt))

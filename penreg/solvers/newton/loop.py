@@ -104,7 +104,7 @@ class Newton:
                 last = solutions[-1].point.coef if solutions else start.take(columns, axis=1)
                 solutions += self._solve_next(last, strengths[len(solutions) :])
         points, kkts, diverging = map(list, zip(*solutions))
-        values = np.array([self.objective.value(point) for point in points])
+        values = self.objective.values(points)
         coefs = np.array([point.coef for point in points])
         return Run(columns, coefs, values, np.array(kkts), points, diverging=any(diverging))
 
@@ -169,6 +169,8 @@ class Newton:
             self.loss.huber_threshold is not None and not self.loss.quadratic
         ):  # one Hessian does not hold for two strengths
             return self.penalty.confine(ahead.coef, last)
+        if subproblem is not None and not subproblem.keeps_a_factor and not subproblem.is_the_loss:
+            return self.penalty.confine(ahead.coef, last)
         if subproblem is None or self._is_stale(subproblem) or self._enters_outside(subproblem, ahead):
             subproblem = self._expand(self.history[-1][1], ahead)
         if not subproblem.steps_from_anywhere:
@@ -220,7 +222,9 @@ class Newton:
 
     def _needs_new_hessian(self, current: Iterate, progress: Progress) -> bool:
         subproblem = self.subproblem
-        if subproblem is None or (progress.left > self.poor_gain and not subproblem.is_the_loss):
+        if subproblem is None:
+            return True
+        if not subproblem.is_the_loss and (progress.left > self.poor_gain or not subproblem.keeps_a_factor):
             return True
         outside = np.vdot(current.violations, ~subproblem.chosen)
         return bool(outside > max(self.optimality.tol, STEP_GAIN * current.kkt))

@@ -38,6 +38,7 @@ class Subproblem:
 
     steps_from_anywhere = False  # `minimise` needs only a point's coefficients and scores
     is_exact = False  # more accuracy, or a further start, costs it next to nothing
+    keeps_a_factor = True  # otherwise each step might as well have a new Hessian
     cost = 0.0  # of making it, in evaluations of the score
 
     def __init__(self, expansion: Expansion) -> None:

@@ -17,7 +17,7 @@ from penreg.penalties.group import SHORTEST, GroupFunction
 from penreg.problem.objective import Point
 from penreg.solvers.subproblems.base import Expansion, Subproblem
 from penreg.solvers.subproblems.cholesky import Cholesky
-from penreg.solvers.subproblems.ridge_systems import ColumnSystem, RowSystem
+from penreg.solvers.subproblems.ridge_systems import ColumnSystem, CoupledRowSystem, RowSystem
 from penreg.threads import one_blas_thread
 
 MOST_STEPS = 40
@@ -102,9 +102,7 @@ class GroupScales:
             return step
         columns, widths = np.flatnonzero(self._by_column(moving)), self.penalty.widths[moving]
         known = fit.factor, fit.active, self.ridge, self._by_column(fit.scales), columns
-        curvature: Any = sum(
-            self.system.curvature(*known, net_score[columns], np.cumsum(widths) - widths) for net_score in net_scores
-        )
+        curvature = self.system.curvature(*known, net_scores[:, columns], np.cumsum(widths) - widths)
         norms, thresholds = norms[moving], self.thresholds[moving]
         downhill = (norms**2 - thresholds**2) / 2
         # 1 / norm is nearly linear in the scales, so Newton's step on it goes further than the plain one.
@@ -186,14 +184,14 @@ def _nonnegative_step(curvature: Array, net_score: Array, start: Array) -> Array
 class WideGroups(Subproblem):
     """Groups with more columns than rows, solved by their scales with no Hessian of the columns."""
 
+    keeps_a_factor = False
+
     def __init__(self, expansion: Expansion) -> None:
         super().__init__(expansion)
-        objective, point = expansion.objective, expansion.point
-        assert isinstance(expansion.penalty, GroupFunction) and objective.z is not None
+        assert isinstance(expansion.penalty, GroupFunction)
         self.places = np.flatnonzero(self.chosen[0])
         self.penalty = expansion.penalty.take(self.places)
-        weights = objective.loss.curvature(point.eta, expansion.damping).diagonal[0]
-        self.system = RowSystem(objective.z.block(point.columns[self.places], np.sqrt(weights)))
+        self.system = _row_system(expansion, expansion.point.columns[self.places])
         self.curvature[:, self.places] = self.system.diagonal
 
     def minimise(self, point: Point, strength: float, slack: Array, start: Array | None = None) -> Array:
@@ -203,3 +201,14 @@ class WideGroups(Subproblem):
         result = point.coef.copy()
         result[:, self.places] = coef
         return result
+
+
+def _row_system(expansion: Expansion, columns: Array) -> RowSystem:
+    objective, (responses, n) = expansion.objective, expansion.point.eta.shape
+    assert objective.z is not None
+    curvature = objective.loss.curvature(expansion.point.eta, expansion.damping)
+    if curvature.coupling is None:
+        return RowSystem(objective.z.block(columns, np.sqrt(curvature.diagonal[0])))
+    coupling = curvature.coupling(np.ones((responses, n)), np.arange(responses), slice(None)).T
+    by_row = curvature.diagonal.T[:, None] * np.eye(responses) - coupling[:, None] * coupling[..., None]
+    return CoupledRowSystem(objective.z.block(columns), by_row)

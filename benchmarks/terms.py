@@ -1,0 +1,139 @@
+"""Smooths, groups, competing risks and paths by size, beside their peers: python -m benchmarks.terms [PATTERN]
+
+The peers are mgcv, lme4, leaps and pls in an R with OpenBLAS, and pyfixest in the Python that `--pyfixest` names.
+"""
+
+import argparse
+import re
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import penreg
+from benchmarks.meters import best_time, peak_memory
+
+R_TIMER = """
+suppressMessages({{library(mgcv); library(lme4); library(leaps); library(pls)}})
+d <- as.data.frame(matrix(readBin("{file}", "double", {size}), ncol = {width})); names(d) <- c({names})
+times <- c()
+while (!length(times) || (sum(times) < 2 && length(times) < 50)) times <- c(times, system.time({call})[[3]])
+cat(max(min(times), 0.001))
+"""
+PYTHON_TIMER = """
+import timeit, numpy, pandas, pyfixest
+d = pandas.DataFrame(numpy.fromfile("{file}").reshape({width}, -1).T, columns=[{names}])
+d = d.astype({{"g": int, "year": int}})
+print(min(timeit.repeat(lambda: {call}, number=1, repeat=3)))
+"""
+
+
+def curves(n, count, family="gaussian"):
+    random = np.random.default_rng(0)
+    x = random.random((count, n))
+    signal = sum(np.sin(2 * (j % 4 + 1) * x[j] + j) for j in range(count) if j % 3 != 2)
+    signal -= signal.mean()
+    y = signal + random.standard_normal(n) if family == "gaussian" else random.logistic(size=n) < signal
+    table, formula = (
+        pd.DataFrame(x.T).add_prefix("x").assign(y=y * 1.0),
+        "y ~ " + " + ".join(f"s(x{j})" for j in range(count)),
+    )
+    peers = {
+        "gam": f'gam({formula}, {family}, d, method = "REML")',
+        "bam": f"bam({formula}, {family}, d, discrete = TRUE)",
+    }
+    return table, lambda: penreg.penglm(formula, table, family, "none").summary(), peers, 9 * count
+
+
+def grouped(n, groups, kind):
+    random = np.random.default_rng(0)
+    x, g, year = random.standard_normal((n, 20)), random.integers(groups, size=n), random.integers(10, size=n)
+    signal, terms = x[:, :5].sum(axis=1) / 3 + random.standard_normal(groups)[g], " + ".join(f"x{j}" for j in range(20))
+    y = random.logistic(size=n) < signal if kind == "glmer" else signal + random.standard_normal(n)
+    table, formula = pd.DataFrame(x).add_prefix("x").assign(y=y * 1.0, g=g, year=year), f"y ~ {terms} + (1 | g)"
+    peers = {kind: f"lmer({formula}, d)" if kind == "lmer" else f"glmer({formula}, d, binomial)"}
+    if kind == "pyfixest":
+        peers = {kind: f'pyfixest.feols("y ~ {terms} | g + year", d, vcov={{"CRV1": "g"}})'}
+        formula = f"y ~ {terms} + cluster(g) | g + year"
+    family = "binomial" if kind == "glmer" else "gaussian"
+    return (
+        table,
+        lambda: penreg.penglm(formula, table, family, "none").summary(),
+        peers if n < 10**6 or kind == "pyfixest" else {},
+        20,
+    )
+
+
+def survival(n, family):
+    random = np.random.default_rng(0)
+    x = np.asfortranarray(random.standard_normal((n, 50)))
+    times = random.exponential([np.full(n, 2.0), np.exp(-x[:, :10].sum(axis=1) / 4), np.ones(n)])
+    y, arguments = np.column_stack([times.min(axis=0), times.argmin(axis=0)]), {"cause": 1}
+    if family == "cox":
+        y[:, 1], arguments = y[:, 1] == 1, {}
+    return x, lambda: penreg.fit_matrix(x, y, family, **arguments), {}, 50
+
+
+def sized(n, p, solver):
+    random = np.random.default_rng(0)
+    x = random.standard_normal((n, p)) + 2 * random.standard_normal((n, 1))
+    table = pd.DataFrame(x).add_prefix("x").assign(y=x @ random.standard_normal(p) / p + random.standard_normal(n))
+    function = {"exhaustive": f"regsubsets(y ~ ., d, nvmax = {p})", "pcr": "pcr(y ~ ., data = d, scale = TRUE)"}
+    call = function.get(solver, "plsr(y ~ ., data = d, scale = TRUE)")
+    return table, lambda: penreg.penlm("y ~ .", table, solver=solver), {call.partition("(")[0]: call}, p
+
+
+CASES = {
+    "smooths 500 x 4": partial(curves, 500, 4),
+    "smooths 50,000 x 6": partial(curves, 50_000, 6),
+    "smooths 2,000 x 20": partial(curves, 2000, 20),
+    "smooths 20,000 x 6, logistic": partial(curves, 20_000, 6, "binomial"),
+    "random 200,000 in 20,000": partial(grouped, 200_000, 20_000, "lmer"),
+    "random 20,000 in 2,000, logistic": partial(grouped, 20_000, 2000, "glmer"),
+    "random 1,000,000 in 100,000": partial(grouped, 10**6, 10**5, "lmer"),
+    "absorbed 1,000,000 in 100,000": partial(grouped, 10**6, 10**5, "pyfixest"),
+    **{f"{family} {n:,}": partial(survival, n, family) for n in (10_000, 100_000) for family in ("cox", "finegray")},
+    "exhaustive 500 x 30": partial(sized, 500, 30, "exhaustive"),
+    **{
+        f"{solver} {n:,} x {p:,}": partial(sized, n, p, solver)
+        for solver in ("pcr", "pls")
+        for n, p in [(5000, 200), (200, 2000)]
+    },
+}
+
+
+def peer_seconds(table, call, python):
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "table.bin")
+        table.to_numpy(float).T.tofile(file)
+        fields = {"file": file, "size": table.size, "width": table.shape[1], "call": call}
+        fields["names"] = ", ".join(f'"{name}"' for name in table)
+        program, template = (python, PYTHON_TIMER) if call.startswith("pyfixest") else ("Rscript", R_TIMER)
+        (script := Path(folder, "script")).write_text(template.format(**fields))
+        return float(subprocess.run([program, script], capture_output=True, text=True).stdout or "nan")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="")
+    parser.add_argument("--pyfixest", default=sys.executable)
+    parser.add_argument("--no-peers", action="store_true")
+    given = parser.parse_args()
+    for name in filter(re.compile(given.pattern).search, CASES):
+        table, job, peers, width = CASES[name]()
+        job()  # which compiles
+        seconds, peak = best_time(job)[0], peak_memory(job) / 2**20
+        times = {peer: peer_seconds(table, call, given.pyfixest) for peer, call in peers.items() if not given.no_peers}
+        ratios = "; ".join(f"{peer} {own:.3g} s, {own / seconds:.1f} times ours" for peer, own in times.items())
+        print(
+            f"{name:34}{seconds:8.3f} s {peak:6.0f} MB, design {8 * len(table) * width / 2**20:4.0f} MB  {ratios}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
