@@ -72,18 +72,8 @@ def run(seeds):
             table.to_csv(Path(folder, f"{case['seed']}.csv"), index=False)
             if not isinstance(fit, Exception):
                 case["lambdas"] = fit.lambdas.tolist()
-                case["time"] = (
-                    float(
-                        np.median(
-                            fit.survival(
-                                table[:1], fit.lambdas[0] if case["kind"] == "glmnet" else None, unseen="na"
-                            ).index
-                        )
-                    )
-                    + 1e-3
-                    if case["family"] == "cox"
-                    else 0
-                )
+            if case["kind"] == "coxph" and not isinstance(fit, Exception):
+                case["time"] = float(np.median(fit.survival(table[:1], unseen="na").index)) + 1e-3
         Path(folder, "cases.json").write_text(json.dumps([case for case, _ in drawn]))
         subprocess.run(["Rscript", Path(__file__).with_name("answers.R"), folder], check=True)
         theirs = json.loads(Path(folder, "answers.json").read_text())

@@ -21,7 +21,8 @@ of_likelihood <- function(fit, case, d) {
       drop1 = if (case$kind %in% c("lm", "binomial", "poisson")) rev(drop1(fit, test = test))[[1]][-1] else stop(),
       anova = {
         call <- update(fit, as.formula(case$smaller), evaluate = FALSE)
-        smaller <- eval(call, list(d = d[rownames(model.frame(fit)), ]), environment(formula(fit)))
+        d[!rownames(d) %in% rownames(model.frame(fit)), case$response] <- NA
+        smaller <- eval(call, list(d = d), environment(formula(fit)))
         rev(if (case$kind %in% c("negbin", "polr", "coxph")) anova(smaller, fit) else anova(smaller, fit, test = test))[[1]][2]
       })
 }
@@ -42,17 +43,17 @@ of_glm <- function(fit, case, d) {
 
 answers <- function(case, d) {
   formula <- as.formula(case$formula)
-  d$weight <- if (case$weighted) d$W else rep(1, nrow(d))
-  if (case$kind == "lm") return(of_glm(lm(formula, d, weights = weight), case, d))
-  if (case$kind == "negbin") return(of_glm(glm.nb(formula, d, weights = weight, control = glm.control(1e-10, 200)), case, d))
+  d$.weight <- if (case$weighted) d$W else rep(1, nrow(d))
+  if (case$kind == "lm") return(of_glm(lm(formula, d, weights = .weight), case, d))
+  if (case$kind == "negbin") return(of_glm(glm.nb(formula, d, weights = .weight, control = glm.control(1e-10, 200)), case, d))
   if (case$kind == "polr") {
-    fit <- polr(formula, d, weights = weight, Hess = TRUE, control = list(reltol = 1e-15, maxit = 5000))
+    fit <- polr(formula, d, weights = .weight, Hess = TRUE, control = list(reltol = 1e-15, maxit = 5000))
     order <- c(length(coef(fit)) + seq_along(fit$zeta), seq_along(coef(fit)))
     return(c(of_likelihood(fit, case, d),
              ask(coef = c(fit$zeta, coef(fit)), errors = errors(vcov(fit))[order], fitted = fitted(fit))))
   }
   if (case$kind == "coxph") {
-    fit <- coxph(formula, d, weights = weight, ties = case$ties, model = TRUE, eps = 1e-11, iter.max = 100)
+    fit <- coxph(formula, d, weights = .weight, ties = case$ties, model = TRUE, eps = 1e-11, iter.max = 100)
     used <- d[rownames(model.frame(fit)), ]
     known <- !is.na(coef(fit))
     curve <- function() summary(survfit(fit, used[1, ]), times = case$time, extend = TRUE)
@@ -65,9 +66,9 @@ answers <- function(case, d) {
   }
   if (case$kind != "glmnet") {
     family <- do.call(case$family, as.list(case$link))
-    return(of_glm(glm(formula, family, d, weights = weight, control = tight), case, d))
+    return(of_glm(glm(formula, family, d, weights = .weight, control = tight), case, d))
   }
-  frame <- model.frame(formula, d, weights = weight, drop.unused.levels = TRUE)
+  frame <- model.frame(formula, d, weights = .weight, drop.unused.levels = TRUE)
   x <- model.matrix(formula, frame)[, -1, drop = FALSE]
   y <- model.response(frame)
   if (case$family == "cox") y <- aeqSurv(y) else y <- as.numeric(y)

@@ -29,6 +29,12 @@ def questions(case, fit, table):
         found = fit.infer(**arguments).tidy()
         return found["std_error"][found["estimate"].notna()]
 
+    def nested():
+        # As in R, knots come from the whole table, so the smaller fit loses its rows through the response.
+        blanked = table.copy()
+        blanked.loc[table.index.difference(used.index), case["response"]] = np.nan
+        return penreg.anova(fit.update(case["smaller"], data=blanked), fit)["p_value"].iloc[1]
+
     def curve():
         return fit.cv(foldid=table["G"] % 4)
 
@@ -55,7 +61,7 @@ def questions(case, fit, table):
         "AIC": fit.AIC,
         "BIC": fit.BIC,
         "drop1": lambda: fit.drop1()["p_value"][1:],
-        "anova": lambda: penreg.anova(fit.update(case["smaller"], data=used), fit)["p_value"].iloc[1],
+        "anova": nested,
         "influence": fit.influence,
         "link": lambda: fit.predict(s=s),
         "cvm": lambda: curve().cvm[2],

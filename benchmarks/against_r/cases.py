@@ -119,5 +119,6 @@ def draw(seed):
     case = {"seed": seed, "data": "::".join(key), "kind": kind, "family": str(family)}
     case |= {"formula": f"{response[0]} ~ {' + '.join(terms)}", "weighted": bool(random.random() < 0.3)}
     case |= {"vcov": str(random.choice(["HC0", "HC1", "HC2", "HC3"])), "ties": str(random.choice(["efron", "breslow"]))}
+    case["response"] = next(name for name in re.findall(r"[\w.]+", response[0])[::-1] if name in table)
     case |= {"smaller": smaller, "link": LINKS[kind][random.integers(3)] if kind in LINKS else None}
     return case | {"alpha": float(random.choice([0, 0.5, 1, 1])), "standardize": bool(random.random() < 0.8)}, table

@@ -69,7 +69,7 @@ def survival(random, log_hazard):
     return {"time": np.minimum(event, censoring), "status": event < censoring}
 
 
-def factor(random):
+def three_levels(random):
     """A target of three levels, with noise that grows with the first control."""
     x, t, latent = five_confounders(random, 300, 150)
     d = np.digitize(latent, [-0.6, 0.6])
@@ -107,7 +107,7 @@ def weighted(random):
     )
 
 
-def strata(random):
+def stratified(random):
     """Cox, with four strata that differ in their hazard and in the target."""
     x, t, d = five_confounders(random)
     site = np.arange(400) % 4
@@ -156,6 +156,6 @@ def of_a_design(random, design):
     return {quantity: covered(penreg.penglm(formula, data, nlambda=1, **arguments).infer("d"), truth)}
 
 
-DESIGNS = [decaying, weak, dense, factor, real, weighted, strata, against, panel, too_dense]
+DESIGNS = [decaying, weak, dense, three_levels, real, weighted, stratified, against, panel, too_dense]
 SCENARIOS = crossed("selection", of_a_family, CONDITIONS)
 SCENARIOS |= {f"selection design {design.__name__}": partial(of_a_design, design=design) for design in DESIGNS}

@@ -91,6 +91,9 @@ class Layout:
         """One term contains another if it has all of that one's variables."""
         return frozenset([term])
 
+    def is_of_factors(self, term: int) -> bool:
+        return False
+
     def missing_margin(self, term: int) -> str | None:
         """A term that is this one less a variable, if the design lacks any such."""
         return None
@@ -215,6 +218,9 @@ class Recipe(Layout):
         absent = (own - {variable} for variable in sorted(own, reverse=True) if len(own) > 1)
         margin = next((each for each in absent if each not in present), None)
         return None if margin is None else ":".join(self.variables[variable].label for variable in sorted(margin))
+
+    def is_of_factors(self, term: int) -> bool:
+        return all(self.variables[each].levels is not None for each in self.variables_of(term))
 
     def with_terms(self, terms: Sequence[int]) -> Recipe:
         smooths = [self.smooths[at - len(self.terms)] for at in terms if at >= len(self.terms)]

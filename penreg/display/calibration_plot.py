@@ -15,21 +15,31 @@ MARGIN = 0.03
 
 
 def draw_calibration(
-    ax: Any, curves: Mapping[str, tuple[Array, Array, Array]], quantity: str, is_share: bool, caption: Sequence[str]
+    ax: Any,
+    curves: Mapping[str, tuple[Array, Array, Array, Array | None]],
+    quantity: str,
+    is_share: bool,
+    caption: Sequence[str],
 ) -> Any:
-    """Each curve holds every prediction; the bins' predictions, observed values and limits; and a smooth curve."""
+    """Each curve holds every prediction; the bins' predictions, observed values and limits; a smooth curve; and,
+    if the rows are few enough to draw in place of the bins, every observed value.
+    """
     ax = prepared(ax, f"Predicted {quantity}", f"Observed {quantity}", height=5.6, width=5.8)
-    values = np.concatenate([part.ravel() for _, bins, smooth in curves.values() for part in (bins, smooth)])
+    drawn = [(smooth, bins if rows is None else np.array([x, rows])) for x, bins, smooth, rows in curves.values()]
+    values = np.concatenate([part.ravel() for parts in drawn for part in parts])
     low, high = (0.0, min(values.max() * 1.05, 1.0)) if is_share else (values.min(), values.max())
     span = high - low or 1.0
     handles, labels = [ax.plot([low, high], [low, high], color=GREY, linestyle="--", linewidth=1)[0]], ["Ideal"]
-    for turn, (label, (predicted, (x, observed, lower, upper), smooth)) in enumerate(curves.items()):
+    for turn, (label, (predicted, (x, observed, lower, upper), smooth, rows)) in enumerate(curves.items()):
         colour = PALETTE[turn % len(PALETTE)]
         (line,) = ax.plot(*smooth, color=colour, linewidth=1.8)
-        spread = np.maximum([observed - lower, upper - observed], 0)
-        bars = ax.errorbar(x, observed, spread, fmt="o", color=colour, markersize=4.5, elinewidth=1, alpha=0.85)
-        handles += [line, bars] if len(curves) == 1 else [line]
-        labels += ["Smooth", "Groups, with 95% intervals"] if len(curves) == 1 else [clipped(label)]
+        if rows is None:
+            spread, name = np.maximum([observed - lower, upper - observed], 0), "Groups, with 95% intervals"
+            marks = ax.errorbar(x, observed, spread, fmt="o", color=colour, markersize=4.5, elinewidth=1, alpha=0.85)
+        else:
+            (marks,), name = ax.plot(predicted, rows, "o", color=colour, markersize=4, alpha=0.6), "Rows"
+        handles += [line, marks] if len(curves) == 1 else [line]
+        labels += ["Smooth", name] if len(curves) == 1 else [clipped(label)]
         counts, edges = np.histogram(predicted, SPIKES, (low, low + span))
         heights = SPIKE_HEIGHT * counts / max(counts.max(), 1)
         centres = (edges[1:] + edges[:-1]) / 2

@@ -11,6 +11,7 @@ from penreg.arrays import Array
 from penreg.display.axes import BLUE, GREY, PALETTE, clipped, legend, named_rows, prepared, ratio_scale
 
 FEW_VALUES = 12  # which get a dot each
+NAMED_COLUMNS = 7  # along an axis
 MOST_RUG = 1000  # marks, beyond which they only merge
 
 
@@ -98,3 +99,13 @@ def draw_survival(ax: Any, times: Array, curves: Mapping[str, Series], as_risks:
     if named and len(curves) > 1:
         legend(ax, handles, [clipped(label, 50) for label in curves])
     return ax
+
+
+def draw_in_order(ax: Any, names: Sequence[str], curves: Mapping[str, Array]) -> Any:
+    """Coefficients against their columns' positions."""
+    ax, x = prepared(ax, "Column", "Standardised coefficient"), np.arange(len(names))
+    handles = [ax.plot(x, each, color=PALETTE[at % len(PALETTE)])[0] for at, each in enumerate(curves.values())]
+    ax.axhline(0, color=GREY, linewidth=0.8, zorder=0)
+    ticks = np.unique(np.linspace(0, len(names) - 1, NAMED_COLUMNS).round().astype(int))
+    ax.set_xticks(ticks, [clipped(names[at], 12) for at in ticks], parse_math=False)
+    return _with_legend(ax, handles, {label: Series(each) for label, each in curves.items()})

@@ -205,7 +205,15 @@ def _info(source: Source, training: Training, automatic: bool) -> FitInfo:
         perfect=source.perfect,
         perfect_groups=source.perfect_groups,
         outside_subset=source.outside_subset,
+        unpenalised_terms=_unpenalised_terms(source.layout.ordinary, settings.penalty.factors),
         random_sd=()
         if training.smoothness is None
         else training.smoothness.standard_deviations(len(source.layout.groupings)),
     )
+
+
+def _unpenalised_terms(layout: Layout, factors: Array | None) -> tuple[str, ...]:
+    if factors is None:
+        return ()
+    penalised = np.bincount(layout.term_of, factors[: len(layout.term_of)] > 0)
+    return tuple(layout.term_labels[term] for term in np.flatnonzero(penalised == 0))

@@ -12,6 +12,7 @@ import pandas as pd
 from penreg.arrays import LARGEST_EXPONENT, Array
 from penreg.covariance.wald import critical_value, two_sided
 from penreg.errors import PenregError
+from penreg.model.ratios import NO_RATIO, per_step
 
 ROUNDING = 1e-15  # an increase in variance, where the imputations agree
 
@@ -55,6 +56,18 @@ class Findings:
     tested: Mapping[str, tuple[Array, Array]] = field(default_factory=dict)  # by test: the values, and their root
     groupings: Sequence[str] = ()  # the model's random or absorbed terms
     smooths: Sequence[str] = ()
+    ratio_steps: Mapping[str, float] = field(default_factory=dict)  # where a ratio for one unit would mislead
+
+    def for_reading(self) -> Findings:
+        """With each ratio for a step that means something. Intercepts and the columns of a basis have none."""
+        rows = []
+        for row in self.coefficients:
+            step = self.ratio_steps.get(row.name, 1.0)
+            if row.is_cut or (row.term is not None and not np.isnan(step)):
+                name = row.name if step == 1 else per_step(row.name, step)
+                rows.append(row._replace(name=name, estimate=row.estimate * step, error=row.error * step))
+        has_bases = np.isnan(list(self.ratio_steps.values())).any()
+        return replace(self, coefficients=rows, notes=[NO_RATIO, *self.notes] if has_bases else self.notes)
 
     @property
     def has_responses(self) -> bool:

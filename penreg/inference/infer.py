@@ -20,6 +20,7 @@ from penreg.losses.protocols import Inferable, WorkingWeights
 from penreg.model.coefficients import leading_names
 from penreg.model.fit_warnings import warn_if_unconverged
 from penreg.model.model import Model
+from penreg.model.ratios import ratio_steps
 from penreg.model.sentences import data_lines, grouping_labels, method_name
 from penreg.resampling.parallel import run_all
 
@@ -81,7 +82,9 @@ def find(
     else:
         found = _by_double_selection(model, questions, vcov, cluster, level, n_jobs)
     distinct = {(row.name, row.response): row for row in found.coefficients}
-    return replace(found, coefficients=list(distinct.values()), notes=wording.notes(model, questions, found))
+    steps = ratio_steps(model, [(row.name, row.estimate) for row in distinct.values()]) if found.ratio else {}
+    notes = wording.notes(model, questions, found)
+    return replace(found, coefficients=list(distinct.values()), notes=notes, ratio_steps=steps)
 
 
 def _refuse_unsupported(names: Sequence[str], clusters: int | None) -> None:

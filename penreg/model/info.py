@@ -32,4 +32,5 @@ class FitInfo:
     perfect_groups: int = 0
     outside_subset: int = 0
     random_sd: tuple[float, ...] = ()  # of each random term
+    unpenalised_terms: tuple[str, ...] = ()  # those with a penalty factor of 0
     promises_tol: bool = True  # its solver does, so a larger violation means that it did not converge

@@ -92,6 +92,7 @@ def _info(saved: Record) -> FitInfo:
         perfect=saved.whole("perfect"),
         perfect_groups=saved.whole("perfect_groups"),
         outside_subset=saved.whole("outside_subset"),
+        unpenalised_terms=tuple(saved.texts("unpenalised_terms")),
         random_sd=tuple(saved.list_of("random_sd", float)),
     )
 

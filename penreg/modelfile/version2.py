@@ -22,7 +22,7 @@ def to_version3(old: dict[str, Any]) -> dict[str, Any]:
         "weights_column": weights and weights[1],
         "promises_tol": facts["solver"] not in _INEXACT_SOLVERS,
     }
-    added |= {"perfect": 0, "perfect_groups": 0, "outside_subset": 0, "random_sd": []}
+    added |= {"perfect": 0, "perfect_groups": 0, "outside_subset": 0, "random_sd": [], "unpenalised_terms": []}
     baselines = [
         each | {"value": each["value"][:, np.lexsort(each["value"][1::-1])]} for each in old["answers"]["baselines"]
     ]

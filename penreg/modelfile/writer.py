@@ -143,6 +143,7 @@ def _info(info: FitInfo) -> Content:
         "perfect": info.perfect,
         "perfect_groups": info.perfect_groups,
         "outside_subset": info.outside_subset,
+        "unpenalised_terms": info.unpenalised_terms,
         "random_sd": info.random_sd,
     }
 

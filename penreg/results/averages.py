@@ -103,6 +103,6 @@ class Averages(Includable):
         return self.summary()._document()
 
     def _section(self) -> Section:
-        heading, text = super()._section()
+        heading, text, _ = super()._section()
         size = 7.0, height_of_rows(min(len(self._found.table), MOST_PLOTTED))
         return Section(heading, text + picture(heading, lambda ax: self.plot(ax=ax), size=size))

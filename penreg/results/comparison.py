@@ -86,7 +86,7 @@ class Comparison(Includable):
         return self.summary()._document()
 
     def _section(self) -> Section:
-        heading, text = super()._section()
+        heading, text, _ = super()._section()
         size = 7.0, height_of_rows(len(self.table))
         return Section(
             heading, text + picture("Differences from the best model", lambda ax: self.plot(ax=ax), size=size)

@@ -127,10 +127,13 @@ class Intervals(Includable):
 
     def _section(self) -> Section:
         as_ratios = self._findings.ratio is not None
-        heading, blocks = self.summary(as_ratios)._document()
-        size = 7.0, height_of_rows(min(len(self._labels()), MOST_PLOTTED))
-        plot = picture("Forest plot", lambda ax: self.plot(as_ratios, ax=ax), size=size)
-        return Section(heading, as_html("", blocks) + plot)
+        shown = type(self)(self._findings.for_reading()) if as_ratios else self
+        heading, blocks = shown.summary(as_ratios)._document()
+        html = as_html("", blocks)
+        if count := len(shown._labels()):
+            size = 7.0, height_of_rows(min(count, MOST_PLOTTED))
+            html += picture("Forest plot", lambda ax: shown.plot(as_ratios, ax=ax), size=size)
+        return Section(heading, html, [row.term for row in self._findings.coefficients if row.term])
 
 
 def interval_text(low: float, high: float) -> str:

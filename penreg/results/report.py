@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import platform
 from functools import partial
 from importlib.metadata import version
@@ -12,28 +11,21 @@ from typing import Any
 import numpy as np
 
 from penreg._version import __version__
-from penreg.display.axes import height_of_rows
-from penreg.display.document import Block, Table, as_html, coefficient, figure
-from penreg.display.page import gallery, page, picture
-from penreg.errors import PenregError, collected_warnings, counted, warn
+from penreg.display.document import Block, as_html
+from penreg.display.page import page, picture
+from penreg.errors import PenregError, counted, warn
 from penreg.files import written
-from penreg.inference.infer import find
-from penreg.model import coefficients, sentences
+from penreg.model import sentences
 from penreg.model.choice import CV_RULES, Choice, choose
 from penreg.model.cv import default_cv
 from penreg.model.model import Model
 from penreg.model.stored import CvResult
-from penreg.model.typical import data_columns_of
-from penreg.prediction.effects import LEVEL, Effect, effect
-from penreg.results import effect_figures, path_figures, summary
-from penreg.results.inference import Intervals
-from penreg.results.report_diagnostics import PANEL, diagnostics
+from penreg.results import path_figures, summary
+from penreg.results.report_diagnostics import diagnostics
+from penreg.results.report_terms import terms_and_effects
 from penreg.results.sections import Section, sections_of
 
-MOST_EFFECTS = 6  # plots
 MOST_LISTED = 30  # terms in a sentence
-LEVELS_IN_PANEL = 6
-INCH_PER_LEVEL = 0.2
 
 
 def report(model: Model, own: CvResult | None, path: Any, title: Any, include: Any) -> None:
@@ -45,17 +37,19 @@ def report(model: Model, own: CvResult | None, path: Any, title: Any, include: A
     cv = own or (default_cv(model) if len(model.path) > 1 else None)
     choice = choose(model, cv, None)
     terms = _terms_by_size(model, choice)
+    asked = {label for section in included for label in section.terms}
     sections = [
         Section("Data", as_html("", [*sentences.row_lines(model), *model.loss.describe()])),
         Section("Model", as_html("", _in_words(model, cv, terms))),
-        Section("Terms and their effects", _effects(model, choice, terms) + _estimates(model, choice)),
+        Section("Terms and their effects", terms_and_effects(model, choice, terms, asked)),
         *included,
         Section("Fit to the training rows", diagnostics(model, choice)),
         *_choice_of_lambda(model, cv),
         Section("Technical details", _details(model, cv)),
     ]
     with written(path) as file:
-        file.write(page(sentences.title(model) if title is None else title, sections).encode())
+        title = sentences.title(model) if title is None else title
+        file.write(page(title, [(each.heading, each.html) for each in sections]).encode())
 
 
 def _terms_by_size(model: Model, choice: Choice) -> list[int]:
@@ -83,59 +77,11 @@ def _in_words(model: Model, cv: CvResult | None, terms: list[int]) -> list[Block
     else:
         lines.append(f"It keeps {len(terms):,}, the strongest first: {kept}.")
         lines.append(f"It leaves out {len(left_out):,}: {sentences.listed(left_out, MOST_LISTED)}.")
+    if model.info.unpenalised_terms and not model.is_unpenalised:
+        lines.append(
+            f"Unpenalised, and so always in: {sentences.listed([*model.info.unpenalised_terms], MOST_LISTED)}."
+        )
     return [*lines, *model.info.notes, *sentences.convergence_lines(model)]
-
-
-def _estimates(model: Model, choice: Choice) -> str:
-    if model.has_standard_errors:
-        with contextlib.suppress(PenregError):  # the technical details say why there are no intervals
-            table = Intervals(find(model, None, None, None, LEVEL, None, strict=False))._table(
-                model.loss.ratio is not None
-            )
-            return as_html("", [table])
-    table = coefficients.coef(model, Choice(choice.path, choice.labels, True))
-    names, values = list(table.index), table.to_numpy().reshape(len(table), -1)
-    leading, headers = len(coefficients.leading_names(model)), list(map(str, model.loss.labels)) or ["Coefficient"]
-    with_ratios = model.loss.ratio is not None and not model.loss.labels
-    rows = []
-    for at in np.flatnonzero(values.any(axis=1)):
-        rows.append([names[at], *map(coefficient, values[at])])
-        if with_ratios:
-            with np.errstate(over="ignore"):
-                rows[-1].append("" if at < leading else figure(np.exp(values[at, 0]), 3))
-    if with_ratios:
-        headers.append(str(model.loss.ratio))
-    caution = "Penalised coefficients are shrunk towards zero. They serve prediction, and have no p-values."
-    return as_html("", [Table(["", *headers], rows), "" if model.is_unpenalised else caution] if rows else [])
-
-
-def _effects(model: Model, choice: Choice, terms: list[int]) -> str:
-    names = list(dict.fromkeys(name for term in terms[:MOST_LISTED] for name in data_columns_of(model, term)))
-    kind, found, lines = "response" if model.loss.exactly_solvable else "link", [], []
-    for name in names[:MOST_EFFECTS]:
-        try:
-            with collected_warnings() as caught:
-                each = effect(model, choice.path, name, None, None, kind)
-            lines += [message for message, _ in caught if message not in lines]
-            if np.isfinite(each.fit).any():
-                found.append(each)
-        except PenregError as reason:
-            lines.append(f"No effect plot for {name}. {reason}")
-    if not found:
-        return as_html("", lines[:1])
-    every_value = np.concatenate([np.append(each.fit, [] if each.limits is None else each.limits) for each in found])
-    pictures = []
-    for each in sorted(found, key=_has_many_levels):
-        size = (7.0, height_of_rows(len(each.values), INCH_PER_LEVEL)) if _has_many_levels(each) else PANEL
-        draw = partial(effect_figures.plot_effect, model, each, kind, scale_for=every_value)
-        pictures.append(picture(f"Effect of {each.variable}", draw, size=size))
-    which = "each variable" if len(names) <= MOST_EFFECTS else f"each of the {MOST_EFFECTS} strongest variables"
-    caption = f"The effect of {which}, on one scale, with the others at their median or commonest level:"
-    return as_html("", [caption, *lines]) + gallery(pictures)
-
-
-def _has_many_levels(found: Effect) -> bool:
-    return not found.profile.is_number and len(found.values) > LEVELS_IN_PANEL
 
 
 def _choice_of_lambda(model: Model, cv: CvResult | None) -> list[Section]:

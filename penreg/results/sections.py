@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from penreg.display.document import Shown, as_html
@@ -12,6 +12,7 @@ from penreg.errors import PenregError
 class Section(NamedTuple):
     heading: str
     html: str
+    terms: Sequence[str] = ()  # that it is about
 
 
 class Includable(Shown):

@@ -116,6 +116,6 @@ class Stability(Includable):
         return self.summary()._document()
 
     def _section(self) -> Section:
-        heading, text = super()._section()
+        heading, text, _ = super()._section()
         size = 7.0, height_of_rows(len(self._top()), 0.24)
         return Section(heading, text + picture("Selection frequencies", lambda ax: self.plot(ax=ax), size=size))

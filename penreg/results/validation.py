@@ -140,7 +140,7 @@ class Validation(Includable):
         return self.summary()._document()
 
     def _section(self) -> Section:
-        heading, text = super()._section()
+        heading, text, _ = super()._section()
         with contextlib.suppress(PenregError):  # only a classifier with held-out predictions has one
             text += picture("ROC curve of held-out rows", lambda ax: self.plot_roc(ax=ax), size=(4.8, 4.6))
         if self._can_plot:

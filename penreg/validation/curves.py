@@ -21,6 +21,8 @@ from penreg.validation.methods import HeldOut
 MOST_BINS, FEWEST_PER_BIN = 10, 30
 CURVE_POINTS = 60
 SPAN = 0.6  # of the rows, in each local line; near lowess's two thirds
+FEWEST_IN_SPAN = 400  # rows. With fewer, a curve follows noise, so the span widens, past the data if need be.
+FEW_ROWS = 100  # of a numeric response, which are drawn themselves
 ENDS = 0.01  # the share of rows at each end that the curve leaves out
 ROUNDING = 1e-12  # of a sum of shares
 Z = 1.959963984540054  # for 95% intervals
@@ -30,6 +32,7 @@ class CalibrationCurve(NamedTuple):
     predicted: Array  # of every row
     bins: Array  # rows of mean prediction, observed value, and its interval's two ends
     smooth: Array  # rows of prediction and observed value
+    observed: Array | None = None  # of every row, where they are drawn in place of the bins
 
 
 def _bins(predicted: Array) -> list[Array]:
@@ -54,10 +57,10 @@ def _design_effect(values: Array, weights: Array, clusters: Array | None, rows: 
 def local_lines(predicted: Array, observed: Array, weights: Array) -> Array:
     """Weighted local linear regression with tricube weights."""
     grid = np.unique(np.quantile(predicted, np.linspace(ENDS, 1 - ENDS, CURVE_POINTS)))
-    values = []
+    values, span = [], max(SPAN, FEWEST_IN_SPAN / len(predicted))
     for point in grid:
         distance = np.abs(predicted - point)
-        reach = np.quantile(distance, SPAN) * (1 + 1e-6) or 1.0
+        reach = np.quantile(distance, min(span, 1)) * max(span, 1 + 1e-6) or 1.0
         root = np.sqrt(weights * np.maximum(1 - (distance / reach) ** 3, 0) ** 3)
         design = np.column_stack([root, root * (predicted - point) / reach])
         values.append(np.linalg.lstsq(design, root * observed, rcond=1e-6)[0][0])
@@ -85,7 +88,9 @@ def of_means(
             middle, half = mean, Z * np.sqrt(share @ (observed[rows] - mean) ** 2 / max(count - 1, 1))
         bins.append([share @ predicted[rows], mean, middle - half, middle + half])
     smooth = local_lines(predicted, observed, weights)
-    return CalibrationCurve(predicted, np.array(bins).T, np.clip(smooth, 0, 1) if is_share else smooth)
+    if is_share:
+        return CalibrationCurve(predicted, np.array(bins).T, np.clip(smooth, 0, 1))
+    return CalibrationCurve(predicted, np.array(bins).T, smooth, observed if len(predicted) < FEW_ROWS else None)
 
 
 def of_quantiles(
