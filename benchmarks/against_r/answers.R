@@ -41,6 +41,20 @@ of_glm <- function(fit, case, d) {
     confint = if (case$seed %% 5 == 0 || case$kind == "lm") confint(fit) else stop(), theta = fit$theta[[1]]))
 }
 
+# polr's Hessian is by finite differences, which fail on columns of unlike scales. This refits on orthonormal ones.
+polr_errors <- function(fit) {
+  frame <- model.frame(fit)
+  x <- model.matrix(terms(fit), frame)[, names(coef(fit)), drop = FALSE]
+  centred <- scale(x, scale = FALSE)
+  back <- solve(qr.R(qr(centred))) * sqrt(nrow(x))
+  shift <- if (is.null(model.offset(frame))) numeric(nrow(x)) else model.offset(frame)
+  plain <- polr(model.response(frame) ~ I(centred %*% back) + offset(shift), weights = model.weights(frame),
+                Hess = TRUE, control = list(reltol = 1e-15, maxit = 5000))
+  cuts <- length(fit$zeta)
+  map <- rbind(cbind(back, matrix(0, ncol(x), cuts)), cbind(rep(1, cuts) %o% drop(colMeans(x) %*% back), diag(cuts)))
+  errors(map %*% vcov(plain) %*% t(map))
+}
+
 answers <- function(case, d) {
   formula <- as.formula(case$formula)
   d$.weight <- if (case$weighted) d$W else rep(1, nrow(d))
@@ -50,7 +64,7 @@ answers <- function(case, d) {
     fit <- polr(formula, d, weights = .weight, Hess = TRUE, control = list(reltol = 1e-15, maxit = 5000))
     order <- c(length(coef(fit)) + seq_along(fit$zeta), seq_along(coef(fit)))
     return(c(of_likelihood(fit, case, d),
-             ask(coef = c(fit$zeta, coef(fit)), errors = errors(vcov(fit))[order], fitted = fitted(fit))))
+             ask(coef = c(fit$zeta, coef(fit)), errors = polr_errors(fit)[order], fitted = fitted(fit))))
   }
   if (case$kind == "coxph") {
     fit <- coxph(formula, d, weights = .weight, ties = case$ties, model = TRUE, eps = 1e-11, iter.max = 100)
@@ -74,6 +88,7 @@ answers <- function(case, d) {
   if (case$family == "cox") y <- aeqSurv(y) else y <- as.numeric(y)
   shared <- list(x = x, y = y, family = case$family, weights = model.weights(frame), offset = model.offset(frame),
                  alpha = case$alpha, standardize = case$standardize, lambda = case$lambdas, thresh = 1e-16, maxit = 1e7)
+  if (case$family == "cox") shared$cox.ties <- "breslow"
   fit <- do.call(glmnet, shared)
   folds <- d[rownames(frame), "G"] %% 4 + 1
   curve <- tryCatch(do.call(cv.glmnet, c(shared, list(foldid = folds))), error = function(e) NULL)

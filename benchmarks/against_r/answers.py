@@ -7,7 +7,7 @@ import penreg
 
 def fitted(case, table):
     arguments = {"weights": "W"} if case["weighted"] else {}
-    if case["family"] == "cox":  # glmnet 4 has Breslow's ties only
+    if case["family"] == "cox":  # cv.glmnet scores with Breslow's ties
         arguments["cox_ties"] = "breslow" if case["kind"] == "glmnet" else case["ties"]
     if case["kind"] == "lm":
         return penreg.penlm(case["formula"], table, "none", **arguments)

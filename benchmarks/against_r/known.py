@@ -2,6 +2,8 @@
 
 import re
 
+import numpy as np
+
 R_IS_UNSURE = (
     "not converge|iteration limit|alternation limit|may be infinite|numerically 0|step size|boundary|convergence"
 )
@@ -17,4 +19,19 @@ def reason(case, question, ours, theirs, fit):
         return "R warns that its own fit is unsure"
     if "rests on one" in ours:
         return "no robust error rests on one row or cluster"
+    if fit is not None:
+        return _from_the_fit(case, question, ours, fit)
+    return None
+
+
+def _from_the_fit(case, question, ours, fit):
+    gap = float(found[1]) if (found := re.match(r"off by (\S+)", ours)) else np.inf
+    if case["kind"] == "negbin" and np.isinf(fit.theta):
+        return "theta is infinite, where glm.nb stops at a large value"
+    if question in ("C", "C_error") and gap < 1e-3:
+        return "rounding splits tied risks"
+    if case["kind"] != "glmnet" and fit.dev_ratio[0] > 1 - 1e-8:
+        return "the fit is exact, so its errors are rounding"
+    if case["kind"] != "glmnet" and fit.vif().max() > 1e5:
+        return "the columns are all but aliased"
     return None

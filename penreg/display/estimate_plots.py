@@ -12,6 +12,7 @@ from penreg.display.axes import BLUE, GREY, PALETTE, clipped, legend, named_rows
 
 FEW_VALUES = 12  # which get a dot each
 NAMED_COLUMNS = 7  # along an axis
+SHORT_LABELS = 0.1, 1e4  # Outside this range, numbers are long enough to collide along a panel's axis.
 MOST_RUG = 1000  # marks, beyond which they only merge
 
 
@@ -50,6 +51,8 @@ def draw_effect_curves(
             ax.fill_between(x, lower, upper, color=colour, alpha=0.15, linewidth=0)
     if len(x) <= FEW_VALUES and x.dtype.kind == "f" and (x == x.round()).all():
         ax.locator_params("x", integer=True)
+    if x.dtype.kind == "f" and not SHORT_LABELS[0] < np.abs(x).max() < SHORT_LABELS[1]:
+        ax.locator_params("x", nbins=4)
     if observed is not None:
         marks = np.sort(observed)[np.unique(np.linspace(0, len(observed) - 1, MOST_RUG).astype(int))]
         marks = marks[(marks >= x.min()) & (marks <= x.max())]

@@ -62,7 +62,7 @@ def _terms_by_size(model: Model, choice: Choice) -> list[int]:
 
 def _in_words(model: Model, cv: CvResult | None, terms: list[int]) -> list[Block]:
     labels = model.layout.term_labels
-    lines: list[Block] = [f"{sentences.title(model)} of {model.info.response} on {counted(len(labels), 'term')}."]
+    lines: list[Block] = [f"{sentences.title(model)}: {model.info.response} on {counted(len(labels), 'term')}."]
     if len(model.path) > 1 and cv is not None:
         lines.append(
             f"Of {len(cv.path):,} models, from simple to full, {cv.description} chose this one: the simplest whose "

@@ -28,7 +28,7 @@ from penreg.results.own_terms import own_term_blocks
 from penreg.results.report_diagnostics import PANEL
 
 MOST_EFFECTS = 6  # plots
-MOST_TERMS = 30  # that are searched for their variables
+MOST_TERMS = 30  # that are searched for their variables, or listed under a plot of coefficients
 MOST_LEVELS = 12  # An unpenalised factor with more is a fixed effect, whose levels a paper leaves out.
 LEVELS_IN_PANEL = 6
 INCH_PER_LEVEL = 0.2
@@ -40,6 +40,8 @@ def terms_and_effects(model: Model, choice: Choice, terms: list[int], asked: Col
     shown = sorted((term for term in terms if term not in fixed), key=lambda term: labels[term] not in asked)
     if columns_move_together(model, choice.path):
         plots = _coefficients_in_order(model, choice)
+        if len(terms) > MOST_TERMS:
+            return plots + as_html("", own_term_blocks(model, choice, [""]))
     else:
         plots = _effects(model, choice, shown)
     hidden = {labels[term] for term in fixed}

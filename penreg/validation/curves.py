@@ -21,7 +21,8 @@ from penreg.validation.methods import HeldOut
 MOST_BINS, FEWEST_PER_BIN = 10, 30
 CURVE_POINTS = 60
 SPAN = 0.6  # of the rows, in each local line; near lowess's two thirds
-FEWEST_IN_SPAN = 400  # rows. With fewer, a curve follows noise, so the span widens, past the data if need be.
+FEWEST_IN_SPAN = 250  # rows. With fewer, a calibration curve follows noise, so its span widens.
+WIDEST = 1.2  # a span that reaches past the data, and still lets the curve bend once
 FEW_ROWS = 100  # of a numeric response, which are drawn themselves
 ENDS = 0.01  # the share of rows at each end that the curve leaves out
 ROUNDING = 1e-12  # of a sum of shares
@@ -54,10 +55,19 @@ def _design_effect(values: Array, weights: Array, clusters: Array | None, rows: 
     return float(np.fmax(standard_error(parts, dense_codes(clusters[rows])) ** 2 / (parts @ parts), 1))
 
 
-def local_lines(predicted: Array, observed: Array, weights: Array) -> Array:
+def _calibration_smooth(predicted: Array, observed: Array, weights: Array, is_share: bool) -> Array:
+    rows = float(len(predicted))
+    if is_share:  # a rare outcome tells less, in proportion to its variance
+        share = np.average(observed, weights=weights) if weights.any() else 0.0
+        rows *= 4 * share * (1 - share)
+    smooth = local_lines(predicted, observed, weights, float(np.clip(FEWEST_IN_SPAN / max(rows, 1), SPAN, WIDEST)))
+    return np.array([smooth[0], np.clip(smooth[1], 0, 1)]) if is_share else smooth
+
+
+def local_lines(predicted: Array, observed: Array, weights: Array, span: float = SPAN) -> Array:
     """Weighted local linear regression with tricube weights."""
     grid = np.unique(np.quantile(predicted, np.linspace(ENDS, 1 - ENDS, CURVE_POINTS)))
-    values, span = [], max(SPAN, FEWEST_IN_SPAN / len(predicted))
+    values = []
     for point in grid:
         distance = np.abs(predicted - point)
         reach = np.quantile(distance, min(span, 1)) * max(span, 1 + 1e-6) or 1.0
@@ -87,10 +97,8 @@ def of_means(
         else:
             middle, half = mean, Z * np.sqrt(share @ (observed[rows] - mean) ** 2 / max(count - 1, 1))
         bins.append([share @ predicted[rows], mean, middle - half, middle + half])
-    smooth = local_lines(predicted, observed, weights)
-    if is_share:
-        return CalibrationCurve(predicted, np.array(bins).T, np.clip(smooth, 0, 1))
-    return CalibrationCurve(predicted, np.array(bins).T, smooth, observed if len(predicted) < FEW_ROWS else None)
+    smooth, has_few = _calibration_smooth(predicted, observed, weights, is_share), len(predicted) < FEW_ROWS
+    return CalibrationCurve(predicted, np.array(bins).T, smooth, observed if has_few and not is_share else None)
 
 
 def of_quantiles(
@@ -120,7 +128,7 @@ def of_risks(risk: Array, loss: Loss, horizons: Horizons, at: int, clusters: Arr
             ends = np.abs(np.array([1, 0.025 ** (1 / len(rows))]) - observed)
         bins.append([np.average(risk[rows], weights=loss.weights[rows]), observed, *np.sort(1 - ends)])
     has_come, weights = (each[at] for each in horizons.outcomes(loss))
-    return CalibrationCurve(risk, np.array(bins).T, np.clip(local_lines(risk, has_come, weights), 0, 1))
+    return CalibrationCurve(risk, np.array(bins).T, _calibration_smooth(risk, has_come, weights, True))
 
 
 class Calibration(NamedTuple):

@@ -198,12 +198,30 @@ def test_double_selection_beside_unpenalised_fixed_effects():
 
 
 def test_logistic_double_selection_is_not_shrunk_by_a_strong_signal():
-    estimates = []
-    for seed in range(8):
+    found = []
+    for seed in range(50):
         random = np.random.default_rng(seed)
         x = random.standard_normal((500, 100))
         t = 0.6 * x[:, :10].sum(axis=1)
         d = 0.4 * t + random.standard_normal(500)
         fit = fit_matrix(np.column_stack([d, x]), random.random(500) < expit(d + t), "binomial", nlambda=1)
-        estimates.append(fit.infer("V1").tidy()["estimate"][0])
-    close(np.mean(estimates), 1, 0.12)
+        found.append(fit.infer("V1").tidy().iloc[0])
+    found = pd.DataFrame(found)
+    assert 0.95 < found["estimate"].mean() < 1.15  # maximum likelihood itself overshoots a little at this size
+    assert ((found["conf_low"] < 1) & (found["conf_high"] > 1)).sum() >= 44
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+@pytest.mark.parametrize("n", [400, 20_000])
+def test_a_level_of_one_row_is_separation_however_many_rows_there_are(link, n):
+    random = np.random.default_rng(0)
+    x = random.standard_normal(n)
+    data = pd.DataFrame({"x": x, "y": random.logistic(size=n) < x, "rare": np.arange(n) == 0})
+    for outcome in (False, True):
+        data.loc[0, "y"] = outcome
+        with pytest.warns(penreg.PenregWarning, match="Separation"):
+            penglm("y ~ x + rare", data, "binomial", "none", link=link)
+    # A row of each outcome, or a far outlier, leaves a finite estimate.
+    data.loc[1, ["y", "rare"]] = False, True
+    data.loc[2, ["y", "x"]] = False, -500.0
+    assert np.isfinite(penglm("y ~ x + rare", data, "binomial", "none", link=link).infer().tidy()["std_error"]).all()

@@ -33,6 +33,7 @@ CHEAP_HESSIAN = 2e7  # multiplications that cost no more than the Python around 
 
 # Signs that an unpenalised fit has no finite minimiser.
 STILL_RUNNING = 0.05  # the last move, once the scores are already within tol
+ROW_STILL_RUNNING = 0.02  # the same in one row's linear predictor. Under the cloglog link it runs by about 0.06.
 HUGE = 10  # a standardised coefficient
 NEARLY_PERFECT = 1e-3  # the residuals, as a share of the null model's
 
@@ -58,6 +59,7 @@ class Progress:
     stalls: int = 0
     left: float = 0.0  # the share of the violation that the last step left
     last_move: float = 0.0
+    last_row_move: float = 0.0  # in a linear predictor
 
     def record(self, before: Iterate, after: Iterate, track_moves: bool) -> None:
         self.steps += 1
@@ -66,9 +68,14 @@ class Progress:
         if track_moves or after.kkt > self.best / 2:
             coef = after.point.coef
             self.last_move = np.abs(coef - before.point.coef).max()
+            self.last_row_move = _row_move(before.point, after.point) if track_moves else 0.0
             stalled = self.last_move <= ROUNDING * np.abs(coef).max()
         self.stalls = self.stalls + 1 if stalled else 0
         self.best = min(self.best, after.kkt)
+
+
+def _row_move(before: Point, after: Point) -> float:
+    return 0.0 if before.eta is None or after.eta is None else float(np.abs(after.eta - before.eta).max())
 
 
 def _suits_whole_hessian(chosen: Array, rows: int) -> bool:
@@ -135,6 +142,11 @@ class Newton:
             return False
         if progress.last_move > STILL_RUNNING:
             return True
+        # A rare level's standardised coefficient hardly moves, though its rows do. At a minimum, a fresh step stops.
+        if solution.kkt <= self.optimality.tol and progress.last_row_move > ROW_STILL_RUNNING:
+            self._expand(solution.point, solution.point)
+            if _row_move(solution.point, self._proposal(solution).point) > ROW_STILL_RUNNING:
+                return True
         huge = np.abs(coef).max(initial=0) > HUGE
         perfect = self.objective.spread(solution.point) < NEARLY_PERFECT * self.optimality.spread
         return bool(solution.kkt > self.optimality.tol and (huge or perfect))
