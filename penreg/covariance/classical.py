@@ -73,9 +73,7 @@ def classical_summary(problem: Problem, path: Path, kept: Array, as_glm: bool, w
     df = problem.n - rank
     known_dispersion = loss.known_dispersion
     pearson = loss.residuals(eta, "pearson")[0]
-    dispersion = 1.0
-    if not known_dispersion:
-        dispersion = float(pearson @ pearson / df) if df else np.nan
+    dispersion = loss.dispersion(eta, df)
     with np.errstate(divide="ignore", invalid="ignore"):
         error = np.sqrt(dispersion * covariance.diagonal())
         statistic = estimate / error

@@ -111,11 +111,8 @@ def expand_formula(spec: Spec, table: Any, loss: Loss) -> ExpandedFormula:
         raise PenregError(f'The formula {spec.formula!r} has no response. Write it as "y ~ x".')
     if formula.strata and not isinstance(loss, Cox):
         raise PenregError('strata() is for family="cox". Elsewhere, add the variable as a factor.')
-    if (formula.terms.smooths or formula.terms.random) and loss.has_competing_events:
-        raise PenregError(
-            "Smooths and random effects are not offered for Fine and Gray's model. Use ns(x, 4) or cluster(g)."
-        )
     if formula.terms.smooths or formula.terms.random:
+        loss.check_likelihood("A smooth or a random effect", "Use ns(x, 4) or cluster(g).")
         _need(
             loss, WorkingWeights, "Smooths and random effects", "Write a curve as ns(x, 4), and a grouping as a factor."
         )

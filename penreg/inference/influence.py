@@ -34,7 +34,7 @@ def row_diagnostics(model: Model, purpose: str) -> RowDiagnostics:
     left = np.where(hat < 1, 1 - hat, np.nan)  # a row that decides its own fit has no residual to judge
     deviance, pearson = (loss.residuals(eta, kind)[0, 0] for kind in ("deviance", "pearson"))
     with np.errstate(divide="ignore", invalid="ignore"):
-        dispersion = 1.0 if loss.known_dispersion else pearson @ pearson / spare_rows
+        dispersion = loss.dispersion(eta, spare_rows)
         studentised = np.sign(deviance) * np.sqrt(deviance**2 + hat * pearson**2 / left)
         if not loss.known_dispersion or loss.n_nuisance:  # R scales all but the binomial's and Poisson's
             studentised /= np.sqrt((deviance @ deviance - deviance**2 / left) / (spare_rows - 1))

@@ -39,7 +39,7 @@ class _Fitted(NamedTuple):
         if not loss.known_dispersion:
             if problem.n <= count:
                 raise PenregError("The model has as many coefficients as rows, so it has no test. Drop some terms.")
-            dispersion = float((loss.residuals(eta, "pearson") ** 2).sum()) / (problem.n - count)
+            dispersion = loss.dispersion(eta, problem.n - count)
         return cls(
             count, loss.sample_size - count, loss.nested_deviance(eta[0]), dispersion, at_fit(problem, path, count).aic
         )
@@ -72,9 +72,7 @@ def check_maximum_likelihood(model: Model, purpose: str, absorbed_too: bool = Tr
 
 def _checked(model: Model, purpose: str) -> _Fitted:
     check_maximum_likelihood(model, purpose)
-    model.loss.need(Likelihood, purpose)
-    if model.loss.has_competing_events:
-        raise PenregError(f"{purpose} needs a true likelihood, and Fine and Gray's is not one. Use infer().anova().")
+    model.loss.need(Likelihood, purpose).check_likelihood(purpose, "Use infer().anova().")
     if model.info.clusters:
         raise PenregError(f"{purpose} assumes independent rows, and this fit has clusters. Use infer().anova().")
     return _Fitted.of(model.problem(purpose), model.path, len(kept_columns(model)))

@@ -67,9 +67,7 @@ def schoenfeld(model: Model) -> pd.DataFrame:
 
 
 def _cox_fit(model: Model, purpose: str) -> tuple[Cox, Array, Array, Array]:
-    model.loss.need(Cox, purpose)
-    if model.loss.has_competing_events:
-        raise PenregError(f'{purpose} is not offered for Fine and Gray\'s model. Check each cause with family="cox".')
+    model.loss.need(Cox, purpose).check_likelihood(purpose, 'Check each cause with family="cox".')
     refuse_own_terms(model, purpose, "Write each curve as ns(x, 4), and a grouping as strata(g).")
     if not model.is_unpenalised:
         raise PenregError(f'{purpose} needs penalty="none". Refit the terms of selected(terms=True) with that.')

@@ -13,7 +13,7 @@ from penreg.covariance.estimates import Estimates, Undetermined, estimate
 from penreg.covariance.sandwich import Vcov
 from penreg.errors import PenregError, one_of, warn
 from penreg.losses.equations import WITH_LEVERAGE, WITHOUT_LEVERAGE
-from penreg.losses.protocols import Inferable
+from penreg.losses.protocols import Inferable, WorkingWeights
 from penreg.model.diagnostics import kept_columns
 from penreg.model.model import Model, NeedsRows
 from penreg.resampling.splits import dense_codes
@@ -79,7 +79,7 @@ def _kinds_on_offer(model: Model, loss: Inferable, ways: Sequence[Array]) -> tup
     if len(ways) == 2 and "HC1" in loss.vcovs:
         return ("classical", "HC1"), "HC1", "two-way clusters"
     if not model.is_unpenalised:
-        return WITH_LEVERAGE[1:] if loss.has_competing_events else WITH_LEVERAGE, "HC3", "double selection"
+        return loss.need(WorkingWeights, "infer() on a penalised fit").selection_vcovs, "HC3", "double selection"
     default, layout = loss.default_vcov(bool(ways)), model.layout
     if layout.has_own_penalties:
         return WITHOUT_LEVERAGE, "classical" if layout.groupings and not ways else default, "smooths or random effects"

@@ -66,6 +66,7 @@ class Wording:
     explained: str = "Deviance explained"
     deviance: str = "Deviance"
     violation: str = "KKT violation"
+    fitted: str = "Linear predictor"  # on the axis of a residual plot
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,7 @@ class Loss(ABC):
     links: tuple[str, ...] = ()  # R's names for those that `link=` may ask for, with its own first
     splitting_advice: str | None = None  # a warning for folds that go by row, if rows are likely to belong together
     default_residual = "deviance"
+    plotted_residuals = "deviance", "deviance"  # against the fit, and standardised, as in R's plot.lm
     stop_rule = StopRule(share_of="null")
     wording: Wording = Wording()
     ratio: str | None = None  # what exp(coefficient) is called, where it means something
@@ -137,7 +139,6 @@ class Loss(ABC):
 
     # The model that it stands for.
     has_intercept = True
-    has_competing_events = False  # so it is a pseudo-likelihood, whose rows count in several risk sets
     has_likelihood = False
     free_dispersion = False
     in_response_units = False  # eta has the response's units
@@ -245,6 +246,9 @@ class Loss(ABC):
     def boundary_advice(self, eta: Array) -> str | None:
         """What to do about a fit that stopped at the edge of the means that its link allows, if it did."""
         return None
+
+    def check_likelihood(self, purpose: str, remedy: str) -> None:
+        """Refuse what rests on a true likelihood, if this loss only has the form of one."""
 
     def need(self, protocol: type[P], purpose: str) -> P:
         """The loss as one of the protocols. This is the one place that refuses a loss for lacking one."""

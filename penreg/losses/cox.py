@@ -282,6 +282,9 @@ class Cox(WorkingWeights):
         cumulative = np.concatenate([np.logaddexp.accumulate(part) for part in by_stratum])
         return np.array([self.strata[first], self.y[0, first], cumulative])
 
+    def check_survival_curve(self) -> None:
+        """Refuse one, if 1 less the risk of the event is not the chance of being alive."""
+
     def describe(self) -> list[str]:
         return [f"Tied times are handled by {self.ties.capitalize()}'s method."]
 

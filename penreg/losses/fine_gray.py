@@ -88,7 +88,7 @@ class FineGray(Cox):
     )
     ratio = "Subdistribution hazard ratio"
     vcovs = ("HC0", "HC1")
-    has_competing_events = True
+    selection_vcovs = ("HC0", "HC1", "HC2", "HC3")
 
     def __init__(self, ties: str, cause: Any, censoring: Any = None, others: Sequence[Any] = ()) -> None:
         super().__init__(ties)
@@ -97,6 +97,15 @@ class FineGray(Cox):
     @classmethod
     def from_arguments(cls, *, cox_ties: Any, cause: Any) -> Self:  # type: ignore[override]
         return cls(cox_ties, cause)
+
+    def check_likelihood(self, purpose: str, remedy: str) -> None:
+        raise PenregError(
+            f"{purpose} is not offered for Fine and Gray's model, whose weighted risk sets give no true likelihood. "
+            f"{remedy}"
+        )
+
+    def check_survival_curve(self) -> None:
+        raise PenregError("Fine and Gray's model has no survival curve, since other causes end lives too. Use risk().")
 
     def settings(self) -> dict[str, Any]:
         return {"ties": self.ties, "cause": self.cause, "censoring": self.censoring, "others": list(self.others)}

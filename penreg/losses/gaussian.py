@@ -19,8 +19,9 @@ class Location(Inferable):
     in_response_units = True
     free_dispersion = True
     stop_rule = StopRule()
-    wording = Wording("Predicted {}", "Predicted {}")
+    wording = Wording("Predicted {}", "Predicted {}", fitted="Fitted value")
     default_residual = "response"
+    plotted_residuals = "response", "pearson"
 
     def mean(self, eta: Array) -> Array:
         return eta

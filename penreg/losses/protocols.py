@@ -62,6 +62,12 @@ class Likelihood(Inferable):
     def minus_twice_log_likelihood(self, eta: Array) -> float:
         """R's `family$aic`: the AIC without the coefficients' share, but with that of `n_dispersions`."""
 
+    def dispersion(self, eta: Array, spare_rows: float) -> float:
+        """Pearson's estimate, or 1 where the family fixes it. With no rows to spare, it is NaN."""
+        if self.known_dispersion:
+            return 1.0
+        return float((self.residuals(eta, "pearson") ** 2).sum()) / spare_rows if spare_rows > 0 else np.nan
+
     def nested_deviance(self, eta: Array) -> float:
         """The deviance that R's anova compares between models."""
         return 2 * self.total * self.value(eta)
@@ -77,6 +83,7 @@ class WorkingWeights(Likelihood):
 
     offered_for = "least squares, GLMs with one response and Cox models"
     remedy = 'Refit with penalty="none".'
+    selection_vcovs: ClassVar[tuple[str, ...]] = WITH_LEVERAGE  # the kinds of standard error after double selection
 
     @abstractmethod
     def working_weights(self, eta: Array) -> Array:
@@ -90,6 +97,7 @@ class Glm(WorkingWeights):
     remedy = ""
     has_likelihood = True
     is_profiled = True
+    plotted_residuals = "pearson", "deviance"
 
     @abstractmethod
     def variance(self, mean: Array) -> Array: ...
@@ -104,10 +112,7 @@ class Glm(WorkingWeights):
         return type(self.glm_family()).__name__
 
     def equations(self, x: Array, eta: Array) -> Equations:
-        working, dispersion = self.working_weights(eta), 1.0
-        if not self.known_dispersion:
-            pearson, spare_rows = self.residuals(eta, "pearson")[0], max(len(x) - x.shape[1], 1)
-            dispersion = float(pearson @ pearson) / spare_rows
+        working, dispersion = self.working_weights(eta), self.dispersion(eta, max(len(x) - x.shape[1], 1))
         residuals = self.weights * self.score(eta)
         return Equations(x, working, cross_products(x, working), residuals, dispersion=dispersion)
 

@@ -17,7 +17,7 @@ from penreg.model.typical import column_centres, column_profiles
 from penreg.path.models import Path, join
 from penreg.prediction.estimability import aliasing
 from penreg.prediction.intervals import needs_held_out, residual_ranks
-from penreg.prediction.survival import MOST_SAVED_ERRORS, baseline, baseline_errors
+from penreg.prediction.survival import MOST_SAVED_ERRORS, baseline, baseline_errors, check_limits
 
 LARGEST_COVARIANCE = 2000  # coefficients: 32 MB
 QUICK_EDF = 1000  # a path with larger models keeps its degrees of freedom only at the rules
@@ -63,8 +63,8 @@ def gathered(model: Model, cv: CvResult | None) -> StoredResults:
         aliasing(model)
         with contextlib.suppress(PenregError):
             found = uncertainty.estimates(model, "")
-            if model.loss.strata is not None and not (model.loss.has_competing_events or model.layout.groupings):
-                baseline_errors(model, found)
+            check_limits(model)
+            baseline_errors(model, found)
     if needs_held_out(model) and chosen:
         with contextlib.suppress(PenregError), warnings.catch_warnings(action="ignore", category=PenregWarning):
             if cv is not None:

@@ -126,10 +126,15 @@ def _limits(model: Model, rows: NewRows, steps: Array, curves: Array, found: Est
     return curves ** np.maximum(powers, 0)
 
 
+def check_limits(model: Model) -> None:
+    remedy = "For the ratios' intervals, use infer()."
+    model.loss.need(Cox, "Limits").check_likelihood('interval="confidence"', remedy)
+    if model.layout.groupings:
+        raise PenregError(f'interval="confidence" is not offered with random effects. {remedy}')
+
+
 def _for_limits(model: Model) -> Estimates:
-    if model.loss.has_competing_events or model.layout.groupings:
-        what = "with random effects" if model.layout.groupings else "for Fine and Gray's model"
-        raise PenregError(f'interval="confidence" is not offered {what}. For the ratios\' intervals, use infer().')
+    check_limits(model)
     found = uncertainty.estimates(model, 'interval="confidence"')
     uncertainty.warn_of_few_clusters(found.clusters)
     warn_if_unconverged(model)
@@ -153,9 +158,9 @@ class Curves:
 def curves(
     model: Model, choice: Choice, given: Given, times: Any, interval: str, level: float, as_risks: bool
 ) -> Curves:
-    model.loss.need(Cox, "risk()" if as_risks else "survival()")
-    if model.loss.has_competing_events and not as_risks:
-        raise PenregError("Fine and Gray's model has no survival curve, since other causes end lives too. Use risk().")
+    loss = model.loss.need(Cox, "risk()" if as_risks else "survival()")
+    if not as_risks:
+        loss.check_survival_curve()
     level = number("level", level, 0, 1, strict=True)
     found = None if one_of("interval", interval, ("none", "confidence")) == "none" else _for_limits(model)
     hazards = baseline(model, choice.path)

@@ -11,7 +11,6 @@ from penreg.arrays import Array
 from penreg.display import diagnostic_plots
 from penreg.errors import PenregError, one_of
 from penreg.inference.influence import row_diagnostics
-from penreg.losses.protocols import Glm
 from penreg.model.model import Model
 from penreg.path.models import Path
 from penreg.validation.curves import local_lines
@@ -27,14 +26,14 @@ def plot_diagnostics(model: Model, path: Path, which: str, ax: Any) -> Any:
     if one_of("which", which, KINDS) == "leverage":
         found = row_diagnostics(model, 'which="leverage"')
         return diagnostic_plots.draw_leverage(ax, found.hat, found.standardised_pearson, found.cooks_distance, labels)
-    fitted, xlabel = eta[0, 0], "Fitted value" if loss.in_response_units else "Linear predictor"
+    fitted, xlabel = eta[0, 0], loss.wording.fitted
     if which == "residuals":
-        kind = "response" if loss.in_response_units else "pearson" if isinstance(loss, Glm) else "deviance"
+        kind = loss.plotted_residuals[0]
         residuals = loss.residuals(eta, kind)[0, 0]
         ylabel = "Residual" if kind == "response" else f"{kind.capitalize()} residual"
         trend = local_lines(fitted, residuals, np.ones(problem.n))
         return diagnostic_plots.draw_scatter(ax, fitted, residuals, xlabel, ylabel, trend, labels)
-    standardised = _standardised(model, loss.residuals(eta, "pearson" if loss.in_response_units else "deviance")[0, 0])
+    standardised = _standardised(model, loss.residuals(eta, loss.plotted_residuals[1])[0, 0])
     known = np.flatnonzero(np.isfinite(standardised))
     if not len(known):
         raise PenregError("The model fits every row exactly, so it has no residuals to plot.")

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from penreg.arrays import Array
 from penreg.display import plots
 from penreg.display.diagnostic_plots import draw_quantiles, draw_scatter
 from penreg.display.document import Block, Table, as_html, figure
@@ -15,6 +16,7 @@ from penreg.display.page import gallery, picture
 from penreg.losses.base import Loss
 from penreg.losses.classes import Classifier
 from penreg.losses.cox import Cox
+from penreg.losses.fine_gray import FineGray
 from penreg.losses.kaplan_meier import cumulative_incidence
 from penreg.model.choice import Choice
 from penreg.model.model import Model, NeedsRows
@@ -22,6 +24,8 @@ from penreg.prediction import scores
 from penreg.prediction.new_rows import Given
 
 PANEL = (4.1, 3.1)  # inches: two fit side by side
+_CURVES = (6.6, 4.0)
+_BY_THIRDS = "curves, by thirds of the predicted risk:"
 _THIRDS = ("Lowest risk", "Middle risk", "Highest risk")
 
 
@@ -47,9 +51,8 @@ def diagnostics(model: Model, choice: Choice) -> str:
 def _pictures(loss: Loss, model: Model, choice: Choice) -> str:
     """Plots of residuals, unless the kind of loss has better ones."""
     eta = choice.path.predict(model.problem())[0]
-    kind, labels = "deviance", ("Linear predictor", "Deviance residual")
-    if loss.in_response_units:
-        kind, labels = "response", ("Fitted value", "Residual")
+    kind = loss.plotted_residuals[0]
+    labels = loss.wording.fitted, "Residual" if kind == "response" else f"{kind.capitalize()} residual"
     fitted, residuals = eta[: loss.n_responses].ravel(), loss.residuals(eta, kind).ravel()
     pictures = [picture("Residuals", lambda ax: draw_scatter(ax, fitted, residuals, *labels), size=PANEL)]
     if np.subtract(*np.quantile(residuals, [0.75, 0.25])) > 0:
@@ -71,21 +74,30 @@ def _classes(loss: Classifier, model: Model, choice: Choice) -> str:
 
 @_pictures.register
 def _survival_by_risk(loss: Cox, model: Model, choice: Choice) -> str:
+    times, risks = _observed_risks(loss, model, choice)
+    draw = partial(draw_survival, times=times, curves={label: Series(1 - risk) for label, risk in risks.items()})
+    return as_html("", [f"Kaplan-Meier {_BY_THIRDS}"]) + picture("Survival curves", draw, size=_CURVES)
+
+
+@_pictures.register
+def _incidence_by_risk(loss: FineGray, model: Model, choice: Choice) -> str:
+    times, risks = _observed_risks(loss, model, choice)
+    curves = {label: Series(risk) for label, risk in risks.items()}
+    draw = partial(draw_survival, times=times, curves=curves, as_risks=True)
+    return as_html("", [f"Aalen-Johansen {_BY_THIRDS}"]) + picture("Cumulative incidence", draw, size=_CURVES)
+
+
+def _observed_risks(loss: Cox, model: Model, choice: Choice) -> tuple[Array, dict[str, Array]]:
+    """The times, and the cumulative incidence in each third of the rows."""
     eta = choice.path.predict(model.problem())[0, 0]
     third = np.searchsorted(np.quantile(eta, [1 / 3, 2 / 3]), eta)
     time, status = loss.y[:2]
-    times, curves = np.unique(time), {}
+    times, risks = np.unique(time), {}
     for code in np.unique(third):
         own = third == code
-        curve = cumulative_incidence(
+        risk = cumulative_incidence(
             time[own], status[own], loss.competing[own], loss.weights[own], loss.start_times[own], times
         )
-        curve = curve if loss.has_competing_events else 1 - curve
         name = f"{_THIRDS[code]} ({own.sum():,} rows, {int(status[own].sum()):,} events)"
-        curves[name] = np.where(times <= time[own].max(), curve, np.nan)
-    name = "Aalen-Johansen" if loss.has_competing_events else "Kaplan-Meier"
-    series = {label: Series(curve) for label, curve in curves.items()}
-    draw = partial(draw_survival, times=times, curves=series, as_risks=loss.has_competing_events)
-    return as_html("", [f"{name} curves, by thirds of the predicted risk:"]) + picture(
-        "Survival curves", draw, size=(6.6, 4.0)
-    )
+        risks[name] = np.where(times <= time[own].max(), risk, np.nan)
+    return times, risks

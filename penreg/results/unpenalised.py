@@ -72,10 +72,8 @@ def _survival_blocks(model: Model, found: Estimates, values: Array, errors: Arra
     rows = [[name, *map(figure, own)] for name, own in zip(row_names(model), ratios.T)]
     blocks: list[Block] = [Table(["", str(model.loss.ratio), "2.5 %", "97.5 %"], rows), ""] if rows else []
     blocks.append(f"Concordance: {found.concordance:.3f}.")
-    if (
-        model.layout.has_own_penalties or model.loss.has_competing_events
-    ):  # such a likelihood ratio has no chi-squared distribution
-        return blocks
+    if model.layout.has_own_penalties or "classical" not in model.loss.vcovs:
+        return blocks  # such a likelihood ratio has no chi-squared distribution
     gain, df = model.path.null_deviance - model.path.deviance[0], len(found.kept)
     p = p_value(chdtrc(df, max(gain, 0)))
     test = f"Likelihood ratio test: {figure(gain)} on {df} df, p {p.replace('<', '< ') if '<' in p else f'= {p}'}."

@@ -163,14 +163,15 @@ def subproblem_for(expansion: Expansion) -> Subproblem:
             return MeanShift(expansion)
         if objective.prefers_gram(expansion.point.columns[np.nonzero(chosen)[1]]):
             return ActiveSet(expansion)
-        return CoordinateDescent(expansion)
+        return CoordinateDescent(expansion.under(penalty))
     if isinstance(penalty, ConcaveFunction):
-        return ConcaveStep(expansion)
+        return ConcaveStep(expansion.under(penalty))
     blocks = np.broadcast_to(penalty.whole_blocks(np.asarray(chosen.any(axis=0))), chosen.shape)
     expansion = replace(expansion, chosen=blocks)
     if not isinstance(penalty, GroupFunction):
         return ProximalGradient(expansion)
-    return WideGroups(expansion) if penalty.whole_groups and _suits_rows(expansion) else BlockDescent(expansion)
+    of_groups = expansion.under(penalty)
+    return WideGroups(of_groups) if penalty.whole_groups and _suits_rows(expansion) else BlockDescent(of_groups)
 
 
 def _suits_rows(expansion: Expansion) -> bool:

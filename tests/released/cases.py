@@ -153,7 +153,33 @@ V2_CASES = {
     "family-quasibinomial": glm(LOW, "birthwt", "quasibinomial", **SHORT),
     "family-gamma": glm(BIRTHS, "birthwt", "Gamma", **SHORT),
 }
-BY_VERSION = {"v1": CASES, "v2": V2_CASES}
+USE = "use ~ s(age) + urban + (1 | district)"
+V3_CASES = {
+    **{name: V2_CASES[name] for name in ("cv", "none-lm", "none-cox", "imputed")},
+    "factors-limits": CASES["factors-limits"],
+    "smooth-random": glm(USE, "contraception", "binomial", "none"),
+    "smooth-lasso": lm("bwt ~ s(age, k = 5) + lwt + race + smoke + (1 | ftv)", "birthwt", then=cv, **SHORT),
+    "smooth-bases": lm(
+        "bwt ~ race + s(age, bs = 'cr', k = 4, by = race) + s(lwt, bs = 'cc', knots = c(0, 260))",
+        "birthwt",
+        "none",
+        select=True,
+    ),
+    "smooth-surfaces": lm("log(violent) ~ te(income, male, k = 3) + s(afam, density, k = 8)", "guns", "none"),
+    "random-slopes": lm("log(violent) ~ law + male + (male || state)", "guns", "none"),
+    "absorbed": lm("log(violent) ~ law + male + cluster(state, year) | state + year", "guns", "none"),
+    "absorbed-lasso": glm("prisoners ~ law + male + afam | state", "guns", "poisson", **SHORT),
+    "family-finegray": glm("Surv(time, status) ~ age + log(bili)", "pbc", "finegray", "none", cause=2),
+    "family-link": glm(LOW, "birthwt", "binomial", "none", link="cloglog", subset="age < 35"),
+    "family-var-power": glm("ftv ~ age + race", "birthwt", "tweedie", var_power=1.3, **SHORT),
+    "family-inverse-gaussian": glm(BIRTHS, "birthwt", "inverse.gaussian", link="log", **SHORT),
+    "penalty-firth": glm(LOW, "birthwt", "binomial", "firth"),
+    "solver-exhaustive": lm(BIRTHS, "birthwt", solver="exhaustive", then=cv),
+    "solver-backward": lm(BIRTHS, "birthwt", solver="backward"),
+    "solver-pcr": lm(BIRTHS, "birthwt", solver="pcr"),
+    "solver-pls": lm(BIRTHS, "birthwt", solver="pls", then=cv),
+}
+BY_VERSION = {"v1": CASES, "v2": V2_CASES, "v3": V3_CASES}
 
 # Files of which only the answers are frozen, with the data for their new rows.
 FILES_ALONE = {
@@ -168,7 +194,7 @@ FILES_ALONE = {
 
 
 def new_rows(name):
-    return load_data(FILES_ALONE[name])[:5] if name in FILES_ALONE else (CASES | V2_CASES)[name][1]()
+    return load_data(FILES_ALONE[name])[:5] if name in FILES_ALONE else (CASES | V2_CASES | V3_CASES)[name][1]()
 
 
 def load(file):
@@ -229,6 +255,14 @@ def _questions(model, rows):
         yield "effect", lambda: model.effect("age", s).select_dtypes("number").iloc[::10]
         for kind in ("confidence", "prediction"):
             yield f"{kind} interval", lambda kind=kind: model.predict(rows, s, interval=kind)
+    if hasattr(model, "smooths"):  # new in version 3
+        for name in ("smooths", "ranef", "absorbed", "logLik", "AIC", "BIC"):
+            yield name, lambda name=name: getattr(model, name)(s)
+        yield "vcov", model.vcov
+        yield "cp", lambda: model.coef("cp")
+        yield "risk", lambda: model.risk(rows, s, times=[100, 365, 700])
+        yield "limits", lambda: model.survival(rows, s, times=[365], interval="confidence").select_dtypes("number")
+        yield "average", lambda: model.avg_predictions(s=s, newdata=rows).tidy().select_dtypes("number")
     for rule in RULES:
         yield rule, lambda rule=rule: model.coef(rule)
         yield f"summary at {rule}", lambda rule=rule: figures_in(model.summary(rule))
@@ -284,6 +318,8 @@ def signatures():
     }
     if hasattr(fit, "infer"):  # version 1 came before these
         results |= {"Inference": fit.infer("POIDS"), "Validation": fit.validate(s=0.1, nfolds=3)}
+    if hasattr(fit, "avg_slopes"):  # new in version 3
+        results["Averages"] = fit.avg_slopes(s=0.1)
     found = {}
     for module in (penreg, penreg.simulate, penreg.sklearn):
         for name in set(module.__all__) - {"Fit", "CV"}:

@@ -1,4 +1,4 @@
-"""Write a release's model files and answers: python tests/released/freeze.py v2, with that release installed.
+"""Write a release's model files and answers: python tests/released/freeze.py v3, with that release installed.
 
 A file that is already there is kept, since what a release wrote must never be rewritten.
 """

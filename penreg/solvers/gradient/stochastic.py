@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from penreg.arrays import TINY, Array
 from penreg.errors import flag, number, whole
+from penreg.losses.base import Loss
 from penreg.penalties.function import PenaltyFunction
 from penreg.problem.dask_passes import lazily
 from penreg.problem.objective import Point
@@ -60,6 +61,28 @@ class StochasticDescent(Solver):
         return kind(task, self.control).runs(grid)
 
 
+class Course(NamedTuple):
+    """How descent goes on one kind of loss."""
+
+    remembers: bool  # each row's last score, as SAGA does, unless the user says otherwise
+    can_settle: bool  # at a constant rate
+    decay: float  # of the rate, where it cannot settle
+    epochs: int | None = None  # a fixed number
+    from_zero: bool = False
+    keeps_best: bool = False  # rather than the last, since subgradient steps do not always descend
+
+
+SMOOTH = Course(remembers=True, can_settle=True, decay=1.0)
+KINKED = Course(remembers=True, can_settle=False, decay=1.0, keeps_best=True)
+PERCEPTRON = Course(remembers=False, can_settle=False, decay=0.0, epochs=PERCEPTRON_EPOCHS, from_zero=True)
+
+
+def course_for(loss: Loss) -> Course:
+    if not loss.has_minimiser:
+        return PERCEPTRON
+    return SMOOTH if loss.smooth else KINKED
+
+
 class _Schedule(Descent):
     """Rates and epochs. A subclass says how an epoch reaches the rows."""
 
@@ -67,19 +90,19 @@ class _Schedule(Descent):
         loss, control, n = self.task.loss, self.control, self.task.data.n
         self.random = np.random.default_rng(control.get("seed", 0))
         self.shuffle = control.get("shuffle", True)
-        self.remember = control.get("variance_reduction", loss.has_minimiser)
+        self.course = course = course_for(loss)
+        self.remember = control.get("variance_reduction", course.remembers)
         self.batch = min(
             control.get("batch_size", 1 if row_by_row else int(np.clip(n // BATCHES, 1, LARGEST_BATCH))), n
         )
-        settles = self.remember and loss.smooth  # at a constant rate
-        self.decay = control.get("decay", 1.0 if loss.has_minimiser and not settles else 0.0)
+        settles = self.remember and course.can_settle
+        self.decay = control.get("decay", 0.0 if settles else course.decay)
         self.stops_early = settles and "epochs" not in control
         self.boost, self.adapts = 1.0, settles and not loss.quadratic and "rate" not in control
         visits, fewest, most = SAGA_EPOCHS if settles else PLAIN_EPOCHS
-        epochs = int(np.clip(visits / n, fewest, most)) if loss.has_minimiser else PERCEPTRON_EPOCHS
-        self.epochs = control.get("epochs", epochs)
+        self.epochs = control.get("epochs", course.epochs or int(np.clip(visits / n, fewest, most)))
         steepness = mean_steepness
-        if loss.smooth:
+        if course.can_settle:
             steepness = SAGA_SAFETY * (mean_steepness + (largest_steepness - mean_steepness) / self.batch)
         self.rate = control.get("rate", 1 / (steepness + TINY))
 
@@ -90,8 +113,8 @@ class _Schedule(Descent):
         """Drop what was learned along a course that is now abandoned."""
 
     def descend(self) -> list[float]:
-        loss, goal = self.task.loss, max(CLOSE_ENOUGH, self.task.optimality.tol)
-        if not loss.has_minimiser:
+        goal = max(CLOSE_ENOUGH, self.task.optimality.tol)
+        if self.course.from_zero:
             self.point = self.at(np.zeros_like(self.point.coef))
         trace, best = [self.total(self.point)], self.point
         lowest = trace[0]
@@ -112,14 +135,14 @@ class _Schedule(Descent):
             trace.append(value)
             if value < lowest:
                 best, lowest = self.point, value
-        if not loss.smooth and loss.has_minimiser:  # subgradient steps do not always descend
+        if self.course.keeps_best:
             self.point = best
         if self.stops_early and self.strength > 0 and self.kkt(self.point) > FAR_OFF * goal:
             self.unfinished = True
         return trace
 
     def _blew_up(self, value: float, start: float) -> bool:
-        if not self.task.loss.smooth:
+        if not self.course.can_settle:
             return not np.isfinite(value)
         ceiling = CEILING_AT_GIVEN_RATE if "rate" in self.control else CEILING
         return not value <= ceiling * (start + self.task.null_value)

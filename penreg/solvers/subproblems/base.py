@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -16,16 +17,24 @@ EARLY_STEP = 0.3  # of tol: the rest is left for the expansion's own error
 STEP_GAIN = 0.01  # no step cuts the violation by much more than this, so further accuracy is wasted
 
 
+Kind = TypeVar("Kind", bound=PenaltyFunction, covariant=True)
+Known = TypeVar("Known", bound=PenaltyFunction)
+
+
 @dataclass(frozen=True)
-class Expansion:
+class Expansion(Generic[Kind]):
     """Where to expand the loss, and in which of the point's coefficients."""
 
     objective: Objective
-    penalty: PenaltyFunction
+    penalty: Kind
     point: Point
     chosen: Array  # a mask
     damping: float = 0.0
     struggling: bool = False  # Newton has needed many steps at some strength
+
+    def under(self, penalty: Known) -> Expansion[Known]:
+        """The same, for a subproblem that serves one kind of penalty."""
+        return Expansion(self.objective, penalty, self.point, self.chosen, self.damping, self.struggling)
 
     def hessian(self) -> Array:
         """In the chosen coefficients, response by response."""

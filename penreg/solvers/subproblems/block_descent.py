@@ -23,9 +23,8 @@ MOST_TURNS = 5
 
 
 class BlockDescent(Subproblem):
-    def __init__(self, expansion: Expansion) -> None:
+    def __init__(self, expansion: Expansion[GroupFunction]) -> None:
         super().__init__(expansion)
-        assert isinstance(expansion.penalty, GroupFunction)
         self.places = np.flatnonzero(self.chosen[0])
         self.steps_from_anywhere = self.is_the_loss
         # Under squared loss, one Hessian serves every response. Otherwise each column's responses lie side by side.

@@ -14,9 +14,8 @@ from penreg.solvers.subproblems.cholesky import Cholesky, Minimisers, in_turns
 
 
 class ConcaveStep(Subproblem):
-    def __init__(self, expansion: Expansion) -> None:
+    def __init__(self, expansion: Expansion[ConcaveFunction]) -> None:
         super().__init__(expansion)
-        assert isinstance(expansion.penalty, ConcaveFunction)
         self.flat = np.flatnonzero(self.chosen)
         if len(self.flat) > 2 * LARGEST_GRAM:
             raise PenregError(

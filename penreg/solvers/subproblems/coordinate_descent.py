@@ -25,10 +25,10 @@ NEWTON_GAIN = 1e-3  # signs may yet change, so a Newton step need gain no more t
 
 
 class CoordinateDescent(Subproblem):
-    def __init__(self, expansion: Expansion) -> None:
+    def __init__(self, expansion: Expansion[ElasticNetFunction]) -> None:
         super().__init__(expansion)
         objective, penalty, point = expansion.objective, expansion.penalty, expansion.point
-        assert isinstance(objective, RowObjective) and isinstance(penalty, ElasticNetFunction)
+        assert isinstance(objective, RowObjective)
         self.objective, self.penalty, self.origin, self.z = objective, penalty, point, objective.z
         self.chosen = np.ones_like(self.chosen)  # idle columns cost nothing here
         self.steps_from_anywhere = self.is_the_loss  # whose residuals can be extrapolated too

@@ -186,9 +186,8 @@ class WideGroups(Subproblem):
 
     keeps_a_factor = False
 
-    def __init__(self, expansion: Expansion) -> None:
+    def __init__(self, expansion: Expansion[GroupFunction]) -> None:
         super().__init__(expansion)
-        assert isinstance(expansion.penalty, GroupFunction)
         self.places = np.flatnonzero(self.chosen[0])
         self.penalty = expansion.penalty.take(self.places)
         self.system = _row_system(expansion, expansion.point.columns[self.places])

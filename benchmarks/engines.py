@@ -1,0 +1,81 @@
+"""What each special code path wins: python -m benchmarks.engines
+
+Each job is timed as it is, and again with that path switched off, so that the general code does its work.
+"""
+
+import warnings
+from unittest.mock import patch
+
+import penreg
+from benchmarks.cases import CASES, HUBER_C, Case, make
+from benchmarks.meters import best_time
+from penreg.losses.cox import Cox
+from penreg.losses.running_sums import RunningSums
+from penreg.resampling import cross_validation
+from penreg.solvers import choose
+from penreg.solvers.newton.loop import Newton
+
+WIDE_RIDGE = Case(200, 10_000, 0.5, alpha=0.0, family="binomial")
+TALL_COX = Case(20_000, 20, 0.5, family="cox")
+
+
+def path(case, **arguments):
+    x, y = make(case)
+    if case.family == "huber":
+        return lambda: penreg.fit_matrix(x, y, loss="huber", huber_c=HUBER_C, **arguments)
+    return lambda: penreg.fit_matrix(x, y, case.family, alpha=case.alpha, **arguments)
+
+
+def folds(case):
+    fit, seeds = path(case)(), iter(range(1, 10**6))
+    return lambda: fit.cv(seed=next(seeds))
+
+
+def by_the_tree(loss):
+    loss.sums, loss.on_one_scale = loss.risk_sets(), None
+
+
+def without_kernel(job):
+    def run():
+        with patch.object(RunningSums, "compiled_score", return_value=None):
+            job()
+
+    return run
+
+
+ENGINES = {
+    "Compiled Newton, on logit-wide": (
+        lambda: path(CASES["logit-wide"]),
+        patch.object(choose, "CompiledNewton", Newton),
+    ),
+    "Damped Newton, on huber": (lambda: path(CASES["huber"]), patch.object(choose, "DampedNewton", Newton)),
+    "Ridge on the rows' span, on 200 by 10,000 logistic": (
+        lambda: path(WIDE_RIDGE),
+        patch.object(choose.ridge, "decomposable", return_value=False),
+    ),
+    "Folds from moments, on tall": (
+        lambda: folds(CASES["tall"]),
+        patch.object(cross_validation, "_suits_moments", return_value=False),
+    ),
+    "Folds in step, on 50,000 by 100 logistic": (
+        lambda: folds(Case(50_000, 100, 0.5, family="binomial")),
+        patch.object(cross_validation, "suits_steps", return_value=False),
+    ),
+    "Cox's compiled score, on cox": (
+        lambda: path(CASES["cox"]),
+        patch.object(RunningSums, "compiled_score", return_value=None),
+    ),
+    "Running sums against the tree, on 20,000 by 20 Cox": (
+        lambda: without_kernel(path(TALL_COX)),
+        patch.object(Cox, "_sum_risk_sets", by_the_tree),
+    ),
+}
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for name, (prepare, switched_off) in ENGINES.items():
+        job = prepare()
+        with_it = best_time(job)[0]
+        with switched_off:
+            without = best_time(job)[0]
+        print(f"{name}: {with_it:.3f} s against {without:.3f} s, {without / with_it:.1f} times as fast", flush=True)
