@@ -54,13 +54,15 @@ def compared(case, table, fit, said, theirs):
         if isinstance(fit, Exception) and "error" in theirs:
             return 0, []
         what = f"refused: {fit}" if isinstance(fit, Exception) else f"R fails: {r_said}"
-        return 0, [(case, "fit", what, known.reason(case, "fit", what + said, r_said, None))]
+        return 0, [(case, "fit", what, known.reason(case, "fit", what + said, r_said))]
     questions, found = answers.questions(case, fit, table), []
     theirs = {question: values for question, values in theirs.items() if values}
     for question, values in theirs.items():
         ours, more = attempt(questions[question])
         if what := f"refused: {ours}" if isinstance(ours, Exception) else difference(case, question, ours, values):
-            found.append((case, question, what, known.reason(case, question, f"{what} {said} {more}", r_said, fit)))
+            found.append(
+                (case, question, what, known.reason(case, question, f"{what} {said} {more}", r_said, fit, table))
+            )
     return len(theirs), found
 
 

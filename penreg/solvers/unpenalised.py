@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from penreg.arrays import Array
+from penreg.arrays import Array, centred_within
 from penreg.errors import PenregError
 from penreg.penalties.elastic_net import ElasticNetFunction
 from penreg.penalties.function import weight_table
@@ -53,10 +53,21 @@ class Unpenalised(Solver):
             run = _by_qr(task, columns)
             kept = run.columns
         else:
-            kept = columns[independent(task.objective.triangle(columns))]
+            kept = columns[independent(_triangle(task, columns))]
             run = _iteratively(task, kept)
         run.aliased = aliased_columns(task, columns, kept)
         return [run]
+
+
+def _triangle(task: Task, columns: Array) -> Array:
+    """R of the QR decomposition of the columns, less whatever of them any strata take up."""
+    strata, z = task.loss.strata, task.objective.z
+    if strata is None or z is None or not np.ptp(strata) or not len(columns):
+        return task.objective.triangle(columns)
+    x = z.block(columns).T
+    within = centred_within(x, strata, task.loss.weights)
+    within[:, np.linalg.norm(within, axis=0) <= ALIASED * np.linalg.norm(x, axis=0)] = 0
+    return np.asarray(np.linalg.qr(within, mode="r"))
 
 
 def aliased_columns(task: Task, columns: Array, kept: Array) -> tuple[int, ...]:

@@ -225,3 +225,23 @@ def test_a_level_of_one_row_is_separation_however_many_rows_there_are(link, n):
     data.loc[1, ["y", "rare"]] = False, True
     data.loc[2, ["y", "x"]] = False, -500.0
     assert np.isfinite(penglm("y ~ x + rare", data, "binomial", "none", link=link).infer().tidy()["std_error"]).all()
+
+
+@pytest.mark.parametrize("family", ["ordinal", "multinomial", "poisson"])
+def test_a_lone_row_in_a_rare_lowest_level_is_separation(family):
+    random = np.random.default_rng(1)
+    x = random.standard_normal(300)
+    data = pd.DataFrame({"x": x, "y": 1 + np.digitize(x + random.logistic(size=300), [-1, 1]), "rare": 0})
+    data.loc[0, "y"] = 0
+    data.loc[1, ["x", "y", "rare"]] = 3.0, 0, 1
+    with pytest.warns(penreg.PenregWarning, match="Separation"):
+        penglm("y ~ x + rare", data, family, "none")
+
+
+def test_a_cox_column_that_the_strata_take_up_is_aliased(lung):
+    data = lung.assign(older=lung["age"] + 5 * (lung["sex"] == "male"))
+    fit = penglm("Surv(time, status) ~ age + older + strata(sex)", data, "cox", "none")
+    plain = penglm("Surv(time, status) ~ age + strata(sex)", data, "cox", "none")
+    assert np.isnan(fit.coef()["older"])
+    close(fit.coef()["age"], plain.coef()["age"], 1e-6)
+    close(fit.AIC(), plain.AIC(), 1e-8)

@@ -17,6 +17,7 @@ from penreg.penalties.function import PenaltyFunction
 from penreg.problem.objective import Objective, Point
 from penreg.solvers.newton.extrapolation import HISTORY, extrapolated
 from penreg.solvers.newton.line_search import line_search
+from penreg.solvers.newton.separation import rests_on_perfect_rows, row_move
 from penreg.solvers.optimality import NEAR_FLOOR, Optimality
 from penreg.solvers.subproblems.base import STEP_GAIN, Expansion, Subproblem
 from penreg.solvers.task import Run
@@ -68,14 +69,10 @@ class Progress:
         if track_moves or after.kkt > self.best / 2:
             coef = after.point.coef
             self.last_move = np.abs(coef - before.point.coef).max()
-            self.last_row_move = _row_move(before.point, after.point) if track_moves else 0.0
+            self.last_row_move = row_move(before.point, after.point) if track_moves else 0.0
             stalled = self.last_move <= ROUNDING * np.abs(coef).max()
         self.stalls = self.stalls + 1 if stalled else 0
         self.best = min(self.best, after.kkt)
-
-
-def _row_move(before: Point, after: Point) -> float:
-    return 0.0 if before.eta is None or after.eta is None else float(np.abs(after.eta - before.eta).max())
 
 
 def _suits_whole_hessian(chosen: Array, rows: int) -> bool:
@@ -145,8 +142,10 @@ class Newton:
         # A rare level's standardised coefficient hardly moves, though its rows do. At a minimum, a fresh step stops.
         if solution.kkt <= self.optimality.tol and progress.last_row_move > ROW_STILL_RUNNING:
             self._expand(solution.point, solution.point)
-            if _row_move(solution.point, self._proposal(solution).point) > ROW_STILL_RUNNING:
+            if row_move(solution.point, self._proposal(solution).point) > ROW_STILL_RUNNING:
                 return True
+        if rests_on_perfect_rows(self.objective, solution.point):  # a long step can leave no slope to follow
+            return True
         huge = np.abs(coef).max(initial=0) > HUGE
         perfect = self.objective.spread(solution.point) < NEARLY_PERFECT * self.optimality.spread
         return bool(solution.kkt > self.optimality.tol and (huge or perfect))
