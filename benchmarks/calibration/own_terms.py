@@ -33,8 +33,10 @@ def of_smooths(random, family, condition):
         }
     band = fit.effect("u", at={"u": GRID, "d": 0})
     truth = size * curve(GRID) + (-size * curve(np.median(x)) if family == "cox" else world.baseline)
+    is_rough = "band of 's(u)'" in " ".join(str(fit.summary()).split())
     return {
-        "band": holds(band["lwr"], band["upr"], truth),
+        "band [said to be rough]" if is_rough else "band": holds(band["lwr"], band["upr"], truth),
+        "all bands [for the record]": holds(band["lwr"], band["upr"], truth),
         "smooth of noise [8% at most]": fit.smooths()["p_value"]["s(z)"] > 0.05,
         "infer": covered(fit.infer("d"), 0.4),
     }

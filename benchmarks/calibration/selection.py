@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 import penreg
-from benchmarks.calibration.draws import World, covered, crossed, table
+from benchmarks.calibration.draws import World, covered, crossed, marked, table
 
 USUAL = "plain weights clusters controls strong"
 CONDITIONS = {"gaussian": USUAL, "probit": "plain strong", "gamma": "plain", "negbin": "plain"}
@@ -26,7 +26,7 @@ def of_a_family(random, family, condition):
     data = world.data(x, effect * d + t, d=d, **({"site": site} if free else {}))
     found = world.fit(terms, data, "lasso", nlambda=1, **free).infer(["d", "x99"])
     return {
-        "infer": found.tidy()["conf_low"][0] <= effect <= found.tidy()["conf_high"][0],
+        marked("infer", found): found.tidy()["conf_low"][0] <= effect <= found.tidy()["conf_high"][0],
         "test of noise": found.anova()["p_value"]["x99"] > 0.05,
     }
 

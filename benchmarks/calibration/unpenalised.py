@@ -3,7 +3,7 @@
 import numpy as np
 
 import penreg
-from benchmarks.calibration.draws import World, covered, crossed, holds
+from benchmarks.calibration.draws import World, covered, crossed, holds, marked
 
 USUAL = "plain weights clusters strong"
 CONDITIONS = dict.fromkeys(["gaussian", "quasipoisson", "gamma", "ordinal", "multinomial"], USUAL)
@@ -19,7 +19,10 @@ def of_the_fit(random, family, condition):
     sampling_weights = condition == "weights" and family not in ("cox", "huber")  # which classical errors do not suit
     vcov = "HC1" if sampling_weights else None
     tests = fit.infer(vcov=vcov).anova()["p_value"]
-    found = {"infer": covered(fit.infer("x0", vcov=vcov), slope), "joint test": tests["f"] > 0.05}
+    found = {
+        "infer": covered(fit.infer("x0", vcov=vcov), slope),
+        marked("joint test", fit.infer(vcov=vcov)): tests["f"] > 0.05,
+    }
     if sampling_weights:
         return found
     effect = fit.effect("x0", at={"x0": [1.0], "x1": 0, "x2": 0})
@@ -57,8 +60,8 @@ def new_values(random, family, condition):
 def resampled(random):
     world = World(random, "gaussian", "clusters", 250)
     x = world.normal(1)
-    draws = world.fit("x0", world.data(x, x[:, 0]), "none").bootstrap(n=200, n_jobs=1).summary()
-    return {"percentile interval": holds(*draws.loc["x0", ["lower", "upper"]], 1)}
+    draws = world.fit("x0", world.data(x, x[:, 0]), "none").bootstrap(n=200, n_jobs=1)
+    return {marked("percentile interval", draws): holds(*draws.summary().loc["x0", ["lower", "upper"]], 1)}
 
 
 def imputed(random, family, condition):

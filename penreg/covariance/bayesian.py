@@ -87,7 +87,7 @@ def _sandwich(posterior: Posterior, dispersion: float, vcov: Vcov) -> Array:
 
 
 def _to_data_scale(problem: Problem, kept: Array, scale: Array) -> Array:
-    """From standardised coefficients with the intercept last, to the data's with the intercept first."""
+    """The map from standardised coefficients with the intercept last, to the data's with the intercept first."""
     if not problem.intercept:
         return np.diag(1 / scale)
     return np.vstack([np.append(-problem.mean[kept] / scale, 1), np.eye(len(kept), len(kept) + 1) / scale[:, None]])

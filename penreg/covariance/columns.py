@@ -20,7 +20,7 @@ CLEARLY_INDEPENDENT = 1e-3  # what is left of each column, for cross-products to
 
 
 def dense_columns(problem: Problem, columns: Array, centre: Array, scale: Array) -> Array:
-    """With a row for each observation, and any intercept's column first."""
+    """The design's columns as a dense matrix, with a row for each observation, and any intercept's column first."""
     if problem.n * len(columns) > LARGEST_DENSE:
         raise PenregError(
             f"This needs a dense matrix, and {problem.n:,} rows by {len(columns):,} columns is too large."

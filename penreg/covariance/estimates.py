@@ -35,7 +35,7 @@ class RandomErrors(NamedTuple):
 
 @dataclass(frozen=True)
 class Estimates:
-    """For each of the loss's contrasts in turn: the intercept or the cut points, and then the columns `kept`."""
+    """Coefficients and their covariance: for each contrast, the intercept or cut points, then the columns `kept`."""
 
     kept: Array
     values: Array

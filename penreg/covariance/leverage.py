@@ -49,7 +49,7 @@ class LoneDirections(NamedTuple):
 
 
 def rests_on_one(on_lone: Array, on_root: Array) -> Array:
-    """From some combinations' images on the lone directions, and on a root of the covariance."""
+    """Whether each estimate rests on one row or cluster, from its images on those directions and on the covariance."""
     return (on_lone**2).sum(axis=-1) > NEGLIGIBLE * (on_root**2).sum(axis=-1)
 
 
@@ -85,7 +85,7 @@ def inflated_scores(equations: Equations, clusters: Array | None, power: float) 
 
 
 def _of_partial_likelihood(scores: Array, q: Array, factor: Array, clusters: Array | None, power: float) -> Array:
-    """Here the leverage is approximate, and can pass 1. Such a row is left as it is."""
+    """A Cox model's corrected scores. Its leverage is approximate, and can pass 1; such a row is left as it is."""
 
     def inflation(leverage: Array) -> Array:
         return np.maximum(_inflation(leverage, power), 1)

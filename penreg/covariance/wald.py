@@ -10,7 +10,7 @@ SINGULAR = 1e-7  # a singular value of the scaled root, beside the largest
 
 
 def wald_test(values: Array, root: Array, f_df: float | None) -> tuple[float, float]:
-    """That all the values are zero: F and its p-value, or with no `f_df`, chi-squared. NaN if it is undefined."""
+    """Wald's test that all values are zero: F, or with no `f_df` chi-squared, and its p-value. NaN if undefined."""
     from scipy.special import chdtrc, fdtrc
 
     if not len(values):

@@ -96,7 +96,7 @@ def by_column(argument: str, given: Any, layout: Layout, default: float, by_term
 
 
 def excluded_columns(given: Any, layout: Layout) -> Array:
-    """Those that a list names, or gives by position."""
+    """A mask of the columns that a list names, or gives by position."""
     mask = np.zeros(len(layout.term_of), bool)
     if given is None or callable(given):
         return mask

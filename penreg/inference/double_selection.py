@@ -178,7 +178,7 @@ class DoubleSelection:
         return raw_columns(self.problem, np.arange(self.problem.p))
 
     def _estimated(self, targets: Array, controls: Array, fit: Point, eta: Array, selects: bool) -> Adjusted:
-        """Unless it `selects`, the lasso is the unpenalised fit already."""
+        """The targets' estimates. Unless it `selects`, the lasso is the unpenalised fit already."""
         problem, count = self.problem, len(targets)
         if len(controls) + count > self.room:
             raise TooManyControls(len(controls), int(self.room))
@@ -207,7 +207,7 @@ class DoubleSelection:
         return self.vcov.root(covariance / errors / errors[:, None], np.diag(errors))
 
     def _firth_refit(self, x: Array, eta: Array) -> tuple[Array, Equations]:
-        """For two classes. Where the signal is strong, one step falls short, and a plain refit overshoots."""
+        """Firth's logistic fit. Under a strong signal one step falls short, and a plain refit overshoots."""
         loss = self.loss.need(Glm, "Firth's refit")
         counted = loss
         if not (loss.y % 1).any():  # the weights are then no counts of trials, so their scale must not matter

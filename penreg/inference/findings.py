@@ -59,7 +59,7 @@ class Findings:
     ratio_steps: Mapping[str, float] = field(default_factory=dict)  # where a ratio for one unit would mislead
 
     def for_reading(self) -> Findings:
-        """With each ratio for a step that means something. Intercepts and the columns of a basis have none."""
+        """The findings with each ratio for a step that means something, and without intercepts or a basis's columns."""
         rows = []
         for row in self.coefficients:
             step = self.ratio_steps.get(row.name, 1.0)

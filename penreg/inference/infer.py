@@ -64,7 +64,7 @@ def _questions(model: Model, terms: Any) -> list[Question]:
 def find(
     model: Model, terms: Any, vcov: str | None, cluster: Any, level: float, n_jobs: int | None, strict: bool = True
 ) -> Findings:
-    """Unless `strict`, an unpenalised estimate that rests on one row or cluster only lacks its standard error."""
+    """Estimates, errors and tests. If `strict`, an estimate that rests on one row or cluster is an error."""
     level, questions = number("level", level, 0, 1, strict=True), _questions(model, terms)
     uncertainty.check_inferable(model, "infer()")
     if model.is_unpenalised:

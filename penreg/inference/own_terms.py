@@ -18,7 +18,7 @@ from penreg.path.models import Path
 
 
 def _estimates(model: Model) -> Estimates | None:
-    """None where the fit has no standard errors. Its summary says why."""
+    """The fit's estimates, or None where it has no standard errors. Its summary says why."""
     with contextlib.suppress(PenregError):
         return uncertainty.estimates(model, "A standard error")
     return None

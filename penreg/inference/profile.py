@@ -51,7 +51,7 @@ class _Profile:
 
 
 def profile_intervals(problem: Problem, path: Path, found: Estimates, level: float) -> Array:
-    """Where the deviance, with one coefficient held and the others refitted, rises by the chi-squared quantile.
+    """Profile likelihood intervals, which end where the deviance has risen by the chi-squared quantile.
 
     As in R, theta is held at its estimate. Cut points, for which R gives nothing, get Wald's interval.
     """

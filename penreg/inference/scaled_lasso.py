@@ -34,7 +34,7 @@ class ScaledLasso:
     most: float  # penalised columns. With far more columns than rows, the spread would otherwise chase lambda to zero.
 
     def with_sizes(self, left: Array) -> ScaledLasso:
-        """With these sizes for the penalised columns. One that has nothing left is no longer usable."""
+        """The same lasso with these sizes for the penalised columns. One that has nothing left is no longer usable."""
         has_some = self.free | (left > NOTHING_LEFT * self.size)
         size = np.where(self.free | ~has_some | ~self.usable, self.size, left)
         return replace(self, usable=self.usable & has_some, size=size)

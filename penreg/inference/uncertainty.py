@@ -140,6 +140,6 @@ def on_own_scale(model: Model, root: Array) -> Array:
 
 
 def refuse_own_terms(model: Model, purpose: str, remedy: str) -> None:
-    """For what needs a plain design matrix."""
+    """Refuse smooths and groups, for a call that needs a plain design matrix."""
     if model.layout.smooths or model.layout.groupings:
         raise PenregError(f"{purpose} is not offered with smooths, random or absorbed effects. {remedy}")

@@ -60,6 +60,8 @@ def of_the_fit(model: Model, kind: str, clusters: int | None, df: float) -> list
     ]
     if model.penalty.reduces_bias:
         lines.append("Near separation Wald's intervals are rough, and those of confint() are better.")
+    if model.loss.quantile is not None:
+        lines.append("These errors are quantreg's, and are rough: they tend to be too large.")
     if model.loss.symmetric:
         lines.append(f"Each class is contrasted with {model.loss.classes[0]!r}.")
     return lines
@@ -68,7 +70,7 @@ def of_the_fit(model: Model, kind: str, clusters: int | None, df: float) -> list
 def of_double_selection(model: Model, vcov: Vcov, controls: Mapping[str, list[str]]) -> list[str]:
     counts = [len(each) for each in controls.values()] or [0]
     chosen = f"{min(counts):,}" if min(counts) == max(counts) else f"{min(counts):,} to {max(counts):,}"
-    return [
+    lines = [
         f"Each term is estimated without a penalty, adjusted for the columns that predict it or the response: {chosen} "
         f"of the formula's {len(model.mean):,}. Lambda plays no part.",
         "This assumes that few controls matter, beside the number of rows. A causal reading also needs every "
@@ -77,6 +79,11 @@ def of_double_selection(model: Model, vcov: Vcov, controls: Mapping[str, list[st
         "The intervals hold for a term chosen in advance. For one picked after seeing the fit, call infer() with all "
         "terms, and read the adjusted p-values.",
     ]
+    if vcov.count is not None and model.loss.strata is not None:
+        lines.append(
+            "With clusters, a survival model keeps extra controls, so its intervals are rough: a little narrow."
+        )
+    return lines
 
 
 def notes(model: Model, questions: Sequence[Any], found: Findings) -> list[str]:

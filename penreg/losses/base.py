@@ -303,7 +303,7 @@ class Loss(ABC):
         """Refuse a resample on which the loss has no minimiser."""
 
     def count_events(self) -> int | None:
-        """For a summary, where a row either has the event or not."""
+        """The count of events, where a row either has the event or not."""
         return None
 
     def fold_classes(self) -> Array | None:
@@ -311,7 +311,7 @@ class Loss(ABC):
         return None
 
     def plain_response(self) -> Array:
-        """As a function of the caller's would expect it."""
+        """The response as a user's function would expect it: a vector, or a column for each."""
         return self.y[0].copy() if len(self.y) == 1 else self.y.T.copy()
 
     @property

@@ -179,7 +179,7 @@ class Family(Glm):
 
 
 class Gamma(Family):
-    """With R's default link, the inverse."""
+    """The Gamma family, with R's default link, the inverse."""
 
     name = "Gamma"
     named_by = "family"
@@ -201,7 +201,7 @@ class InverseGaussian(Family):
 
 
 class Tweedie(Family):
-    """Its variance is a power of the mean, between Poisson's and the Gamma's. It allows exact zeros."""
+    """Tweedie's family, whose variance is a power of the mean, between 1 and 2. It allows exact zeros."""
 
     name = "tweedie"
     named_by = "family"

@@ -64,7 +64,7 @@ class LingeringRisks(Risks):
 
 
 def _as_wolbers(loss: FineGray) -> Cox:
-    """For the concordance of Wolbers and others (2009), in which a competing event outlives everyone."""
+    """The rows for the concordance of Wolbers and others (2009), in which a competing event outlives everyone."""
     time = np.where(loss.competing == 1, loss.y[0].max() + 1, loss.y[0])
     return Cox(loss.ties).bind(np.array([time, loss.y[1]]), loss.weights)
 

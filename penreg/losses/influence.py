@@ -51,7 +51,7 @@ def concordance_influence(loss: Cox, scores: Array) -> Array:
 
 
 def partial_deviance_influence(loss: Cox, eta: Array) -> Array:
-    """Of the deviance per unit of weight. A row adds its own event's term, and joins the others' risk sets."""
+    """Each row's influence on a Cox deviance per unit of weight: through its own event, and the others' risk sets."""
     risks = loss.risk_sets().at(eta)
     sets, gain = risks.sets, -risks.expected
     log_hazard = sets.by_time(risks.log_jumps() + np.log(sets.tied * (1 - sets.fraction)))[sets.time_of] / sets.tied
@@ -61,7 +61,7 @@ def partial_deviance_influence(loss: Cox, eta: Array) -> Array:
 
 
 def standard_error(parts: Array, clusters: Array | None) -> float:
-    """From each row's part. `clusters` are codes from 0, with none skipped."""
+    """A score's standard error, from each row's part. `clusters` are codes from 0, with none skipped."""
     if clusters is None:
         return float(np.sqrt(parts @ parts))
     totals, n = np.bincount(clusters, parts), len(parts)

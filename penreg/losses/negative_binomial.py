@@ -130,7 +130,7 @@ class NegativeBinomial(Poisson, NuisanceParameters):
         return (self.y - mean) / (1 + mean / self._theta(eta))
 
     def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
-        """It leaves out the coupling through theta, whose expectation is zero."""
+        """The Hessian, without the coupling through theta, whose expectation is zero."""
         mean, theta = self.mean(eta), self._theta(eta)
         return Curvature(self.normalised_weights * mean * (1 + self.y / theta) / (1 + mean / theta) ** 2)
 

@@ -128,7 +128,7 @@ class Ordinal(SeveralClasses, NuisanceParameters):
         return self.bind(self.y, self.weights)._profile(eta).cuts
 
     def _log_probabilities(self, eta: Array) -> Array:
-        """Of every level, from eta with the cut points after it."""
+        """The log probability of every level, from eta with the cut points after it."""
         ends = eta[..., 1:, :] - eta[..., :1, :]
         with np.errstate(invalid="ignore"):  # a missing eta stays missing
             at_most, above = -np.logaddexp(0, -ends), -np.logaddexp(0, ends)

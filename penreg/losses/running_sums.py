@@ -36,7 +36,7 @@ class RunningSums(NamedTuple):
         return RunningRisks(self, np.ascontiguousarray(eta), want_value)
 
     def compiled_score(self) -> CompiledScore:
-        """Its tables have a column for each row, in the ties' order. Each event is a step of the likelihood."""
+        """The score as a kernel, whose tables have a column for each row, in the ties' order."""
         order, starts, opens_stratum = self.ties
         firsts, sizes = starts[:-1], np.diff(starts)
         weights, status, first = self.weights[order], self.status[order], np.repeat(firsts, sizes)

@@ -14,7 +14,7 @@ from penreg.matrix.storage import ScaledColumns, Storage
 
 @dataclass(frozen=True)
 class SomeRows(Storage):
-    """It offers what a null model and Newton's method need. `values` is the whole matrix."""
+    """A fold's rows of a matrix, uncopied, with what a null model and Newton's method need. `values` is all of it."""
 
     index: Array
     dense = True

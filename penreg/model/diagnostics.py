@@ -89,7 +89,7 @@ def classical(model: Model) -> Classical | None:
 
 
 def kept_columns(model: Model) -> Array:
-    """Those of an unpenalised fit that are neither aliased nor excluded."""
+    """The columns of an unpenalised fit that are neither aliased nor excluded."""
     factors = model.trained().method.settled(model.problem()).penalty.factors
     kept = np.setdiff1d(np.arange(len(model.mean)), model.path.aliased)
     return kept if factors is None else kept[np.isfinite(factors[kept])]

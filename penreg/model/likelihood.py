@@ -17,7 +17,7 @@ from penreg.smoothing.degrees import corrected_df
 
 
 def log_likelihood(model: Model, path: Path, purpose: str) -> LogLikelihood:
-    """Of one model. A penalised one counts its effective degrees of freedom."""
+    """The log-likelihood of one model. A penalised one counts its effective degrees of freedom."""
     model.loss.need(Likelihood, purpose)
     known, key = model.stored.likelihoods, key_of(path)
     if key not in known:
@@ -34,7 +34,7 @@ def log_likelihood(model: Model, path: Path, purpose: str) -> LogLikelihood:
 
 
 def count_coefficients(problem: Problem, columns: int, with_absorbed: bool = True) -> int:
-    """Those of some independent columns, with the intercept or what stands for it."""
+    """The count of coefficients for some independent columns, with the intercept or what stands for it."""
     loss, leading = problem.loss, int(problem.intercept or problem.absorbs)
     if with_absorbed and problem.absorbs and problem.groups is not None:
         leading = GroupSystem(problem.groups, loss.weights).rank

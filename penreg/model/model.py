@@ -68,7 +68,7 @@ class Model:
 
     @property
     def n_ordinary(self) -> int:
-        """Its columns outside smooths."""
+        """The count of its columns outside smooths."""
         return len(self.layout.ordinary.term_of)
 
     @property
@@ -111,7 +111,7 @@ class Model:
 
     @property
     def where(self) -> Array | Sizes:
-        """Where a resample must be solved to match this path."""
+        """The lambdas or sizes at which a resample must be solved to match this path."""
         return self.path.lambdas if self.path.sizes is None else Sizes(self.path.sizes, self.floor)
 
     @property

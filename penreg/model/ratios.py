@@ -18,7 +18,7 @@ NO_RATIO = "The columns of a spline or a polynomial have no ratios of their own:
 
 
 def ratio_steps(model: Model, slopes: Iterable[tuple[str, float]]) -> dict[str, float]:
-    """By name, where the step is not one unit: a standard deviation, or NaN for a column of a basis."""
+    """The steps that are not one unit, by column: a standard deviation, or NaN for a column of a basis."""
     places, steps = {name: at for at, name in enumerate(model.layout.names)}, {}
     for name, slope in slopes:
         if (column := places.get(name)) is None:

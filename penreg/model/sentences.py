@@ -33,7 +33,7 @@ def title(model: Model) -> str:
 
 
 def method_name(model: Model) -> str:
-    """In a word, for a table."""
+    """The method in a word, for a table."""
     if not model.is_unpenalised:
         return model.penalty.name if model.info.has_lambda else model.info.solver
     if model.layout.has_own_penalties:

@@ -106,7 +106,7 @@ class StoredResults:
     explained: dict[ModelKey, float] = field(default_factory=dict)  # where R's share of deviance is not dev_ratio
 
     def of_one_model(self, is_whole_path: bool, cv: CvResult | None) -> StoredResults:
-        """Those that still hold for one model of the path, which `cv` may have picked."""
+        """The stored results that still hold for one model of the path, which `cv` may have picked."""
         kept = replace(self, cv=None, rules={}, refusals={}, criteria=None, term_norms=None, sizes=None)
         kept.picked_by = cv or self.picked_by
         return kept if is_whole_path else replace(kept, classical=None, estimates=None)

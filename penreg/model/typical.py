@@ -61,7 +61,7 @@ def observed(model: Model, name: str) -> Value | None:
 
 
 def column_profiles(model: Model, purpose: str, also: Collection[str] = ()) -> dict[str, Profile]:
-    """By column of the data. Of a matrix, only the columns that the path uses, and any that are `also` asked for."""
+    """Each data column's typical values. A matrix gets them only for columns in use, or `also` asked for."""
     layout, known = model.layout, model.stored.profiles
     if known is None and not model.in_memory:
         raise lacks("the data's typical values", purpose)

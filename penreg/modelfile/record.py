@@ -61,7 +61,7 @@ class Record:
         return {_of_kind(key, name, str): _of_kind(key, value, *kinds) for name, value in pairs}
 
     def array(self, key: str, *shape: int | None, kind: str = "f") -> Array:
-        """None in `shape` allows any length."""
+        """An array of numbers. None in `shape` allows any length."""
         found = self.get(key, np.ndarray)
         fits = found.ndim == len(shape) and all(wanted in (None, size) for wanted, size in zip(shape, found.shape))
         if not fits or found.dtype.kind != kind:

@@ -92,7 +92,7 @@ def _cv(old: dict[str, Any] | None) -> dict[str, Any] | None:
 
 
 def _by_model(results: dict[str, Any], kind: str) -> list[dict[str, Any]]:
-    """From keys such as "edf 0.25 3": the kind, lambda, and the count of non-zero slopes."""
+    """Answers by model, from keys such as "edf 0.25 3": the kind, lambda, and the count of non-zero slopes."""
     found = [(key.split(), value) for key, value in results.items() if key.startswith(kind + " ")]
     return [{"lambda": words[1], "size": int(words[2]), "value": value} for words, value in found]
 

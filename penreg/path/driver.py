@@ -111,7 +111,7 @@ def to_path(standardisation: Standardisation, lambdas: Array, runs: Sequence[Run
 
 
 def _with_effects(path: Path, problem: GroupedProblem) -> Path:
-    """Its deviance is then that of the fitted values, and the null model has no effects."""
+    """The path with its groups' effects. Its deviance is that of the fitted values; the null model has no effects."""
     path = replace(path, effects=problem.best_effects(path.each_prediction(problem))).with_deviance(problem)
     null = Problem(problem.x.columns(np.empty(0, int)), problem.loss, problem.offset, problem.centring)
     null_deviance = 2 * problem.total * Standardisation(null, Settings()).null_value

@@ -29,7 +29,7 @@ def refuse_limits(penalty: Penalty) -> None:
 
 @dataclass(frozen=True)
 class GroupLasso(Penalty):
-    """With `hierarchy`, each term has a part of its own in the span of itself and the terms `within` it."""
+    """The group lasso. With `hierarchy`, each term has a part in the span of itself and the terms `within` it."""
 
     hierarchy: bool = False
     within: Sequence[Sequence[int]] = ()

@@ -91,7 +91,7 @@ class Population:
         return numeric(column)
 
     def mean(self, changes: Mapping[str, Any], multipliers: Array | None = None) -> Mean:
-        """With some columns changed, and each row's prediction times its multiplier."""
+        """The mean prediction with some columns changed, each row's times its multiplier."""
         model, own, given = self.model, self.own, Given(self.table.assign(**changes), groupings=())
         rows = new_rows(model, given, self.columns, ("no offset",))
         if rows.gaps or len(rows.used) < len(own.used):

@@ -36,7 +36,7 @@ def needs_held_out(model: Model) -> bool:
 
 
 def residual_ranks(model: Model, cv: CvResult | None, path: Path) -> list[ResidualRanks]:
-    """For each model of `path`, from the first repeat."""
+    """The sorted held-out residuals of each model of `path`, from the first repeat."""
     keys, cv = [key_of(path, at) for at in range(len(path))], cv or model.stored.picked_by
     known = model.stored.residuals if cv is None else cv.residuals
     if any(key not in known for key in keys):
@@ -75,7 +75,7 @@ def _variance_of_new_groups(model: Model, path: Path, rows: NewRows) -> Array:
 
 
 def standard_errors(model: Model, found: Estimates, rows: NewRows) -> Array:
-    """Of each row's linear predictor."""
+    """The standard error of each row's linear predictor."""
     first, places = int(model.intercept), np.searchsorted(rows.columns, found.kept)
     root = found.with_lone
     return found.errors_of(rows.transposed[places].T @ root[first:] + root[:first].sum(axis=0), rows.on_effects())

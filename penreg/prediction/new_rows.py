@@ -80,7 +80,7 @@ class NewRows:
         return path.with_nuisance(eta)
 
     def dense(self) -> Array:
-        """With a row for each column, and NaN in the gaps."""
+        """The design, with a row for each column, and NaN in the gaps."""
         values = np.array(self.transposed.toarray() if sp.issparse(self.transposed) else self.transposed, float)
         for gap in self.gaps:
             values[np.ix_(np.searchsorted(self.columns, gap.columns), gap.rows)] = np.nan

@@ -45,7 +45,7 @@ class Data:
 
     @property
     def solves_for_intercept(self) -> bool:
-        """Under squared loss the response is centred instead."""
+        """Whether the solver finds the intercept. Under squared loss the response is centred instead."""
         return self.intercept and not self.loss.quadratic
 
     @property

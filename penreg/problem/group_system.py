@@ -107,7 +107,7 @@ class GroupSystem:
 
     @property
     def rank(self) -> int:
-        """Of absorbed dummies. Among many levels it is exact for two factors, and may overstate it for more."""
+        """The rank of the absorbed dummies. Among many levels it is exact for two factors, and may be high for more."""
         from scipy.sparse.csgraph import connected_components
 
         if self.rest_rank is not None:
@@ -121,7 +121,7 @@ class GroupSystem:
         return rank
 
     def solve(self, right: Array) -> Array:
-        """For each row of `right`."""
+        """The system's solution for each row of `right`."""
         solved = (self.local @ right.T).T
         if not self.loadings.shape[1]:
             return solved
@@ -153,7 +153,7 @@ class GroupSystem:
 
 
 def inverse_and_log_determinant(matrix: Array) -> tuple[Array, float]:
-    """Of a positive definite matrix."""
+    """The inverse and log-determinant of a positive definite matrix."""
     from scipy.linalg import lapack
 
     if len(matrix) <= SMALL_MATRIX:

@@ -59,7 +59,7 @@ class GroupedProblem(Problem):
 
     @cached_property
     def weighted_system(self) -> GroupSystem:
-        """That of least squares with the fit's weights."""
+        """The groups' system for least squares with the fit's weights."""
         return GroupSystem(self.groups, self.loss.weights)
 
     @cached_property
@@ -181,7 +181,7 @@ class GroupedObjective(Objective):
         return np.array([(1 - groups.ridge[span] * variances[span]).sum() for span in groups.spans])
 
     def gram(self, columns: Array, others: Array | None = None) -> Array:
-        """Under squared loss it is the Hessian. Otherwise it serves only to find aliased columns."""
+        """Cross-products: the Hessian under squared loss, and otherwise only a way to find aliased columns."""
         gram = self.inner.gram(columns, others)
         if self.fixed_system is None:
             return gram

@@ -75,7 +75,7 @@ class Groups:
 
     @cached_property
     def dummies(self) -> Any:
-        """As a sparse matrix, with a row for each observation."""
+        """The levels' dummies as a sparse matrix, with a row for each observation."""
         n = len(self.codes[0])
         places = np.column_stack([codes + span.start for codes, span in zip(self.codes, self.spans)])
         values = np.column_stack([np.ones(n) if slope is None else slope for slope in self.slopes])

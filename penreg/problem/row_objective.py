@@ -82,7 +82,7 @@ class RowObjective(Objective):
         return float(np.vdot(point.residual, point.residual / self.loss.normalised_weights) / len(point.eta)) ** 0.5
 
     def residuals(self, columns: Array, coefs: Array, points: Sequence[Point]) -> Array:
-        """Those of several solutions, whose `points` may be at hand."""
+        """The score residuals of several solutions, whose `points` may be at hand."""
         if points:
             return np.array([point.residual for point in points])
         models, responses, _ = coefs.shape

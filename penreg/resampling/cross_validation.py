@@ -120,7 +120,7 @@ def _fit_folds(
 
 
 def _solved_at_once(problem: Problem, method: Method, where: Where, folds: Folds) -> Sequence[Path | None]:
-    """None for a fold that is left to be solved alone."""
+    """The folds' paths from one solve, with None for a fold that is left to be solved alone."""
     if is_heavy(problem) and suits_steps(problem, method, where, folds):
         assert isinstance(where, np.ndarray)
         if (paths := paths_in_step(problem, method, where, folds)) is not None:

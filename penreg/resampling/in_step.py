@@ -50,7 +50,7 @@ def suits_steps(problem: Problem, method: Method, where: Where, folds: Folds) ->
 
 
 def paths_in_step(problem: Problem, method: Method, lambdas: Array, folds: Folds) -> list[Path] | None:
-    """None if a column is all but constant in some training set, which only its own copy of the rows can settle."""
+    """The folds' paths, or None if a column is all but constant in some training set, which needs its own copy."""
     trainings = SomeRows.several(problem.x, [folds.train(k) for k in range(len(folds))], problem.loss.weights)
     if any((rows.variance < VANISHED * problem.variance).any() for rows in trainings):
         return None

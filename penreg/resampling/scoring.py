@@ -58,7 +58,7 @@ def pooled_over(folds: Folds, scores: Mapping[int, Score], by_row: bool) -> tupl
 
 
 def score_of(values: Array, loss: Loss, with_variance: bool = True) -> Score:
-    """From a measure's values, with a row for each model and a column for each of the loss's rows."""
+    """A fold's score, from a measure's values for each model and each of its rows."""
     mean = values @ loss.normalised_weights
     variance = (values - mean[:, None]) ** 2 @ loss.normalised_weights if with_variance else 0.0
     return Score(mean, variance, loss.total, len(loss.weights))

@@ -98,5 +98,5 @@ def resample(n: int, classes: Array | None, groups: Array | None, seed: int) -> 
 
 
 def resample_seeds(seed: int | None, count: int) -> list[int]:
-    """One for each resample, so that it does not matter which worker draws it."""
+    """A seed for each resample, so that it does not matter which worker draws it."""
     return generator(seed).integers(2**62, size=count).tolist()

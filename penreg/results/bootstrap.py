@@ -25,6 +25,7 @@ NOT_AN_INTERVAL = (
     "The penalty biases these estimates, so the percentiles show their variability and are no confidence interval. "
     "For one that holds, use infer()."
 )
+ROUGH = "Percentile intervals are rough, and too narrow with few rows or clusters. Prefer those of infer()."
 MOST_BOXES = 20
 
 
@@ -108,8 +109,7 @@ class Bootstrap(Shown):
         rows = [[_name(name), *map(figure, values)] for name, values in zip(table.index, table.to_numpy())]
         headers = ["", "Estimate", "Mean", "SD", "2.5 %", "97.5 %", "Non-zero"]
         blocks: list[Block] = [self._label, "", Table(headers, rows)]
-        if self._biased:
-            blocks += ["", NOT_AN_INTERVAL]
+        blocks += ["", NOT_AN_INTERVAL if self._biased else ROUGH]
         return f"Bootstrap of {len(self.draws):,} resamples", blocks
 
 

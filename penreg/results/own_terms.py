@@ -18,6 +18,7 @@ from penreg.model.sentences import few_groups_lines
 from penreg.path.models import Path
 
 NEAR_K = 0.9  # of a smooth's columns. With more degrees of freedom than this, its basis may be what limits it.
+FAINT = 3  # degrees of freedom. With fewer, a smooth may be a flattened curve.
 
 
 def ordinary_rows(model: Model, table: pd.DataFrame) -> pd.DataFrame:
@@ -61,6 +62,12 @@ def _notes(model: Model, edf: Array) -> list[Block]:
         lines.append(
             f"The edf of {listing(limited)} is close to the most that its k allows, so the curve may be too stiff. "
             "Refit with twice the k, and see whether the edf rises."
+        )
+    faint = [each.label for each, own in zip(layout.smooths, edf) if len(each.ridges) and own < FAINT]
+    if faint and model.has_standard_errors:
+        lines.append(
+            f"The band of {listing(faint)} is rough: REML flattens a curve that the data show only faintly, and its "
+            "band is then too narrow."
         )
     if constant := [each.label for each, sd in zip(layout.groupings, model.info.random_sd) if sd == 0]:
         lines.append(

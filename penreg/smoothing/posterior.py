@@ -40,7 +40,7 @@ class LocalFit:
     def at(
         cls, objective: RowObjective, groups: Groups | None, columns: Array, parameters: Array, expected: bool = False
     ) -> LocalFit:
-        """With the `expected` curvature, or the observed."""
+        """The local fit with the `expected` curvature, or the observed."""
         loss, z, eta = objective.loss, objective.z, linear_predictor(objective, groups, columns, parameters)
         residual, curvature = loss.weights * loss.score(eta), loss.curvature(eta)
         if expected and curvature.coupling is None:
@@ -96,7 +96,7 @@ class Posterior:
             self.log_determinant += self.system.log_determinant
 
     def solve(self, right: Array) -> Array:
-        """For each row of `right`."""
+        """The penalised Hessian's inverse times each row of `right`."""
         of_effects = right[:, self.p :]
         coefs = (right[:, : self.p] - of_effects @ self.on_effects.T) @ self.covariance
         if self.system is None:

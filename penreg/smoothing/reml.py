@@ -54,19 +54,19 @@ class Smoothness:
     converged: bool
 
     def standard_deviations(self, count: int) -> tuple[float, ...]:
-        """Of the last `count` terms, which are the random ones."""
+        """The standard deviations of the last `count` terms, which are the random ones."""
         sd = np.where(self.vanished, 0, np.sqrt(self.dispersion / self.ridges.max(axis=1, initial=TINY)))
         return tuple(sd[len(sd) - count :].tolist())
 
     @property
     def fixed_ridge(self) -> Array:
-        """For each column of the design, on the data's scale."""
+        """The ridge for each column of the design, on the data's scale."""
         ridge = np.zeros(len(self.scale) + 1)
         ridge[self.columns] = self.ridges[:, : len(self.columns)].sum(axis=0)
         return ridge[:-1] * self.scale**2
 
     def posterior(self, problem: Problem) -> Posterior:
-        """With the expected curvature, as mgcv's covariance has it."""
+        """The posterior with the expected curvature, as mgcv's covariance has it."""
         local = LocalFit.at(problem.objective(self.scale), problem.groups, self.columns, self.parameters, expected=True)
         return Posterior(local, self.ridges.sum(axis=0))
 

@@ -59,7 +59,7 @@ class CandidateColumns:
         self.forced, self.columns = self.free, np.flatnonzero(usable)
 
     def working_set(self, coef: Array, lowest: float) -> Array:
-        """It is the same object while it does not change, so that solvers keep their state."""
+        """The columns to solve on. It stays the same object until it changes, so that solvers keep their state."""
         held = self.forced | coef.any(axis=0)
         mask = held.copy()
         mask[self._candidates(held, lowest)] = True

@@ -49,7 +49,7 @@ class Screen(Step):
 
 
 def _with_names(exclude: Callable[..., Any], names: list[str], x: Any, y: Array, weights: Array) -> Any:
-    """It may then answer with names too."""
+    """The user's function, given the columns' names. It may then answer with names too."""
     found, places = exclude(x, y, weights, names=list(names)), {name: at for at, name in enumerate(names)}
     return [places.get(each, each) for each in found] if pd.api.types.is_list_like(found) else places.get(found, found)
 

@@ -37,7 +37,7 @@ class CalibrationCurve(NamedTuple):
 
 
 def _bins(predicted: Array) -> list[Array]:
-    """Of about equal size. Tied predictions stay together."""
+    """Groups of rows, of about equal size. Tied predictions stay together."""
     count = int(np.clip(len(predicted) // FEWEST_PER_BIN, 3, MOST_BINS))
     codes = np.searchsorted(np.quantile(predicted, np.linspace(0, 1, count + 1)[1:-1]), predicted)
     return [np.flatnonzero(codes == code) for code in np.unique(codes)]

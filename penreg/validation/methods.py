@@ -104,7 +104,7 @@ def _over_folds(
 def _error_of_r2(
     spread: ResponseSpread, problem: Problem, folds: Folds, trials: Mapping[int, Trial], unexplained: float
 ) -> float:
-    """By the delta method. A fold with a wide response has large errors too, so the two largely cancel."""
+    """R-squared's standard error, by the delta method: a fold's errors and its spread largely cancel."""
     scores = {}
     for fold, trial in trials.items():
         loss = problem.loss.rows(trial.rows)

@@ -52,7 +52,7 @@ class Procedure:
         return replace(refit, loss=self.model.loss)  # so that a measure means the same in every fold
 
     def tried_on(self, refit: Model, rows: Array) -> tuple[Problem, Array]:
-        """Those of `rows` that the refit can predict, as its own design would hold them."""
+        """The problem of those `rows` that the refit can predict, as its own design would hold them."""
         spec = self.spec.on_rows(self.used, rows)
         data = spec.data.assign(**spec.vectors) if spec.vectors else spec.data
         given = Given(data, spec.arguments.offset, "average", spec.arguments.y, spec.arguments.weights)

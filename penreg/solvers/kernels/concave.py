@@ -50,7 +50,7 @@ def _slope(size: float, level: float, flat: float, concavity: float) -> float:
 def _minimiser(
     b: float, score: float, curvature: float, l2: float, level: float, flat: float, concavity: float
 ) -> float:
-    """Of one coefficient. Where its own problem is not convex, the penalty's tangent at b stands in for it."""
+    """The best value of one coefficient. Where that is not a convex problem, the penalty's tangent at b stands in."""
     net_score, total, second_derivative = curvature * b + score, curvature + l2, 1 / (concavity - flat)
     size = abs(net_score)
     if not total > second_derivative:

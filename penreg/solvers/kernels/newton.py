@@ -167,7 +167,7 @@ def _set_residual(combine: Combine, score: Score, rows: Rows, coef: Matrix, eta:
 
 @helper
 def _set_scores(correlate: Correlate, rows: Rows, room: Room, residual: Matrix, near: bool, out: OutMatrix) -> None:
-    """Those of the columns that are `near` entering, or else of the others."""
+    """Set the scores of the columns that are `near` entering, or else of the others."""
     count = 0
     for j in range(len(rows.columns)):
         if (room.near[j] != FAR) == near:

@@ -290,7 +290,7 @@ def minimise(
     columns: Matrix, rows: Matrix, tau: float, slack: float, by_column: OutMatrix, by_row: OutMatrix,
     factor: OutMatrix, elbows: OutIndex, state: OutIndex, times: OutVector, owners: OutIndex,
 ) -> int:  # fmt: skip
-    """From wherever the last call ended. `rows` is the transpose of `columns`."""
+    """Walk to the minimum from wherever the last call ended. `rows` is the transpose of `columns`."""
     for _ in range(int(BUDGET / (rows.size + len(elbows) ** 2)) + 10):
         if state[SINCE_FRESH] >= REFRESH:
             _refresh(columns, rows, tau, by_column, by_row, factor, elbows, state)

@@ -15,7 +15,7 @@ UNVISITED = -2
 
 @helper
 def _triangulate(matrix: OutMatrix, rows: int, width: int) -> None:
-    """By Givens's rotations, which skip what is zero already. The last of the `width` columns is the response."""
+    """Make it triangular by Givens's rotations, skipping zeros. The last of the `width` columns is the response."""
     for j in range(width):
         for i in range(rows - 1, j, -1):
             if matrix[i, j] != 0:

@@ -48,7 +48,7 @@ class CompiledNewton(Newton):
     gave_up = False  # the kernel did, with the present Hessian
 
     def _solve_next(self, last: Array, strengths: Array) -> list[Solution]:
-        """As many as the kernel can, if need be with a new Hessian. Failing that, one in NumPy."""
+        """Solve as many strengths as the kernel can, if need be with a new Hessian. Failing that, one in NumPy."""
         ordinary, subproblem = strengths[strengths > self.near_floor], self.subproblem
         if len(ordinary) and self.history:
             self.strength = float(ordinary[0])

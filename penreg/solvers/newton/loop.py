@@ -153,7 +153,7 @@ class Newton:
     # The start at a new strength.
 
     def _first_iterate(self, last: Array) -> Iterate:
-        """From a guess, unless that proves worse than the last solution."""
+        """The start at a new strength: a guess, unless that proves worse than the last solution."""
         point = self.objective.at(self.columns, self._guess(last))
         self._set_scale(point)
         guessed = self._measured(point)

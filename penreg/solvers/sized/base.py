@@ -65,5 +65,5 @@ class Reduced:
         return Run(np.sort(columns), ordered, values, unknown, strengths=unknown, components=counts)
 
     def largest_subset(self, dfmax: int | None) -> int:
-        """In free columns, since `dfmax` counts the unpenalised ones too."""
+        """The largest size, in free columns, since `dfmax` counts the unpenalised ones too."""
         return max(self.most if dfmax is None else min(self.most, dfmax - len(self.forced)), 0)

@@ -26,7 +26,7 @@ JUST_SHORT = 1e-6  # of a stretch
 
 
 class Event(Enum):
-    """In the order in which ties are settled."""
+    """What can end a straight piece of the path, in the order in which ties are settled."""
 
     REACHES_FLOOR = auto()
     LEAVES = auto()

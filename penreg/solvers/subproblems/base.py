@@ -37,13 +37,13 @@ class Expansion(Generic[Kind]):
         return Expansion(self.objective, penalty, self.point, self.chosen, self.damping, self.struggling)
 
     def hessian(self) -> Array:
-        """In the chosen coefficients, response by response."""
+        """The Hessian in the chosen coefficients, response by response."""
         response, places = np.nonzero(self.chosen)
         return self.objective.hessian(self.point, self.point.columns[places], response, self.damping)
 
 
 class Subproblem:
-    """It is made at one point, and can be reused at later ones."""
+    """The penalised quadratic model of a Newton step. It is made at one point, and can be reused at later ones."""
 
     steps_from_anywhere = False  # `minimise` needs only a point's coefficients and scores
     is_exact = False  # more accuracy, or a further start, costs it next to nothing

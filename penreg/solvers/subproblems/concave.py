@@ -38,7 +38,7 @@ class ConcaveStep(Subproblem):
 
 
 class ConcaveDescent:
-    """It has the calls of `Cholesky`."""
+    """Descent under MCP or SCAD, with the calls of `Cholesky`."""
 
     def __init__(self, penalty: ConcaveFunction, cholesky: Cholesky) -> None:
         self.penalty, self.cholesky, self.kernel = penalty, cholesky, kernels("solvers.kernels.concave")

@@ -35,7 +35,7 @@ def _solved(factor: Array, rows: Array) -> Array:
 
 
 class ColumnSystem:
-    """With the Hessian H at hand."""
+    """Ridge systems on the columns' side, with the Hessian H at hand."""
 
     def __init__(self, hessian: Array) -> None:
         self.hessian = hessian
@@ -46,7 +46,7 @@ class ColumnSystem:
         return full @ self.hessian
 
     def factor(self, active: Array, precision: Array) -> Any:
-        """Of H + diag(precision) on the `active` columns, or None."""
+        """The factor of H + diag(precision) on the `active` columns, or None."""
         return _cholesky(self.hessian.take(active, axis=0).take(active, axis=1).T, precision)
 
     def solve(self, factor: Any, net_score: Array) -> Array:
@@ -66,7 +66,7 @@ class ColumnSystem:
 
 
 class RowSystem:
-    """With H = A A' for an A of few columns, which are the data's rows. All goes through K = I + A' variance A.
+    """Ridge systems on the rows' side: H = A A' for a narrow A, so all goes through K = I + A' variance A.
 
     Here every response has the same H, and A is the `block` of weighted columns.
     """
