@@ -7,7 +7,7 @@ import warnings
 from unittest.mock import patch
 
 import penreg
-from benchmarks.cases import CASES, HUBER_C, Case, make
+from benchmarks.cases import CASES, Case, make
 from benchmarks.meters import best_time
 from penreg.losses.cox import Cox
 from penreg.losses.running_sums import RunningSums
@@ -19,11 +19,9 @@ WIDE_RIDGE = Case(200, 10_000, 0.5, alpha=0.0, family="binomial")
 TALL_COX = Case(20_000, 20, 0.5, family="cox")
 
 
-def path(case, **arguments):
+def path(case):
     x, y = make(case)
-    if case.family == "huber":
-        return lambda: penreg.fit_matrix(x, y, loss="huber", huber_c=HUBER_C, **arguments)
-    return lambda: penreg.fit_matrix(x, y, case.family, alpha=case.alpha, **arguments)
+    return lambda: penreg.fit_matrix(x, y, case.family, alpha=case.alpha)
 
 
 def folds(case):
@@ -48,7 +46,10 @@ ENGINES = {
         lambda: path(CASES["logit-wide"]),
         patch.object(choose, "CompiledNewton", Newton),
     ),
-    "Damped Newton, on huber": (lambda: path(CASES["huber"]), patch.object(choose, "DampedNewton", Newton)),
+    "Compiled Newton, on 300 by 20 logistic": (
+        lambda: path(Case(300, 20, 0.5, family="binomial")),
+        patch.object(choose, "CompiledNewton", Newton),
+    ),
     "Ridge on the rows' span, on 200 by 10,000 logistic": (
         lambda: path(WIDE_RIDGE),
         patch.object(choose.ridge, "decomposable", return_value=False),
@@ -57,8 +58,8 @@ ENGINES = {
         lambda: folds(CASES["tall"]),
         patch.object(cross_validation, "_suits_moments", return_value=False),
     ),
-    "Folds in step, on 50,000 by 100 logistic": (
-        lambda: folds(Case(50_000, 100, 0.5, family="binomial")),
+    "Folds in step, on 40,000 by 250 logistic": (
+        lambda: folds(Case(40_000, 250, 0.5, family="binomial")),
         patch.object(cross_validation, "suits_steps", return_value=False),
     ),
     "Cox's compiled score, on cox": (

@@ -60,7 +60,7 @@ def of_random_effects(random, family, condition):
     if condition == "plain":
         own = fit.ranef()
         errors = np.abs(own["estimate"] - effects[own["level"].astype(int)])
-        found["ranef"] = np.mean(errors <= 1.96 * own["std_error"])
+        found[marked("ranef", fit.summary())] = np.mean(errors <= 1.96 * own["std_error"])
     if family == "gaussian" and condition == "plain":
         for name, model in {"": fit, " after a lasso": fit.update(penalty="lasso", lambda_=0.02)}.items():
             for where, new, effect in [

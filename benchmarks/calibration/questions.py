@@ -1,6 +1,7 @@
 """Average effects, nested tests, Firth's intervals, competing risks and the limits of survival curves."""
 
 import functools
+import warnings
 
 import numpy as np
 from scipy.special import expit, ndtr
@@ -48,8 +49,13 @@ def of_curves(random, family, condition):
     world = World(random, family, condition, 1000 if condition == "rare" else 300)
     x, slope, times = world.normal(2), 1.5 if condition == "strong" else 0.5, np.array([0.3, 1.0])
     fit = world.fit("x0 + x1", world.data(x, slope * x[:, 0]), "none")
-    found = fit.survival({"x0": [0.5], "x1": [1.0]}, times=times, interval="confidence")
-    return {"limits": holds(found["lwr"], found["upr"], np.exp(-times * np.exp(world.baseline + slope / 2)))}
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        found = fit.survival({"x0": [0.5], "x1": [1.0]}, times=times, interval="confidence")
+    return {
+        marked("limits", [str(each.message) for each in caught]): holds(
+            found["lwr"], found["upr"], np.exp(-times * np.exp(world.baseline + slope / 2))
+        )
+    }
 
 
 def competing(random, condition, n, p):
@@ -73,8 +79,9 @@ def competing(random, condition, n, p):
 
 def of_fine_gray(random, family, condition):
     n = 1500 if condition == "rare" else 500
+    plain = competing(random, condition, n, 5)[1](penalty="none").infer("x0")
     return {
-        "infer": covered(competing(random, condition, n, 5)[1](penalty="none").infer("x0"), 0.4),
+        marked("infer", plain): covered(plain, 0.4),
         "double selection": covered(competing(random, condition, n, 60)[1](nlambda=1).infer("x0"), 0.4),
     }
 

@@ -82,7 +82,7 @@ def bins(random, family, condition):
 
 @functools.cache
 def true_model(family, condition):
-    world, data = sample(np.random.default_rng(2**32), family, condition, LARGE)
+    world, data = sample(np.random.default_rng(2**32), family, condition, LARGE // 5)
     return world.fit("x0 + x1", data, "none")
 
 

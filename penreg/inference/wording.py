@@ -60,6 +60,8 @@ def of_the_fit(model: Model, kind: str, clusters: int | None, df: float) -> list
     ]
     if model.penalty.reduces_bias:
         lines.append("Near separation Wald's intervals are rough, and those of confint() are better.")
+    if clusters is not None and model.loss.strata is not None:
+        lines.append("These errors are coxph's, and are rough with a hundred clusters or fewer: a little too small.")
     if model.loss.quantile is not None:
         lines.append("These errors are quantreg's, and are rough: they tend to be too large.")
     if model.loss.symmetric:

@@ -136,6 +136,11 @@ def check_limits(model: Model) -> None:
 def _for_limits(model: Model) -> Estimates:
     check_limits(model)
     found = uncertainty.estimates(model, 'interval="confidence"')
+    if found.vcov != "classical":
+        warn(
+            "These limits are survfit's, and are rough: the baseline hazard's part takes rows as independent and "
+            "weights as counts, so they tend to be too narrow."
+        )
     uncertainty.warn_of_few_clusters(found.clusters)
     warn_if_unconverged(model)
     return found

@@ -73,6 +73,8 @@ def _notes(model: Model, edf: Array) -> list[Block]:
         lines.append(
             f"The variance of {listing(constant)} is estimated as zero: its groups differ no more than by chance."
         )
+    if layout.groupings and model.has_standard_errors and model.loss.classes:
+        lines.append("With two classes, the errors of ranef() are rough: a little too small.")
     lines += few_groups_lines(model)
     if not model.is_unpenalised:
         lines.append("These terms are always in. REML chose their strengths once, beside a pilot lasso's columns.")

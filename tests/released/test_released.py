@@ -1,6 +1,6 @@
 """What was released keeps working. The files here are never rewritten.
 
-Those in v1/ were written by commit 88093e8, and those in v2/ by the commit that added them.
+Those in v1/ were written by commit 88093e8, and the others by the commit that added them.
 """
 
 import json

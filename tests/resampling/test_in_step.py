@@ -25,6 +25,7 @@ CASES = {
 @pytest.fixture(autouse=True)
 def as_if_large(monkeypatch):
     monkeypatch.setattr("penreg.resampling.in_step.IN_CACHE", 0)
+    monkeypatch.setattr("penreg.resampling.in_step.FEWEST_IF_COMPILED", 0)
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
+import penreg
 from penreg import fit_matrix, load_data, penglm
 from tests.support import cases, close, refuses, reloaded, with_weights
 
@@ -105,6 +106,7 @@ def test_what_is_refused():
 
 
 @cases("limits")
+@pytest.mark.filterwarnings("ignore:These limits are survfit")
 def test_limits_are_survfits(case, tmp_path):
     table = with_weights(case["data"])
     weights = case["weights"] and table["w"] / case["weights"]
@@ -120,3 +122,9 @@ def test_limits_are_survfits(case, tmp_path):
         1e-5,
     )
     assert len(fit.plot_survival(table[:2], interval="confidence").collections) == 2
+
+
+def test_limits_beside_clusters_are_said_to_be_rough(lung):
+    fit = penglm("Surv(time, status) ~ age + cluster(age)", lung, "cox", "none")
+    with pytest.warns(penreg.PenregWarning, match="too narrow"):
+        fit.survival(lung[:1], times=[300], interval="confidence")
