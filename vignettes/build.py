@@ -12,7 +12,7 @@ from nbconvert import HTMLExporter, MarkdownExporter
 from nbconvert.writers import FilesWriter
 
 HERE = Path(__file__).parent
-WARNING_ORIGIN = re.compile(r"^\S+:\d+: (\w*Warning: .*\n)  .*\n", re.M)  # a temporary file's name, and its line
+WARNING_ORIGIN = re.compile(r"\r?\S+:\d+: (\w*Warning: .*\n)  .*\n")  # a temporary file's name, and its line
 
 
 def is_progress(output):
