@@ -68,3 +68,7 @@ def draw_leverage(ax: Any, hat: Array, residuals: Array, cooks: Array, labels: S
             ax.plot(grid, bound, grid, -bound, color=GREY, linestyle=style)[0].set_label(f"Cook's distance {level:g}")
             ax.legend(frameon=False, fontsize=9)
     return ax
+
+
+def residual_label(kind: str) -> str:
+    return "Residual" if kind == "response" else f"{kind.capitalize()} residual"

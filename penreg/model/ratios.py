@@ -23,18 +23,22 @@ def ratio_steps(model: Model, slopes: Iterable[tuple[str, float]]) -> dict[str, 
     for name, slope in slopes:
         if (column := places.get(name)) is None:
             continue
-        mean, sd = model.mean[column], model.sd[column]
-        too_large, too_small = sd < SMALL_SD and abs(slope) > HUGE_SLOPE, sd > LARGE_SD and abs(slope) < TINY_SLOPE
-        is_indicator = np.isclose(sd**2, mean * (1 - mean), rtol=1e-6, atol=0)
         if _is_of_a_basis(model, column):
             steps[name] = np.nan
-        elif (
-            (too_large or too_small)
-            and not is_indicator
-            and not model.layout.is_of_factors(model.layout.term_of[column])
-        ):
-            steps[name] = float(sd)
+        elif _has_absurd_unit(model.sd[column], slope) and not _is_of_levels(model, column):
+            steps[name] = float(model.sd[column])
     return steps
+
+
+def _has_absurd_unit(sd: float, slope: float) -> bool:
+    return (sd < SMALL_SD and abs(slope) > HUGE_SLOPE) or (sd > LARGE_SD and abs(slope) < TINY_SLOPE)
+
+
+def _is_of_levels(model: Model, column: int) -> bool:
+    """Whether it codes factors, or has the spread of a column of 0s and 1s."""
+    mean, sd = model.mean[column], model.sd[column]
+    is_indicator = bool(np.isclose(sd**2, mean * (1 - mean), rtol=1e-6, atol=0))
+    return is_indicator or model.layout.is_of_factors(model.layout.term_of[column])
 
 
 def _is_of_a_basis(model: Model, column: int) -> bool:

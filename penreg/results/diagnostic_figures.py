@@ -30,7 +30,7 @@ def plot_diagnostics(model: Model, path: Path, which: str, ax: Any) -> Any:
     if which == "residuals":
         kind = loss.plotted_residuals[0]
         residuals = loss.residuals(eta, kind)[0, 0]
-        ylabel = "Residual" if kind == "response" else f"{kind.capitalize()} residual"
+        ylabel = diagnostic_plots.residual_label(kind)
         trend = local_lines(fitted, residuals, np.ones(problem.n))
         return diagnostic_plots.draw_scatter(ax, fitted, residuals, xlabel, ylabel, trend, labels)
     standardised = _standardised(model, loss.residuals(eta, loss.plotted_residuals[1])[0, 0])

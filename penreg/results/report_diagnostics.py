@@ -9,7 +9,7 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.display import plots
-from penreg.display.diagnostic_plots import draw_quantiles, draw_scatter
+from penreg.display.diagnostic_plots import draw_quantiles, draw_scatter, residual_label
 from penreg.display.document import Block, Table, as_html, figure
 from penreg.display.estimate_plots import Series, draw_survival
 from penreg.display.page import gallery, picture
@@ -52,7 +52,7 @@ def _pictures(loss: Loss, model: Model, choice: Choice) -> str:
     """Plots of residuals, unless the kind of loss has better ones."""
     eta = choice.path.predict(model.problem())[0]
     kind = loss.plotted_residuals[0]
-    labels = loss.wording.fitted, "Residual" if kind == "response" else f"{kind.capitalize()} residual"
+    labels = loss.wording.fitted, residual_label(kind)
     fitted, residuals = eta[: loss.n_responses].ravel(), loss.residuals(eta, kind).ravel()
     pictures = [picture("Residuals", lambda ax: draw_scatter(ax, fitted, residuals, *labels), size=PANEL)]
     if np.subtract(*np.quantile(residuals, [0.75, 0.25])) > 0:

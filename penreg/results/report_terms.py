@@ -45,10 +45,7 @@ def terms_and_effects(model: Model, choice: Choice, terms: list[int], asked: Col
     else:
         plots = _effects(model, choice, shown)
     hidden = {labels[term] for term in fixed}
-    if model.has_standard_errors:
-        blocks = _with_intervals(model, hidden) or _without_intervals(model, choice, hidden)
-    else:
-        blocks = _without_intervals(model, choice, hidden)
+    blocks = _with_intervals(model, hidden) or _without_intervals(model, choice, hidden)
     if hidden:
         blocks.append(f"The levels of {listing(sorted(hidden))} are in the model, and are not shown.")
     return plots + as_html("", [*blocks, *own_term_blocks(model, choice, [""])])
@@ -68,6 +65,9 @@ def _fixed_effects(model: Model, terms: list[int], asked: Collection[str]) -> li
 
 
 def _with_intervals(model: Model, hidden: Collection[str]) -> list[Block]:
+    """The table of estimates, or nothing where the fit has no intervals."""
+    if not model.has_standard_errors:
+        return []
     with contextlib.suppress(PenregError):  # the technical details say why there are no intervals
         found = find(model, None, None, None, LEVEL, None, strict=False)
         found = replace(found, coefficients=[row for row in found.coefficients if row.term not in hidden], notes=[])
