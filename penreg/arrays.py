@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
+CACHE_LINE = 64  # bytes
 CHUNK = 2**18  # numbers in a temporary that should stay in cache
 LARGEST_EXPONENT = 700  # exp overflows a little above
 SAME = 1e-13  # linear predictors this close, beside the largest, differ only by rounding
@@ -18,6 +19,15 @@ def pieces(length: int, step: float) -> Iterator[slice]:
     """Consecutive slices of about `step` items, which bound temporaries and let Ctrl-C through."""
     size = max(1, int(step))
     return (slice(start, min(start + size, length)) for start in range(0, length, size))
+
+
+def aligned_rows(count: int, length: int, dtype: Any) -> Array:
+    """Zeros, with each row lengthened so that it starts a cache line. Vector loads are slower across two lines."""
+    per_line = CACHE_LINE // np.dtype(dtype).itemsize
+    length += -length % per_line
+    memory = np.zeros(count * length + per_line, dtype)
+    first = -memory.ctypes.data % CACHE_LINE // memory.itemsize
+    return memory[first : first + count * length].reshape(count, length)
 
 
 def order_by_name(found: Sequence[str], wanted: Sequence[str]) -> list[int] | slice:

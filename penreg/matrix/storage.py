@@ -79,15 +79,13 @@ class ScaledColumns:
     def combine(self, columns: Array, coef: Array) -> Array:
         """A row of linear predictors for each row of `coef`."""
         out = np.empty((len(coef), self.n))
-        for k in range(len(coef)):
-            kernels("matrix.kernels.columns").combine(*self.arrays, columns, coef[k], out[k])
+        kernels("matrix.kernels.columns").combine(*self.arrays, columns, np.ascontiguousarray(coef), out)
         return out
 
     def correlate(self, columns: Array, residual: Array) -> Array:
         """The products of some columns with each row of `residual`."""
         out = np.empty((len(residual), len(columns)))
-        for k in range(len(residual)):
-            kernels("matrix.kernels.columns").correlate(*self.arrays, columns, residual[k], out[k])
+        kernels("matrix.kernels.columns").correlate(*self.arrays, columns, np.ascontiguousarray(residual), out)
         return out
 
     def correlate_all(self, residual: Array) -> Array:

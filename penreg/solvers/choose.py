@@ -45,7 +45,7 @@ from penreg.solvers.working_set import CANDIDATES, Strategy, follow_path
 CHECKED_RUN = 16
 SPARSE_RUN = 8  # sparse columns enter by the hundred, so a working set goes stale sooner
 CONCAVE_RUN = 5  # a concave path jumps, and a jump spoils the rest of its run
-NEWTON_RUN = 4
+NEWTON_RUN = 8
 WHOLE_RUN = 250
 TINY_PROBLEM = 50  # columns, for which the whole path costs less than the Python around one run
 LIGHT_PASS = 50_000  # values, for which compiled steps past the end of a path cost less than more runs

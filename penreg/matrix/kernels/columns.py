@@ -3,15 +3,14 @@
 Column j is `data[starts[j]:starts[j + 1]]`, on the rows `rows[...]`, or on every row if `rows` is empty.
 """
 
-from penreg.compiled import Index, OutMatrix, OutVector, RowIndex, Vector, kernel
+from penreg.compiled import Index, Matrix, OutMatrix, OutVector, RowIndex, Vector, inlined, kernel
 
 
-@kernel
-def combine(
+@inlined
+def _combine(
     data: Vector, starts: Index, rows: RowIndex, centre: Vector, scale: Vector,
     columns: Index, coef: Vector, out: OutVector,
 ) -> None:  # fmt: skip
-    """out = Z[:, columns] @ coef."""
     constant = 0.0
     for a in range(len(columns)):
         constant -= coef[a] * centre[columns[a]] / scale[columns[a]]
@@ -41,12 +40,12 @@ def combine(
                 out[i] += factor * values[i]
 
 
-@kernel
-def correlate(
+@inlined
+def _correlate(
     data: Vector, starts: Index, rows: RowIndex, centre: Vector, scale: Vector,
     columns: Index, residual: Vector, out: OutVector,
 ) -> None:  # fmt: skip
-    """out = Z[:, columns]' residual. It runs backwards, since `combine` has left the last columns in cache."""
+    """It runs backwards, since `combine` has left the last columns in cache."""
     n, total, a = len(residual), 0.0, len(columns)
     for i in range(n):
         total += residual[i]
@@ -74,6 +73,26 @@ def correlate(
         a -= 1
     for a in range(len(columns)):
         out[a] = (out[a] - centre[columns[a]] * total) / scale[columns[a]]
+
+
+@kernel
+def combine(
+    data: Vector, starts: Index, rows: RowIndex, centre: Vector, scale: Vector,
+    columns: Index, coef: Matrix, out: OutMatrix,
+) -> None:  # fmt: skip
+    """out = coef @ Z[:, columns]'. A row of `coef` may be longer than it needs to be."""
+    for k in range(len(coef)):
+        _combine(data, starts, rows, centre, scale, columns, coef[k], out[k])
+
+
+@kernel
+def correlate(
+    data: Vector, starts: Index, rows: RowIndex, centre: Vector, scale: Vector,
+    columns: Index, residual: Matrix, out: OutMatrix,
+) -> None:  # fmt: skip
+    """out = residual @ Z[:, columns]. A row of `out` may be longer than it needs to be."""
+    for k in range(len(residual)):
+        _correlate(data, starts, rows, centre, scale, columns, residual[k], out[k])
 
 
 @kernel

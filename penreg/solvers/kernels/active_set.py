@@ -365,7 +365,7 @@ def learn(
     gram: OutMatrix, move: Vector, fall: OutVector, factor: OutMatrix, active: OutIndex, state: OutIndex,
     work: OutMatrix,
 ) -> None:  # fmt: skip
-    """The BFGS update of `gram` and its factor, from the `fall` in the scores over a `move`, or NaN where unknown."""
+    """The BFGS update of `gram` and its factor, from the `fall` in the scores over a `move`."""
     image, expected, found = work[SCORE], 0.0, 0.0
     for i in range(len(move)):
         image[i] = 0.0
@@ -374,7 +374,6 @@ def learn(
             for i in range(len(move)):
                 image[i] += move[j] * gram[j, i]
     for i in range(len(move)):
-        fall[i] = image[i] if math.isnan(fall[i]) else fall[i]
         expected, found = expected + move[i] * image[i], found + move[i] * fall[i]
     if not (0 < expected < math.inf and 0 < found < math.inf):
         return

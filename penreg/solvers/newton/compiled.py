@@ -13,6 +13,7 @@ from penreg.problem.objective import Point
 from penreg.problem.row_objective import RowObjective
 from penreg.solvers.newton.extrapolation import HISTORY, extrapolated
 from penreg.solvers.newton.loop import WILD, Newton, Solution
+from penreg.solvers.newton.passes import Passes, passes_for
 from penreg.solvers.optimality import MARGIN
 from penreg.solvers.subproblems.active_set import MOST_DRIFT, ActiveSet
 
@@ -23,28 +24,22 @@ MOST_STEPS = 15  # at one strength
 SLOW_GAIN, SLOW_GAINS = 0.2, (0.02, 0.3)
 
 
-def _callees(score: Any) -> Iterator[Any]:
-    columns, penalty = kernels("matrix.kernels.columns"), kernels("penalties.elastic_net_kernels")
-    inner = kernels("solvers.kernels.active_set")
-    return map(passed, (columns.combine, columns.correlate, score, penalty.violations, inner.solve_run, inner.learn))
+def _callees(passes: Passes, score: Any) -> Iterator[Any]:
+    penalty, inner = kernels("penalties.elastic_net_kernels"), kernels("solvers.kernels.active_set")
+    return map(passed, (*passes.products(), score, penalty.violations, inner.solve_run, inner.learn))
 
 
-def _room(kernel: Any, subproblem: ActiveSet) -> tuple[Array, ...]:
+def _room(kernel: Any, passes: Passes, subproblem: ActiveSet, offset: Array) -> tuple[Array, ...]:
     shape = subproblem.chosen.shape
-    matrices, vectors = np.empty((kernel.MATRICES, *shape)), np.empty((kernel.VECTORS, len(subproblem.flat)))
-    return (
-        matrices,
-        vectors,
-        np.empty(shape[1], np.int64),
-        np.empty(shape[1]),
-        np.empty(shape[1]),
-        np.empty((1, 2)),
-        np.empty(1),
-    )
+    lists = np.empty(passes.strengths_at_once, np.int64), np.empty(shape[1], np.int64)
+    for_passes = np.zeros((passes.height, shape[1])), passes.by_row, np.empty(offset.shape)
+    for_steps = np.empty(shape), np.empty((kernel.VECTORS, len(subproblem.flat))), np.empty((1, 2)), np.empty(1)
+    return *lists, *for_passes, *for_steps
 
 
 class CompiledNewton(Newton):
     objective: RowObjective
+    passes: Passes | None = None
     gave_up = False  # the kernel did, with the present Hessian
 
     def _solve_next(self, last: Array, strengths: Array) -> list[Solution]:
@@ -70,17 +65,23 @@ class CompiledNewton(Newton):
             return []
         kernel, score, known = kernels("solvers.kernels.newton"), self.loss.compiled_score, self.history[-HISTORY:]
         assert score is not None
+        passes = self._passes()
         offset = np.zeros(known[0][1].eta.shape) if objective.offset is None else np.ascontiguousarray(objective.offset)
-        rows = (*objective.z.arrays, self.columns, offset, self.loss.normalised_weights, score.numbers, score.places)
+        rows = (offset, self.loss.normalised_weights, score.numbers, score.places)
         record = np.array([subproblem.stiffness, self.fewest_steps, self.wasted_steps])
         places = np.divmod(subproblem.flat, len(self.columns))
         quadratic = (subproblem.hessian, *places, subproblem.penalty.table, record, *subproblem.cholesky.state)
         stretch = self._stretch(known, strengths)
-        tol, cost = float(self.optimality.tol), subproblem.cost + PYTHON_COST / entries
+        count, kkt_scales, coefs = len(stretch[0]), stretch[1], stretch[2]
+        steps = (*np.empty((2, *coefs.shape)), np.empty(count), np.full(count, np.inf))
+        tol, cost = float(self.optimality.tol), passes.speed * (subproblem.cost + PYTHON_COST / entries)
         slow_gain = float(np.clip(SLOW_GAIN * subproblem.hessian.size / max(entries, CHUNK / 4), *SLOW_GAINS))
+        rounding = passes.rounding(subproblem.stiffness * subproblem.curvature, kkt_scales[-1])
         rules = (len(known), HISTORY, tol, MARGIN * tol, WILD, MOST_STEPS, float(MOST_DRIFT), slow_gain, cost)
-        room = _room(kernel, subproblem)
-        solved = kernel.follow(*_callees(score.kernel), rows, self.penalty.table, quadratic, stretch, rules, room)
+        solved = kernel.follow(
+            *_callees(passes, score.kernel), passes.design, passes.rough_design, rows, self.penalty.table, quadratic,
+            stretch, steps, (*rules, rounding, passes.rows_at_once), _room(kernel, passes, subproblem, offset),
+        )  # fmt: skip
         subproblem.stiffness, self.fewest_steps, self.wasted_steps = record.tolist()
         solutions = []
         for strength, _, coef, scores, eta, residual, kkt in zip(*(part[len(known) : solved] for part in stretch)):
@@ -88,6 +89,13 @@ class CompiledNewton(Newton):
             self.history.append((float(strength), point))
             solutions.append(Solution(point, kkt))
         return solutions
+
+    def _passes(self) -> Passes:
+        if self.passes is None or self.passes.columns is not self.columns:
+            self.passes = None  # so that two copies of the rows are never held
+            size = self.optimality.size[self.columns]
+            self.passes = passes_for(self.objective.z, self.columns, self.loss.n_responses, size)
+        return self.passes
 
     def _stretch(self, known: list[tuple[float, Point]], strengths: Array) -> tuple[Array, ...]:
         strengths, last = np.concatenate([[strength for strength, _ in known], strengths]), known[-1][1]
