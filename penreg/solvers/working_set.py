@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from penreg.arrays import CHUNK, Array, pieces
+from penreg.arrays import CHUNK, Array, pieces, ranks_of
 from penreg.penalties.function import PenaltyFunction
 from penreg.problem.row_objective import RowObjective
 from penreg.solvers.task import Run, Task
 
 CANDIDATES = 250  # so many idle columns cost less than one failed check
 POSSIBLE, LIKELY = 0.5, 0.8  # shares of the lowest strength, which a column's entry must pass
+MOST_SCREENED = 0.5  # of the columns of tall data. The rest will soon enter, and each new set needs a new Hessian.
+MOST_TWINS = 4  # copies of a column, on average, that the search for candidates allows for
 AXES = 4  # neighbouring residuals nearly lie in a subspace of so many dimensions
 WIDE = 5  # columns for each one in the working set, from which bounding scores beats computing them
 LAST_WEIGHT = 100  # on the last residual, whose rough scores pick the next working set
@@ -51,18 +53,24 @@ class CandidateColumns:
     def __init__(self, task: Task) -> None:
         self.task, penalty, usable = task, task.penalty, task.usable
         self.cheap_columns = task.objective.z is not None and not task.objective.z.dense
+        is_lasso = penalty.coordinatewise and penalty.is_convex and not (penalty.limited or penalty.ridge.any())
+        self.twins_stay_out = is_lasso and not self.cheap_columns  # one of them can carry the whole coefficient
         self.free = usable & (penalty.threshold == 0)
         self.per_threshold = np.divide(
             usable, penalty.threshold, out=np.zeros(len(usable)), where=penalty.threshold > 0
         )
         self.entry = _entry(penalty, task.start_score, self.per_threshold)
         self.forced, self.columns = self.free, np.flatnonzero(usable)
+        count = len(self.columns)
+        self.largest_set = MOST_SCREENED * count if count <= task.data.n else count
 
     def working_set(self, coef: Array, lowest: float) -> Array:
         """The columns to solve on. It stays the same object until it changes, so that solvers keep their state."""
         held = self.forced | coef.any(axis=0)
         mask = held.copy()
         mask[self._candidates(held, lowest)] = True
+        if np.count_nonzero(mask) > self.largest_set:
+            mask = self.task.usable
         if not mask.any():
             mask[self.columns[0]] = True
         columns = np.flatnonzero(self.task.penalty.whole_blocks(mask))
@@ -75,9 +83,21 @@ class CandidateColumns:
         candidates = np.flatnonzero((self.entry > POSSIBLE * lowest) & ~held)
         wanted = self.entry[candidates] > LIKELY * lowest if self.cheap_columns else held
         room = max(CANDIDATES, int(np.count_nonzero(wanted)))
-        if len(candidates) <= room:
+        # Under the null model, distinct columns of whole numbers often tie.
+        if self.twins_stay_out and (held & ~self.free).any():
+            candidates = self._without_twins(np.sort(self._keenest(candidates, MOST_TWINS * room)), held)
+        return self._keenest(candidates, room)
+
+    def _keenest(self, candidates: Array, count: int) -> Array:
+        if len(candidates) <= count:
             return candidates
-        return candidates[np.argpartition(self.entry[candidates], -room)[-room:]]
+        return candidates[np.argpartition(self.entry[candidates], -count)[-count:]]
+
+    def _without_twins(self, candidates: Array, held: Array) -> Array:
+        """Copies of a column have its score, and would crowd out the others. `check` catches a tie by chance."""
+        columns = np.concatenate([np.flatnonzero(held), candidates])
+        firsts = columns[np.unique(ranks_of(self.entry[columns]), return_index=True)[1]]
+        return firsts[~held[firsts]]
 
     def check(self, run: Run, strengths: Array) -> int:
         """How many of the run's solutions hold on all columns. Their `kkt` then covers all columns too."""
@@ -107,8 +127,9 @@ class CandidateColumns:
     def _first_failure(self, run: Run, strengths: Array, near: Array, entries: Array) -> tuple[int, Array]:
         """The first solution that a column outside spoils, and the columns that spoil it or later ones."""
         optimality, count = self.task.optimality, len(strengths)
-        outside = np.flatnonzero((entries > strengths[:, None]).any(axis=0))
-        outside = outside[~np.isin(near[outside], run.columns)]
+        is_outside = np.ones(len(self.free), bool)
+        is_outside[run.columns] = False
+        outside = np.flatnonzero((entries > strengths[:, None]).any(axis=0) & is_outside[near])
         suspects = near[outside]
         if not len(suspects):
             return count, suspects

@@ -10,8 +10,6 @@ from penreg.solvers.subproblems.cholesky import Cholesky
 from penreg.solvers.subproblems.concave import ConcaveDescent
 from penreg.solvers.task import Run, Task
 
-WORTH_KEEPING = 250  # rows, from which copying old cross-products costs less than forming them again
-
 
 class LeastSquares:
     def __init__(self, task: Task, inner: Cholesky | ConcaveDescent) -> None:
@@ -27,13 +25,15 @@ class LeastSquares:
 
     def _gram_of(self, columns: Array) -> Array:
         old, objective = self.columns, self.task.objective
-        if not len(old) or objective.z is None or objective.z.n <= WORTH_KEEPING:
+        if not len(old) or objective.z is None:
             return objective.gram(columns)
         places = np.minimum(np.searchsorted(old, columns), len(old) - 1)
         new = np.flatnonzero(old[places] != columns)
+        if 2 * len(new) > len(columns):  # by symmetry, the whole matrix then costs less than its new rows
+            return objective.gram(columns)
         gram = self.gram.take(places, axis=0).take(places, axis=1)
-        gram[new] = objective.gram(columns[new], columns)
-        gram[:, new] = gram[new].T
+        gram[new] = products = objective.gram(columns[new], columns)
+        gram[:, new] = products.T
         return gram
 
     def _focus(self, columns: Array) -> None:

@@ -27,8 +27,8 @@ WILD = 1.0  # a violation that the last solution seldom has at the next strength
 STRUGGLING = 15  # steps at one strength
 MOST_STALLS = 5  # steps in a row that move nothing
 ROUNDING = 1e-14  # a move this small beside the coefficients is none
-FEW_COEFFICIENTS = 500  # on tall data, one Hessian of them all costs less than several that grow
-TALL = 4  # rows for each coefficient
+FEW_COEFFICIENTS = 2000  # on tall data, one Hessian of them all costs less than several that grow
+TALL = 2.5  # rows for each coefficient. With fewer, the curvature changes too fast for a Hessian to last.
 LARGE_SHARE = 0.3  # of the coefficients. A Hessian of fewer costs little beside the whole one.
 CHEAP_HESSIAN = 2e7  # multiplications that cost no more than the Python around them
 
