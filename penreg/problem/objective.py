@@ -31,6 +31,13 @@ class Point:
     kept: Any = None  # what else its objective wants to keep
 
 
+def coef_on(point: Point, columns: Array) -> Array:
+    """A point's coefficients on other columns."""
+    full = np.zeros((len(point.coef), max(point.columns.max(initial=0), columns.max(initial=0)) + 1))
+    full[:, point.columns] = point.coef
+    return full.take(columns, axis=1)
+
+
 def root_of_gram(gram: Array) -> Array:
     """A square matrix with these cross-products, and nothing along the directions that are only rounding."""
     values, vectors = np.linalg.eigh(gram)
@@ -49,6 +56,10 @@ class Objective:
 
     def at(self, columns: Array, coef: Array) -> Point:
         raise NotImplementedError
+
+    def moved(self, point: Point, columns: Array) -> Point:
+        """The point on other columns, with zeros for those that are new."""
+        return self.at(columns, coef_on(point, columns))
 
     def value(self, point: Point) -> float:
         raise NotImplementedError

@@ -12,7 +12,7 @@ from penreg.compiled import callback, kernels
 from penreg.losses.base import Loss
 from penreg.matrix.dense import SHORTEST_BLOCK, DenseColumns
 from penreg.matrix.storage import ScaledColumns
-from penreg.problem.objective import LARGEST_GRAM, Objective, Point
+from penreg.problem.objective import LARGEST_GRAM, Objective, Point, coef_on
 from penreg.problem.rotated import RotatedObjective
 
 GRAM_TO_DATA = 8  # a Gram matrix may be this many times the size of the columns behind it
@@ -44,6 +44,12 @@ class RowObjective(Objective):
             eta += self.offset
         residual = self.residual(eta)
         return Point(columns, coef, self.z.correlate(columns, residual), eta, residual)
+
+    def moved(self, point: Point, columns: Array) -> Point:
+        coef = coef_on(point, columns)
+        if np.count_nonzero(coef) < np.count_nonzero(point.coef):
+            return self.at(columns, coef)
+        return Point(columns, coef, self.z.correlate(columns, point.residual), point.eta, point.residual)
 
     def _in_one_pass(self, columns: Array, coef: Array) -> Point:
         z, loss = self.z, self.loss

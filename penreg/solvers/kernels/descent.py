@@ -1,12 +1,14 @@
 """Coordinate descent on the residual, for more active columns than a factorisation can hold.
 
 Columns are stored as in `matrix/kernels/columns.py`. Centring is implicit: the true residual is the stored one plus
-`drift` times the curvature.
+`drift` times the curvature. Positions are unsigned, which spares each read a test for a negative index.
 """
 
-from penreg.compiled import Index, Matrix, OutMatrix, OutVector, RowIndex, Vector, kernel
+import numpy as np
 
-NEARLY_ENTERING = 0.85  # of its threshold; the caller checks the other columns
+from penreg.compiled import Index, Matrix, OutMatrix, OutVector, RowIndex, Vector, helper, kernel
+
+NEARLY_ENTERING = 0.95  # of its threshold; the caller checks the other columns
 TINY = 1e-290  # stands for a curvature that is zero or negative
 FACTS = 12
 FIRST, LAST, PLACE, COEF, SUM, DIAGONAL, CENTRE, INVERSE, THRESHOLD, STEP, PER_SLACK, IMBALANCE = range(FACTS)
@@ -30,6 +32,19 @@ def column_sums(
             second += weighted * data[at]
         out[0, a] = first
         out[1, a] = max((second - centre[j] * (2 * first - centre[j] * total)) / scale[j] ** 2, TINY)
+
+
+@helper
+def _sparse_product(data: Vector, rows: RowIndex, at: np.uint64, last: np.uint64, residual: Vector) -> float:
+    """Two terms at a time, since the loop is too short to gain from vector instructions."""
+    product, other, one = 0.0, 0.0, np.uint64(1)
+    while at + one < last:
+        product += data[at] * residual[rows[at]]
+        other += data[at + one] * residual[rows[at + one]]
+        at += one + one
+    if at < last:
+        product += data[at] * residual[rows[at]]
+    return product + other
 
 
 @kernel
@@ -62,21 +77,16 @@ def sweep(
             row[IMBALANCE], count = sums[0, a] - centre[j] * weight, count + 1
     for _ in range(sweeps):
         worst = 0.0
-        for row in table[:count]:
-            first, last, a, old = int(row[FIRST]), int(row[LAST]), int(row[PLACE]), row[COEF]
-            values, where, product, other = data[first:last], rows[first:last], 0.0, 0.0
+        for visit in range(count):
+            row = table[visit]
+            first, last, a, old = np.uint64(row[FIRST]), np.uint64(row[LAST]), int(row[PLACE]), row[COEF]
+            product = 0.0
             if len(rows):
-                i = 0
-                while i + 1 < len(values):  # too short a loop to gain from vector instructions
-                    product += values[i] * residual[where[i]]
-                    other += values[i + 1] * residual[where[i + 1]]
-                    i += 2
-                if i < len(values):
-                    product += values[i] * residual[where[i]]
+                product = _sparse_product(data, rows, first, last, residual)
             else:
-                for i in range(len(values)):
-                    product += values[i] * residual[i]
-            target = (product + other + drift * row[SUM] - row[CENTRE] * total) * row[INVERSE] + row[DIAGONAL] * old
+                for at in range(first, last):
+                    product += data[at] * residual[at - first]
+            target = (product + drift * row[SUM] - row[CENTRE] * total) * row[INVERSE] + row[DIAGONAL] * old
             best = (target - min(max(target, -row[THRESHOLD]), row[THRESHOLD])) * row[STEP]
             beyond = old + relaxation * (best - old)
             new = beyond if beyond * best > 0 else best
@@ -88,15 +98,15 @@ def sweep(
                 continue
             row[COEF], move = new, (new - old) * row[INVERSE]
             if len(rows) == 0:
-                for i in range(len(values)):
-                    residual[i] -= move * curvature[i] * values[i]
+                for at in range(first, last):
+                    residual[at - first] -= move * curvature[at - first] * data[at]
             elif uniform:
                 factor = move * curvature[0]
-                for i in range(len(values)):
-                    residual[where[i]] -= factor * values[i]
+                for at in range(first, last):
+                    residual[rows[at]] -= factor * data[at]
             else:
-                for i in range(len(values)):
-                    residual[where[i]] -= move * curvature[where[i]] * values[i]
+                for at in range(first, last):
+                    residual[rows[at]] -= move * curvature[rows[at]] * data[at]
             drift += move * row[CENTRE]
             total -= move * row[IMBALANCE]
         if worst <= 1:

@@ -120,12 +120,7 @@ class Newton:
         return [Solution(found.point, found.kkt, self._may_run_off() and self._runs_off(found, progress))]
 
     def _focus(self, columns: Array) -> None:
-        def moved(point: Point) -> Point:
-            full = np.zeros((len(point.coef), len(self.optimality.size)))
-            full[:, point.columns] = point.coef
-            return self.objective.at(columns, full.take(columns, axis=1))
-
-        self.history = [(strength, moved(point)) for strength, point in self.history]
+        self.history = [(strength, self.objective.moved(point, columns)) for strength, point in self.history]
         self.columns, self.penalty, self.subproblem = columns, self.whole_penalty.take(columns), None
         self.near_floor = NEAR_FLOOR * self.optimality.spread * self.optimality.size[columns].max(initial=0)
 
