@@ -3,6 +3,8 @@
 Column j is `data[starts[j]:starts[j + 1]]`, on the rows `rows[...]`, or on every row if `rows` is empty.
 """
 
+import numpy as np
+
 from penreg.compiled import Index, Matrix, OutMatrix, OutVector, RowIndex, Vector, inlined, kernel
 
 
@@ -51,11 +53,15 @@ def _correlate(
         total += residual[i]
     while a > 0:
         j = columns[a - 1]
-        values, where = data[starts[j] : starts[j + 1]], rows[starts[j] : starts[j + 1]]
+        values = data[starts[j] : starts[j + 1]]
         s0 = s1 = s2 = s3 = 0.0
         if len(rows):
-            for i in range(len(values)):
-                s0 += values[i] * residual[where[i]]
+            at, last, one = np.uint64(starts[j]), np.uint64(starts[j + 1]), np.uint64(1)
+            while at + one < last:  # as in `descent.py`, unsigned and in pairs
+                s0 += data[at] * residual[rows[at]]
+                s1 += data[at + one] * residual[rows[at + one]]
+                at += one + one
+            s0 += s1 + (data[at] * residual[rows[at]] if at < last else 0.0)
         elif a >= 4 and len(values):
             x, y, z = data[columns[a - 2] * n :], data[columns[a - 3] * n :], data[columns[a - 4] * n :]
             for i in range(n):
