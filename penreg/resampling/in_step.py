@@ -17,9 +17,7 @@ from penreg.resampling.folds import Folds
 from penreg.solvers.exact import Exact
 from penreg.solvers.newton.folds_in_step import FoldsInStep
 
-IN_CACHE = 3e6  # values in a design, up to which compiled folds on their own threads are quicker
-FEWEST_COLUMNS = 25  # with fewer, a pass is mostly the loss's own arithmetic, which folds cannot share
-FEWEST_IF_COMPILED = 150  # columns. Compiled folds are quicker at 100, and half as quick at 250.
+FEWEST_COLUMNS = 100  # with fewer, a pass is mostly the loss's own arithmetic, which folds cannot share
 ROWS_PER_COEFFICIENT = 4  # with fewer, one fold's curvature is too unlike another's
 FEWEST_LAMBDAS = 10  # with fewer, steps are too long to take without a line search
 FOLDS = range(3, 21)  # each holds a few numbers for every row
@@ -41,7 +39,7 @@ def suits_steps(problem: Problem, method: Method, where: Where, folds: Folds) ->
         return False
     if method.penalty.fixed_ridge is not None or problem.groups is not None:
         return False
-    if loss.compiled_score is not None and (problem.x.values.size <= IN_CACHE or problem.p < FEWEST_IF_COMPILED):
+    if loss.compiled_score is not None:  # each such fold has its lambdas in step, which is quicker
         return False
     if not isinstance(where, np.ndarray) or len(where) < FEWEST_LAMBDAS or where[-1] == 0:
         return False

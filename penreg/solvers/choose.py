@@ -9,7 +9,6 @@ import numpy as np
 
 from penreg.arrays import TINY, Array, pieces
 from penreg.losses.huber import Huber
-from penreg.matrix.some_rows import SomeRowsColumns
 from penreg.penalties.concave import ConcaveFunction
 from penreg.penalties.elastic_net import ElasticNetFunction
 from penreg.penalties.function import PenaltyFunction
@@ -45,7 +44,9 @@ from penreg.solvers.working_set import CANDIDATES, Strategy, follow_path
 CHECKED_RUN = 16
 SPARSE_RUN = 8  # sparse columns enter by the hundred, so a working set goes stale sooner
 CONCAVE_RUN = 5  # a concave path jumps, and a jump spoils the rest of its run
-NEWTON_RUN = 8
+NEWTON_RUN = 4
+COMPILED_RUN = 8  # two blocks of strengths in step, for each call of the kernel
+MOST_PREDICTORS = 50_000  # for such a run. Each of its solutions holds all of them.
 WHOLE_RUN = 250
 TINY_PROBLEM = 50  # columns, for which the whole path costs less than the Python around one run
 LIGHT_PASS = 50_000  # values, for which compiled steps past the end of a path cost less than more runs
@@ -120,7 +121,7 @@ def strategy_for(task: Task, first_strength: float) -> Strategy:
     if inner is None:
         if screened:
             return Strategy(newton.solve, checked_run, screened)
-        return Strategy(newton.solve, CHECKED_RUN if _is_light(task) else NEWTON_RUN, screened)
+        return Strategy(newton.solve, _unscreened_run(task), screened)
     least_squares = LeastSquares(task, inner)
 
     def solve(columns: Array, start: Array, strengths: Array) -> Run:
@@ -132,8 +133,10 @@ def strategy_for(task: Task, first_strength: float) -> Strategy:
     return Strategy(solve, WHOLE_RUN if count <= TINY_PROBLEM else CHECKED_RUN, screened=False)
 
 
-def _is_light(task: Task) -> bool:
-    return _suits_kernels(task.objective) and task.data.n * task.start.size <= LIGHT_PASS
+def _unscreened_run(task: Task) -> int:
+    if not _suits_kernels(task.objective) or task.data.n * task.loss.n_responses > MOST_PREDICTORS:
+        return NEWTON_RUN
+    return CHECKED_RUN if task.data.n * task.start.size <= LIGHT_PASS else COMPILED_RUN
 
 
 def _compiled_run(penalty: PenaltyFunction) -> Cholesky | ConcaveDescent | None:
@@ -152,8 +155,7 @@ def newton_for(objective: Objective, penalty: PenaltyFunction, optimality: Optim
 
 
 def _suits_kernels(objective: Objective) -> bool:
-    own_rows = isinstance(objective, RowObjective) and not isinstance(objective.z, SomeRowsColumns)
-    return own_rows and objective.loss.compiled_score is not None
+    return isinstance(objective, RowObjective) and objective.loss.compiled_score is not None
 
 
 def subproblem_for(expansion: Expansion) -> Subproblem:

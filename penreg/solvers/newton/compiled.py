@@ -17,7 +17,7 @@ from penreg.solvers.newton.passes import Passes, passes_for
 from penreg.solvers.optimality import MARGIN
 from penreg.solvers.subproblems.active_set import MOST_DRIFT, ActiveSet
 
-LARGEST_PASS = 2**24  # values read. With more, Ctrl-C would wait too long for the kernel.
+LARGEST_PASS = 2**27  # values read. With more, Ctrl-C would wait too long for the kernel.
 PYTHON_COST = 10**6  # values that could be read in the time that Python takes over one strength
 MOST_STEPS = 15  # at one strength
 # A step that leaves this share of the violation is worth a BFGS update, if the Hessian is as large as the data.
@@ -45,7 +45,7 @@ class CompiledNewton(Newton):
     def _solve_next(self, last: Array, strengths: Array) -> list[Solution]:
         """Solve as many strengths as the kernel can, if need be with a new Hessian. Failing that, one in NumPy."""
         ordinary, subproblem = strengths[strengths > self.near_floor], self.subproblem
-        if len(ordinary) and self.history:
+        if len(ordinary) and self.history and self._entries() <= LARGEST_PASS:
             self.strength = float(ordinary[0])
             ahead = extrapolated(self.history, self.strength) or self.history[-1][1]
             is_usable = subproblem is not None and not self.gave_up and not self._enters_outside(subproblem, ahead)
@@ -60,12 +60,11 @@ class CompiledNewton(Newton):
 
     def _in_kernel(self, strengths: Array) -> list[Solution]:
         objective, subproblem = self.objective, self.subproblem
-        entries = objective.z.entries(self.columns) * self.loss.n_responses + objective.z.n
-        if not isinstance(subproblem, ActiveSet) or not len(strengths) or entries > LARGEST_PASS:
+        if not isinstance(subproblem, ActiveSet):
             return []
         kernel, score, known = kernels("solvers.kernels.newton"), self.loss.compiled_score, self.history[-HISTORY:]
         assert score is not None
-        passes = self._passes()
+        passes, entries = self._passes(), self._entries()
         offset = np.zeros(known[0][1].eta.shape) if objective.offset is None else np.ascontiguousarray(objective.offset)
         rows = (offset, self.loss.normalised_weights, score.numbers, score.places)
         record = np.array([subproblem.stiffness, self.fewest_steps, self.wasted_steps])
@@ -89,6 +88,10 @@ class CompiledNewton(Newton):
             self.history.append((float(strength), point))
             solutions.append(Solution(point, kkt))
         return solutions
+
+    def _entries(self) -> int:
+        z = self.objective.z
+        return z.entries(self.columns) * self.loss.n_responses + z.n
 
     def _passes(self) -> Passes:
         if self.passes is None or self.passes.columns is not self.columns:
