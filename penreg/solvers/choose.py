@@ -45,11 +45,12 @@ CHECKED_RUN = 16
 SPARSE_RUN = 8  # sparse columns enter by the hundred, so a working set goes stale sooner
 CONCAVE_RUN = 5  # a concave path jumps, and a jump spoils the rest of its run
 NEWTON_RUN = 4
-COMPILED_RUN = 8  # two blocks of strengths in step, for each call of the kernel
+KERNEL_RUN = 8  # two blocks of strengths in step, for each call of the kernel
 MOST_PREDICTORS = 50_000  # for such a run. Each of its solutions holds all of them.
 WHOLE_RUN = 250
 TINY_PROBLEM = 50  # columns, for which the whole path costs less than the Python around one run
 LIGHT_PASS = 50_000  # values, for which compiled steps past the end of a path cost less than more runs
+KERNEL_CANDIDATES = 120  # idle columns in its working set. Every step scores them, and a failed check costs little.
 
 CROWDED = 0.6  # active columns for each row, from which block descent crawls
 FEW_ROWS = 300  # a shift for each of them costs less than Newton's many steps
@@ -118,10 +119,10 @@ def strategy_for(task: Task, first_strength: float) -> Strategy:
     if _stops_at_separation(task):
         return Strategy(newton.solve, 1, screened)
     inner = _compiled_run(task.penalty) if task.loss.quadratic and task.loss.n_responses == 1 else None
+    if isinstance(newton, CompiledNewton):
+        return Strategy(newton.solve, checked_run if screened else _kernel_run(task), screened, KERNEL_CANDIDATES)
     if inner is None:
-        if screened:
-            return Strategy(newton.solve, checked_run, screened)
-        return Strategy(newton.solve, _unscreened_run(task), screened)
+        return Strategy(newton.solve, checked_run if screened else NEWTON_RUN, screened)
     least_squares = LeastSquares(task, inner)
 
     def solve(columns: Array, start: Array, strengths: Array) -> Run:
@@ -133,10 +134,10 @@ def strategy_for(task: Task, first_strength: float) -> Strategy:
     return Strategy(solve, WHOLE_RUN if count <= TINY_PROBLEM else CHECKED_RUN, screened=False)
 
 
-def _unscreened_run(task: Task) -> int:
-    if not _suits_kernels(task.objective) or task.data.n * task.loss.n_responses > MOST_PREDICTORS:
+def _kernel_run(task: Task) -> int:
+    if task.data.n * task.loss.n_responses > MOST_PREDICTORS:
         return NEWTON_RUN
-    return CHECKED_RUN if task.data.n * task.start.size <= LIGHT_PASS else COMPILED_RUN
+    return CHECKED_RUN if task.data.n * task.start.size <= LIGHT_PASS else KERNEL_RUN
 
 
 def _compiled_run(penalty: PenaltyFunction) -> Cholesky | ConcaveDescent | None:

@@ -25,13 +25,14 @@ class Strategy(NamedTuple):
     solve: Callable[[Array, Array, Array], Run]  # (columns, start, strengths)
     run_length: int
     screened: bool
+    candidates: int = CANDIDATES  # idle columns in a working set, unless more are active
 
 
 def follow_path(task: Task, strengths: Array, strategy: Strategy) -> Iterator[Run]:
     """Yield checked runs, in order, until every strength is solved."""
     coef, columns = task.start.copy(), np.flatnonzero(task.usable)
     usable_count = len(columns)
-    screen = CandidateColumns(task) if strategy.screened else None
+    screen = CandidateColumns(task, strategy.candidates) if strategy.screened else None
     done = 0
     while done < len(strengths):
         stretch = strengths[done : done + strategy.run_length]
@@ -50,7 +51,8 @@ def follow_path(task: Task, strengths: Array, strategy: Strategy) -> Iterator[Ru
 
 
 class CandidateColumns:
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, candidates: int) -> None:
+        self.candidates = candidates
         self.task, penalty, usable = task, task.penalty, task.usable
         self.cheap_columns = task.objective.z is not None and not task.objective.z.dense
         is_lasso = penalty.coordinatewise and penalty.is_convex and not (penalty.limited or penalty.ridge.any())
@@ -82,7 +84,7 @@ class CandidateColumns:
         """The columns nearest to entering, among those not already held."""
         candidates = np.flatnonzero((self.entry > POSSIBLE * lowest) & ~held)
         wanted = self.entry[candidates] > LIKELY * lowest if self.cheap_columns else held
-        room = max(CANDIDATES, int(np.count_nonzero(wanted)))
+        room = max(self.candidates, int(np.count_nonzero(wanted)))
         # Under the null model, distinct columns of whole numbers often tie.
         if self.twins_stay_out and (held & ~self.free).any():
             candidates = self._without_twins(np.sort(self._keenest(candidates, MOST_TWINS * room)), held)
@@ -143,7 +145,7 @@ class CandidateColumns:
         # The first failures are the telling ones: later solutions rest on a wrong set.
         first_violated = np.where(violation > 0, np.arange(count)[:, None], count).min(axis=0)
         order = np.lexsort((-violation[failed[0]], first_violated))
-        return int(failed[0]), suspects[order[: max(CANDIDATES, len(run.columns))]]
+        return int(failed[0]), suspects[order[: max(self.candidates, len(run.columns))]]
 
 
 def _entry(penalty: PenaltyFunction, scores: Array, per_threshold: Array) -> Array:

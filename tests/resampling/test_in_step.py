@@ -4,6 +4,10 @@ import numpy as np
 import pytest
 
 from penreg import fit_matrix
+from penreg.losses.binomial import Binomial
+from penreg.losses.cox import Cox
+from penreg.losses.multinomial import Multinomial
+from penreg.losses.poisson import Poisson
 from penreg.resampling import cross_validation
 from tests.support import close, simulate
 
@@ -17,15 +21,17 @@ CASES = {
     "limits and factors": ("poisson", {"lower_limits": -0.1, "upper_limits": 0.2, "penalty_factor": FACTORS}),
     "no intercept": ("binomial", {"intercept": False, "standardize": False, "alpha": 0.5}),
     "ridge": ("poisson", {"alpha": 0, "offset": OFFSET, "lambda_min_ratio": 1e-7}),
+    "a link": ("binomial", {"link": "probit", "weights": WEIGHTS}),
     "classes": ("multinomial", {"weights": WEIGHTS, "penalty_factor": FACTORS}),
     "survival": ("cox", {"weights": WEIGHTS, "offset": OFFSET}),
 }
 
 
 @pytest.fixture(autouse=True)
-def as_if_large(monkeypatch):
-    monkeypatch.setattr("penreg.resampling.in_step.IN_CACHE", 0)
-    monkeypatch.setattr("penreg.resampling.in_step.FEWEST_IF_COMPILED", 0)
+def as_if_large_and_without_kernels(monkeypatch):
+    monkeypatch.setattr("penreg.resampling.in_step.FEWEST_COLUMNS", 0)
+    for loss in (Poisson, Binomial, Multinomial, Cox):
+        monkeypatch.setattr(loss, "compiled_score", None)
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from penreg.losses.cox import Cox
 from penreg.matrix import store
 from penreg.penalties.concave import ConcaveFunction
 from penreg.penalties.function import weight_table
+from penreg.solvers.newton import passes
 from penreg.solvers.subproblems.cholesky import Cholesky
 from penreg.solvers.subproblems.concave import ConcaveDescent
 
@@ -66,6 +67,9 @@ def main():
     with warnings.catch_warnings(action="ignore"):  # each is separated, so steps go too far
         fit_matrix(x, x[:, :3].argmax(axis=1), family="multinomial", lambda_min_ratio=1e-9)
         fit_matrix(sp.csc_array(x * (x > 0)), x[:, 0] > 0, family="binomial", lambda_=np.geomspace(1, 1e-9, 50))
+        passes.FEWEST_ROWS = passes.FEWEST_COEFFICIENTS = passes.FEWEST_PRODUCTS = 0
+        fit_matrix(x[:37], x[:37, 0] > 0, family="binomial", lambda_min_ratio=1e-5)
+        fit_matrix(x[:37], x[:37, :5].argmax(axis=1), family="multinomial")
     print("in bounds")
 
 

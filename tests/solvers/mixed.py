@@ -70,18 +70,18 @@ def make(seed):
     )  # fmt: skip
 
 
-def fit(case):
+def fit(case, nlambda=12):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Separation: this penalty|The counts show no overdispersion")
-        return _fit(case)
+        return _fit(case, nlambda)
 
 
-def _fit(case):
+def _fit(case, nlambda):
     return penreg.fit_matrix(
         sp.csc_array(case.x) if case.sparse else case.x, case.y, penalty=case.penalty, alpha=case.alpha,
         terms=case.terms, weights=case.weights, offset=case.offset, penalty_factor=case.factors[case.terms],
-        lower_limits=case.lower, upper_limits=case.upper, intercept=case.intercept, lambda_scale="mean", nlambda=12,
-        **model_arguments(case.family), **case.own,
+        lower_limits=case.lower, upper_limits=case.upper, intercept=case.intercept, lambda_scale="mean",
+        nlambda=nlambda, **model_arguments(case.family), **case.own,
     )  # fmt: skip
 
 

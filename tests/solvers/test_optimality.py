@@ -235,3 +235,22 @@ def test_screening_allows_for_what_its_axes_leave_out():
     threshold = np.quantile(scores, 0.98)
     unsure = bounded_scores(objective, residuals, np.ones(16), np.full(3001, threshold), np.ones(3001))[0]
     assert set(np.flatnonzero(scores > threshold)) <= set(unsure)
+
+
+@pytest.mark.parametrize(("family", "alpha"), [("gaussian", 1), ("binomial", 1), ("gaussian", 0.5)])
+def test_copies_of_columns_in_a_wide_problem(family, alpha):
+    x, y = simulate(50, 200, family, rho=0.1)
+    x = (x > np.median(x, axis=0)).astype(float)
+    copies = np.hstack([x, 1 - x, 3 * x + 1e3])
+    fit = fit_matrix(copies, y, family, alpha=alpha, lambda_scale="mean")
+    assert violation(fit, copies, y, family) <= 1.01e-6
+    if alpha == 1:  # a lasso's fitted values do not depend on copies
+        close(fit.dev_ratio, fit_matrix(x, y, family, lambda_=fit.lambdas, lambda_scale="mean").dev_ratio, 1e-5, 1e-9)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_a_tall_problem_that_outgrows_its_screen(family):
+    x, y = simulate(280, 260, family, rho=0.1)
+    fit = fit_matrix(x, y, family, lambda_min_ratio=0.02, nlambda=30, lambda_scale="mean")
+    assert violation(fit, x, y, family) <= 1.01e-6
+    assert fit.df[-1] > 130
