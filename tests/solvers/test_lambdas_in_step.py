@@ -12,7 +12,7 @@ from penreg.matrix.dense import DenseColumns
 from penreg.solvers.newton import compiled, passes
 from penreg.solvers.newton.loop import Newton
 from tests.solvers import mixed
-from tests.support import close, reloaded, simulate, violation, warns
+from tests.support import close, reloaded, simulate, violation
 
 FAMILIES = ["binomial", "poisson", "multinomial", "cox"]
 
@@ -94,14 +94,14 @@ def test_a_table_with_gaps_clusters_and_an_offset_is_validated_and_saved(monkeyp
     formula = "y ~ . - exposure - g - w + offset(exposure / 5) + cluster(g)"
 
     def fitted():
-        with warns("2 rows"):
-            fit = penglm(formula, table, "poisson", weights="w", nlambda=40)
+        fit = penglm(formula, table, "poisson", weights="w", nlambda=40)
         return fit, fit.cv(nfolds=3, seed=1)
 
     fit, cv = fitted()
     monkeypatch.setattr(passes, "FEWEST_ROWS", np.inf)
     one_by_one, its_cv = fitted()
     close(reloaded(fit, tmp_path).coef().tail(40), one_by_one.coef().tail(40), 1e-4, 1e-6)
+    assert "2 dropped" in str(fit.summary())
     close(cv.cvm, its_cv.cvm, 1e-5)
     assert not np.array_equal(fit.kkt, one_by_one.kkt)
 

@@ -42,7 +42,7 @@ def test_a_saturated_weighted_cox_path_is_finite(seed):
 
 def test_kernels_stay_in_bounds_whatever_they_are_handed(tmp_path):
     environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
-    script = [sys.executable, "-m", "tests.solvers.hostile_kernels"]
+    script = [sys.executable, ROOT / "tests/solvers/hostile_kernels.py"]
     done = subprocess.run(script, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert (done.returncode, done.stdout.strip()) == (0, "in bounds"), done.stderr
     assert "IndexError" not in done.stderr  # a kernel that another calls can only print it

@@ -90,7 +90,7 @@ class Stretch(NamedTuple):
     kkts: OutVector
 
 
-class Steps(NamedTuple):
+class LastSteps(NamedTuple):
     """The last step at each strength of the stretch."""
 
     coefs: OutMatrices  # this and the next are where it began
@@ -188,7 +188,7 @@ def _step(
 
 
 @helper
-def _can_be_rough(stretch: Stretch, steps: Steps, rules: Rules, live: Index) -> bool:
+def _can_be_rough(stretch: Stretch, steps: LastSteps, rules: Rules, live: Index) -> bool:
     """Whether single precision would do. It keeps the account of errors, which an exact pass clears."""
     will_do = True
     for at in live:
@@ -205,7 +205,7 @@ def _can_be_rough(stretch: Stretch, steps: Steps, rules: Rules, live: Index) -> 
 
 
 @helper
-def _load_coefs(columns: Index, stretch: Stretch, steps: Steps, room: Room, live: Index, is_rough: bool) -> int:
+def _load_coefs(columns: Index, stretch: Stretch, steps: LastSteps, room: Room, live: Index, is_rough: bool) -> int:
     """Lay out the coefficients, or for a rough pass their moves, on the columns that have any. Returns their count."""
     responses, count = stretch.coefs.shape[1], 0
     for j in range(len(columns)):
@@ -251,7 +251,7 @@ def _rough_residuals(
 
 @inlined
 def _evaluate(
-    combine: Product, correlate: Product, score: Score, design: Design, rows: Rows, stretch: Stretch, steps: Steps,
+    combine: Product, correlate: Product, score: Score, design: Design, rows: Rows, stretch: Stretch, steps: LastSteps,
     rules: Rules, room: Room, live: Index, is_rough: bool,
 ) -> None:  # fmt: skip
     """Bring the live strengths' linear predictors, residuals and scores up to their coefficients."""
@@ -280,7 +280,7 @@ def _evaluate(
 
 
 @helper
-def _secant(quadratic: Quadratic, stretch: Stretch, steps: Steps, room: Room, at: int) -> float:
+def _secant(quadratic: Quadratic, stretch: Stretch, steps: LastSteps, room: Room, at: int) -> float:
     """Set the step's move and the fall in its scores, as `learn` takes them. Returns the curvature that it met."""
     move, fall, met = room.vectors[FOUND], room.vectors[LINEAR], 0.0
     for a in range(len(quadratic.places)):
@@ -302,7 +302,7 @@ def _worst_within(quadratic: Quadratic, violations: Matrix) -> float:
 
 @inlined
 def _judge(
-    violations: Violations, learn: Learn, table: Matrix, quadratic: Quadratic, stretch: Stretch, steps: Steps,
+    violations: Violations, learn: Learn, table: Matrix, quadratic: Quadratic, stretch: Stretch, steps: LastSteps,
     rules: Rules, room: Room, at: int, is_guess: bool, teaches: bool,
 ) -> bool:  # fmt: skip
     """Keep the step or undo it, and perhaps learn from it. Says whether this Hessian can go on at that strength."""
@@ -331,11 +331,11 @@ def follow(
     combine: Product, correlate: Product, rough_combine: Product, rough_correlate: Product,
     score: Score, violations: Violations, solve_run: SolveRun, learn: Learn,
     design: Design, rough_design: Design, rows: Rows, table: Matrix, quadratic: Quadratic, stretch: Stretch,
-    steps: Steps, rules: Rules, room: Room,
+    steps: LastSteps, rules: Rules, room: Room,
 ) -> int:  # fmt: skip
     """Fill the rows of `stretch`, which start as zeros. Returns how many are then solved. `table` is the penalty's."""
     rows, quadratic, stretch = Rows(*rows), Quadratic(*quadratic), Stretch(*stretch)
-    steps, rules, room = Steps(*steps), Rules(*rules), Room(*room)
+    steps, rules, room = LastSteps(*steps), Rules(*rules), Room(*room)
     record, first = quadratic.record, rules.solved
     while first < len(stretch.strengths) and record[WASTED_STEPS] <= rules.cost:
         whole = _begin_block(stretch, min(first, rules.known), first, len(room.live))

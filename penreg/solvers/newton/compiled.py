@@ -13,7 +13,7 @@ from penreg.problem.objective import Point
 from penreg.problem.row_objective import RowObjective
 from penreg.solvers.newton.extrapolation import HISTORY, extrapolated
 from penreg.solvers.newton.loop import WILD, Newton, Solution
-from penreg.solvers.newton.passes import Passes, passes_for
+from penreg.solvers.newton.passes import KernelPasses, passes_for
 from penreg.solvers.optimality import MARGIN
 from penreg.solvers.subproblems.active_set import MOST_DRIFT, ActiveSet
 
@@ -24,12 +24,12 @@ MOST_STEPS = 15  # at one strength
 SLOW_GAIN, SLOW_GAINS = 0.2, (0.02, 0.3)
 
 
-def _callees(passes: Passes, score: Any) -> Iterator[Any]:
+def _callees(passes: KernelPasses, score: Any) -> Iterator[Any]:
     penalty, inner = kernels("penalties.elastic_net_kernels"), kernels("solvers.kernels.active_set")
     return map(passed, (*passes.products(), score, penalty.violations, inner.solve_run, inner.learn))
 
 
-def _room(kernel: Any, passes: Passes, subproblem: ActiveSet, offset: Array) -> tuple[Array, ...]:
+def _room(kernel: Any, passes: KernelPasses, subproblem: ActiveSet, offset: Array) -> tuple[Array, ...]:
     shape = subproblem.chosen.shape
     lists = np.empty(passes.strengths_at_once, np.int64), np.empty(shape[1], np.int64)
     for_passes = np.zeros((passes.height, shape[1])), passes.by_row, np.empty(offset.shape)
@@ -39,7 +39,7 @@ def _room(kernel: Any, passes: Passes, subproblem: ActiveSet, offset: Array) -> 
 
 class CompiledNewton(Newton):
     objective: RowObjective
-    passes: Passes | None = None
+    passes: KernelPasses | None = None
     gave_up = False  # the kernel did, with the present Hessian
 
     def _solve_next(self, last: Array, strengths: Array) -> list[Solution]:
@@ -93,7 +93,7 @@ class CompiledNewton(Newton):
         z = self.objective.z
         return z.entries(self.columns) * self.loss.n_responses + z.n
 
-    def _passes(self) -> Passes:
+    def _passes(self) -> KernelPasses:
         if self.passes is None or self.passes.columns is not self.columns:
             self.passes = None  # so that two copies of the rows are never held
             size = self.optimality.size[self.columns]

@@ -16,7 +16,7 @@ FEWEST_ROWS, FEWEST_COEFFICIENTS, FEWEST_PRODUCTS = 1000, 32, 2**18
 SINGLE_ERROR = 2.0**-22  # of a pass in single precision, beside the terms that it sums: four roundings
 
 
-class Passes:
+class KernelPasses:
     """One strength at a time, always in double precision."""
 
     rows_at_once = 1  # of coefficients or residuals, in a product
@@ -39,7 +39,7 @@ class Passes:
         return np.full(len(self.columns), np.inf)
 
 
-class PassesInStep(Passes):
+class PassesInStep(KernelPasses):
     """Four linear predictors at a time. Rough passes read a copy of the working set in single precision."""
 
     rows_at_once = 4
@@ -66,9 +66,9 @@ class PassesInStep(Passes):
         return SINGLE_ERROR * (curvature / size**2).max() * (size / kkt_scale).max() * size
 
 
-def passes_for(z: ScaledColumns, columns: Array, responses: int, size: Array) -> Passes:
+def passes_for(z: ScaledColumns, columns: Array, responses: int, size: Array) -> KernelPasses:
     """`size` is each column's root mean square."""
     coefficients = len(columns) * responses
     if z.dense and z.n >= FEWEST_ROWS and coefficients >= max(FEWEST_COEFFICIENTS, FEWEST_PRODUCTS / z.n):
         return PassesInStep(z, columns, responses, size)
-    return Passes(z, columns, responses)
+    return KernelPasses(z, columns, responses)
