@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, TypeVar
 
-from penreg.errors import PenregError, suggest
+from penreg.errors import PenregError, one_of, suggest
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -124,10 +124,15 @@ def _ours(table: Mapping[str, str], word: Any) -> list[str]:
     return [ours for ours, theirs in table.items() if key in theirs.split()]
 
 
-def refuse_their_word(argument: str, value: Any) -> None:
-    for ours in _ours(_VALUES, value):
-        if ours.startswith(argument):
-            raise PenregError(f"{argument}={value!r} is not available. Ours is {ours}.")
+def one_of_ours(argument: str, value: Any, choices: Collection[str], remedy: str = "") -> str:
+    """As `one_of`, but another tool's word is answered with ours."""
+    try:
+        return one_of(argument, value, choices, remedy)
+    except PenregError:
+        for ours in _ours(_VALUES, value):
+            if ours.startswith(argument):
+                raise PenregError(f"{argument}={value!r} is not available. Ours is {ours}.") from None
+        raise
 
 
 def our_member(name: str) -> str:
@@ -153,7 +158,8 @@ def checked(function: F, also: Callable[[], Iterable[str]] = tuple) -> F:
 
     @functools.wraps(function)
     def wrapper(*arguments: Any, **keywords: Any) -> Any:
-        check_keywords(function.__name__, keywords, [*known, *also()])
+        if keywords.keys() - known:
+            check_keywords(function.__name__, keywords, [*known, *also()])
         return function(*arguments, **keywords)
 
     return wrapper  # type: ignore[return-value]

@@ -13,7 +13,7 @@ import pandas as pd
 from penreg.arrays import Array
 from penreg.design.recipe import Layout
 from penreg.errors import PenregError, flag, number, one_of, whole
-from penreg.keywords import refuse_their_word
+from penreg.keywords import one_of_ours
 from penreg.losses.base import Loss
 from penreg.model.arguments import Arguments
 from penreg.path.settings import Settings
@@ -35,9 +35,8 @@ def read_penalty(arguments: Arguments, loss: Loss) -> Penalty:
         raise PenregError(
             f"alpha={alpha} is above 1, but alpha is the L1 share of the penalty. scikit-learn's alpha is our lambda_."
         )
-    refuse_their_word("penalty", name)
     other_names = {"auto": "lasso" if alpha is None else "elasticnet", "enet": "elasticnet"}
-    name = other_names.get(one_of("penalty", name, [*PENALTIES, *other_names]), name)
+    name = other_names.get(one_of_ours("penalty", name, [*PENALTIES, *other_names]), name)
     owned = PENALTIES[name].own_arguments
     for owner, other in PENALTIES.items():
         if foreign := (arguments.own.keys() & other.own_arguments.keys()) - owned.keys():

@@ -51,6 +51,8 @@ def with_arguments(spec: Spec, arguments: Arguments) -> Spec:
 def run(spec: Spec) -> Model:
     """Fit the path, and replay each step."""
     model = _fit(spec)
+    if not spec.steps:
+        return model
     for step in spec.steps:
         model = step.apply(model)
     training = model.trained()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from penreg.errors import PenregError, one_of
-from penreg.keywords import refuse_their_word
+from penreg.keywords import one_of_ours
 from penreg.losses.base import Loss
 from penreg.losses.binomial import Binomial
 from penreg.losses.cox import TIES, Cox
@@ -53,8 +53,7 @@ def named_by(argument: str) -> list[str]:
 def read_loss(family: Any, name: str, link: Any, given: Mapping[str, Any]) -> Loss:
     """The loss that `family=` and `loss=` ask for, not yet bound to a response. `given` may hold its own arguments."""
     if isinstance(family, str):
-        refuse_their_word("family", family)
-        one_of("family", family, named_by("family"), "For another link, pass link=.")
+        one_of_ours("family", family, named_by("family"), "For another link, pass link=.")
     if one_of("loss", name, ["squared", *named_by("loss")]) != "squared":
         if family != "gaussian":
             raise PenregError(f'loss="{name}" goes with family="gaussian" only.')

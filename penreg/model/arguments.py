@@ -19,6 +19,10 @@ def own_defaults() -> dict[str, Any]:
     return {name: default for owner in owners for name, default in owner.own_arguments.items()}
 
 
+def _copied(value: Any) -> Any:
+    return value if callable(value) else copy.copy(value)
+
+
 @dataclass(frozen=True)
 class Arguments:
     """The values are not yet checked: `fitting` does that, once it knows the design."""
@@ -58,16 +62,17 @@ class Arguments:
 
     def changed(self, changes: Mapping[str, Any]) -> Arguments:
         """The values are copied, so that later edits to the caller's arrays cannot reach update() or validate()."""
-        copies = {
-            name: value if name == "family" or callable(value) else copy.copy(value) for name, value in changes.items()
-        }
-        shared, defaults = {name: value for name, value in copies.items() if name in _SHARED}, own_defaults()
-        own = {**self.own, **{name: value for name, value in copies.items() if name not in _SHARED}}
+        shared, own, defaults = {}, dict(self.own), own_defaults()
+        for name, value in changes.items():
+            if name not in _SHARED:
+                own[name] = _copied(value)
+            elif value is not getattr(self, name):
+                shared[name] = value if name == "family" else _copied(value)
         return replace(self, own={name: each for name, each in own.items() if differs(each, defaults[name])}, **shared)
 
     def stated(self) -> dict[str, Any]:
         """The arguments that are not at their defaults, in the entry point's order."""
-        shared = {name: getattr(self, name) for name in _SHARED if differs(getattr(self, name), _SHARED[name])}
+        shared = {name: each for name, each in vars(self).items() if name in _SHARED and differs(each, _SHARED[name])}
         given = {**shared, **self.own}
         return {name: given[name] for name in (*self.accepted, *self.own) if name in given}
 
