@@ -81,7 +81,8 @@ def make(case: Case, seed: int = 0):
         return x, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1).astype(float)
     if case.family == "cox":
         event, censoring = rng.exponential(np.exp(-signal / 2)), rng.exponential(3, case.n)
-        return x, np.column_stack([np.minimum(event, censoring), event < censoring])
+        ranks = np.minimum(event, censoring).argsort().argsort()  # so that no two times are near enough to tie
+        return x, np.column_stack([(1 + ranks) / case.n, event < censoring])
     if case.family == "huber":
         return x, signal + 0.3 * rng.standard_cauchy(case.n)
     y = signal + rng.standard_normal(case.n)

@@ -3,6 +3,7 @@
 Each job is timed as it is, and again with that path switched off, so that the general code does its work.
 """
 
+import math
 import warnings
 from unittest.mock import patch
 
@@ -13,19 +14,20 @@ from penreg.losses.cox import Cox
 from penreg.losses.running_sums import RunningSums
 from penreg.resampling import cross_validation
 from penreg.solvers import choose
+from penreg.solvers.newton import passes
 from penreg.solvers.newton.loop import Newton
 
 WIDE_RIDGE = Case(200, 10_000, 0.5, alpha=0.0, family="binomial")
 TALL_COX = Case(20_000, 20, 0.5, family="cox")
 
 
-def path(case):
+def path(case, link=None):
     x, y = make(case)
-    return lambda: penreg.fit_matrix(x, y, case.family, alpha=case.alpha)
+    return lambda: penreg.fit_matrix(x, y, case.family, link=link, alpha=case.alpha)
 
 
-def folds(case):
-    fit, seeds = path(case)(), iter(range(1, 10**6))
+def folds(case, link=None):
+    fit, seeds = path(case, link)(), iter(range(1, 10**6))
     return lambda: fit.cv(seed=next(seeds))
 
 
@@ -50,6 +52,14 @@ ENGINES = {
         lambda: path(Case(300, 20, 0.5, family="binomial")),
         patch.object(choose, "CompiledNewton", Newton),
     ),
+    "Lambdas in step, on poisson": (
+        lambda: path(CASES["poisson"]),
+        patch.object(passes, "FEWEST_ROWS", math.inf),
+    ),
+    "Lambdas in step, on 40,000 by 250 logistic": (
+        lambda: path(Case(40_000, 250, 0.5, family="binomial")),
+        patch.object(passes, "FEWEST_ROWS", math.inf),
+    ),
     "Ridge on the rows' span, on 200 by 10,000 logistic": (
         lambda: path(WIDE_RIDGE),
         patch.object(choose.ridge, "decomposable", return_value=False),
@@ -58,8 +68,8 @@ ENGINES = {
         lambda: folds(CASES["tall"]),
         patch.object(cross_validation, "_suits_moments", return_value=False),
     ),
-    "Folds in step, on 40,000 by 250 logistic": (
-        lambda: folds(Case(40_000, 250, 0.5, family="binomial")),
+    "Folds in step, on 20,000 by 200 with the cloglog link": (
+        lambda: folds(Case(20_000, 200, 0.5, family="binomial"), "cloglog"),
         patch.object(cross_validation, "suits_steps", return_value=False),
     ),
     "Cox's compiled score, on cox": (

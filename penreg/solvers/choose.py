@@ -50,7 +50,7 @@ MOST_PREDICTORS = 50_000  # for such a run. Each of its solutions holds all of t
 WHOLE_RUN = 250
 TINY_PROBLEM = 50  # columns, for which the whole path costs less than the Python around one run
 LIGHT_PASS = 50_000  # values, for which compiled steps past the end of a path cost less than more runs
-KERNEL_CANDIDATES = 120  # idle columns in its working set. Every step scores them, and a failed check costs little.
+KERNEL_CANDIDATES = 80  # idle columns in its working set. Every step scores them, and a failed check costs little.
 
 CROWDED = 0.6  # active columns for each row, from which block descent crawls
 FEW_ROWS = 300  # a shift for each of them costs less than Newton's many steps

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from penreg.arrays import CHUNK, Array, pieces, ranks_of
+from penreg.matrix.storage import ScaledColumns
 from penreg.penalties.function import PenaltyFunction
 from penreg.problem.row_objective import RowObjective
 from penreg.solvers.task import Run, Task
@@ -18,6 +19,7 @@ MOST_SCREENED = 0.5  # of the columns of tall data. The rest will soon enter, an
 MOST_TWINS = 4  # copies of a column, on average, that the search for candidates allows for
 AXES = 4  # neighbouring residuals nearly lie in a subspace of so many dimensions
 WIDE = 5  # columns for each one in the working set, from which bounding scores beats computing them
+FEWEST_BOUNDED = 2**19  # values in the design. With fewer, all its scores cost less than finding the subspace.
 LAST_WEIGHT = 100  # on the last residual, whose rough scores pick the next working set
 
 
@@ -119,7 +121,7 @@ class CandidateColumns:
     def _large_scores(self, run: Run, strengths: Array) -> tuple[Array, Array, Array]:
         """Columns that include all whose scores pass their thresholds, those scores, and the last rough ones."""
         task, objective = self.task, self.task.objective
-        wide = isinstance(objective, RowObjective) and objective.z.dense and objective.z.p > WIDE * len(run.columns)
+        wide = isinstance(objective, RowObjective) and _is_wide(objective.z, len(run.columns))
         if wide and task.penalty.coordinatewise and run.coefs.shape[1] == 1 and len(run) > AXES and strengths[-1] > 0:
             residuals = task.rows.residuals(run.columns, run.coefs, run.points)[:, 0]
             return bounded_scores(task.rows, residuals, strengths, task.penalty.threshold, task.optimality.size)
@@ -146,6 +148,10 @@ class CandidateColumns:
         first_violated = np.where(violation > 0, np.arange(count)[:, None], count).min(axis=0)
         order = np.lexsort((-violation[failed[0]], first_violated))
         return int(failed[0]), suspects[order[: max(self.candidates, len(run.columns))]]
+
+
+def _is_wide(z: ScaledColumns, in_working_set: int) -> bool:
+    return z.dense and z.p > WIDE * in_working_set and z.n * z.p >= FEWEST_BOUNDED
 
 
 def _entry(penalty: PenaltyFunction, scores: Array, per_threshold: Array) -> Array:

@@ -43,7 +43,8 @@ def test_any_problem_meets_tol(family, n, p, alpha, rho, extras, seed):
 
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("alpha", [1, 0.3])
-def test_wide_problems_are_checked_against_every_column(family, alpha):
+def test_wide_problems_are_checked_against_every_column(family, alpha, monkeypatch):
+    monkeypatch.setattr("penreg.solvers.working_set.FEWEST_BOUNDED", 0)
     x, y = simulate(50, 1500, family, seed=1)
     fit = fit_matrix(x, y, alpha=alpha, lambda_scale="mean", **model_arguments(family))
     assert violation(fit, x, y, family) <= TOL
