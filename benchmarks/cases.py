@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from scipy.special import expit, softmax
 
 HUBER_C = 1.0
+SMALLEST_GAP = 1e-6  # between survival times. Far closer ones would count as tied, which `score` does not allow for.
 FORMULAS = {  # by the table that each is fitted to
     "simulated": "y ~ (a + b + c)^2 + (a + b) * (x1 + x2 + x3) + x4 + x5",
     "ames": "y ~ . + (Gr_Liv_Area + Lot_Area + Total_Bsmt_SF + Year_Built + Garage_Cars + Neighborhood)^2",
@@ -81,8 +82,8 @@ def make(case: Case, seed: int = 0):
         return x, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1).astype(float)
     if case.family == "cox":
         event, censoring = rng.exponential(np.exp(-signal / 2)), rng.exponential(3, case.n)
-        ranks = np.minimum(event, censoring).argsort().argsort()  # so that no two times are near enough to tie
-        return x, np.column_stack([(1 + ranks) / case.n, event < censoring])
+        times = np.minimum(event, censoring)
+        return x, np.column_stack([times + SMALLEST_GAP * times.argsort().argsort(), event < censoring])
     if case.family == "huber":
         return x, signal + 0.3 * rng.standard_cauchy(case.n)
     y = signal + rng.standard_normal(case.n)

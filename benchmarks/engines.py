@@ -7,6 +7,8 @@ import math
 import warnings
 from unittest.mock import patch
 
+import numpy as np
+
 import penreg
 from benchmarks.cases import CASES, Case, make
 from benchmarks.meters import best_time
@@ -18,7 +20,6 @@ from penreg.solvers.newton import passes
 from penreg.solvers.newton.loop import Newton
 
 WIDE_RIDGE = Case(200, 10_000, 0.5, alpha=0.0, family="binomial")
-TALL_COX = Case(20_000, 20, 0.5, family="cox")
 
 
 def path(case, link=None):
@@ -29,6 +30,12 @@ def path(case, link=None):
 def folds(case, link=None):
     fit, seeds = path(case, link)(), iter(range(1, 10**6))
     return lambda: fit.cv(seed=next(seeds))
+
+
+def cox_in_days():
+    x, y = make(Case(20_000, 20, 0.5, family="cox"))
+    y[:, 0] = np.ceil(365 * y[:, 0])
+    return lambda: penreg.fit_matrix(x, y, "cox")
 
 
 def by_the_tree(loss):
@@ -76,8 +83,8 @@ ENGINES = {
         lambda: path(CASES["cox"]),
         patch.object(RunningSums, "compiled_score", return_value=None),
     ),
-    "Running sums against the tree, on 20,000 by 20 Cox": (
-        lambda: without_kernel(path(TALL_COX)),
+    "Running sums against the tree, on 20,000 by 20 Cox with tied days": (
+        lambda: without_kernel(cox_in_days()),
         patch.object(Cox, "_sum_risk_sets", by_the_tree),
     ),
 }
