@@ -30,6 +30,12 @@ def test_any_mix_of_features_meets_tol(seed):
     assert mixed.worst_violation(case, mixed.fit(case)) <= 1
 
 
+@pytest.mark.parametrize("seed", [10165, 10539, 21033, 21058])  # multinomial, and then ordinal
+def test_a_step_with_no_intercept_and_no_group_near_entering(seed):
+    case = mixed.make(seed)
+    assert mixed.worst_violation(case, mixed.fit(case, nlambda=100)) <= 1
+
+
 @pytest.mark.filterwarnings("ignore::penreg.ConvergenceWarning")
 @pytest.mark.parametrize("seed", range(3))
 def test_a_saturated_weighted_cox_path_is_finite(seed):

@@ -244,6 +244,8 @@ class Newton:
         )
         if point.eta is not None and _suits_whole_hessian(chosen, point.eta.shape[1]):
             chosen[:] = True
+        elif not chosen.any():  # there is no intercept, and nothing is near entering
+            chosen[0, 0] = True
         expansion = Expansion(self.objective, penalty, point, chosen, self.damping, self.struggling)
         self.subproblem = self.make_subproblem(expansion)
         self.fewest_steps, self.wasted_steps = math.inf, 0.0
