@@ -123,7 +123,7 @@ class Standardisation:
         return columns, np.ascontiguousarray(flat).reshape(models, responses, len(columns))
 
     def to_data_scale(self, columns: Array, coefs: Array) -> tuple[Array, Array, Array]:
-        """Intercepts, the other columns, and their slopes. `coefs` is used up."""
+        """Intercepts, the other columns, and their slopes."""
         data, penalty = self.data, self.penalty
         intercepts = np.zeros(coefs.shape[:2])
         if len(columns) and columns[-1] == data.p:
@@ -133,7 +133,7 @@ class Standardisation:
             if penalty.fixed_ridge is not None:  # which leaves no such choice
                 unlimited &= penalty.fixed_ridge[columns] == 0
             coefs = coefs - np.where(unlimited, penalty.class_offsets(coefs, self.columns.factor[columns] == 0), 0)
-        slopes = np.divide(coefs, self.scale[columns], out=coefs)
+        slopes = coefs / self.scale[columns]
         if penalty.lower is not None:  # scaling there and back may round past a limit
             np.maximum(slopes, penalty.lower[columns], out=slopes)
         if penalty.upper is not None:
