@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from penreg.arrays import Array
 from penreg.design import inputs
+from penreg.design.tables import as_table, is_table
 from penreg.errors import PenregError, counted, number, warn
 from penreg.losses.base import Loss
 from penreg.losses.classes import Classifier, roc_curve
@@ -30,7 +33,7 @@ def scored_problem(model: Model, given: Given, purpose: str, path: Path) -> tupl
     if given.newdata is None:
         return model.problem(f"{purpose} without newdata"), model.trained().rows.labels
     columns = np.union1d(used_columns(path), columns_at_hand(model, given.newdata))
-    rows = new_rows(model, given, columns, ("response", "strata")).complete()
+    rows = new_rows(model, _with_own_weights(model, given), columns, ("response", "strata")).complete()
     assert rows.response is not None
     if not len(rows.used):
         raise PenregError("newdata has no complete row to score.")
@@ -50,6 +53,22 @@ def scored_problem(model: Model, given: Given, purpose: str, path: Path) -> tupl
     return problem, labels[kept]
 
 
+def _with_own_weights(model: Model, given: Given) -> Given:
+    """New rows take their weights from the column that the fit did, unless the caller gave others."""
+    if given.weights is not None or not model.info.weighted:
+        return given
+    name = model.info.weights_column
+    if name is not None and is_table(given.newdata) and name in as_table(given.newdata, "newdata").columns:
+        return replace(given, weights=name)
+    lack, remedy = f"newdata has no column {name!r}", "Add that column"
+    if name is None:
+        lack, remedy = "they were not a column", "Fit with weights= as the name of a column"
+    warn(
+        f"The fit has weights, but {lack}, so the new rows are scored unweighted. {remedy}, or give assess() weights=."
+    )
+    return given
+
+
 def assess(model: Model, choice: Choice, given: Given) -> pd.DataFrame:
     measures, data = model.loss.measures, model.training and model.training.data
     if given.newdata is None and isinstance(data, Partitioned):
@@ -66,14 +85,14 @@ def confusion(model: Model, choice: Choice, given: Given, threshold: float = EVE
     classes = list(model.loss.need(Classifier, "confusion()").classes)
     problem = scored_problem(model, given, "confusion()", choice.path)[0]
     loss = problem.loss.need(Classifier, "confusion()")
-    eta, members = choice.path.predict(problem)[0], loss.counts()
+    eta, members = choice.path.predict(problem)[0], loss.membership() * loss.weights
     predicted = loss.classify(eta[None])[0]
     if number("threshold", threshold, 0, 1) != EVEN_ODDS:
         if len(classes) > 2:
             raise PenregError(f"threshold is for two classes, and this model has {len(classes)}. Leave it out.")
         predicted = (loss.mean(eta)[-1] > threshold).astype(int)
     counts = np.array([members[:, predicted == k].sum(axis=1) for k in range(len(classes))])
-    if np.allclose(counts, np.round(counts)):
+    if np.allclose(counts, np.round(counts), rtol=1e-9, atol=0):
         counts = np.round(counts).astype(int)
     return pd.DataFrame(counts, pd.Index(classes, name="Predicted"), pd.Index(classes, name="True"))
 

@@ -91,10 +91,6 @@ def _new_problem(model: Model, newdata: Any) -> tuple[Problem, pd.Index]:
             f"validate() reads the {what} of new rows from a column of newdata. Fit to a table, with {what}= as the "
             f"name of a column; or score the rows with assess(newdata, {what}=...)."
         )
-    weights = dependence.weights if isinstance(dependence.weights, str) and dependence.weights in columns else None
-    if info.weighted and weights is None:
-        lack = f"newdata has no column {info.weights_column!r}" if info.weights_column else "they were not a column"
-        warn(f"The fit has weights, but {lack}, so the new rows are scored unweighted. Give them a column of weights.")
     cluster = dependence.cluster
     if cluster is not None and (absent := names_in(cluster) - columns - model.constants):
         warn(
@@ -104,7 +100,7 @@ def _new_problem(model: Model, newdata: Any) -> tuple[Problem, pd.Index]:
         cluster = None
     if cluster is None and isinstance(dependence.groups, str) and dependence.groups in columns:
         cluster = f"cluster({as_typed(dependence.groups)})"
-    given = Given(newdata, unseen="average", weights=weights, cluster=cluster)
+    given = Given(newdata, unseen="average", cluster=cluster)
     return scored_problem(model, given, "validate()", model.path)
 
 

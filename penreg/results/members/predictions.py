@@ -212,7 +212,8 @@ class PredictionMethods(CoefficientMethods):
         s : float, str or list, optional
             As in `coef`.
         y, weights, offset : array or str, optional
-            Those of `newdata`. A formula finds its response there by itself.
+            Those of `newdata`. A formula finds its response there by itself, and weights and offsets come from
+            the columns that the fit named.
         unseen : {"error", "average", "na"}
             As in `predict`. Rows with a gap in any of the formula's variables are left out. A column that no
             model at `s` uses may be absent altogether.
@@ -237,7 +238,7 @@ class PredictionMethods(CoefficientMethods):
         unseen: str = "error",
         threshold: float = scores.EVEN_ODDS,
     ) -> pd.DataFrame:
-        """Counts by predicted class (rows) and true class (columns).
+        """Counts by predicted class (rows) and true class (columns). With weights, they are sums of those.
 
         Of two classes, the second is predicted where its probability is above `threshold`. The other arguments are
         those of `assess`.
