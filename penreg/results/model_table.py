@@ -223,7 +223,7 @@ def modelsummary(
     stars : bool
         Mark p-values below 0.1, 0.05, 0.01 and 0.001, with a legend.
     coef_map : dict, optional
-        The rows to show, in order, each with its new name.
+        The rows to show, in order, each with its new name. Rows of different models merge under one name.
     fmt : int, optional
         A number of decimals. By default, numbers have four significant digits.
 
@@ -254,7 +254,7 @@ def modelsummary(
     labels = list(dict.fromkeys(label for own in cells for label, entry in own.items() if entry.shown != "."))
     if coef_map is not None:
         names = _renamed(coef_map, {label for own in cells for label in own})
-        cells = [{names[label]: entry for label, entry in own.items() if label in names} for own in cells]
+        cells = [_under_new_names(own, names, model) for model, own in zip(columns, cells)]
         labels = list(dict.fromkeys(names.values()))
     rows = []
     for label in labels:
@@ -287,6 +287,18 @@ def _renamed(coef_map: Any, labels: set[str]) -> dict[str, str]:
                 f"coef_map names {name!r}, which is no row of this table. {suggest(name, sorted(labels))}"
             )
         found[label] = str(new)
+    return found
+
+
+def _under_new_names(entries: Mapping[str, _Entry], names: Mapping[str, str], model: str) -> dict[str, _Entry]:
+    """One model's chosen rows. Rows of different models may share a name, but two of one model would share a cell."""
+    found: dict[str, _Entry] = {}
+    for label in filter(entries.__contains__, names):
+        if (other := found.setdefault(names[label], entries[label])).label != label:
+            raise PenregError(
+                f"coef_map gives both {other.label!r} and {label!r} the name {names[label]!r}, and the model {model} "
+                "has both. Give each its own name."
+            )
     return found
 
 
