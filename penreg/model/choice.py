@@ -67,6 +67,8 @@ def by_rule(model: Model, cv: CvResult | None, rule: str) -> Path:
     if rule not in stored.rules:
         found = model.trained(f"The rule {rule!r}").criteria.choose(rule, model.path)
         stored.rules[rule] = model.path.take([found]) if isinstance(found, int) else _solved(model, np.array([found]))
+    if rule in ("aic", "bic") and model.training is not None:
+        model.training.criteria.warn_of_counts()
     return stored.rules[rule]
 
 

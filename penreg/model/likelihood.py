@@ -27,6 +27,8 @@ def log_likelihood(model: Model, path: Path, purpose: str) -> LogLikelihood:
             df = corrected_df(posterior, smoothness, dispersion_of(posterior))
         elif model.is_unpenalised and not model.info.limited:
             df = count_coefficients(problem, len(kept_columns(model)))
+        elif path.components is not None and model.trained().criteria.undercounted:
+            df = np.nan  # far more than its count of components
         else:
             df = count_coefficients(problem, 0, with_absorbed=False) + effective_df(model, path)[0]
         known[key] = at_fit(problem, path, df)
@@ -51,8 +53,9 @@ def with_parameters(model: Model, path: Path, purpose: str) -> LogLikelihood:
     """The same, for a criterion that needs its count of parameters."""
     found = log_likelihood(model, path, purpose)
     if np.isnan(found.df):
+        kind = f'penalty="{model.penalty.name}"' if path.components is None else "PLS"
         raise PenregError(
-            f'{purpose} needs degrees of freedom, which are not known for this penalty="{model.penalty.name}" fit. '
+            f"{purpose} needs degrees of freedom, which are not known for this {kind} fit. "
             "Compare models with compare() or cv()."
         )
     return found

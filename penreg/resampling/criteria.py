@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from penreg.arrays import TINY, Array
 from penreg.errors import PenregError, warn
+from penreg.losses.base import Loss
+from penreg.losses.binomial import Binomial
+from penreg.losses.cox import Cox
 from penreg.path.method import Method, unpenalised
 from penreg.path.models import Path
 from penreg.path.standardisation import Standardisation
 from penreg.problem.data import Data
 from penreg.problem.group_system import GroupSystem
 from penreg.problem.objective import LARGEST_GRAM
+from penreg.problem.partitioned import Partitioned
 from penreg.solvers.least_squares.ridge import Spectrum, decomposable
+from penreg.solvers.sized.pcr import PrincipalComponents
+from penreg.solvers.sized.pls import PartialLeastSquares
 
 CURVES = ("gcv", "loo", "aic", "bic")
 RULES = (*CURVES, "hkb", "lw", "cp")
@@ -22,13 +29,35 @@ _USE_CV = "Choose lambda with cv() instead."
 
 LARGEST_DENSE_COPY = 2**27  # values of a sparse design that leave-one-out may make dense
 DAMPING = 1e-11  # of the Hessian's diagonal, so that aliased columns can be solved for
+# Columns for each row at which BIC gives pure noise an R-squared of about 0.1: under PLS, and in a search for subsets.
+MOST_FOR_PLS, MOST_SEARCHED = 0.1, 0.5
+WHOLE = 1e-12  # of a weight: its distance from a whole number that is only rounding
 PERFECT = 1e-30  # a residual sum of squares, beside the null model's, whose logarithm is still finite
 # Ridge's criteria are flat outside this range, in multiples of the smallest and largest squared singular values.
 WEAKEST, STRONGEST, SEARCH_STEP = 1e-8, 1e6, 0.2
 
 
+class _Weights(NamedTuple):
+    """What tells counts from sampling weights. Each field is a sum over rows, so partitions add up."""
+
+    total: float  # of the caller's weights, without the trials of cbind(successes, failures)
+    fractional: float  # rows with a weight that is no whole number
+    shares: float  # rows whose response is a proportion or a rate, of which the weights are the trials or exposures
+
+    @classmethod
+    def of(cls, loss: Loss) -> _Weights:
+        trials = loss.trials if isinstance(loss, Binomial) else None
+        weights = loss.weights if trials is None else loss.weights / trials
+        shares = 0 if trials is not None or isinstance(loss, Cox) else np.count_nonzero(loss.y % 1)
+        return cls(weights.sum(), np.count_nonzero(np.abs(weights - np.round(weights)) > WHOLE * weights), shares)
+
+
+def _weights_of(problem: Data) -> _Weights:
+    return _Weights.of(problem.loss)
+
+
 class Criteria:
-    """The criteria of one problem. Weights are scaled to mean 1 wherever a dispersion is estimated."""
+    """The criteria of one problem."""
 
     def __init__(self, data: Data, method: Method) -> None:
         self.data, self.method, self.loss = data, method, data.loss
@@ -36,7 +65,9 @@ class Criteria:
         self.task, self.per_lambda = self.standardisation.task, self.standardisation.strength_per_lambda
         self.is_ridge = self.loss.quadratic and method.on_penalised_path and decomposable(self.task)
         self.columns = int(self.standardisation.columns.usable[:-1].sum())
-        self.saturates = self.columns + self._absorbed >= data.n - 1 and method.solver.has_lambda
+        self._is_pcr = isinstance(method.solver, PrincipalComponents)
+        can_fill = method.solver.has_lambda or (self._is_pcr and (method.settings.dfmax or data.n) > data.n / 2)
+        self.saturates = self.columns + self._absorbed >= data.n - 1 and can_fill
 
     @cached_property
     def spectrum(self) -> Spectrum:
@@ -46,9 +77,40 @@ class Criteria:
     def _row_spectrum(self) -> Spectrum:
         return self.spectrum if self.spectrum.left.size else Spectrum(self.task, by_rows=True)
 
+    @cached_property
+    def _weighting(self) -> tuple[float, float]:
+        """What the deviance is multiplied by, and the count of observations.
+
+        Weights are scaled to mean 1, unless the dispersion is fixed and they are counts, trials or exposures.
+        """
+        data = self.data
+        if self.loss.free_dispersion:
+            return data.n / data.total, data.n
+        if isinstance(data, Partitioned):
+            found = _Weights(*np.sum([each for each in data.passes.each(_weights_of) if each], axis=0))
+        else:
+            found = _Weights.of(self.loss)
+        if found.shares:
+            return 1.0, data.n
+        return (data.n / found.total, data.n) if found.fractional else (1.0, round(found.total))
+
+    def warn_of_counts(self) -> None:
+        """Whole sampling weights cannot be told from counts, and would let AIC and BIC keep every column."""
+        if self.loss.has_likelihood and (count := self._weighting[1]) != self.data.n:
+            warn(
+                f"The weights are whole numbers, so AIC and BIC take them as counts: the {self.data.n:,} rows stand "
+                f"for {count:,}. If they are sampling weights, divide them by their mean."
+            )
+
     def objection(self, name: str) -> str | None:
         """Why a rule is unsound or undefined here, if it is."""
         data, loss = self.data, self.loss
+        if name in ("aic", "bic", "gcv", "cp") and self.undercounted:
+            return (
+                f"With {self.columns:,} columns and {data.n:,} rows, the rule {name!r} would take noise for signal: "
+                "each column or component that the response picks uses many degrees of freedom, not one. Choose the "
+                "model with cv() instead."
+            )
         if name in ("aic", "bic"):
             if not loss.has_likelihood:
                 return f"{name.upper()} needs a likelihood, and the {loss.name} loss has none. {_USE_CV}"
@@ -80,6 +142,14 @@ class Criteria:
         if len(self.spectrum.squares) < penalised or data.n <= self.columns + data.intercept:
             return f"The rule {name!r} needs a least-squares fit, and these columns have no unique one. {_USE_CV}"
         return None
+
+    @property
+    def undercounted(self) -> bool:
+        """Whether the response picks among so many columns that a count is far short of the degrees of freedom."""
+        share, solver = self.columns / (self.data.n - self._absorbed), self.method.solver
+        if isinstance(solver, PartialLeastSquares):
+            return share > MOST_FOR_PLS
+        return share > MOST_SEARCHED and (self.method.is_relaxed or (solver.by_size_alone and not self._is_pcr))
 
     def edf(self, path: Path) -> Array:
         """The trace of the hat matrix, less the intercept's share. For the lasso it is the count of non-zeros."""
@@ -179,15 +249,16 @@ class Criteria:
 
     def _from(self, edf: Array, deviance: Array) -> dict[str, Array]:
         n, k, columns = self.data.n, edf + self._intercepts, {"edf": edf}
-        values, fit = n * self.loss.n_responses, deviance
+        scale, observations = self._weighting
+        values, rss = n * self.loss.n_responses, deviance * scale
+        fit = rss
         if self.loss.free_dispersion:
-            rss = deviance * n / self.data.total
             fit = values * np.log(np.maximum(rss, PERFECT * n * self.task.null_value + TINY) / values)
             if self.loss.quadratic:
                 gcv = np.divide(values * rss, (values - k) ** 2, out=np.full(len(k), np.inf), where=k < values)
-                columns |= {"rss": rss, "gcv": gcv}
+                columns |= {"rss": rss} if self.objection("gcv") else {"rss": rss, "gcv": gcv}
         if not self.objection("aic"):
-            columns |= {"aic": fit + 2 * k, "bic": fit + np.log(n) * k}
+            columns |= {"aic": fit + 2 * k, "bic": fit + np.log(observations) * k}
         return columns
 
     def choose(self, name: str, path: Path) -> int | float:
@@ -195,7 +266,7 @@ class Criteria:
         if reason := self.objection(name):
             raise PenregError(reason)
         if not self.is_ridge:
-            if self.saturates and name == "gcv":
+            if self.saturates and name == "gcv" and not self._is_pcr:
                 warn(f"With {self.columns:,} columns and {self.data.n:,} rows, GCV favours a perfect fit. {_USE_CV}")
             return int(self._curve(name, self.edf(path), path.deviance).argmin())
         strength = self._minimiser(name) if name in (*CURVES, "cp") else self._closed_form(name)

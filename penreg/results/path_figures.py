@@ -65,7 +65,10 @@ def plot_cv(model: Model, cv: CvResult, ax: Any) -> Any:
 
 
 def criteria_table(model: Model) -> pd.DataFrame:
-    return pd.DataFrame({"lambda_": model.path.lambdas, **diagnostics.criteria(model)})
+    table = pd.DataFrame({"lambda_": model.path.lambdas, **diagnostics.criteria(model)})
+    if "aic" in table and model.training is not None:
+        model.training.criteria.warn_of_counts()
+    return table
 
 
 def plot_criterion(model: Model, name: str, ax: Any) -> Any:
