@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from penreg.arrays import Array
 from penreg.covariance.sandwich import Vcov
 from penreg.errors import PenregError
 from penreg.losses.equations import Equations
@@ -16,6 +15,7 @@ from penreg.problem.group_system import GroupSystem
 from penreg.problem.grouped import GroupedProblem
 from penreg.problem.groups import Groups
 from penreg.problem.rows import Problem
+from penreg.resampling.splits import is_nested
 
 
 class Absorbed(NamedTuple):
@@ -53,13 +53,6 @@ def informative_rows(problem: Problem, vcov: Vcov) -> tuple[Problem, Vcov, Absor
     if len(outside) == len(groups.codes):
         return problem, vcov, Absorbed(rank, rank)
     return problem, vcov, Absorbed(rank, _rank(groups.terms(outside)) if outside else 1)
-
-
-def is_nested(codes: Array, clusters: Array) -> bool:
-    """Whether each level lies within one cluster."""
-    cluster_of = np.zeros(int(codes.max()) + 1, clusters.dtype)
-    cluster_of[codes] = clusters
-    return bool((cluster_of[codes] == clusters).all())
 
 
 def _rank(groups: Groups) -> int:

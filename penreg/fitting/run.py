@@ -9,7 +9,7 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.design.frame import FILL_THEM
-from penreg.design.recipe import Layout
+from penreg.design.recipe import Layout, Recipe
 from penreg.design.tables import is_dask
 from penreg.errors import PenregError, flag, one_of, warn
 from penreg.fitting.advice import advise_on_coding, check_groupings
@@ -30,6 +30,8 @@ from penreg.path.models import Path
 from penreg.path.settings import Settings
 from penreg.path.standardisation import Standardisation
 from penreg.penalties.base import Penalty
+from penreg.problem.rows import Problem
+from penreg.resampling.new_groups import with_copies_apart
 from penreg.solvers.registry import read_solver
 from penreg.steps.huber_threshold import EstimateHuberThreshold
 from penreg.steps.screen import Screen
@@ -109,12 +111,8 @@ def _read_rows(spec: Spec, loss: Loss, penalty: Penalty) -> Source:
         name = source.layout.names[int(np.argmin(np.isfinite(data.variance)))]
         raise PenregError(f"{name} holds values so large that their squares overflow. Rescale it.")
     data.check_response(source.response)
-    if (
-        data.clusters is None
-        and spec.source_rows is not None
-        and len(np.unique(spec.source_rows)) < len(spec.source_rows)
-    ):
-        data.clusters = spec.source_rows[source.rows.used]  # so that copies of a row share a fold
+    if spec.source_rows is not None and len(np.unique(spec.source_rows)) < len(spec.source_rows):
+        source = _as_resample(source, spec.source_rows[source.rows.used])
     dropped = source.dropped
     if dropped > data.n and spec.source_rows is None and spec.arguments.na_action == "omit":
         worst = max(source.gaps, key=lambda name: source.gaps[name])
@@ -123,6 +121,21 @@ def _read_rows(spec: Spec, loss: Loss, penalty: Penalty) -> Source:
             f"Leave such terms out, or {FILL_THEM}."
         )
     return source
+
+
+def _as_resample(source: Source, originals: Array) -> Source:
+    """Rows that a bootstrap drew. Copies of a row share a fold, and each copy of a group has its own effect."""
+    data, layout, spec = source.data, source.layout, source.spec
+    assert isinstance(data, Problem)
+    if data.clusters is None:
+        data.clusters = originals if spec.random_factor is None else spec.random_factor[source.rows.used]
+    if (apart := with_copies_apart(data, originals, spec.drawn_whole)) is data:
+        return source
+    assert isinstance(layout, Recipe) and apart.groups is not None
+    groupings = list(layout.groupings)
+    for at in spec.drawn_whole:
+        groupings[at] = replace(groupings[at], levels=list(map(str, range(apart.groups.sizes[at] - 1))))
+    return replace(source, data=apart, layout=replace(layout, groupings=groupings))
 
 
 def _known_names(spec: Spec, layout: Layout) -> Arguments:

@@ -12,7 +12,7 @@ from penreg.errors import PenregError, one_of, warn, whole
 from penreg.model.fit_warnings import unresolved_terms, warn_of_fits
 from penreg.model.fold_arguments import fold_dependence, read_folds
 from penreg.model.model import Model
-from penreg.model.sentences import within_groups
+from penreg.model.sentences import scored_levels
 from penreg.model.sizes import size_path
 from penreg.model.stored import CvResult
 from penreg.path.sizes import Sizes
@@ -20,6 +20,7 @@ from penreg.problem.partitioned import Partitioned
 from penreg.resampling import partition_folds
 from penreg.resampling.cross_validation import cross_validate, eased
 from penreg.resampling.folds import Folds
+from penreg.resampling.new_groups import held_out_whole
 from penreg.resampling.partitioned import cross_validate_partitions
 from penreg.resampling.plan import CvPlan, with_pairs
 
@@ -38,7 +39,7 @@ def default_cv(model: Model) -> CvResult:
 def cv_from_arguments(model: Model, given: Mapping[str, Any]) -> CvResult:
     training, measure, by = model.trained("cv()"), given["type_measure"], one_of("by", given["by"], ("lambda", "size"))
     if training.data.in_memory:
-        plan, labels = read_folds(model.problem(), training.rows, given)
+        plan, labels = read_folds(training.rows, given)
         found = follow_plan(model, replace(plan, measure=measure, by=by), given["n_jobs"])
         return replace(found, fold_labels=labels, dependence=fold_dependence(given))
     others = [given[name] for name in ("groups", "holdout", "rolling", "splits")]
@@ -63,15 +64,15 @@ def follow_plan(model: Model, plan: CvPlan, n_jobs: int | None = None, fold_colu
             result = _on_partitions(model, training.data, plan, name, fold_column)
     else:
         problem, measure = model.problem("cv()"), loss.measures[name]
-        plan.advise(problem)
-        drawn = plan.draw(problem)
+        plan = plan.settled(problem, training.random_factor)
+        plan.advise(problem, training.random_factor)
+        drawn = plan.draw(problem, training.random_factor)
         if measure.pairwise:
             drawn = with_pairs(drawn, problem.loss, measure)
         _warn_of_unseen_levels(training.factors, drawn.repeats)
         curve = cross_validate(problem, training.method, where, drawn.repeats, measure, n_jobs)
-        result = CvResult(
-            curve, path, name, drawn.description + within_groups(model, drawn.repeats), drawn.seed, plan, drawn.repeats
-        )
+        how = drawn.description + scored_levels(model, held_out_whole(problem.groups, drawn.repeats), within=True)
+        result = CvResult(curve, path, name, how, drawn.seed, plan, drawn.repeats)
         method = eased(problem, method)
     warn_of_fits((each for repeat in result.curve.paths for each in repeat), method, " in some folds")
     if model.path.cut_short and result.curve.best == len(path) - 1:

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping
-from typing import Any
-
-import numpy as np
-import pandas as pd
+from typing import Any, Literal
 
 from penreg.arrays import Array
 from penreg.design.rows_used import RowsUsed
@@ -15,36 +12,41 @@ from penreg.design.values import Factor, from_python, missing, numeric
 from penreg.errors import PenregError, flag, warn, whole
 from penreg.model.model import Model
 from penreg.model.spec import Dependence
-from penreg.problem.rows import Problem
-from penreg.resampling.plan import CvPlan
+from penreg.resampling.plan import TEN_FOLDS, CvPlan, checked_pairs
 
 FIXING = ("foldid", "rolling", "splits")  # each of these leaves nothing to draw
+PAIRS = "pairs"  # stands for splits that were given as positions
 
 
-def read_folds(problem: Problem, rows: RowsUsed, given: Mapping[str, Any]) -> tuple[CvPlan, Array | None]:
+def read_folds(rows: RowsUsed, given: Mapping[str, Any]) -> tuple[CvPlan, Array | None]:
     """The plan, and the labels of any given folds."""
     stated = [name for name in (*FIXING, "groups", "holdout") if given.get(name) is not None]
     repeats = whole("repeats", given["repeats"], 1)
     if repeats > 1:
         stated.append("repeats")
-    splitter = hasattr(given["splits"], "get_n_splits")
-    if splitter and "groups" in stated:
-        stated.remove("groups")  # they are the splitter's
+    splitter = given["splits"] if _is_splitter(given["splits"]) else None
+    if "groups" in stated and (splitter or given["groups"] is False):  # a splitter takes the groups itself
+        stated.remove("groups")
     if len(stated) > 1 and stated[0] in FIXING:
         raise PenregError(f"{stated[0]} fixes the folds, so leave out {' and '.join(stated[1:])}.")
     foldid, labels = (None, None) if given["foldid"] is None else rows.codes("foldid", given["foldid"])
-    groups = None if given["groups"] is None else rows.groups("groups", given["groups"])
-    pairs = None
-    if splitter:
-        pairs = _from_splitter(given["splits"], problem, problem.clusters if groups is None else groups)
-    elif given["splits"] is not None:
-        pairs = _from_positions(given["splits"], rows)
+    groups = read_groups(rows, given["groups"])
+    pairs = None if splitter or given["splits"] is None else checked_pairs(given["splits"], rows)
     rolling = None if given["rolling"] is None else _times(rows.values("rolling", given["rolling"]))
     stratify = flag("stratify", given.get("stratify", True))
     plan = CvPlan(
-        given["nfolds"], foldid, groups, rolling, pairs, stratify, repeats, given.get("holdout"), given["seed"]
-    )
+        given["nfolds"], foldid, groups, rolling, pairs, splitter, stratify, repeats, given.get("holdout"),
+        given["seed"],
+    )  # fmt: skip
     return plan, labels
+
+
+def read_groups(rows: RowsUsed, given: Any) -> Array | Literal[False] | None:
+    return given if given is None or given is False else rows.groups("groups", given)
+
+
+def _is_splitter(splits: Any) -> bool:
+    return hasattr(splits, "get_n_splits")
 
 
 def _times(column: Any) -> Array:
@@ -59,39 +61,10 @@ def _times(column: Any) -> Array:
     return times
 
 
-def _from_splitter(splitter: Any, problem: Problem, groups: Array | None) -> list[tuple[Array, Array]]:
-    classes = problem.loss.fold_classes()
-    y = problem.loss.y[0] if classes is None else classes
-    try:
-        pairs = list(splitter.split(np.empty((problem.n, 1)), y, groups))
-    except ValueError as error:
-        raise PenregError(f"splits cannot split these rows: {error}") from error
-    return _from_positions(pairs, RowsUsed(problem.n, np.arange(problem.n)))
-
-
-def _from_positions(splits: Any, rows: RowsUsed) -> list[tuple[Array, Array]]:
-    pairs = []
-    for number, pair in enumerate(splits if pd.api.types.is_list_like(splits) else [splits], 1):
-        if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
-            raise PenregError("splits must be a scikit-learn splitter, or a list of (training, test) positions.")
-        train, test = (rows.positions(side, "Each of splits must list its rows") for side in pair)
-        if len(both := np.intersect1d(train, test)):
-            raise PenregError(
-                f"In split {number}, the training and test rows overlap, as at position {rows.used[both[0]]}. "
-                "Keep them apart."
-            )
-        if len(train) < 2 or not len(test):
-            raise PenregError(f"Split {number} needs at least two training rows and one test row that the fit used.")
-        pairs.append((train, test))
-    if not pairs:
-        raise PenregError("splits is empty. Give at least one pair of training and test positions.")
-    return pairs
-
-
 def fold_dependence(given: Mapping[str, Any]) -> Dependence:
     """What the arguments of a cross-validation say of how the rows hang together."""
-    given_folds = next((name for name in ("foldid", "splits") if given[name] is not None), None)
-    return Dependence(groups=copy.copy(given["groups"]), rolling=copy.copy(given["rolling"]), given_folds=given_folds)
+    splits = given["splits"] if _is_splitter(given["splits"]) or given["splits"] is None else PAIRS
+    return Dependence(splits=splits, **{name: copy.copy(given[name]) for name in ("groups", "rolling", "foldid")})
 
 
 def outer_fold_arguments(dependence: Dependence, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -99,11 +72,18 @@ def outer_fold_arguments(dependence: Dependence, given: Mapping[str, Any]) -> di
     if any(given[name] is not None for name in ("foldid", "groups", "rolling")):
         return dict(given)
     if given["splits"] is not None:  # a splitter may need the groups
-        return {**given, "groups": dependence.groups if hasattr(given["splits"], "get_n_splits") else None}
+        return {**given, "groups": dependence.groups if _is_splitter(given["splits"]) else None}
+    if dependence.given_folds and given["nfolds"] is TEN_FOLDS and given["repeats"] == 1:
+        if isinstance(dependence.splits, str):
+            raise PenregError(
+                "The cross-validation had pairs of positions as splits=, which cannot be split again inside each "
+                "training set. Give the outer folds here, as foldid=, groups=, rolling= or splits=."
+            )
+        return {**given, "foldid": dependence.foldid, "splits": dependence.splits, "groups": dependence.groups}
     if dependence.given_folds:
         warn(
-            f"The cross-validation had {dependence.given_folds}=, which the outer folds do not inherit. If those folds "
-            "kept rows together or in order, pass groups=, rolling= or the same folds here too."
+            f"The cross-validation had {dependence.given_folds}=, which outer folds drawn by nfolds or repeats do not "
+            "inherit. If those folds kept rows together or in order, leave both out, or pass groups= or rolling=."
         )
     if dependence.rolling is not None and given["repeats"] != 1:
         raise PenregError(
@@ -113,14 +93,16 @@ def outer_fold_arguments(dependence: Dependence, given: Mapping[str, Any]) -> di
 
 
 def resampled_groups(model: Model, dependence: Dependence, given: Any) -> Array | None:
-    """The groups that a bootstrap draws whole: those given, or the cross-validation's, or the formula's clusters."""
+    """The groups that resamples draw whole: those given, or the cross-validation's, or else the formula's."""
     if given is None and dependence.rolling is not None:
         warn(
             "Resamples ignore the order in time that rolling= gave. To keep each period's rows together, pass groups=."
         )
-    elif given is None and dependence.given_folds:
+    elif given is None and dependence.given_folds and dependence.groups is None:
         warn(
             f"The cross-validation had {dependence.given_folds}=, which resamples do not inherit. If those folds kept "
             "rows together, pass groups=."
         )
-    return model.groups("groups", dependence.groups if given is None else given)
+    training = model.trained()
+    groups = read_groups(training.rows, dependence.groups if given is None else given)
+    return CvPlan(groups=groups).units(model.problem(), training.random_factor)

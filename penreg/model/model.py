@@ -25,6 +25,7 @@ from penreg.penalties.base import Penalty
 from penreg.problem.data import Data
 from penreg.problem.rows import Problem
 from penreg.resampling.criteria import Criteria
+from penreg.resampling.new_groups import outermost_random_factor
 from penreg.smoothing.reml import Smoothness
 
 
@@ -41,6 +42,13 @@ class Training:
     @cached_property
     def criteria(self) -> Criteria:
         return Criteria(self.data, self.method.settled(self.data))
+
+    @cached_property
+    def random_factor(self) -> Array | None:
+        """The codes of the random factor that folds keep together. A refit keeps the choice made on all the rows."""
+        if self.spec.source_rows is None:
+            return outermost_random_factor(self.data.groups)
+        return None if self.spec.random_factor is None else self.spec.random_factor[self.rows.used]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -128,10 +136,6 @@ class Model:
         if not isinstance(data, Problem):
             raise NeedsRows(f"{purpose} needs the rows in memory, not in a Dask table. Fit a sample of them.")
         return data
-
-    def groups(self, argument: str, given: Any) -> Array | None:
-        """Codes for the rows used. By default they are those of the formula's cluster(), if it has one."""
-        return self.problem().clusters if given is None else self.trained().rows.groups(argument, given)
 
     @property
     def dependence(self) -> Dependence:

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from penreg.arrays import Array
 from penreg.errors import counted
 from penreg.model.fit_warnings import UNCONVERGED
 from penreg.model.model import Model
 from penreg.model.stored import CvResult
 from penreg.path.models import Path
-from penreg.resampling.folds import Folds
-from penreg.resampling.within_groups import held_out_whole
 
 MOST_VARIABLES, MOST_STEPS = 4, 25  # that a sentence lists
 FEW_GROUPS = 20  # with fewer, a variance is too uncertain to take as known
@@ -127,6 +124,8 @@ def cv_line(model: Model, cv: CvResult) -> str:
     if len(cv.path) == 1:
         return f"Scored by {how} {ROUGH} There is one model, so nothing was chosen."
     line = f"{'Lambda' if cv.path.sizes is None else 'Size'} chosen by {how} {ROUGH}"
+    if cv.curve.paired_sd is not None:
+        line += " The groups' variance swamps them, so lambda.1se goes by each fold's difference from lambda.min."
     if not model.info.has_lambda:
         return f"{line} As for a lambda, lambda.min names the best, and lambda.1se the simplest within one error of it."
     if cv.curve.best < len(cv.path) - 1:
@@ -138,10 +137,15 @@ def cv_line(model: Model, cv: CvResult) -> str:
     return line
 
 
-def within_groups(model: Model, repeats: Sequence[Folds], rows: Array | None = None) -> str:
-    """A clause for the description of some folds, if they hold out whole groups of an absorbed effect."""
-    if not model.layout.absorbs:
-        return ""
-    terms = held_out_whole(model.problem() if rows is None else model.problem().rows(rows), repeats)
-    names = " and ".join(model.layout.groupings[at].label for at in terms)
-    return f", scored within groups of {names} where these are held out whole" if terms else ""
+def scored_levels(model: Model, new_terms: Collection[int], within: bool = False) -> str:
+    """A clause that names the factors whose levels are new to each training set, and the random ones that are not.
+
+    Cross-validation scores an absorbed factor's new levels `within` each group.
+    """
+    names = [":".join(each.factors) for each in model.layout.groupings]
+    new = list(dict.fromkeys(names[at] for at in new_terms))
+    if model.layout.absorbs:
+        return f", {'within groups' if within else 'for new levels'} of {' and '.join(new)}" if new else ""
+    known = list(dict.fromkeys(name for name in names if name not in new))
+    parts = [f"{kind} levels of {' and '.join(own)}" for kind, own in (("new", new), ("known", known)) if own]
+    return f", for {', and '.join(parts)}" if parts else ""

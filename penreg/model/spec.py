@@ -56,18 +56,22 @@ class Dependence:
 
     weights: Any = None
     cluster: str | None = None  # the formula's cluster()
-    groups: Any = None  # this and the next two are those of a cross-validation that made a choice
+    groups: Any = None  # this and the rest are the arguments of a cross-validation that made a choice
     rolling: Any = None
-    given_folds: str | None = None  # "foldid" or "splits": folds whose reason is not known
+    foldid: Any = None
+    splits: Any = None
+
+    @property
+    def given_folds(self) -> str | None:
+        """The argument that gave folds whose reason is not known."""
+        return "foldid" if self.foldid is not None else None if self.splits is None else "splits"
 
     @property
     def says_how_to_split(self) -> bool:
         return self.groups is not None or self.rolling is not None or self.given_folds is not None
 
     def with_folds_of(self, other: Dependence) -> Dependence:
-        if not other.says_how_to_split:
-            return self
-        return replace(self, groups=other.groups, rolling=other.rolling, given_folds=other.given_folds)
+        return replace(other, weights=self.weights, cluster=self.cluster) if other.says_how_to_split else self
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,8 @@ class Spec:
     steps: tuple[Step, ...] = ()
     dependence: Dependence = field(default_factory=Dependence)
     source_rows: Array | None = None  # if its data are some of another fit's rows, which may repeat or lack a level
+    random_factor: Array | None = None  # then, the codes on them of the random factor that makes that fit's folds
+    drawn_whole: tuple[int, ...] = ()  # and the random terms of which a bootstrap drew whole groups
 
     @property
     def variables(self) -> Mapping[str, Any]:
@@ -107,6 +113,7 @@ class Spec:
             data=_taken(self.with_data_at_hand().data, positions),
             arguments=replace(self.arguments, **arguments),
             source_rows=rows,
+            random_factor=None if self.random_factor is None else self.random_factor[rows],
             vectors={name: _taken(vector, positions) for name, vector in self.vectors.items()},
             steps=tuple(step.on_rows(rows) for step in self.steps),
             dependence=Dependence(),

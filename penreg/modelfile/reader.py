@@ -164,7 +164,9 @@ class _Reader:
     def cv(self, saved: Record) -> CvResult:
         path, measure = self.path(saved.record("path")), saved.text("measure")
         _known(self.loss.measures, measure)
-        curve = Curve(saved.array("cvm", len(path)), saved.array("cvsd", len(path)), saved.flag("larger_is_better"))
+        cvm, cvsd = (saved.array(key, len(path)) for key in ("cvm", "cvsd"))
+        paired_sd = saved.array("paired_sd", len(path)) if saved.has("paired_sd") else None
+        curve = Curve(cvm, cvsd, saved.flag("larger_is_better"), paired_sd=paired_sd)
         return CvResult(
             curve,
             path,

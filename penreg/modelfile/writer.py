@@ -177,6 +177,7 @@ def _cv(cv: CvResult) -> Content:
     return {
         "cvm": cv.curve.cvm,
         "cvsd": cv.curve.cvsd,
+        "paired_sd": cv.curve.paired_sd,
         "larger_is_better": cv.curve.larger_is_better,
         "path": _path(cv.path),
         "measure": cv.measure,

@@ -19,9 +19,9 @@ from penreg.path.models import Path
 from penreg.prediction.estimability import not_estimable
 from penreg.prediction.held_out import held_out
 from penreg.prediction.new_rows import Given, NewRows, rows_of, used_columns
+from penreg.resampling.new_groups import unknown_levels
 from penreg.resampling.plan import CvPlan
 from penreg.resampling.residual_ranks import ResidualRanks
-from penreg.resampling.within_groups import unknown_levels
 
 
 def has_numeric_response(model: Model) -> bool:

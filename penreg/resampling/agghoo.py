@@ -12,9 +12,9 @@ from penreg.path.method import Method, Where
 from penreg.path.models import Path
 from penreg.problem.rows import Problem
 from penreg.resampling.cross_validation import is_heavy, refit
+from penreg.resampling.new_groups import for_scoring
 from penreg.resampling.parallel import run_all
 from penreg.resampling.scoring import score_held_out
-from penreg.resampling.within_groups import for_scoring
 
 FEW_ROWS = 500  # a path by size on so few is mostly Python, which threads cannot share
 

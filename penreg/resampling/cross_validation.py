@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -20,10 +20,10 @@ from penreg.problem.moments import Moments, without_each
 from penreg.problem.rows import Problem
 from penreg.resampling.folds import Folds
 from penreg.resampling.in_step import paths_in_step, suits_steps
+from penreg.resampling.new_groups import for_scoring, held_out_whole
 from penreg.resampling.parallel import run_all
 from penreg.resampling.scoring import Score, pooled_over, score_held_out
 from penreg.resampling.splits import dense_codes
-from penreg.resampling.within_groups import for_scoring
 
 HEAVY = 30_000  # values in a design, above which folds go to threads
 # A fold only feeds an error curve, which this much more tolerance moves in about its sixth digit.
@@ -41,6 +41,7 @@ class Curve:
     cvsd: Array
     larger_is_better: bool
     paths: Sequence[Sequence[Path]] = field(default=(), repr=False)  # by repeat and fold
+    paired_sd: Array | None = None  # where the folds are new groups: the standard error of each excess over the best
 
     @property
     def _badness(self) -> Array:
@@ -52,7 +53,8 @@ class Curve:
 
     @property
     def within_one_se(self) -> int:
-        return int((self._badness <= self._badness[self.best] + np.nan_to_num(self.cvsd[self.best])).argmax())
+        allowed = self.cvsd[self.best] if self.paired_sd is None else self.paired_sd
+        return int((self._badness <= self._badness[self.best] + np.nan_to_num(allowed)).argmax())
 
 
 def is_heavy(problem: Problem) -> bool:
@@ -89,10 +91,11 @@ def cross_validate(
     n_jobs: int | None = None,
 ) -> Curve:  # fmt: skip
     results = iter(_fit_folds(problem, method, where, repeats, measure, n_jobs))
-    curves, paths = [], []
+    curves, paths, all_scores = [], [], []
     for folds in repeats:
         fitted, scores = zip(*(next(results) for _ in range(len(folds))))
         paths.append(fitted)
+        all_scores.append(scores)
         if len(folds) == 1 and not measure.by_row:
             curves.append((scores[0].mean, _error_of_one_split(problem, fitted[0], folds, measure)))
         else:
@@ -100,7 +103,31 @@ def cross_validate(
     cvm, cvsd = np.mean(curves, axis=0)
     if not np.isfinite(cvm).any():
         raise PenregError(f"{measure.label} cannot be computed on the held-out rows. Hold out more of them.")
-    return Curve(cvm, cvsd, measure.larger_is_better, paths)
+    curve = Curve(cvm, cvsd, measure.larger_is_better, paths)
+    if len(cvm) == 1 or not (new_terms := held_out_whole(problem.groups, repeats)):
+        return curve
+    errors = []
+    for folds, fitted, scores in zip(repeats, paths, all_scores):
+        if len(folds) == 1:
+            folds, scores = _in_parts(problem, fitted[0], folds, measure, new_terms)
+        with np.errstate(invalid="ignore"):  # an infinite score has no excess
+            excess = {at: replace(each, mean=each.mean - each.mean[curve.best]) for at, each in enumerate(scores)}
+        known = {at: each for at, each in excess.items() if each.mean[curve.best] == 0}
+        errors.append(pooled_over(folds, known, by_row=False)[1] if known else np.zeros(len(cvm)))
+    return replace(curve, paired_sd=np.mean(errors, axis=0))
+
+
+def _in_parts(
+    problem: Problem, path: Path, split: Folds, measure: Measure, new_terms: Sequence[int]
+) -> tuple[Folds, tuple[Score, ...]]:
+    """A single split's test rows in parts of whole groups, which stand for folds; and each part's score."""
+    assert problem.groups is not None
+    train, ids = split.train(0), np.full(problem.n, -1)
+    path, test = for_scoring(problem, path, train, split.test(0))
+    outermost = min(new_terms, key=problem.groups.sizes.__getitem__)
+    ids[test] = dense_codes(problem.groups.codes[outermost][test]) % JACKKNIFE_GROUPS
+    parts = Folds(ids)
+    return parts, tuple(score_held_out(problem, path, measure, train, parts.test(at)) for at in range(len(parts)))
 
 
 def _fit_folds(

@@ -68,10 +68,11 @@ class Folds:
 
     def unseen_share(self, factors: Sequence[Array]) -> tuple[float, int]:
         """The share of held-out rows with a level that their training rows lack, and the factor most at fault."""
-        by_factor = np.array([self._unseen(codes) for codes in factors])
+        by_factor = np.array([self.unseen(codes) for codes in factors])
         return float(by_factor.any(axis=0).mean()), int(by_factor.sum(axis=1).argmax())
 
-    def _unseen(self, codes: Array) -> Array:
+    def unseen(self, codes: Array) -> Array:
+        """For each held-out row, whether its training rows lack its level."""
         if self.trains_on_other_folds:  # then a level is unseen if it lies in one fold, which is quick to find
             return _in_one_fold(self.ids, codes)
         return np.concatenate([~np.isin(codes[self.test(k)], codes[self.train(k)]) for k in range(len(self))])

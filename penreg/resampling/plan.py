@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from penreg.arrays import Array
+from penreg.design.rows_used import RowsUsed
 from penreg.errors import PenregError, number, warn, whole
 from penreg.losses.base import Loss, Measure
 from penreg.problem.rows import Problem
@@ -37,9 +40,10 @@ class CvPlan:
 
     nfolds: int = TEN_FOLDS
     foldid: Array | None = None  # codes, with a row for each repeat
-    groups: Array | None = None
+    groups: Array | Literal[False] | None = None  # False splits the rows, whatever clusters or random effects they have
     rolling: Array | None = None  # ranks in time
     splits: Sequence[tuple[Array, Array]] | None = None
+    splitter: Any = None  # scikit-learn's, which is asked afresh for any other rows
     stratify: bool = True
     repeats: int = 1
     holdout: float | None = None
@@ -57,7 +61,29 @@ class CvPlan:
         if self.splits is not None:
             pairs = [tuple(np.flatnonzero(np.isin(rows, side)) for side in pair) for pair in self.splits]
             return replace(plan, splits=[(train, test) for train, test in pairs if len(train) > 1 and len(test)])
-        return plan if self.groups is None else replace(plan, groups=self.groups[rows])
+        if self.groups is False and len(np.unique(rows)) < len(rows):  # copies of a row must share a fold
+            return replace(plan, groups=rows)
+        return replace(plan, groups=self.groups[rows]) if isinstance(self.groups, np.ndarray) else plan
+
+    def units(self, problem: Problem, random_factor: Array | None = None) -> Array | None:
+        """Codes of the rows that stay together: the caller's groups, or the clusters, or the `random_factor`."""
+        if self.groups is not None:
+            return None if self.groups is False else self.groups
+        if problem.clusters is not None:
+            return problem.clusters
+        return random_factor if all(each is None for each in self._fixed) else None
+
+    def settled(self, problem: Problem, random_factor: Array | None) -> CvPlan:
+        """The plan, which splits the rows if it asks for more folds than the `random_factor` has levels."""
+        if random_factor is None or isinstance(self.nfolds, AtMost) or self.holdout is not None:
+            return self
+        too_few = self.units(problem) is None and whole("nfolds", self.nfolds, 1) > len(np.unique(random_factor))
+        return replace(self, groups=False) if too_few else self
+
+    @property
+    def _fixed(self) -> tuple[Any, ...]:
+        """The arguments that leave no folds to draw."""
+        return self.foldid, self.rolling, self.splits, self.splitter
 
     def fold_count(self, units: int, noun: str) -> int:
         count = min(self.nfolds, units) if isinstance(self.nfolds, AtMost) else whole("nfolds", self.nfolds, 2)
@@ -75,27 +101,25 @@ class CvPlan:
                 f"{MOST_FITS:,}. Lower repeats or nfolds."
             )
 
-    def advise(self, problem: Problem) -> None:
-        by_row = all(each is None for each in (self.foldid, self.groups, self.rolling, self.splits, problem.clusters))
+    def advise(self, problem: Problem, random_factor: Array | None = None) -> None:
+        by_row = all(each is None for each in (*self._fixed, self.units(problem, random_factor)))
         if by_row and (advice := problem.loss.splitting_advice):
             warn(advice)
 
-    def draw(self, problem: Problem) -> Drawn:
+    def draw(self, problem: Problem, random_factor: Array | None = None) -> Drawn:
+        groups = self.units(problem, random_factor)
         if self.foldid is not None:
             folds = [Folds(each) for each in self.foldid]
             if min(map(len, folds)) < 2:
-                raise PenregError("foldid leaves these rows in one fold. Give more folds.")
+                raise PenregError("foldid leaves these rows in one fold. Give at least three folds.")
             return _repeated(folds, f"cross-validation on {len(folds[0])} given folds", None)
-        if self.splits is not None:
-            if not self.splits:
+        if (pairs := self.splits if self.splitter is None else _split_by(self.splitter, problem, groups)) is not None:
+            if not pairs:
                 raise PenregError("None of splits has both training and test rows among these rows.")
-            return Drawn(
-                [GivenFolds.of(self.splits, problem.n)], f"validation on {len(self.splits)} given splits", None
-            )
+            return Drawn([GivenFolds.of(pairs, problem.n)], f"validation on {len(pairs)} given splits", None)
         if self.rolling is not None:
             blocks = RollingFolds.over(self.rolling, min(whole("nfolds", self.nfolds, 1), problem.n))
             return Drawn([blocks], f"rolling validation on {len(blocks)} later blocks", None)
-        groups = problem.clusters if self.groups is None else self.groups
         classes = problem.loss.fold_classes() if self.stratify else None
         drawn = (
             self._of_rows(problem.n, classes)
@@ -131,6 +155,36 @@ class CvPlan:
         self._check_work(1)
         size = units - round(number("holdout", self.holdout, 0, 1, strict=True) * units)
         return np.where(splits.training_mask(units, size, classes, random), -1, 0)
+
+
+def checked_pairs(given: Any, rows: RowsUsed) -> list[tuple[Array, Array]]:
+    """Pairs of training and test positions in the data, as positions among the rows used."""
+    pairs = []
+    for count, pair in enumerate(given if pd.api.types.is_list_like(given) else [given], 1):
+        if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
+            raise PenregError("splits must be a scikit-learn splitter, or a list of (training, test) positions.")
+        train, test = (rows.positions(side, "Each of splits must list its rows") for side in pair)
+        if len(both := np.intersect1d(train, test)):
+            raise PenregError(
+                f"In split {count}, the training and test rows overlap, as at position {rows.used[both[0]]}. "
+                "Keep them apart."
+            )
+        if len(train) < 2 or not len(test):
+            raise PenregError(f"Split {count} needs at least two training rows and one test row that the fit used.")
+        pairs.append((train, test))
+    if not pairs:
+        raise PenregError("splits is empty. Give at least one pair of training and test positions.")
+    return pairs
+
+
+def _split_by(splitter: Any, problem: Problem, groups: Array | None) -> list[tuple[Array, Array]]:
+    classes = problem.loss.fold_classes()
+    y = problem.loss.y[0] if classes is None else classes
+    try:
+        pairs = list(splitter.split(np.empty((problem.n, 1)), y, groups))
+    except ValueError as error:
+        raise PenregError(f"splits cannot split these rows: {error}") from error
+    return checked_pairs(pairs, RowsUsed(problem.n, np.arange(problem.n)))
 
 
 def _repeated(repeats: Sequence[Folds], description: str, seed: int | None) -> Drawn:

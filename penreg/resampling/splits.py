@@ -23,6 +23,13 @@ def dense_codes(labels: Array) -> Array:
     return np.unique(labels, return_inverse=True)[1].reshape(labels.shape)
 
 
+def is_nested(codes: Array, outer: Array) -> bool:
+    """Whether each level of `codes` lies within one level of `outer`."""
+    outer_of = np.zeros(int(codes.max()) + 1, outer.dtype)
+    outer_of[codes] = outer
+    return bool((outer_of[codes] == outer).all())
+
+
 def deal(counts: Sequence[int] | Array, nfolds: int, random: np.random.Generator) -> list[Array]:
     """Shuffled fold numbers for the rows of each class. Sizes differ by one at most, within and across classes."""
     hands, dealt = [], 0

@@ -24,7 +24,7 @@ from penreg.path.models import join
 from penreg.path.sizes import Sizes
 from penreg.prediction import predict
 from penreg.prediction.new_rows import Given
-from penreg.problem.rows import Problem
+from penreg.problem.grouped import GroupedProblem
 from penreg.resampling.agghoo import hold_out_families
 from penreg.resampling.plan import MOST_FITS, CvPlan
 from penreg.results.summary import Summary
@@ -40,10 +40,10 @@ def _given_splits(model: Model, splits: Any) -> list[Array]:
     return trains
 
 
-def _random_splits(problem: Problem, n_splits: int, train_fraction: float, seed: int | None) -> list[Array]:
+def _random_splits(model: Model, n_splits: int, train_fraction: float, seed: int | None) -> list[Array]:
     held_out = 1 - number("train_fraction", train_fraction, 0, 1, strict=True)
     plan = CvPlan(repeats=whole("n_splits", n_splits, 1, MOST_FITS), holdout=held_out, seed=seed)
-    return [folds.train(0) for folds in plan.draw(problem).repeats]
+    return [folds.train(0) for folds in plan.draw(model.problem(), model.trained().random_factor).repeats]
 
 
 class Agghoo(Shown):
@@ -70,7 +70,7 @@ class Agghoo(Shown):
         if by_size:
             check_sizes_vary(model)
         trains = (
-            _random_splits(problem, n_splits, train_fraction, seed) if splits is None else _given_splits(model, splits)
+            _random_splits(model, n_splits, train_fraction, seed) if splits is None else _given_splits(model, splits)
         )
         families = hold_out_families(
             problem, method, Sizes(None, model.floor) if by_size else model.where, trains, n_jobs
@@ -83,12 +83,13 @@ class Agghoo(Shown):
         self.members.index = pd.RangeIndex(1, len(chosen) + 1, name="split")
         means = {
             name: getattr(chosen, name).mean(axis=0, keepdims=True)
-            for name in ("intercepts", "slopes", "nuisance", "effects")
+            for name in ("intercepts", "slopes", "nuisance")
             if getattr(chosen, name) is not None
         }
-        self._choice = Choice(
-            replace(chosen, lambdas=np.full(1, np.nan), aliased=(), components=None, **means), [ONLY_MODEL], True
-        )
+        mean = replace(chosen, lambdas=np.full(1, np.nan), aliased=(), components=None, effects=None, **means)
+        if isinstance(problem, GroupedProblem):  # a member lacks the effects of the groups that it held out
+            mean = replace(mean, effects=problem.best_effects(mean.each_prediction(problem)))
+        self._choice = Choice(mean, [ONLY_MODEL], True)
         self._model, self._chosen = model, chosen.slopes.any(axis=1).mean(axis=0)
         fewest, most = min(map(len, trains)), max(map(len, trains))
         sizes = f"{fewest}" if fewest == most else f"{fewest} to {most}"

@@ -207,8 +207,9 @@ class Fit(_Models):
             ``nfolds=fit.nobs`` leaves out one row at a time. Folds are stratified by class, or by event.
         foldid : array or str, optional
             Each row's fold.
-        groups : array or str, optional
-            Rows of one group stay in one fold. By default, the groups are those of ``cluster()`` in the formula.
+        groups : array, str or False, optional
+            Rows of one group stay in one fold. By default, the groups are those of ``cluster()`` in the formula, or
+            else of its outermost random factor with 5 levels or more. False splits the rows, and scores known groups.
         type_measure : str, optional
             "mse", "mae", "deviance", "class", "auc", "brier", "C", "huber" or "quantile", as the family allows.
         repeats : int

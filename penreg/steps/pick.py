@@ -27,6 +27,8 @@ class Pick(Step):
     outcome: Mapping[str, Any] | None = None  # the lambda or size that such a cross-validation picked
 
     def apply(self, model: Model) -> Model:
+        if len(model.path) == 1 and self.plan is not None and self.plan.by == "lambda":  # there is nothing to choose
+            return one_model(model, None, {})
         return one_model(model, None if self.plan is None else follow_plan(model, self.plan), self.arguments)
 
     def on_rows(self, rows: Array) -> Step:

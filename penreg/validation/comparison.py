@@ -15,9 +15,10 @@ from penreg.errors import PenregError, listing, one_of
 from penreg.losses.base import Loss, Measure
 from penreg.model.fold_arguments import outer_fold_arguments, read_folds
 from penreg.model.model import Model
-from penreg.model.sentences import within_groups
+from penreg.model.sentences import scored_levels
 from penreg.resampling.cross_validation import is_heavy
 from penreg.resampling.folds import Folds
+from penreg.resampling.new_groups import held_out_whole
 from penreg.resampling.plan import AtMost, Drawn, with_pairs
 from penreg.resampling.scoring import Score, pooled_over
 from penreg.validation.outer import fold_tasks, outer_fold, run_outer
@@ -140,13 +141,7 @@ def compare(models: Mapping[str, Model], given: Mapping[str, Any]) -> Compared:
     check_responses(losses)
     _, measures = common_measure(list(losses.values()), given["type_measure"])
     drawn = _shared_folds(models, places, measures[0], given)
-    within = {name: within_groups(each, drawn.repeats, places[name]) for name, each in models.items()}
-    if len(set(within.values())) > 1:
-        name = max(within, key=lambda name: len(within[name]))
-        raise PenregError(
-            f"On these folds {name} is{within[name].removeprefix(',')}, and not every other model is, so their scores "
-            "do not compare. Absorb the same effects in all of them, or give a foldid that splits every group."
-        )
+    levels = max((_scored_levels(each, drawn, places[name]) for name, each in models.items()), key=len)
     contenders = [
         Contender(name, Procedure.of(each, "compare()"), measure, places[name])
         for (name, each), measure in zip(models.items(), measures)
@@ -157,10 +152,15 @@ def compare(models: Mapping[str, Model], given: Mapping[str, Any]) -> Compared:
     table["nzero"] = [int(each.path.df[0]) for each in models.values()]
     count = len(contenders[0].places)
     how = (
-        f"By {drawn.description} of the {count:,} rows that the models share{max(within.values())}. Each training set "
+        f"By {drawn.description} of the {count:,} rows that the models share{levels}. Each training set "
         "repeats every step."
     )
     return Compared(table, measures[0].label, how, notes)
+
+
+def _scored_levels(model: Model, drawn: Drawn, rows: Array) -> str:
+    groups = model.problem().groups
+    return scored_levels(model, held_out_whole(groups and groups.rows(rows), drawn.repeats))
 
 
 def _shared_folds(
@@ -171,11 +171,16 @@ def _shared_folds(
     if all(given[name] is None for name in ("foldid", "groups", "rolling", "splits")):
         leader = max(models, key=lambda name: models[name].dependence.says_how_to_split)
     model, nfolds = models[leader], given["nfolds"]
-    plan = read_folds(model.problem(), model.trained().rows, outer_fold_arguments(model.dependence, given))[0]
+    plan = read_folds(model.trained().rows, outer_fold_arguments(model.dependence, given))[0]
     plan = replace(plan.on_rows(places[leader]), nfolds=nfolds if nfolds != model.info.nobs else AtMost(nfolds))
     shared = model.problem().columns(np.empty(0, int)).rows(places[leader])
+    random_factor = None
     for name, other in reversed(list(models.items())):
         if (clusters := other.problem().clusters) is not None:
             shared.clusters = clusters[places[name]]
-    plan.advise(shared)
-    return with_pairs(plan.draw(shared), shared.loss, measure) if measure.pairwise else plan.draw(shared)
+        if (codes := other.trained().random_factor) is not None:
+            random_factor = codes[places[name]]
+    plan = plan.settled(shared, random_factor)
+    plan.advise(shared, random_factor)
+    drawn = plan.draw(shared, random_factor)
+    return with_pairs(drawn, shared.loss, measure) if measure.pairwise else drawn

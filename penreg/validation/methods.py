@@ -15,6 +15,7 @@ from penreg.model.model import Model
 from penreg.problem.rows import Problem
 from penreg.resampling.cross_validation import is_heavy, scored_by_row
 from penreg.resampling.folds import Folds
+from penreg.resampling.new_groups import as_new_groups
 from penreg.resampling.scoring import pooled_over, score_of
 from penreg.resampling.splits import dense_codes, resample, resample_seeds
 from penreg.validation.calibration import Estimate, calibration
@@ -142,7 +143,8 @@ def nested(
 def _optimism(procedure: Procedure, scoring: Scoring, groups: Array | None, seed: int) -> list[float]:
     n = len(procedure.used)
     refit = procedure.fitted_on(resample(n, None, groups, seed))
-    on_own = point_estimates(scoring, refit, refit.problem().with_loss(procedure.scoring_loss(refit)))
+    own_rows = as_new_groups(refit.problem().with_loss(procedure.scoring_loss(refit)), procedure.spec.drawn_whole)
+    on_own = point_estimates(scoring, refit, own_rows)
     on_all = point_estimates(scoring, refit, procedure.tried_on(refit, np.arange(n))[0])
     return [on_own[name] - on_all[name] for name in on_own]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,9 +18,7 @@ from penreg.model.model import Model
 from penreg.model.spec import Spec
 from penreg.prediction.new_rows import Given
 from penreg.prediction.scores import scored_problem
-from penreg.problem.groups import Groups
 from penreg.problem.rows import Problem
-from penreg.resampling.within_groups import NOTHING_TO_SCORE, own_effects, scorable
 
 
 @dataclass(frozen=True)
@@ -29,10 +28,10 @@ class Procedure:
     model: Model  # one model, from all the rows
     spec: Spec
     used: Array
-    absorbed: Groups | None  # of the whole fit, whose codes tell apart the levels that a refit has not seen
 
     @classmethod
-    def of(cls, model: Model, purpose: str) -> Procedure:
+    def of(cls, model: Model, purpose: str, drawn_whole: Sequence[int] = ()) -> Procedure:
+        """Where resamples draw the groups of some terms whole, every row is tried as one of a new group."""
         model.problem(purpose)
         training = model.trained()
         spec = training.spec.with_data_at_hand()
@@ -42,8 +41,13 @@ class Procedure:
             and (excluded := excluded_columns(spec.arguments.exclude, model.layout.ordinary)).any()
         ):
             named["exclude"] = [name for name, is_out in zip(model.layout.names, excluded) if is_out]
-        spec, data = replace(spec, arguments=replace(spec.arguments, **named)), training.data
-        return cls(replace(model, training=None), spec, training.rows.used, data.groups if data.absorbs else None)
+        spec = replace(
+            spec,
+            arguments=replace(spec.arguments, **named),
+            random_factor=training.random_factor,
+            drawn_whole=tuple(drawn_whole),
+        )
+        return cls(replace(model, training=None), spec, training.rows.used)
 
     def fitted_on(self, rows: Array) -> Model:
         refit = run(self.spec.on_rows(self.used, rows))
@@ -55,20 +59,10 @@ class Procedure:
         """The problem of those `rows` that the refit can predict, as its own design would hold them."""
         spec = self.spec.on_rows(self.used, rows)
         data = spec.data.assign(**spec.vectors) if spec.vectors else spec.data
-        given = Given(data, spec.arguments.offset, "average", spec.arguments.y, spec.arguments.weights)
+        known = [each.label for at, each in enumerate(refit.layout.groupings) if at not in spec.drawn_whole]
+        given = Given(data, spec.arguments.offset, "average", spec.arguments.y, spec.arguments.weights, groupings=known)
         problem, kept = scored_problem(refit, given, "validation", refit.path)
-        rows = rows[np.asarray(kept)]
-        if self.absorbed is None or problem.groups is None or not (unknown := problem.groups.unseen).any():
-            return problem, rows
-        scored = scorable(self.absorbed.rows(rows), problem.loss, unknown)
-        if not len(scored):
-            raise PenregError(NOTHING_TO_SCORE)
-        problem, rows = problem.rows(scored), rows[scored]
-        groups, effects = own_effects(
-            self.absorbed.rows(rows), problem.loss, unknown[:, scored], refit.path.predict(problem)
-        )
-        problem.offset = groups.spread(effects) + (0 if problem.offset is None else problem.offset)
-        return problem, rows
+        return problem, rows[np.asarray(kept)]
 
     def scoring_loss(self, refit: Model) -> Loss:
         """The refit's own rows, under the whole fit's Huber threshold."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,11 +15,12 @@ from penreg.design.tables import as_table, is_table
 from penreg.errors import PenregError, counted, differs, one_of, warn, whole
 from penreg.model.fold_arguments import outer_fold_arguments, read_folds, resampled_groups
 from penreg.model.model import Model
-from penreg.model.sentences import within_groups
+from penreg.model.sentences import scored_levels
 from penreg.prediction.new_rows import Given
 from penreg.prediction.scores import scored_problem
 from penreg.prediction.survival import read_times, snapped
 from penreg.problem.rows import Problem
+from penreg.resampling.new_groups import as_new_groups, drawn_whole, held_out_whole
 from penreg.resampling.plan import MOST_FITS, TEN_FOLDS, CvPlan, with_pairs
 from penreg.validation import methods
 from penreg.validation.censoring import Horizons
@@ -135,17 +137,20 @@ def _unscored(held_out: methods.HeldOut | None) -> list[str]:
 
 def _nested(model: Model, scoring: Scoring, given: Mapping[str, Any]) -> tuple[str, methods.Validated]:
     problem, procedure = model.problem(), Procedure.of(model, "validate()")
-    plan = read_folds(problem, model.trained().rows, outer_fold_arguments(model.dependence, given))[0]
-    plan.advise(problem)
-    drawn = plan.draw(problem)
+    plan = read_folds(model.trained().rows, outer_fold_arguments(model.dependence, given))[0]
+    plan = plan.settled(problem, random_factor := model.trained().random_factor)
+    plan.advise(problem, random_factor)
+    drawn = plan.draw(problem, random_factor)
     for measure in scoring.measures.values():
         if measure.pairwise:
             drawn = with_pairs(drawn, problem.loss, measure)
     seed = "" if drawn.seed is None else f", seed {drawn.seed}"
-    how = (
-        f"Validated by {drawn.description}{within_groups(model, drawn.repeats)}{seed}. Each training set repeats "
-        "every step, with any choice of lambda."
-    )
+    levels = scored_levels(model, held_out_whole(problem.groups, drawn.repeats))
+    how = f"Validated by {drawn.description}{levels}{seed}. "
+    how += "Each training set repeats every step, with any choice of lambda."
+    if (units := plan.units(problem, random_factor)) is not None:  # the errors of calibration must heed them too
+        problem = copy.copy(problem)
+        problem.clusters = units
     found = methods.nested(procedure, problem, scoring, drawn.repeats, given["n_jobs"])
     return how, replace(found, notes=[*found.notes, "Folds share training rows, so the standard errors are rough."])
 
@@ -157,7 +162,9 @@ def _bootstrapped(
     problem, count, info = model.problem(), whole("n", given["n"], 2, MOST_FITS), model.info
     groups = resampled_groups(model, model.dependence, given["groups"])
     CvPlan(groups=groups).advise(problem)
-    procedure = Procedure.of(model, "validate()")
+    if new_terms := drawn_whole(problem.groups, groups):  # the effects of such groups predict none but their own rows
+        apparent = methods.point_estimates(scoring, model, as_new_groups(problem, new_terms))
+    procedure = Procedure.of(model, "validate()", new_terms)
     found = methods.optimism_corrected(
         procedure, problem, scoring, apparent, count, groups, given["seed"], given["n_jobs"]
     )
@@ -169,4 +176,5 @@ def _bootstrapped(
             'above all when columns outnumber rows. Prefer method="cv".'
         )
         found = replace(found, notes=[caution, *found.notes])
-    return f"Corrected for optimism over {count:,} bootstrap resamples, each of which repeats every step.", found
+    levels = scored_levels(model, new_terms)
+    return f"Corrected for optimism over {count:,} bootstrap resamples{levels}. Each repeats every step.", found

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from penreg import compare, modelsummary, penglm, penlm
+from penreg import modelsummary, penglm, penlm
 from tests.support import cases, close, refuses, reloaded, warns, with_weights
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(lambda.min is the last|average .* rows)")
@@ -162,21 +162,6 @@ def test_a_path_with_absorbed_effects_is_that_with_free_dummies(response, family
     assert scores.abs().max() <= s * (1 + 1e-5)
     close(fit.criteria()["edf"], fit.df + table["g"].nunique() + 2)
     close(reloaded(fit, tmp_path).predict(table, "min"), fit.predict(s="min"), atol=1e-9)
-
-
-def test_whole_groups_are_scored_within():
-    table = pd.concat([panel(), panel().iloc[:1].assign(g=99)], ignore_index=True).assign(fold=lambda t: t["g"] % 3)
-    fit, errors = penlm("y ~ a + b | g", table, "none"), pd.Series(np.nan, table.index)
-    for _, test in table.groupby("fold"):
-        left = test["y"] - test[["a", "b"]] @ fit.update(data=table.drop(test.index)).coef()
-        errors[test.index] = left - left.groupby(test["g"]).transform("mean")
-    expected, cv, validated = (errors[:400] ** 2).mean(), fit.cv(foldid="fold"), fit.validate(foldid="fold")
-    close([cv.cvm[0], validated.table.loc["mse", "validated"]], expected)
-    close((table["y"] - cv.predict_held_out())[:400], errors[:400], atol=1e-9)
-    assert np.isnan(cv.predict_held_out()[400]) and "within groups" in " ".join(str(validated).split())
-    assert len(compare([fit, fit.update(". ~ . - b")], foldid="fold").table) == 2
-    with refuses("within groups"):
-        compare([fit, penlm("y ~ a + b", table, "none")], foldid="fold")
 
 
 def test_double_selection_beside_absorbed_effects_keeps_the_confounder():

@@ -46,7 +46,7 @@ def test_outer_folds_inherit_the_order_in_time(subjects):
             resample()
 
 
-def test_given_folds_are_said_not_to_be_inherited(subjects):
+def test_folds_that_are_drawn_afresh_are_said_not_to_inherit_given_ones(subjects):
     cv = penlm("y ~ x0 + x1", subjects, **SHORT).cv(foldid=subjects["id"] % 3)
     for call in (lambda: cv.validate(nfolds=2), lambda: compare([cv], nfolds=2), lambda: cv.bootstrap(n=2)):
         with warns("had foldid=.* not inherit"):
