@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from penreg.arrays import Array
 from penreg.covariance.absorbed import informative_rows
@@ -48,6 +49,7 @@ class Estimates:
     concordance: float | None = None
     lone: Array | None = None  # like `root`, for the directions that one row or cluster alone determines
     random: RandomErrors | None = None
+    saved_effect_errors: Array | None = None  # what a model file holds in place of `random`
     smooth_tests: Array | None = None  # for each smooth: the test's degrees of freedom, its statistic and its p-value
 
     @property
@@ -59,12 +61,25 @@ class Estimates:
         """`root` and `lone` side by side, to be combined as the parameters are, and passed to `errors_of`."""
         return self.root if self.lone is None else np.hstack([self.root, self.lone])
 
+    @property
+    def effect_errors(self) -> Array | None:
+        """The standard error of each random effect."""
+        if self.random is None:
+            return self.saved_effect_errors
+        each_effect = sp.eye_array(self.random.displacement.shape[1], format="csr")
+        return self.errors_of(np.zeros(len(self.root)), each_effect)
+
     def errors_of(self, images: Array, on_effects: Any = None) -> Array:
         """Standard errors of some combinations. They are NaN, with a warning, where one row or cluster decides.
 
         `on_effects` is a sparse matrix of their weights on any random effects.
         """
         given_parameters: Any = 0.0
+        if self.saved_effect_errors is not None and on_effects is not None and on_effects.count_nonzero():
+            raise NoGroupCovariance(
+                "Limits for a known group need its rows, which a model file does not hold. Fit the model again, or "
+                "ask about a new group, as predict(random=False) does. ranef() has each effect's own error."
+            )
         if self.random is not None and on_effects is not None:
             images = images - on_effects @ (self.random.displacement.T @ self.root)
             given_parameters = self.random.dispersion * np.maximum(self.random.inverse.variances(on_effects), 0)
@@ -117,6 +132,10 @@ def estimate(problem: Problem, path: Path, columns: Array, vcov: Vcov) -> Estima
 
 def concordance(loss: Loss, eta: Array) -> float | None:
     return float(loss.measures["C"].score(loss, eta)[0]) if "C" in loss.measures else None
+
+
+class NoGroupCovariance(PenregError):
+    """Asked of a loaded model, which lacks the covariance of its random effects."""
 
 
 class Undetermined(PenregError):

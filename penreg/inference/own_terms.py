@@ -6,7 +6,6 @@ import contextlib
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
 from penreg.arrays import Array
 from penreg.covariance.estimates import Estimates
@@ -41,11 +40,10 @@ def smooths(model: Model, path: Path) -> pd.DataFrame:
 
 def _by_level(model: Model, path: Path) -> tuple[pd.DataFrame, Array]:
     """The table of effects, and their positions among the path's."""
-    assert path.effects is not None
     groupings, places = model.layout.groupings, np.r_[tuple(model.layout.level_spans)]
     terms = [each.label for each in groupings for _ in each.levels]
     levels = [level for each in groupings for level in each.levels]
-    return pd.DataFrame({"term": terms, "level": levels, "estimate": path.effects[0, places]}), places
+    return pd.DataFrame({"term": terms, "level": levels, "estimate": path.known_effects()[0, places]}), places
 
 
 def ranef(model: Model, path: Path) -> pd.DataFrame:
@@ -58,9 +56,8 @@ def ranef(model: Model, path: Path) -> pd.DataFrame:
     table["estimate"] = np.where(varies, table["estimate"], 0)
     if model.is_unpenalised:
         table["std_error"] = np.nan
-        if (found := _estimates(model)) is not None:
-            each_effect = sp.eye_array(places[-1] + 2, format="csr")[places]
-            table["std_error"] = np.where(varies, found.errors_of(np.zeros(len(found.root)), each_effect), 0)
+        if (found := _estimates(model)) is not None and (errors := found.effect_errors) is not None:
+            table["std_error"] = np.where(varies, errors[places], 0)
     return table
 
 

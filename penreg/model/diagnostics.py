@@ -70,6 +70,11 @@ def down_weighted(model: Model, path: Path) -> str | None:
     return known.get(key)
 
 
+def without_row_labels(sentence: str) -> str:
+    """The sentence of `down_weighted`, for a report or a file, which others will read."""
+    return sentence.partition(";")[0].rstrip(".") + "."
+
+
 def classical(model: Model) -> Classical | None:
     """What summary.lm or summary.glm prints, where that applies."""
     info = model.info

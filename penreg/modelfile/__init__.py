@@ -9,13 +9,15 @@ from __future__ import annotations
 import zipfile
 import zlib
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from penreg.errors import PenregError
 from penreg.model.model import Model
 from penreg.model.stored import CvResult
-from penreg.modelfile import archive, version1, version2
+from penreg.modelfile import archive, version1, version2, version3
 from penreg.modelfile.gather import gathered
+from penreg.modelfile.private import without_rows
 from penreg.modelfile.reader import read_model
 from penreg.modelfile.record import Record
 from penreg.modelfile.writer import VERSION, model_content
@@ -25,7 +27,7 @@ _DAMAGE += (LookupError, ValueError, TypeError, AttributeError, RuntimeError)
 
 
 def save(model: Model, cv: CvResult | None, path: Any) -> None:
-    archive.write(path, model_content(model, gathered(model, cv), cv))
+    archive.write(path, model_content(*without_rows(replace(model, stored=gathered(model, cv)), cv)))
 
 
 def load(path: Any, functions: Mapping[str, Any]) -> tuple[Model, CvResult | None]:
@@ -44,6 +46,8 @@ def load(path: Any, functions: Mapping[str, Any]) -> tuple[Model, CvResult | Non
             )
             if version <= 2:
                 content = version2.to_version3(content)
+            if version <= 3:
+                content = version3.to_version4(content)
         return read_model(Record(content), functions)
     except PenregError:
         raise

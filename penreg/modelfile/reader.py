@@ -1,4 +1,4 @@
-"""A model from the content of a version 3 file. What is wrong with a file is found here, not on first use."""
+"""A model from the content of a version 4 file. What is wrong with a file is found here, not on first use."""
 
 from __future__ import annotations
 
@@ -211,13 +211,18 @@ class _Reader:
             noise=saved.number("noise"),
             concordance=saved.optional("concordance", saved.number),
             lone=saved.array("lone", count, None) if saved.has("lone") else None,
-            random=self.random_errors(saved.record("random"), count) if self.layout.random_terms else None,
+            random=self.random_errors(saved.record("random"), count) if saved.has("random") else None,
+            saved_effect_errors=saved.array("effect_errors", self.levels)
+            if self.layout.random_terms and not saved.has("random")
+            else None,
             smooth_tests=saved.array("smooth_tests", len(self.layout.smooths), 3)
             if self.layout.has_own_penalties
             else None,
         )
 
     def random_errors(self, saved: Record, parameters: int) -> RandomErrors:
+        """Only version 3 held these."""
+
         def sparse(key: str, width: int) -> Any:
             own = saved.record(key)
             places = own.array("rows", None, kind="i"), own.array("columns", None, kind="i")

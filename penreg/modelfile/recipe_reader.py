@@ -1,4 +1,4 @@
-"""The design of a version 3 file: a formula's recipe, or a matrix's columns."""
+"""The design of a version 4 file: a formula's recipe, or a matrix's columns."""
 
 from __future__ import annotations
 

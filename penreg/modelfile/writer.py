@@ -1,15 +1,13 @@
-"""A model as the content of a version 3 file."""
+"""A model as the content of a version 4 file."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from penreg._version import __version__
 from penreg.covariance.classical import Classical
-from penreg.covariance.estimates import Estimates, RandomErrors
+from penreg.covariance.estimates import Estimates
 from penreg.design.groupings import Grouping
 from penreg.design.profiles import Profile
 from penreg.design.recipe import MatrixLayout, Recipe, Variable
@@ -20,12 +18,12 @@ from penreg.model.stored import CvResult, ModelKey, StoredResults
 from penreg.path.models import Path
 from penreg.resampling.residual_ranks import ResidualRanks
 
-VERSION = 3
+VERSION = 4
 
 Content = dict[str, Any]
 
 
-def model_content(model: Model, stored: StoredResults, cv: CvResult | None) -> Content:
+def model_content(model: Model, cv: CvResult | None) -> Content:
     layout, penalty = model.layout, model.penalty
     return {
         "format": "penreg",
@@ -40,7 +38,7 @@ def model_content(model: Model, stored: StoredResults, cv: CvResult | None) -> C
         "mean": model.mean,
         "sd": model.sd,
         "cv": cv and _cv(cv),
-        "answers": _stored(stored),
+        "answers": _stored(model.stored),
     }
 
 
@@ -229,22 +227,8 @@ def _estimates(found: Estimates) -> Content:
         "noise": found.noise,
         "concordance": found.concordance,
         "lone": found.lone,
-        "random": found.random and _random_errors(found.random),
+        "effect_errors": found.saved_effect_errors,
         "smooth_tests": found.smooth_tests,
-    }
-
-
-def _random_errors(errors: RandomErrors) -> Content:
-    def entries(matrix: Any) -> Content:
-        found = matrix.tocoo()
-        return {"values": found.data, "rows": found.row.astype(np.int64), "columns": found.col.astype(np.int64)}
-
-    return {
-        "displacement": errors.displacement,
-        "local": entries(errors.inverse.local),
-        "loadings": entries(errors.inverse.loadings),
-        "rest": errors.inverse.rest,
-        "dispersion": errors.dispersion,
     }
 
 

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from penreg.arrays import Array, pieces
+from penreg.errors import PenregError
 from penreg.losses.protocols import NuisanceParameters
 from penreg.problem.data import Data
+from penreg.problem.groups import Groups
 from penreg.problem.rows import Problem
 
 PREDICTIONS = 2**22  # held at once: a few tens of megabytes
@@ -91,8 +93,18 @@ class Path:
         if problem.offset is not None:
             eta += problem.offset[:, rows]
         if problem.groups is not None and self.effects is not None:
-            eta += problem.groups.rows(rows).spread(self.effects)[:, None]
+            eta += (groups := problem.groups.rows(rows)).spread(self.known_effects(groups))[:, None]
         return self.with_nuisance(eta)
+
+    def known_effects(self, groups: Groups | None = None) -> Array:
+        """The effects, unless a model file left out any of them, or any that the rows of `groups` need."""
+        assert self.effects is not None
+        if np.isnan(self.effects).any() and (groups is None or np.isnan(groups.spread(self.effects)).any()):
+            raise PenregError(
+                'A model file holds its groups\' effects only at "lambda.min" and "lambda.1se", since more would give '
+                "back each group's data. For another s, save that one model, as in fit.at(s).save(path)."
+            )
+        return self.effects
 
     def predict_comparably(self, problem: Problem, rows: Array) -> Array:
         """As `predict`, but a Cox model's are relative to the mean row: each fit would have an origin of its own."""

@@ -68,7 +68,7 @@ def _variance_of_new_groups(model: Model, path: Path, rows: NewRows) -> Array:
     total = np.zeros(len(rows.used))
     if rows.groups is None or path.effects is None:
         return total
-    spreads = model.info.random_sd or [path.effects[0, span].std() for span in model.layout.level_spans]
+    spreads = model.info.random_sd or [path.known_effects()[0, span].std() for span in model.layout.level_spans]
     for is_unseen, slope, sd in zip(rows.groups.unseen, rows.groups.slopes, spreads):
         total += np.where(is_unseen, sd if slope is None else sd * slope, 0) ** 2
     return total

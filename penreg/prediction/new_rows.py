@@ -73,7 +73,7 @@ class NewRows:
         if self.offset is not None:
             eta += self.offset
         if self.groups is not None and path.effects is not None:
-            eta += self.groups.spread(path.effects)[:, None]
+            eta += self.groups.spread(path.known_effects(self.groups))[:, None]
         for gap in self.gaps:
             needing = np.flatnonzero(path.slopes[..., np.isin(path.support, gap.columns)].any(axis=(1, 2)))
             eta[np.ix_(needing, np.arange(responses), gap.rows)] = np.nan

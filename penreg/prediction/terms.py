@@ -42,7 +42,8 @@ def by_term(model: Model, choice: Choice, given: Given) -> pd.DataFrame:
         parts[np.ix_(np.arange(len(slopes)), np.unique(layout.term_of[gap.columns]), gap.rows)] = np.nan
     labels, names = model.loss.labels, layout.term_labels + [each.label for each in layout.groupings]
     if rows.groups is not None and path.effects is not None:
-        of_groups = [rows.groups.dummies[:, span] @ path.effects[0, span] for span in rows.groups.spans]
+        effects = path.known_effects(rows.groups)[0]
+        of_groups = [rows.groups.dummies[:, span] @ effects[span] for span in rows.groups.spans]
         parts = np.concatenate([parts, [of_groups]], axis=1)
     columns = pd.MultiIndex.from_product([labels, names]) if labels else names
     values = np.full((len(rows.index), len(columns)), np.nan)

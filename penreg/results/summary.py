@@ -135,7 +135,9 @@ def _nuisance_lines(model: Model, path: Path) -> list[Block]:
     return ["", *lines] if lines else []
 
 
-def result_blocks(model: Model, cv: CvResult | None, s: Any) -> tuple[list[str], list[Block], pd.DataFrame]:
+def result_blocks(
+    model: Model, cv: CvResult | None, s: Any, name_rows: bool = False
+) -> tuple[list[str], list[Block], pd.DataFrame]:
     """How the models were chosen, their tables, and their coefficients."""
     if s is None and cv is None:
         if (facts := diagnostics.classical(model)) is not None:
@@ -161,12 +163,13 @@ def result_blocks(model: Model, cv: CvResult | None, s: Any) -> tuple[list[str],
     blocks += own_term_blocks(model, choice, _headings(model, choice))
     blocks += ["", measures_table(model, choice, used_cv), *_nuisance_lines(model, choice.path)]
     if line := diagnostics.down_weighted(model, choice.path):
+        line = line if name_rows else diagnostics.without_row_labels(line)
         blocks += ["", line if choice.single else f"At {_heading(choice.labels[0])}: {line}"]
     return lines, blocks, table
 
 
 def summarise(model: Model, cv: CvResult | None, s: Any) -> Summary:
-    lines, blocks, table = result_blocks(model, cv, s)
+    lines, blocks, table = result_blocks(model, cv, s, name_rows=True)
     return Summary(title(model), [*data_lines(model), *method_lines(model), *lines, "", *blocks], table)
 
 

@@ -6,14 +6,24 @@ Those in v1/ were written by commit 88093e8, and the others by the commit that a
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.released import cases
+from tests.support import sentences
 
 HERE = Path(__file__).parent
 ANSWERS = {version: json.loads((HERE / version / "answers.json").read_text()) for version in cases.BY_VERSION}
 SOLVED_TO = 2e-5  # two solvers that both meet tol agree about this well
 ROUNDING = 1e-10
+POOLED = 1e-3  # a file pools the risk sets behind a Cox curve's limits
+
+WRONG_DEVIANCE = ("smooth-bases", "smooth-surfaces")  # in version 3
+KNOWN_GROUPS = {  # limits for these need each group's means, which version 3 held
+    "smooth-random": ("confidence interval", "average"),
+    "random-slopes": ("confidence interval", "prediction interval", "average"),
+}
+MOVED = {}  # the answers that a later release changed on purpose, as the changelog says
 
 
 def agree(found, frozen, rtol, where=""):
@@ -35,28 +45,51 @@ def is_printed(question):
     return question.startswith(("summary", "repr"))
 
 
+def check(model, name, frozen, rtol):
+    found = cases.answers(model, cases.new_rows(name), only=frozen)
+    for question, answer in frozen.items():
+        if is_printed(question):  # the words may change, and figures may be added
+            assert set(answer) <= set(found[question]), question
+        else:
+            agree(found[question], answer, rtol.get(question, rtol[None]), question)
+
+
+def without(frozen, *starts):
+    return {question: answer for question, answer in frozen.items() if not question.startswith(starts)}
+
+
 @pytest.mark.parametrize(("version", "name"), [(version, name) for version in ANSWERS for name in ANSWERS[version]])
-def test_a_file_gives_its_frozen_answers(version, name, tmp_path):
+def test_a_file_gives_its_frozen_answers(version, name):
     frozen, model = ANSWERS[version][name], cases.load(HERE / version / f"{name}.penreg")
-    model.save(tmp_path / "again")
-    for each in (model, cases.load(tmp_path / "again")):
-        found = cases.answers(each, cases.new_rows(name), only=frozen)
-        for question, answer in frozen.items():
-            if is_printed(question):  # the words may change, and figures may be added
-                assert set(answer) <= set(found[question]), question
-            else:
-                agree(found[question], answer, ROUNDING, question)
+    if version == "v3" and name in WRONG_DEVIANCE:
+        assert np.isnan(model.dev_ratio).all() and "are unknown" in sentences(model.summary())
+        frozen = without(frozen, "dev_ratio", "criteria", "summary")
+    check(model, name, frozen, {None: ROUNDING})
+
+
+@pytest.mark.parametrize(("version", "name"), [(version, name) for version in ANSWERS for name in ANSWERS[version]])
+def test_saving_a_file_again_drops_only_what_gives_back_rows(version, name, tmp_path):
+    frozen = ANSWERS[version][name]
+    if version == "v3" and name in WRONG_DEVIANCE:
+        frozen = without(frozen, "dev_ratio", "criteria", "summary")
+    if "huber" in name:  # whose summary named rows
+        frozen = without(frozen, "summary")
+    if version == "v3" and name in KNOWN_GROUPS:
+        frozen = without(frozen, *KNOWN_GROUPS[name])
+    cases.load(HERE / version / f"{name}.penreg").save(tmp_path / "again")
+    check(cases.load(tmp_path / "again"), name, frozen, {None: ROUNDING, "limits": POOLED})
 
 
 @pytest.mark.filterwarnings("ignore::penreg.PenregWarning")
-@pytest.mark.parametrize("name", cases.CASES)
-def test_a_new_fit_gives_the_released_numbers_and_saves_them(name, tmp_path):
-    frozen = {question: answer for question, answer in ANSWERS["v1"][name].items() if not is_printed(question)}
-    cases.CASES[name][0]().save(tmp_path / "model")
-    found = cases.answers(cases.load(tmp_path / "model"), cases.new_rows(name), only=frozen)
-    if name == "family-multinomial":  # the release solved a singular system for this edf, and kept four digits
-        agree(found.pop("criteria"), frozen.pop("criteria"), 1e-4)
-    agree(found, frozen, SOLVED_TO)
+@pytest.mark.parametrize(
+    ("version", "name"), [(version, name) for version in ANSWERS for name in cases.BY_VERSION[version]]
+)
+def test_a_new_fit_gives_the_released_numbers_and_saves_them(version, name, tmp_path):
+    frozen = without(ANSWERS[version][name], "summary", "repr", *MOVED.get((version, name), ()))
+    cases.BY_VERSION[version][name][0]().save(tmp_path / "model")
+    # The first release solved a singular system for the multinomial's edf, and kept four digits.
+    rtol = {None: SOLVED_TO, "limits": POOLED, "criteria": 1e-4 if name == "family-multinomial" else SOLVED_TO}
+    check(cases.load(tmp_path / "model"), name, frozen, rtol)
 
 
 def test_a_seed_gives_the_released_folds_and_resamples():

@@ -1,0 +1,120 @@
+"""What a file leaves out, since the training rows could be read back from it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from penreg.design.imputation import uses
+from penreg.design.profiles import Profile
+from penreg.design.recipe import Recipe
+from penreg.design.syntax import Node, parse, walk
+from penreg.design.values import label
+from penreg.model.choice import CV_RULES
+from penreg.model.diagnostics import without_row_labels
+from penreg.model.model import Model
+from penreg.model.stored import BaselineErrors, CvResult, ModelKey, key_of
+from penreg.path.models import Path
+
+OTHER = "(other)"  # stands for the values of a text column that the formula does not tell apart
+POOLED_TIMES = 10  # event times, over which a file averages the risk sets' means
+
+
+def without_rows(model: Model, cv: CvResult | None) -> tuple[Model, CvResult | None]:
+    """The model as a file holds it. One from an older file is cut down in the same way."""
+    stored, chosen = model.stored, _models_with_effects(model, cv)
+
+    def cut(path: Path) -> Path:
+        return _with_effects_only_at(chosen, model, path)
+
+    def cut_cv(result: CvResult | None) -> CvResult | None:
+        return result and replace(result, path=cut(result.path))
+
+    found, errors = stored.estimates, stored.baseline_errors
+    stored = replace(
+        stored,
+        cv=cut_cv(stored.cv),
+        rules={rule: cut(path) for rule, path in stored.rules.items()},
+        sizes=stored.sizes and cut(stored.sizes),
+        outliers={key: without_row_labels(sentence) for key, sentence in stored.outliers.items()},
+        # The covariance of an effect with the coefficients is a multiple of its group's mean of each column.
+        estimates=found and replace(found, random=None, saved_effect_errors=found.effect_errors),
+        baseline_errors=errors and _pooled(errors, stored.baselines[key_of(model.path)]),
+    )
+    model = replace(model, path=cut(model.path), stored=stored)
+    return _without_unused_text(model), cut_cv(cv)
+
+
+def _models_with_effects(model: Model, cv: CvResult | None) -> set[ModelKey]:
+    """A group's effect is linear in its means, so its effects along a path would give back each of those means."""
+    if len(model.path) <= len(CV_RULES):
+        return {key_of(model.path, at) for at in range(len(model.path))}
+    cv = cv or model.stored.cv
+    return set() if cv is None else {key_of(cv.path, cv.position(rule)) for rule in CV_RULES}
+
+
+def _with_effects_only_at(chosen: Collection[ModelKey], model: Model, path: Path) -> Path:
+    """The other models keep only the effect of an unseen level."""
+    if path.effects is None:
+        return path
+    effects, others = path.effects.copy(), [key_of(path, at) not in chosen for at in range(len(path))]
+    for span in model.layout.level_spans:
+        effects[others, span] = np.nan
+    return replace(path, effects=effects)
+
+
+def _pooled(errors: BaselineErrors, hazards: np.ndarray) -> BaselineErrors:
+    """The step in a risk set's mean from one event time to the next is the row of the subject who left it."""
+    strata, _, log_hazard = hazards[:, errors.places]
+    means = np.empty(errors.means.shape)
+    for own in (np.flatnonzero(strata == stratum) for stratum in np.unique(strata)):
+        hazard = np.exp(log_hazard[own] - log_hazard[own[-1]])
+        ends = np.arange(len(own) - 1, -1, -POOLED_TIMES)[::-1]
+        ends = ends[(ends >= POOLED_TIMES - 1) | (ends == ends[-1])]
+        for mean, column in zip(means.T, errors.means[own].T):
+            sums = np.interp(hazard, np.append(0, hazard[ends]), np.append(0, (hazard * column)[ends]))
+            mean[own] = np.divide(sums, hazard, out=np.full(len(own), column[ends[0]]), where=hazard > 0)
+    return errors._replace(means=means)
+
+
+def _without_unused_text(model: Model) -> Model:
+    """The model without those values of a text column that no prediction needs, such as e-mail addresses."""
+    recipe, profiles = model.layout, dict(model.stored.profiles or {})
+    if not isinstance(recipe, Recipe):
+        return model
+    nodes = [parse(source) for source in (*(each.label for each in recipe.variables), *recipe.offsets)]
+    usage, fills, needed = uses(nodes), dict(recipe.context.fills), set(map(label, _text_in(recipe, nodes)))
+    for name, profile in list(profiles.items()):
+        hidden = {level for level in profile.levels if isinstance(level, str) and level not in needed}
+        if not hidden or usage.get(name, set()) - {"expression"}:  # a factor needs all its levels
+            continue
+        if not all(_only_matches(node, name) for node in nodes) or profile.kind == "ordered":
+            del profiles[name]
+            continue
+        levels = list(dict.fromkeys(OTHER if level in hidden else level for level in profile.levels))
+        profiles[name] = Profile(profile.kind, OTHER if profile.typical in hidden else profile.typical, levels)
+        if name in fills and fills[name].value in hidden:
+            fills[name] = fills[name]._replace(value=OTHER)
+    stored = replace(model.stored, profiles=None if model.stored.profiles is None else profiles)
+    return replace(model, layout=replace(recipe, context=replace(recipe.context, fills=fills)), stored=stored)
+
+
+def _text_in(recipe: Recipe, nodes: list[Node]) -> Iterator[Any]:
+    """The values that a recipe holds anyway: those typed in its formula, its constants, and the levels it learned."""
+    yield from (each.value for node in nodes for each in walk(node) if each.kind == "text")
+    yield from (value for values in recipe.context.constants.values() for value in values)
+    yield from (level for (_, what), levels in recipe.context.state.items() if what == "levels" for level in levels)
+    yield from (level for each in (*recipe.variables, *recipe.groupings) for level in each.levels or ())
+
+
+def _only_matches(node: Node, name: str) -> bool:
+    """Whether an expression asks of a column only whether it is missing, or equal to some typed values."""
+    if node.kind == "name":
+        return node.value != name
+    if node.value in ("==", "!=", "%in%", "is.na") and Node("name", name) in node.parts:
+        others = [each for part in node.parts if part != Node("name", name) for each in walk(part)]
+        return all(each.kind != "name" for each in others) or node.value == "%in%"
+    return all(_only_matches(part, name) for part in node.parts)
