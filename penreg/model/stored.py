@@ -102,6 +102,8 @@ class StoredResults:
     typical_offset: Array | None = None  # of the offset argument
     centres: Array | None = None
     aliasing: Array | None = None  # for each aliased column, the combination of 1 and the columns that is zero
+    aliasing_by_level: Array | None = None  # its constants that differ by absorbed level or stratum; never saved
+    unconnected: Array | None = None  # a change in the absorbed effects that no training row sees
     screened: bool | None = None  # the response chose its columns
     explained: dict[ModelKey, float] = field(default_factory=dict)  # where R's share of deviance is not dev_ratio
 

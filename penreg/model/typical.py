@@ -69,6 +69,8 @@ def column_profiles(model: Model, purpose: str, also: Collection[str] = ()) -> d
         known = model.stored.profiles = _of_formula(model, layout) if isinstance(layout, Recipe) else {}
         if model.info.offset is not False:
             model.stored.typical_offset = np.median(np.atleast_2d(_offset_argument(model)), axis=1)
+        if isinstance(name := model.info.offset, str) and name not in known:
+            known[name] = profiles.of_numbers(np.atleast_2d(_offset_argument(model)))[0]
     if isinstance(layout, MatrixLayout) and model.in_memory:
         names = layout.given_labels
         wanted = {names[j] for j in model.path.support if j < layout.width} | set(also)

@@ -15,7 +15,7 @@ from penreg.model.model import Model
 from penreg.model.stored import CvResult, StoredResults, key_of
 from penreg.model.typical import column_centres, column_profiles
 from penreg.path.models import Path, join
-from penreg.prediction.estimability import aliasing
+from penreg.prediction.estimability import aliasing, unconnected
 from penreg.prediction.intervals import needs_held_out, residual_ranks
 from penreg.prediction.survival import MOST_SAVED_ERRORS, baseline, baseline_errors, check_limits
 
@@ -58,6 +58,7 @@ def gathered(model: Model, cv: CvResult | None) -> StoredResults:
     if not model.in_memory:
         return replace(model.stored, refusals=refusals)
     column_centres(model, "")
+    unconnected(model)
     column_profiles(model, "", {model.layout.names[j] for each in chosen for j in each.support})
     if model.is_unpenalised and len(model.mean) * model.loss.n_responses <= LARGEST_COVARIANCE:
         aliasing(model)

@@ -259,6 +259,9 @@ class _Reader:
             else None,
             centres=saved.array("centres", self.width) if saved.has("centres") else None,
             aliasing=saved.array("aliasing", None, self.width + 1) if saved.has("aliasing") else None,
+            unconnected=saved.array("unconnected", None, self.layout.level_spans[-1].stop + 1)
+            if saved.has("unconnected")
+            else None,
             screened=saved.optional("screened", saved.flag),
             explained=_by_model(saved, "explained", lambda each: each.number("value")),
         )

@@ -266,6 +266,7 @@ def _stored(stored: StoredResults) -> Content:
         "typical_offset": stored.typical_offset,
         "centres": stored.centres,
         "aliasing": stored.aliasing,
+        "unconnected": stored.unconnected,
         "screened": stored.screened,
         "explained": _by_model(stored.explained),
     }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +13,10 @@ from penreg.arrays import Array
 from penreg.covariance.estimates import Estimates
 from penreg.covariance.wald import critical_value, two_sided
 from penreg.design.dates import days_as_dates
-from penreg.design.imputation import uses
-from penreg.design.profiles import Profile
+from penreg.design.profiles import Profile, of_column
 from penreg.design.recipe import MatrixLayout, Recipe
-from penreg.design.syntax import parse
-from penreg.design.values import label
+from penreg.design.syntax import names_in, parse
+from penreg.design.values import from_column, label
 from penreg.errors import PenregError, number, one_of, warn
 from penreg.inference import uncertainty
 from penreg.inference.wording import errors_sentence
@@ -27,13 +26,12 @@ from penreg.model.model import Model
 from penreg.model.sentences import data_lines, few_groups_lines
 from penreg.model.typical import column_profiles, data_columns_of
 from penreg.path.models import Path
-from penreg.prediction.counterfactuals import Mean, Population
-from penreg.prediction.effects import column_name, own_values
+from penreg.prediction.counterfactuals import Mean, Population, grouping_columns
+from penreg.prediction.effects import column_name, own_values, profiles_with_groups
 from penreg.prediction.new_rows import used_columns
+from penreg.prediction.slopes import mean_slope, spread_of
 from penreg.prediction.survival import read_times
 
-STEP = 1e-4  # of a derivative, beside the value itself or its column's spread, whichever is less
-LEAST_SIZE = 1e-4  # beside that spread, for a value near zero
 MOST_CONTRASTS = 10_000
 
 
@@ -62,7 +60,7 @@ def averages(model: Model, path: Path, question: str, given: Mapping[str, Any]) 
     time = _time(model, given["times"])
     found, reason = _estimates(model, given, cancels=question != "predictions" and not is_ratio)
     population = Population(model, path, given["newdata"], by, found, time)
-    asked = _variables(model, path, given["variables"], question)
+    asked = _variables(population, given["variables"], question)
     changes = _Changes(population, is_ratio, as_slopes=question == "slopes")
     if question == "predictions":
         contrasts: Iterable[Contrast] = changes.predictions(asked)
@@ -80,6 +78,8 @@ def averages(model: Model, path: Path, question: str, given: Mapping[str, Any]) 
     if found is not None:
         scale = ", on the log scale, and tests are against 1" if is_ratio else ""
         notes += [f"Intervals are by the delta method{scale}.", errors_sentence(model, found.vcov, found.clusters)]
+        if model.layout.absorbs and grouping_columns(model) & {name for name, *_ in asked}:
+            notes.append("A change of absorbed level has no interval, since those effects have no standard errors.")
     title = f"Average {'ratios' if is_ratio else question} for {model.loss.title}"
     return Averaged(title, pd.concat(tables, ignore_index=True), by, is_ratio, level, data_lines(model), notes)
 
@@ -116,9 +116,9 @@ def _estimates(model: Model, given: Mapping[str, Any], cancels: bool) -> tuple[E
     return found, few_groups_lines(model)
 
 
-def _variables(model: Model, path: Path, given: Any, question: str) -> list[tuple[str, Profile, list[Any] | None]]:
+def _variables(population: Population, given: Any, question: str) -> list[tuple[str, Profile, list[Any] | None]]:
     """Each column to change, with the caller's values for it."""
-    layout = model.layout
+    model, path, layout = population.model, population.path, population.model.layout
     if given is None and question == "predictions":
         return []
     if given is None:
@@ -128,13 +128,24 @@ def _variables(model: Model, path: Path, given: Any, question: str) -> list[tupl
         profiles = column_profiles(model, "An average", names)
         return [(name, profiles[name], None) for name in names if name in profiles]
     values = dict(given) if isinstance(given, Mapping) else dict.fromkeys([given] if isinstance(given, str) else given)
-    profiles, found = column_profiles(model, "An average", list(map(str, values))), []
+    profiles, found = _of_strata(population) | profiles_with_groups(model, "An average", list(map(str, values))), []
     for key, own in values.items():
         name = column_name("variables", key, profiles)
         own = None if own is None else own_values("variables", name, profiles[name], own)
         if own is not None and question != "predictions" and (question == "slopes" or len(own) != 2):
             raise PenregError(f'To compare two values of {name}, write avg_comparisons({{"{name}": [first, second]}}).')
         found.append((name, profiles[name], own))
+    return found
+
+
+def _of_strata(population: Population) -> dict[str, Profile]:
+    """Profiles for a column of strata, and for those that make up combined strata or groups, as the rows have them."""
+    layout, table = population.model.layout, population.table
+    strata = layout.strata if isinstance(layout, Recipe) else None
+    names = grouping_columns(population.model) - {each.column for each in layout.groupings}
+    found = {name: of_column(from_column(table[name], name), {"factor"}, False) for name in names & set(table)}
+    if strata and strata.levels and [part.kind for part in parse(strata.label).parts] == ["name"]:
+        found[min(names_in(strata.label))] = Profile("factor", strata.levels[0], strata.levels)
     return found
 
 
@@ -157,32 +168,29 @@ class _Changes:
     def comparisons(self, name: str, profile: Profile, values: Sequence[Any] | None) -> Iterator[Contrast]:
         population = self.population
         if values is None and profile.is_number and list(profile.levels) != [0, 1]:
-            x = population.numbers(name)
+            spread, x = spread_of(profile), population.numbers(name)
             if self.as_slopes:
-                yield Contrast(name, "dY/dX", self._slope(name, profile, x))
+                label, mean = "dY/dX", mean_slope(population, name, spread)
             else:
-                yield self._contrast(name, "+1", population.mean({name: x + 1}), population.mean({name: x}))
+                label, mean = "+1", self._against(name, population.mean({name: x + 1}), population.mean({name: x}))
+            # One unit may be a tiny change, so whether it is determined is judged over the column's spread.
+            yield Contrast(name, label, replace(mean, drift=mean.drift * spread))
             return
         first, *others = _few_enough(name, values or profile.levels)
         baseline = self._at(name, profile, first)
         for value in others:
             label = f"{_text(profile, value)} {'/' if self.is_ratio else '-'} {_text(profile, first)}"
-            yield self._contrast(name, label, self._at(name, profile, value), baseline)
+            yield Contrast(name, label, self._against(name, self._at(name, profile, value), baseline))
 
-    def _contrast(self, name: str, label: str, mean: Mean, baseline: Mean) -> Contrast:
-        return Contrast(name, label, mean.log() - baseline.log() if self.is_ratio else mean - baseline)
-
-    def _slope(self, name: str, profile: Profile, x: Array) -> Mean:
-        layout = self.population.model.layout
-        for variable in layout.variables if isinstance(layout, Recipe) else ():
-            if variable.levels and name in uses([parse(variable.label)]):
-                raise PenregError(f"{variable.label} moves in steps, so {name} has no slope. Use avg_comparisons().")
-        lowest, lower, _, upper, highest = profile.quartiles
-        spread = (upper - lower) or (highest - lowest) or 1
-        step = STEP * np.clip(np.abs(x), LEAST_SIZE * spread, spread)
-        above, below = x + step, x - step
-        per_unit = 1 / (above - below)
-        return self.population.mean({name: above}, per_unit) - self.population.mean({name: below}, per_unit)
+    def _against(self, name: str, mean: Mean, baseline: Mean) -> Mean:
+        if not self.is_ratio:
+            return mean - baseline
+        if (least := np.fmin.reduce([*mean.values.ravel(), *baseline.values.ravel()])) <= 0:
+            warn(
+                f"The ratio for {name} is NaN where a mean prediction is not positive, and one is {least:.4g}. Ratios "
+                'are formed on the log scale. Use comparison="difference".'
+            )
+        return mean.log() - baseline.log()
 
 
 def _few_enough(name: str, values: Sequence[Any]) -> Sequence[Any]:
@@ -200,12 +208,10 @@ def _text(profile: Profile, value: Any) -> str:
 def _rows(population: Population, contrast: Contrast, level: float, is_ratio: bool) -> pd.DataFrame:
     """A ratio comes as its logarithm."""
     model, found = population.model, population.found
-    estimate, error = contrast.mean.values.T.ravel(), population.errors(contrast.mean).T.ravel()
-    if model.layout.absorbs and any(
-        contrast.term in data_columns_of(model, model.layout.term_of[j]) for j in model.path.aliased
-    ):
-        warn(f"A column made from {contrast.term} is aliased with the absorbed effects, so it has no average effect.")
-        estimate = error = np.full(len(estimate), np.nan)
+    known = population.determined(contrast.mean)
+    estimate, error = (
+        np.where(known, each, np.nan).T.ravel() for each in (contrast.mean.values, population.errors(contrast.mean))
+    )
     df, responses = np.inf if found is None else found.df, model.loss.mean_labels
     statistic = np.divide(estimate, error, out=np.full(len(error), np.nan), where=error > 0)
     limits = estimate + critical_value(level, df) * error * np.array([[-1], [1]])

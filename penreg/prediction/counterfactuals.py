@@ -16,13 +16,15 @@ from penreg.covariance.estimates import Estimates
 from penreg.design.imputation import filled
 from penreg.design.inputs import as_matrix
 from penreg.design.recipe import MatrixLayout, Recipe
+from penreg.design.replay import UnseenWarning
+from penreg.design.syntax import names_in
 from penreg.design.tables import as_table
-from penreg.design.values import from_column, numeric
-from penreg.errors import PenregError, counted, listing, suggest, warn
+from penreg.design.values import from_column, missing, numeric, take
+from penreg.errors import PenregError, collected_warnings, counted, listing, suggest, warn
 from penreg.model.model import Model
 from penreg.path.models import Path
 from penreg.prediction.delta import depth_of, images_of, slopes_in_eta
-from penreg.prediction.estimability import not_estimable
+from penreg.prediction.estimability import Drift, drift
 from penreg.prediction.new_rows import Given, NewRows, new_rows, used_columns
 from penreg.prediction.survival import risks
 
@@ -32,25 +34,29 @@ class Mean:
     """Mean predictions, with shape (outputs, groups of rows), and their derivatives."""
 
     values: Array
+    drift: Drift  # of each row, which cancels in a difference of linear predictors
+    undetermined: Array  # like the drift: a mask of where it has passed through a curve, and can no longer cancel
     gradient: Array | None = None  # (predictors and cut points, 1 + columns, outputs and groups)
     on_effects: Any = None  # sparse: (groups, random effects)
 
     def __sub__(self, other: Mean) -> Mean:
+        plain = Mean(self.values - other.values, self.drift - other.drift, self.undetermined | other.undetermined)
         if self.gradient is None or other.gradient is None:
-            return Mean(self.values - other.values)
+            return plain
         on_effects = None if self.on_effects is None else self.on_effects - other.on_effects
-        return Mean(self.values - other.values, self.gradient - other.gradient, on_effects)
+        return replace(plain, gradient=self.gradient - other.gradient, on_effects=on_effects)
 
     def log(self) -> Mean:
         values = np.where(self.values > 0, self.values, np.nan)
+        plain = Mean(np.log(values), self.drift, self.undetermined | self.drift.beyond)
         if self.gradient is None:
-            return Mean(np.log(values))
+            return plain
         on_effects = None if self.on_effects is None else sp.diags_array(1 / values[0]) @ self.on_effects
-        return Mean(np.log(values), self.gradient / values.ravel(), on_effects)
+        return replace(plain, gradient=self.gradient / values.ravel(), on_effects=on_effects)
 
 
 class Population:
-    """The rows over which predictions are averaged. They keep their own offsets, strata and groups."""
+    """The rows over which predictions are averaged. A changed column changes its offsets, strata and groups too."""
 
     def __init__(self, model: Model, path: Path, newdata: Any, by: Sequence[str], found: Estimates | None, time: Any):
         self.model, self.path, self.found, self.time = model, path, found, time
@@ -62,10 +68,14 @@ class Population:
         if dropped := len(self.own.index) - len(self.own.used):
             warn(f"{counted(dropped, 'row')} of newdata with missing values left out of the average.")
         self.table = given.newdata.iloc[self.own.used]
-        codes, self.labels = _split(self.table, by)
-        weights = np.ones(len(codes)) if weights is None else weights[self.own.used]
-        shares = weights / np.bincount(codes, weights)[codes]
-        self.averaging = sp.csr_array((shares, codes, np.arange(len(codes) + 1)))  # a column for each group of rows
+        self.offset = np.asarray(given.offset)[self.own.used] if model.info.offset is True else None
+        self.drift = drift(self.model, given, self.own).take(self.own.used)
+        self.codes, self.labels = _split(self.table, by)
+        weights = np.ones(len(self.codes)) if weights is None else weights[self.own.used]
+        shares = weights / np.bincount(self.codes, weights)[self.codes]
+        self.averaging = sp.csr_array(
+            (shares, self.codes, np.arange(len(shares) + 1))
+        )  # a column for each group of rows
 
     def _rows(self, newdata: Any) -> tuple[Given, Array | None]:
         model, offset, weights, layout = self.model, None, None, self.model.layout
@@ -90,25 +100,48 @@ class Population:
             column = filled(column, layout.context.fills[name])
         return numeric(column)
 
+    def _changed(self, changes: Mapping[str, Any], regroup: bool) -> tuple[Given, NewRows]:
+        """The rows that still have a prediction after some changes. Unless they `regroup`, each stays in its groups."""
+        own, given = self.own, Given(self.table.assign(**changes), self.offset, "na", groupings=None if regroup else ())
+        with collected_warnings() as caught:
+            rows = new_rows(self.model, given, self.columns, ("strata",) if regroup else ()).complete()
+        for message, category in caught:
+            if category is not UnseenWarning:  # such rows are lost, and the caller sees that
+                warn(message, category)
+        if regroup:
+            return given, rows if rows.strata is None else rows.without(np.flatnonzero(missing(rows.strata)))
+        groups = rows.groups and own.groups and replace(rows.groups, codes=own.groups.rows(rows.used).codes)
+        return given, replace(rows, groups=groups, strata=own.strata and take(own.strata, rows.used))
+
+    def linear_predictors(self, changes: Mapping[str, Any]) -> Array:
+        """Those of the changed rows within their own groups, with NaN, unsaid, for a row that has none."""
+        with collected_warnings():
+            rows = self._changed(changes, regroup=False)[1]
+        eta = np.full((self.model.loss.n_responses, len(self.table)), np.nan)
+        eta[:, rows.used] = rows.linear_predictors(self.path)[0, : len(eta)]
+        return eta
+
     def mean(self, changes: Mapping[str, Any], multipliers: Array | None = None) -> Mean:
-        """The mean prediction with some columns changed, each row's times its multiplier."""
-        model, own, given = self.model, self.own, Given(self.table.assign(**changes), groupings=())
-        rows = new_rows(model, given, self.columns, ("no offset",))
-        if rows.gaps or len(rows.used) < len(own.used):
+        """The mean prediction with some columns changed.
+
+        For a derivative, each row's is taken times its multiplier, and the rows stay in their groups and strata.
+        """
+        model, averaging = self.model, self.averaging
+        regroup = multipliers is None and not grouping_columns(model).isdisjoint(changes)
+        given, rows = self._changed(changes, regroup)
+        if len(rows.used) < len(self.table):
             raise PenregError(
-                f"Changing {listing(changes)} leaves some rows without a prediction, as outside a function's domain. "
-                "Give two values in a dict, or other rows as newdata."
+                f"Changing {listing(changes)} leaves some rows without a prediction, as outside a function's domain or "
+                "at a level that the model lacks. Give two values in a dict, or other rows as newdata."
             )
-        groups = rows.groups and own.groups and replace(rows.groups, codes=own.groups.codes)
-        rows, averaging = replace(rows, offset=own.offset, groups=groups), self.averaging
+        moved = drift(model, given, rows).anchored(self.drift)
+        undetermined = moved.beyond & (not model.loss.in_response_units)
         if multipliers is not None:
-            averaging = sp.diags_array(multipliers) @ averaging
+            averaging, moved = sp.diags_array(multipliers) @ averaging, moved * multipliers
         eta = rows.linear_predictors(self.path)[0]
-        values = model.loss.mean(eta) if self.time is None else risks(model, self.path, eta[0], own.strata, self.time)
-        if (undetermined := not_estimable(model, given, "Averages over such rows are NaN.")) is not None:
-            values = np.where(undetermined, np.nan, values)
-        if self.found is None:
-            return Mean(values @ averaging)
+        values = model.loss.mean(eta) if self.time is None else risks(model, self.path, eta[0], rows.strata, self.time)
+        if self.found is None or (regroup and model.layout.absorbs):  # absorbed effects have no standard errors
+            return Mean(values @ averaging, moved, undetermined)
         slopes, x = slopes_in_eta(model.loss.mean, eta, depth_of(model)), self._kept(rows)
         gradient = []
         for of_outputs in slopes:
@@ -117,7 +150,12 @@ class Population:
             gradient.append(np.vstack([weights.sum(axis=0), products.toarray() if sp.issparse(products) else products]))
         if (on_effects := rows.on_effects()) is not None:
             on_effects = sp.csr_array((sp.diags_array(slopes[0, 0]) @ averaging).T @ on_effects)
-        return Mean(values @ averaging, np.array(gradient), on_effects)
+        return Mean(values @ averaging, moved, undetermined, np.array(gradient), on_effects)
+
+    def determined(self, mean: Mean) -> Array:
+        """A mask of the groups of rows whose mean the training rows determine, with a warning about any others."""
+        rows = mean.drift.report(mean.undetermined | mean.drift.beyond, "Averages over such rows are NaN.")
+        return np.bincount(self.codes, rows) == 0
 
     def _kept(self, rows: NewRows) -> Any:
         assert self.found is not None
@@ -130,6 +168,13 @@ class Population:
             return np.full(mean.values.shape, np.nan)
         images = sum(images_of(self.model, self.found, own)[at] for at, own in enumerate(mean.gradient))
         return self.found.errors_of(np.asarray(images), mean.on_effects).reshape(mean.values.shape)
+
+
+def grouping_columns(model: Model) -> set[str]:
+    """The columns of the data that make its groups and strata."""
+    layout = model.layout
+    strata = names_in(layout.strata.label) if isinstance(layout, Recipe) and layout.strata else set()
+    return strata.union(*(each.columns for each in layout.groupings))
 
 
 def _named(layout: MatrixLayout, newdata: Any) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,8 @@ from penreg.model.model import Model
 from penreg.model.typical import column_profiles
 from penreg.path.models import Path
 from penreg.prediction.delta import depth_of, design_of, images_of, slopes_in_eta
-from penreg.prediction.estimability import not_estimable
-from penreg.prediction.new_rows import Gap, Given, NewRows, new_rows, used_columns
+from penreg.prediction.estimability import drift
+from penreg.prediction.new_rows import Given, new_rows, used_columns
 
 LEVEL = 0.95
 MOST_POINTS = 200_000
@@ -122,10 +122,10 @@ def effect(model: Model, path: Path, variable: str, by: str | None, at: Any, kin
     varying = {variable: list(values) * len(by_values) + references * len(by_values)}
     if by is not None:
         varying[by] = [each for each in by_values for _ in values] + list(by_values) * len(references)
-    rows = _grid_rows(model, path, profiles, varying, {name: own[0] for name, own in fixed.items()}, ref is not None)
+    given = _grid_rows(model, profiles, varying, {name: own[0] for name, own in fixed.items()})
     count = len(values) * len(by_values)
     origins = np.full(count, -1) if ref is None else count + np.repeat(np.arange(len(by_values)), len(values))
-    fit, limits, is_ratio = _Grid(model, path, rows, origins).predictions(kind, ref is not None)
+    fit, limits, is_ratio = _Grid(model, path, given, origins).predictions(kind, ref is not None)
     shape = (len(fit), len(by_values), len(values))
     return Effect(
         variable, profiles[variable], profiles[variable].column(values), by, by and profiles[by].column(by_values),
@@ -137,35 +137,34 @@ def effect(model: Model, path: Path, variable: str, by: str | None, at: Any, kin
 
 
 def _grid_rows(
-    model: Model, path: Path, profiles: Mapping[str, Profile], varying: Mapping[str, Sequence[Any]],
-    fixed: Mapping[str, Any], has_reference: bool,
-) -> NewRows:  # fmt: skip
+    model: Model, profiles: Mapping[str, Profile], varying: Mapping[str, Sequence[Any]], fixed: Mapping[str, Any]
+) -> Given:
     """The grid, and after it the typical row. Only a grouping that the caller named has its effects."""
     count, columns = len(next(iter(varying.values()))), {}
     for name, profile in profiles.items():
         typical = fixed.get(name, profile.typical)
         columns[name] = profile.column([*varying.get(name, [typical] * count), typical])
     table, layout, offset = pd.DataFrame(columns), model.layout, model.stored.typical_offset
-    if isinstance(layout, MatrixLayout):  # names tell the columns apart, whether or not the fit was given any
-        model = replace(model, layout=replace(layout, given_names=layout.given_labels))
+    if model.info.offset in profiles:
+        offset = table[model.info.offset].to_numpy()
+    elif offset is not None:
+        offset = np.tile(offset, (count + 1, 1))
+    if isinstance(layout, MatrixLayout):
         table = table.reindex(columns=layout.given_labels, fill_value=0.0)
-    given = Given(table, None if offset is None or model.info.offset in profiles else np.tile(offset, (count + 1, 1)))
-    given = replace(given, groupings=[each.label for each in layout.groupings if each.columns <= {*varying, *fixed}])
-    rows = new_rows(model, given, None if model.has_standard_errors else used_columns(path))
-    outcome = "Such values are NaN, and at= can hold the other columns elsewhere."
-    undetermined = not_estimable(model, given, outcome, relative=model.loss.strata is not None and not has_reference)
-    if undetermined is None:
-        return rows
-    undetermined[-1] = False  # the typical row is only an origin
-    return replace(rows, gaps=[*rows.gaps, Gap(rows.columns, np.flatnonzero(undetermined[rows.used]))])
+    return Given(
+        table, offset, groupings=[each.label for each in layout.groupings if each.columns <= {*varying, *fixed}]
+    )
 
 
 class _Grid:
     """Predictions on the first rows, each of which may be taken relative to its `origins` row."""
 
-    def __init__(self, model: Model, path: Path, rows: NewRows, origins: Array) -> None:
-        self.model, self.loss, self.rows, self.origins, self.count = model, model.loss, rows, origins, len(origins)
-        self.eta = self._on_all_rows(rows.linear_predictors(path)[0])
+    def __init__(self, model: Model, path: Path, given: Given, origins: Array) -> None:
+        self.model, self.loss, self.origins, self.count = model, model.loss, origins, len(origins)
+        self.rows = new_rows(model, given, None if model.has_standard_errors else used_columns(path))
+        self.eta = self._on_all_rows(self.rows.linear_predictors(path)[0])
+        found = drift(model, given, self.rows)
+        self.drift = found.anchored(found.take(np.array([-1])))
 
     def _on_all_rows(self, values: Array) -> Array:
         everywhere = np.full((len(values), len(self.rows.index)), np.nan)
@@ -174,25 +173,37 @@ class _Grid:
 
     def predictions(self, kind: str, has_reference: bool) -> tuple[Array, Array | None, bool]:
         """The values, their limits, and whether they are ratios."""
-        loss, eta = self.loss, self.eta[:, : self.count]
+        loss = self.loss
         relative = has_reference or loss.strata is not None
         is_ratio = relative and kind == "response" and loss.ratio is not None and loss.n_responses == 1
+        own, origins = self.drift.take(np.arange(self.count)), self.drift.take(self.origins)
+        if relative and (kind == "link" or is_ratio or loss.in_response_units):  # what they share then cancels
+            beyond = (own - origins).beyond
+        else:
+            beyond = own.beyond | (origins.beyond & relative)
+        undetermined = own.report(beyond, "Such values are NaN, and at= can hold the other columns elsewhere.")
+        fit, limits = self._values(kind, relative, is_ratio)
+        fit = np.where(undetermined, np.nan, fit)
+        return fit, None if limits is None else np.where(undetermined, np.nan, limits), is_ratio
+
+    def _values(self, kind: str, relative: bool, is_ratio: bool) -> tuple[Array, Array | None]:
+        loss, eta = self.loss, self.eta[:, : self.count]
         if kind == "link" or is_ratio:
             fit = (eta - self.eta[:, self.origins] if relative else eta)[: loss.n_responses]
             # With cut points for an intercept, only differences have a standard error.
             limits = self._limits(fit, None, relative or bool(loss.cut_labels))
-            return (np.exp(fit), None if limits is None else np.exp(limits), True) if is_ratio else (fit, limits, False)
+            return (np.exp(fit), None if limits is None else np.exp(limits)) if is_ratio else (fit, limits)
         fit = loss.mean(eta)
         if relative:
             fit = fit - loss.mean(self.eta[:, self.origins])
-            return fit, self._limits(fit, loss.mean, True), False
+            return fit, self._limits(fit, loss.mean, True)
         if len(fit) == len(loss.classes) > 1:  # on each class's log odds, so that they stay between 0 and 1
             from scipy.special import expit
 
             limits = self._limits(self._log_odds(eta), self._log_odds, False)
-            return fit, None if limits is None else expit(limits), False
+            return fit, None if limits is None else expit(limits)
         limits = self._limits(eta[: loss.n_responses], None, False)
-        return fit, None if limits is None else np.sort(loss.mean(limits), axis=0), False
+        return fit, None if limits is None else np.sort(loss.mean(limits), axis=0)
 
     def _log_odds(self, eta: Array) -> Array:
         from scipy.special import logit

@@ -104,8 +104,7 @@ def with_interval(
         ends = np.array([np.zeros(len(half_width)), -half_width, half_width])
     values = np.full((len(path), 3, len(rows.index)), np.nan)
     values[..., rows.used] = rows.linear_predictors(path)[:, :1] + ends
-    if (undetermined := not_estimable(model, given, "It keeps R's number, and its limits are NaN.")) is not None:
-        values[:, 1:, undetermined] = np.nan
+    values[:, 1:, not_estimable(model, given, rows, "Each keeps R's number, and its limits are NaN.")] = np.nan
     if kind == "response":
         values = model.loss.mean(values.reshape(-1, 1, len(rows.index))).reshape(values.shape)
         values[:, 1:] = np.sort(values[:, 1:], axis=1)  # a link may fall

@@ -101,9 +101,11 @@ class NewRows:
         return self.groups.dummies @ sp.diags_array(is_seen)
 
     def complete(self) -> NewRows:
-        if not self.gaps:
-            return self
-        kept = np.setdiff1d(np.arange(len(self.used)), np.concatenate([gap.rows for gap in self.gaps]))
+        return self.without(np.concatenate([gap.rows for gap in self.gaps])) if self.gaps else self
+
+    def without(self, lost: Array) -> NewRows:
+        """The other rows, which must have no gaps."""
+        kept = np.setdiff1d(np.arange(len(self.used)), lost)
         parts: list[Any] = [self.offset, self.response, self.strata, self.weights, self.clusters]
         taken: list[Any] = [None if part is None else take(part, kept) for part in parts]
         rows = NewRows(self.columns, self.transposed[:, kept], (), self.used[kept], self.index, *taken)

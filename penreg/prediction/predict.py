@@ -56,7 +56,7 @@ def predict(model: Model, choice: Choice, given: Given, kind: str) -> Any:
             partial(predict, replace(model, training=None, stored=StoredResults()), choice, kind=kind), given
         )
     rows = new_rows(model, given, used_columns(choice.path))
-    not_estimable(model, given, "As in R, it gets a number that depends on the order of the levels or terms.")
+    not_estimable(model, given, rows, "As in R, each gets a number that depends on the order of the levels or terms.")
     return as_type(model, choice, rows.linear_predictors(choice.path), kind, rows.index, rows.used)
 
 

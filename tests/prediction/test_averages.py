@@ -52,10 +52,11 @@ def test_slopes_are_analytic_on_any_scale(unit, shift):
         close(numbers(fit.avg_slopes(name))[0] * scale, expected, 1e-5)
 
 
-def test_comparisons_through_a_spline_keep_the_offsets():
+def test_comparisons_through_a_spline_and_an_offset():
     fit = penglm("ftv ~ ns(age, 3) + race + offset(log(age))", BIRTHS, "poisson", "none", weights="w")
     designs = [fit.model_matrix(BIRTHS.assign(age=BIRTHS["age"] + step)).to_numpy() for step in (0, 1)]
-    means = [BIRTHS["w"] * BIRTHS["age"] * np.exp(x @ fit.coef()) / BIRTHS["w"].sum() for x in designs]
+    shares = BIRTHS["w"] / BIRTHS["w"].sum()
+    means = [shares * (BIRTHS["age"] + step) * np.exp(x @ fit.coef()) for step, x in enumerate(designs)]
     covariance = fit.infer(vcov="HC3").vcov()
     gradient = means[1] @ designs[1] - means[0] @ designs[0]
     expected = [means[1].sum() - means[0].sum(), np.sqrt(gradient @ covariance @ gradient)]

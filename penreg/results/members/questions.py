@@ -29,8 +29,9 @@ class QuestionMethods(CoefficientMethods):
     ) -> Averages:  # fmt: skip
         """The mean change in the predicted response when a column of the data is changed in every row.
 
-        Each level is set against the first, 1 against 0, and otherwise x + 1 against x. Rows keep their own offsets and
-        random effects. Intervals come from the delta method, and need ``penalty="none"``.
+        Each level is set against the first, 1 against 0, and otherwise x + 1 against x. It is what `predict` gives on
+        the changed rows, with any offset, group or stratum that the column makes. Intervals come from the delta
+        method, and need ``penalty="none"``.
 
         Parameters
         ----------
@@ -70,6 +71,7 @@ class QuestionMethods(CoefficientMethods):
     ) -> Averages:  # fmt: skip
         """The mean derivative of the predicted response, through any transformation and interaction.
 
+        It is the slope between any steps, such as those of ``I(age >= 65)`` or ``floor(age)``.
         Factors and 0/1 columns get their comparisons. The arguments are those of `avg_comparisons`.
 
         Examples
