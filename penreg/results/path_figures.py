@@ -65,10 +65,7 @@ def plot_cv(model: Model, cv: CvResult, ax: Any) -> Any:
 
 
 def criteria_table(model: Model) -> pd.DataFrame:
-    table = pd.DataFrame({"lambda_": model.path.lambdas, **diagnostics.criteria(model)})
-    if "aic" in table and model.training is not None:
-        model.training.criteria.warn_of_counts()
-    return table
+    return pd.DataFrame({"lambda_": model.path.lambdas, **diagnostics.criteria(model)})
 
 
 def plot_criterion(model: Model, name: str, ax: Any) -> Any:

@@ -66,8 +66,7 @@ def test_whole_weights_are_repeated_rows_and_are_said_to_be():
     fit = penglm("y" + RIGHT, TABLE, "binomial", weights="count", lambda_=LAMBDAS)
     repeated = penglm("y" + RIGHT, TABLE.loc[TABLE.index.repeat(TABLE["count"])], "binomial", lambda_=LAMBDAS)
     said = f"300 rows stand for {TABLE['count'].sum():,}.*divide them by their mean"
-    with warns(said):
-        close(fit.criteria()[["aic", "bic"]], repeated.criteria()[["aic", "bic"]], 1e-6)
+    close(fit.criteria()[["aic", "bic"]], repeated.criteria()[["aic", "bic"]], 1e-6)
     for _ in range(2):
         with warns(said):
             assert fit["bic"] == repeated["bic"]
