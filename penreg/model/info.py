@@ -30,6 +30,7 @@ class FitInfo:
     weights_column: str | None = None
     perfect: int = 0  # rows dropped since an absorbed effect fits them perfectly
     perfect_groups: int = 0
+    perfect_levels: tuple[dict[str, float], ...] = ()  # for each absorbed factor, those levels with their pulls
     outside_subset: int = 0
     random_sd: tuple[float, ...] = ()  # of each random term
     unpenalised_terms: tuple[str, ...] = ()  # those with a penalty factor of 0

@@ -91,6 +91,7 @@ def _info(saved: Record) -> FitInfo:
         promises_tol=saved.flag("promises_tol"),
         perfect=saved.whole("perfect"),
         perfect_groups=saved.whole("perfect_groups"),
+        perfect_levels=tuple(each.pairs("pulls", float) for each in saved.records("perfect_levels")),
         outside_subset=saved.whole("outside_subset"),
         unpenalised_terms=tuple(saved.texts("unpenalised_terms")),
         random_sd=tuple(saved.list_of("random_sd", float)),

@@ -140,6 +140,7 @@ def _info(info: FitInfo) -> Content:
         "promises_tol": info.promises_tol,
         "perfect": info.perfect,
         "perfect_groups": info.perfect_groups,
+        "perfect_levels": [{"pulls": _pairs(each)} for each in info.perfect_levels],
         "outside_subset": info.outside_subset,
         "unpenalised_terms": info.unpenalised_terms,
         "random_sd": info.random_sd,

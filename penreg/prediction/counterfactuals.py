@@ -111,12 +111,13 @@ class Population:
         if regroup:
             return given, rows if rows.strata is None else rows.without(np.flatnonzero(missing(rows.strata)))
         groups = rows.groups and own.groups and replace(rows.groups, codes=own.groups.rows(rows.used).codes)
-        return given, replace(rows, groups=groups, strata=own.strata and take(own.strata, rows.used))
+        limits = None if own.limits is None else own.limits[rows.used]
+        return given, replace(rows, groups=groups, limits=limits, strata=own.strata and take(own.strata, rows.used))
 
     def linear_predictors(self, changes: Mapping[str, Any]) -> Array:
         """Those of the changed rows within their own groups, with NaN, unsaid, for a row that has none."""
         with collected_warnings():
-            rows = self._changed(changes, regroup=False)[1]
+            rows = replace(self._changed(changes, regroup=False)[1], limits=None)
         eta = np.full((self.model.loss.n_responses, len(self.table)), np.nan)
         eta[:, rows.used] = rows.linear_predictors(self.path)[0, : len(eta)]
         return eta

@@ -150,6 +150,8 @@ def _of_columns(model: Model, given: Given, rows: NewRows) -> Drift | None:
     values = combinations @ x
     if (levels := _levels_of(model, rows)) is not None:
         values[np.ix_(by_level, rows.used)] += levels.spread(model.stored.aliasing_by_level)
+    if rows.limits is not None:  # a row at its limit stays there, whatever the coefficients
+        values[:, rows.used[~rows.limits.mask]] = np.nan
     causes = [
         f"{model.layout.names[j]!r} is aliased there, but not here, {_WITHIN_GROUPS if within else _EMPTY_CELL}"
         for j, within in zip(model.path.aliased, by_level)
@@ -164,7 +166,7 @@ def drift(model: Model, given: Given, rows: NewRows) -> Drift:
     if rows.groups is None or not len(change := unconnected(model)):
         return found
     across = np.zeros((1, len(rows.index)))
-    across[:, rows.used] = rows.groups.spread(change)
+    across[:, rows.used] = rows.groups.spread(change) * (True if rows.limits is None else rows.limits.mask)
     cause = (
         f"the levels of {listing(each.label for each in model.layout.groupings)} fall into parts that no training row "
         "connects, and these mix two of them. Stay within a part, or make the effects random."

@@ -20,7 +20,8 @@ from penreg.design.replay import UNSEEN, replay
 from penreg.design.syntax import names_in, parse
 from penreg.design.tables import as_table, is_table
 from penreg.design.values import Factor, Value, numeric, take
-from penreg.errors import PenregError, listing, one_of
+from penreg.errors import PenregError, counted, listing, one_of, warn
+from penreg.model import perfect_levels
 from penreg.model.model import Model
 from penreg.path.models import Path
 from penreg.problem.groups import Groups
@@ -64,6 +65,7 @@ class NewRows:
     weights: Array | None = None
     clusters: Array | None = None
     groups: Groups | None = None
+    limits: Any = None  # a masked array: the linear predictors of rows in levels that the fit dropped as perfect
 
     def linear_predictors(self, path: Path) -> Array:
         """NaN where a model uses a column that a row lacks."""
@@ -74,6 +76,8 @@ class NewRows:
             eta += self.offset
         if self.groups is not None and path.effects is not None:
             eta += self.groups.spread(path.known_effects(self.groups))[:, None]
+        if self.limits is not None:
+            eta = np.where(self.limits.mask, eta, self.limits.data)
         for gap in self.gaps:
             needing = np.flatnonzero(path.slopes[..., np.isin(path.support, gap.columns)].any(axis=(1, 2)))
             eta[np.ix_(needing, np.arange(responses), gap.rows)] = np.nan
@@ -109,7 +113,8 @@ class NewRows:
         parts: list[Any] = [self.offset, self.response, self.strata, self.weights, self.clusters]
         taken: list[Any] = [None if part is None else take(part, kept) for part in parts]
         rows = NewRows(self.columns, self.transposed[:, kept], (), self.used[kept], self.index, *taken)
-        return replace(rows, groups=self.groups and self.groups.rows(kept))
+        limits = None if self.limits is None else self.limits[kept]
+        return replace(rows, groups=self.groups and self.groups.rows(kept), limits=limits)
 
 
 def used_columns(path: Path) -> Array:
@@ -174,10 +179,12 @@ def _with_arguments(rows: NewRows, values: dict[str, Value], cluster: str | None
 def _of_table(model: Model, recipe: Recipe, given: Given, columns: Array, parts: tuple[str, ...]) -> NewRows:
     table = as_table(given.newdata, "newdata")
     values, terms = _per_row(model, given, parts, table, len(table)), np.unique(recipe.term_of[columns])
+    # A score has no use for an infinite prediction, so there "average" covers the dropped levels too.
+    dropped = () if "response" in parts and given.unseen == "average" else model.info.perfect_levels
     if "y" in values:
         parts = tuple(part for part in parts if part != "response")
     needed = {variable for term in terms for variable in recipe.variables_of(term)}
-    found = replay(recipe, table, values, parts, needed, given.unseen, given.groupings)
+    found = replay(_knowing(recipe, dropped), table, values, parts, needed, given.unseen, given.groupings)
     frame, columns = found.frame, np.flatnonzero(np.isin(recipe.term_of, terms))
     gaps = [
         Gap(columns[np.isin(recipe.term_of[columns], recipe.terms_with(variable))], np.flatnonzero(rows))
@@ -187,7 +194,33 @@ def _of_table(model: Model, recipe: Recipe, given: Given, columns: Array, parts:
         recipe if len(terms) == len(recipe.term_labels) else recipe.with_terms(terms.tolist()), frame
     )
     rows = NewRows(columns, transposed, gaps, frame.rows, table.index, frame.offset, frame.response, frame.strata)
-    return _with_arguments(replace(rows, groups=found.groups), values, given.cluster)
+    rows = replace(rows, groups=found.groups)
+    return _with_arguments(_at_limits(model, rows) if dropped else rows, values, given.cluster)
+
+
+def _knowing(recipe: Recipe, dropped: Sequence[Collection[str]]) -> Recipe:
+    """The recipe with each absorbed factor's `dropped` levels after its own."""
+    groupings = [replace(each, levels=(*each.levels, *more)) for each, more in zip(recipe.groupings, dropped)]
+    return replace(recipe, groupings=groupings) if dropped else recipe
+
+
+def _at_limits(model: Model, rows: NewRows) -> NewRows:
+    """Rows that were read `_knowing` the dropped levels. Those have no effect, and give their rows a limit instead."""
+    if rows.groups is None:
+        return rows
+    counts, codes = np.array([[len(each.levels)] for each in model.layout.groupings]), np.array(rows.groups.codes)
+    of_levels = (
+        np.r_[np.full(n, np.nan), list(own.values()), np.nan] for n, own in zip(counts, model.info.perfect_levels)
+    )
+    pulls = np.array([own[at] for own, at in zip(of_levels, codes)])
+    limits = np.ma.array(perfect_levels.limits(model.loss, np.nan_to_num(pulls)), mask=np.isnan(pulls).all(axis=0))
+    if count := int(np.isnan(limits.compressed()).sum()):
+        warn(
+            f"{counted(count, 'row')} got no prediction: the fit dropped a level of theirs with the groups that it "
+            "fits perfectly, and nothing decides their limit. Absorb fewer effects, or make them random."
+        )
+    groups = replace(rows.groups, codes=tuple(np.minimum(codes, counts)), sizes=tuple((counts[:, 0] + 1).tolist()))
+    return replace(rows, groups=groups, limits=limits)
 
 
 def _matrix_block(layout: MatrixLayout, newdata: Any, columns: Array) -> tuple[Any, pd.DataFrame | None]:

@@ -34,11 +34,16 @@ def scored_problem(model: Model, given: Given, purpose: str, path: Path) -> tupl
         return model.problem(f"{purpose} without newdata"), model.trained().rows.labels
     columns = np.union1d(used_columns(path), columns_at_hand(model, given.newdata))
     rows = new_rows(model, _with_own_weights(model, given), columns, ("response", "strata")).complete()
+    if dropped := len(rows.index) - len(rows.used):
+        warn(f"{counted(dropped, 'row')} of newdata with missing values left out of {purpose}.")
+    if rows.limits is not None and len(perfect := np.flatnonzero(~rows.limits.mask)):
+        warn(
+            f"{counted(len(perfect), 'row')} left out of {purpose}, in groups that the fit dropped as fitted perfectly."
+        )
+        rows = rows.without(perfect)
     assert rows.response is not None
     if not len(rows.used):
         raise PenregError("newdata has no complete row to score.")
-    if dropped := len(rows.index) - len(rows.used):
-        warn(f"{counted(dropped, 'row')} of newdata with missing values left out of {purpose}.")
     labels = rows.index[rows.used]
     response = inputs.as_response(rows.response, model.info.response, model.loss, rows.strata, labels.__getitem__)
     loss = model.loss.read(response, np.ones(len(rows.used)) if rows.weights is None else rows.weights)

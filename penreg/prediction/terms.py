@@ -44,6 +44,8 @@ def by_term(model: Model, choice: Choice, given: Given) -> pd.DataFrame:
     if rows.groups is not None and path.effects is not None:
         effects = path.known_effects(rows.groups)[0]
         of_groups = [rows.groups.dummies[:, span] @ effects[span] for span in rows.groups.spans]
+        if rows.limits is not None:
+            of_groups = list(np.where(rows.groups.unseen & ~rows.limits.mask, rows.limits.data, of_groups))
         parts = np.concatenate([parts, [of_groups]], axis=1)
     columns = pd.MultiIndex.from_product([labels, names]) if labels else names
     values = np.full((len(rows.index), len(columns)), np.nan)
