@@ -19,7 +19,7 @@ from penreg.design.recipe import MatrixLayout, Recipe
 from penreg.design.replay import UnseenWarning
 from penreg.design.syntax import names_in
 from penreg.design.tables import as_table
-from penreg.design.values import from_column, missing, numeric, take
+from penreg.design.values import from_column, missing, numeric
 from penreg.errors import PenregError, collected_warnings, counted, listing, suggest, warn
 from penreg.model.model import Model
 from penreg.path.models import Path
@@ -112,7 +112,8 @@ class Population:
             return given, rows if rows.strata is None else rows.without(np.flatnonzero(missing(rows.strata)))
         groups = rows.groups and own.groups and replace(rows.groups, codes=own.groups.rows(rows.used).codes)
         limits = None if own.limits is None else own.limits[rows.used]
-        return given, replace(rows, groups=groups, limits=limits, strata=own.strata and take(own.strata, rows.used))
+        strata = own.strata and replace(own.strata, codes=own.strata.codes[rows.used])
+        return given, replace(rows, groups=groups, limits=limits, strata=strata)
 
     def linear_predictors(self, changes: Mapping[str, Any]) -> Array:
         """Those of the changed rows within their own groups, with NaN, unsaid, for a row that has none."""

@@ -123,7 +123,7 @@ class Drift:
 
     def report(self, beyond: Array, outcome: str) -> Array:
         """A mask of the rows that are `beyond` in some direction, with a warning if there are any."""
-        if (mask := beyond.any(axis=0)).any():
+        if (mask := np.asarray(beyond.any(axis=0))).any():
             rows, cause = counted(int(mask.sum()), "row"), self.causes[int(beyond.any(axis=1).argmax())]
             warn(f"The training rows do not determine the prediction for {rows}: {cause} {outcome}")
         return mask
@@ -148,8 +148,8 @@ def _of_columns(model: Model, given: Given, rows: NewRows) -> Drift | None:
     x, by_level = np.full((combinations.shape[1], len(rows.index)), np.nan), np.isnan(combinations[:, 0])
     x[0], x[1:, whole.used], combinations = 1, whole.dense(), np.nan_to_num(combinations)
     values = combinations @ x
-    if (levels := _levels_of(model, rows)) is not None:
-        values[np.ix_(by_level, rows.used)] += levels.spread(model.stored.aliasing_by_level)
+    if (levels := _levels_of(model, rows)) is not None and (constants := model.stored.aliasing_by_level) is not None:
+        values[np.ix_(by_level, rows.used)] += levels.spread(constants)
     if rows.limits is not None:  # a row at its limit stays there, whatever the coefficients
         values[:, rows.used[~rows.limits.mask]] = np.nan
     causes = [
@@ -181,4 +181,6 @@ def not_estimable(model: Model, given: Given, rows: NewRows, outcome: str) -> Ar
         return np.zeros(len(rows.index), bool)
     found = drift(model, given, rows)
     can_tell = ~found.by_level | (_levels_of(model, rows) is not None)
-    return found.report(found.beyond & can_tell[:, None] & np.isin(np.arange(len(rows.index)), rows.used), outcome)
+    beyond = np.zeros(found.values.shape, bool)
+    beyond[:, rows.used] = found.take(rows.used).beyond & can_tell[:, None]
+    return found.report(beyond, outcome)

@@ -48,8 +48,8 @@ class _Weights(NamedTuple):
     def of(cls, loss: Loss) -> _Weights:
         trials = loss.trials if isinstance(loss, Binomial) else None
         weights = loss.weights if trials is None else loss.weights / trials
-        shares = 0 if trials is not None or isinstance(loss, Cox) else np.count_nonzero(loss.y % 1)
-        return cls(weights.sum(), np.count_nonzero(np.abs(weights - np.round(weights)) > WHOLE * weights), shares)
+        shares = 0 if trials is not None or isinstance(loss, Cox) else (loss.y % 1 > 0).sum()
+        return cls(weights.sum(), (np.abs(weights - np.round(weights)) > WHOLE * weights).sum(), shares)
 
 
 def _weights_of(problem: Data) -> _Weights:
