@@ -60,6 +60,9 @@ def averages(model: Model, path: Path, question: str, given: Mapping[str, Any]) 
     time = _time(model, given["times"])
     found, reason = _estimates(model, given, cancels=question != "predictions" and not is_ratio)
     population = Population(model, path, given["newdata"], by, found, time)
+    if found is not None and found.saved_effect_errors is not None and population.own.on_effects().count_nonzero():
+        reason = ["There are no intervals, since those for known groups need rows that a model file does not hold."]
+        found = population.found = None
     asked = _variables(population, given["variables"], question)
     changes = _Changes(population, is_ratio, as_slopes=question == "slopes")
     if question == "predictions":
