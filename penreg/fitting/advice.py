@@ -6,7 +6,9 @@ import numpy as np
 
 from penreg.design.recipe import Layout, Recipe
 from penreg.errors import PenregError, listing, warn
+from penreg.losses.base import Loss
 from penreg.losses.classes import Classifier
+from penreg.losses.fine_gray import FineGray
 from penreg.losses.protocols import WorkingWeights
 from penreg.penalties.base import Penalty
 from penreg.problem.data import Data
@@ -33,6 +35,16 @@ def advise_on_coding(recipe: Layout, penalty: Penalty, contrasts: str) -> None:
                 f"{recipe.term_labels[crossed.index(True)]} has a factor in an interaction, so the group penalty's fit "
                 'depends on how its levels are coded. With contrasts="sum" it does not.'
             )
+
+
+def check_censoring(loss: Loss, response: str) -> None:
+    """A status of 1, 2, 3 most often has censoring among those codes, which would pass for a competing event."""
+    if isinstance(loss, FineGray) and loss.lacks_zero:
+        codes = ", ".join(map(str, sorted([loss.cause, *loss.others])))
+        raise PenregError(
+            f"The status in {response!r} holds {codes} and no 0, which marks censoring. Recode the censored rows as 0. "
+            f"If no row is censored, say so with an empty level, as in factor(status, levels = c(0, {codes}))."
+        )
 
 
 def check_groupings(layout: Layout, data: Data, in_refit: bool) -> None:

@@ -12,7 +12,7 @@ from penreg.design.frame import FILL_THEM
 from penreg.design.recipe import Layout, Recipe
 from penreg.design.tables import is_dask
 from penreg.errors import PenregError, flag, one_of, warn
-from penreg.fitting.advice import advise_on_coding, check_groupings
+from penreg.fitting.advice import advise_on_coding, check_censoring, check_groupings
 from penreg.fitting.arguments import BY_COLUMN, read_lambdas, read_pair, read_penalty, read_settings
 from penreg.fitting.matrices import from_matrix
 from penreg.fitting.partitions import from_partitions
@@ -113,6 +113,8 @@ def _read_rows(spec: Spec, loss: Loss, penalty: Penalty) -> Source:
     data.check_response(source.response)
     if spec.source_rows is not None and len(np.unique(spec.source_rows)) < len(spec.source_rows):
         source = _as_resample(source, spec.source_rows[source.rows.used])
+    if spec.source_rows is None:  # a fold may miss the few censored rows
+        check_censoring(data.loss, source.response)
     dropped = source.dropped
     if dropped > data.n and spec.source_rows is None and spec.arguments.na_action == "omit":
         worst = max(source.gaps, key=lambda name: source.gaps[name])

@@ -7,6 +7,7 @@ risk set, and the rows of survival::finegray, whose number is quadratic, are nev
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -23,6 +24,8 @@ from penreg.losses.kaplan_meier import KaplanMeier
 from penreg.losses.protocols import Inferable
 from penreg.losses.running_sums import RunningSums
 from penreg.losses.steps import ONE_SCALE, Risks, Steps
+
+_CENSORED = re.compile(r"(?<![a-z])(?<!not.)(?<!non.)(?<!un.)cens(?!us)|^0$", re.IGNORECASE)
 
 
 class LingeringSets(Steps):
@@ -89,6 +92,7 @@ class FineGray(Cox):
     ratio = "Subdistribution hazard ratio"
     vcovs = ("HC0", "HC1")
     selection_vcovs = ("HC0", "HC1", "HC2", "HC3")
+    lacks_zero = False  # whether the status that it read was numbers, none of them 0
 
     def __init__(self, ties: str, cause: Any, censoring: Any = None, others: Sequence[Any] = ()) -> None:
         super().__init__(ties)
@@ -125,16 +129,19 @@ class FineGray(Cox):
         cause, censoring, others = self.cause, self.censoring, self.others
         present = [states[code] for code in np.unique(codes)]
         if censoring is None:
-            censoring = states[0] if response.states is None or response.ordered else _censoring_in_text(response)
+            censoring = 0 if response.states is None else _censoring_level(response)
             cause = _named_cause(self.cause, [each for each in present if each != censoring], response.name)
             others = tuple(each for each in present if each not in (cause, censoring))
-        elif censoring not in states and cause not in states and not set(present) <= set(others):
+        elif censoring not in states and not set(present) <= {cause, *others}:
             raise PenregError(
-                f"The status in {response.name!r} must be coded as the fit's was, with {cause!r} as the cause."
+                f"The status in {response.name!r} must be coded as the fit's was, with {cause!r} as the cause and "
+                f"{censoring!r} for censoring."
             )
         is_cause, is_censored = (np.array([each == state for each in states])[codes] for state in (cause, censoring))
         y = np.array([time, is_cause, ~(is_cause | is_censored)], float)
-        return type(self)(self.ties, cause, censoring, others).bind(y, weights)
+        loss = type(self)(self.ties, cause, censoring, others)
+        loss.lacks_zero = response.states is None and 0 not in states
+        return loss.bind(y, weights)
 
     def _sum_risk_sets(self) -> None:
         self.sums, self.on_one_scale = self.risk_sets(), None
@@ -177,19 +184,25 @@ def _states(response: Response) -> tuple[Sequence[Any], Array]:
             f"The status in {response.name!r} must hold whole numbers, with 0 for censoring; or be a factor whose "
             "first level is censoring."
         )
-    states = np.union1d([0], status)
+    states = np.unique(status)
     return states.astype(int).tolist(), np.searchsorted(states, status)
 
 
-def _censoring_in_text(response: Response) -> Any:
-    """Plain text has no order of its own, so the word must say which state is censoring."""
+def _censoring_level(response: Response) -> Any:
+    """The level whose name says that it is censoring, or else a factor's first. Plain text has no order of its own."""
     states = response.states or ()
-    if len(found := [each for each in states if each.casefold().startswith("cens")]) != 1:
+    found = [each for each in states if _CENSORED.search(str(each))]
+    if len(found) > 1:
+        raise PenregError(
+            f"The status in {response.name!r} has several levels for censoring: {listing(found)}. Merge them, or "
+            "rename any that is an event."
+        )
+    if not found and not response.ordered:
         raise PenregError(
             f"The status in {response.name!r} is text, which does not say which of {listing(states)} is censoring. "
             'Make it a factor with that level first, as in factor(status, levels = c("alive", "relapse", "dead")).'
         )
-    return found[0]
+    return (found or states)[0]
 
 
 def _named_cause(given: Any, causes: Sequence[Any], name: str) -> Any:

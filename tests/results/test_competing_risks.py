@@ -77,7 +77,7 @@ def test_every_penalty_does_everything(penalty, tmp_path):
 
 def test_without_censoring_the_scores_are_plain():
     table = MGUS.dropna(subset="mspike").query("code > 0")
-    fit = penglm("Surv(time, code) ~ age + mspike", table, "finegray", "none", cause=1)
+    fit = penglm("Surv(time, factor(code, levels = 0:2)) ~ age + mspike", table, "finegray", "none", cause=1)
     risk, came = fit.risk(table, times=100).iloc[0], (table["time"] <= 100) & (table["code"] == 1)
     found = fit.validate(table, times=[100]).table["validated"][["brier(100)", "auc(100)", "observed_expected(100)"]]
     close(found, [((came - risk) ** 2).mean(), roc_auc_score(came, risk), came.mean() / risk.mean()])
