@@ -52,7 +52,12 @@ _ADVICE = {
     **dict.fromkeys(
         ["cluster", "vcov", "robust", "id"], "Write cluster(g) in the formula, or call infer(vcov=, cluster=)."
     ),
-    **dict.fromkeys(["random", "groups"], "Write a random effect in the formula, as in y ~ x + (1 | g)."),
+    "random": "Write a random effect in the formula, as in y ~ x + (1 | g).",
+    **dict.fromkeys(
+        ["groups", "group", "index"],
+        'For groups of columns, penalty="group" takes each term whole: write y ~ cbind(a, b) + cbind(c, d), or give '
+        "fit_matrix terms=. For groups of rows, write (1 | g) or cluster(g) in the formula, or call cv(groups=).",
+    ),
     **dict.fromkeys(["knots", "sp", "k"], "Write a smooth's options inside it, as in s(x, k = 20). REML chooses sp."),
     **dict.fromkeys(["ncomp", "nvmax"], "Pass dfmax= for the largest size, and pick one with at(size=)."),
     "strata": "Write strata(g) in the formula.",

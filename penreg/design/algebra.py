@@ -30,6 +30,10 @@ class Terms:
     random: list[GroupingCall]
     absorbed: list[GroupingCall]
 
+    @property
+    def groupings(self) -> list[GroupingCall]:
+        return self.random + self.absorbed
+
     def with_main_effects(self, nodes: Sequence[Node]) -> Terms:
         added = [(len(self.variables) + at,) for at in range(len(nodes))]
         return replace(self, variables=[*self.variables, *nodes], terms=sorted(self.terms + added, key=len))
@@ -98,7 +102,7 @@ def _outside_dot(right: Node, specials: Collection[str], is_number: Callable[[st
         if special_terms.is_random(node) and not any(node in each.parts for each in walk(right) if each.kind == "call"):
             yield node.parts[0].parts[1]
         elif node.kind == "call" and node.value == "cluster" and "cluster" in specials:
-            yield from (part for part in node.parts if part.kind == "name")
+            yield from (each for way in special_terms.cluster_ways(node) for each in way if each.kind == "name")
         elif node.kind == "call" and node.value in SMOOTHERS and node.value in specials:
             inputs, by, _ = special_terms.smooth_parts(node)
             yield from inputs

@@ -15,7 +15,7 @@ import pandas as pd
 
 from penreg.arrays import Array
 from penreg.design import dates
-from penreg.design.alternatives import ALTERNATIVES
+from penreg.design.alternatives import alternative
 from penreg.design.call_site import CallSite
 from penreg.design.functions import BINARY, COMPARING, CONSTANTS, FUNCTIONS, LITERALS, UNARY
 from penreg.design.imputation import Fill, filled, is_gap_indicator
@@ -147,7 +147,7 @@ class Evaluator:
             return Factor(np.zeros(1, int), (value,), is_text=True)
         if kind == "group":
             return self._value(parts[0])
-        own = self._own_function(value) if kind == "call" else None
+        own = self._own_function(node) if kind == "call" else None
         if self._filling and is_gap_indicator(node):
             values = [self._lookup(parts[0].value)]
         else:
@@ -179,6 +179,8 @@ class Evaluator:
         """Text that is compared with dates is a date, as in R."""
         if not isinstance(value, Factor) or isinstance(other, Factor):
             return value
+        if self.context.state.get((other_node.value, "kind")) == "text" and np.isfinite(numeric(other)).any():
+            raise PenregError(f"{deparse(other_node)} held text in the training rows, and here it does not. Give text")
         names = (node.value for node in walk(other_node) if node.kind == "name" and node.value in self.table.columns)
         dated = next((self.table[name] for name in names if dates.holds_dates(self.table[name])), None)
         if dated is not None:
@@ -228,8 +230,9 @@ class Evaluator:
         self.columns[name] = take(value, self.rows)
         return self.columns[name]
 
-    def _own_function(self, name: str) -> Any:
+    def _own_function(self, call: Node) -> Any:
         """The caller's function of this name. One that they merely imported does not hide a built-in one."""
+        name = call.value
         functions, found = self.context.functions, self._in_scope(name)
         defined_there = inspect.isfunction(found) and found.__module__ == self.scope.get("__name__")
         if name not in functions and callable(found) and (name not in FUNCTIONS or defined_there):
@@ -237,7 +240,7 @@ class Evaluator:
         if name not in functions and name not in FUNCTIONS:
             close = suggest(name, FUNCTIONS)
             hint = close if close.startswith("Did") else "Define it before fitting, or compute the column first."
-            hint = ALTERNATIVES.get(name, hint)
+            hint = alternative(call) or hint
             raise _Located(f"The formula calls {name}(), which is not a known function. {hint}")
         return functions.get(name)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +14,20 @@ from penreg.arrays import Array
 from penreg.design import imputation
 from penreg.design.algebra import Terms, expand
 from penreg.design.evaluate import Evaluator
-from penreg.design.groupings import Grouping, grouping_factor, without_unused
+from penreg.design.groupings import (
+    Grouping,
+    combined_codes,
+    grouping_factor,
+    refuse_arithmetic,
+    without_factor,
+    without_unused,
+)
+from penreg.design.labels import kind_of, labelled_column
 from penreg.design.misread import look_alikes
 from penreg.design.recipe import Part, Recipe, Variable
 from penreg.design.smooths.term import Smooth, learn_smooths
-from penreg.design.special_terms import SMOOTHERS, GroupingCall
-from penreg.design.syntax import Node, column_node, deparse, parse, parse_formula
+from penreg.design.special_terms import SMOOTHERS, GroupingCall, cluster_ways, crossed_in
+from penreg.design.syntax import Node, column_node, deparse, parse, parse_formula, walk
 from penreg.design.values import (
     Columns,
     Factor,
@@ -31,6 +40,7 @@ from penreg.design.values import (
     take,
 )
 from penreg.errors import PenregError, listing, warn
+from penreg.problem.objective import LARGEST_GRAM
 
 FILL_THEM = 'keep rows that lack only a predictor with na_action="impute"'
 
@@ -99,15 +109,14 @@ def check_rows(count: int, gaps: Mapping[str, int], na_action: str) -> None:
 
 def cluster_codes(evaluator: Evaluator, call: Node) -> Array:
     """A row for each way, with NaN where missing. A column may have more labels than a factor can."""
-    if len(call.parts) not in (1, 2) or any(call.tags):
-        raise PenregError(f"{deparse(call)} must name one variable or two, as in cluster(id) or cluster(state, year).")
-    ways = []
-    for node in call.parts:
+
+    def codes_of(node: Node) -> Array:
         if node.kind == "name" and node.value in evaluator.table.columns:
-            ways.append(take(pd.factorize(evaluator.table[node.value], sort=True)[0], evaluator.rows))
-        else:
-            ways.append(as_factor(evaluator.variable(node)).codes)
-    return np.where(np.array(ways) < 0, np.nan, np.array(ways))
+            return entries(take(pd.factorize(evaluator.table[node.value], sort=True)[0], evaluator.rows))
+        return as_factor(evaluator.variable(node)).codes
+
+    ways = np.array([reduce(combined_codes, map(codes_of, way)) for way in cluster_ways(call)])
+    return np.where(ways < 0, np.nan, ways)
 
 
 def evaluate_frame(evaluator: Evaluator, roles: Roles, given: Mapping[str, Value]) -> Frame:
@@ -179,11 +188,21 @@ class ExpandedFormula:
             self.terms.offsets,
             self.strata,
             self.cluster,
-            self.terms.random + self.terms.absorbed,
+            self.terms.groupings,
         )
 
     def frame(self, evaluator: Evaluator, given: Mapping[str, Value]) -> Frame:
+        self._check_groups(evaluator)
         return evaluate_frame(evaluator, self._roles(self.terms.variables), given)
+
+    def _check_groups(self, evaluator: Evaluator) -> None:
+        for way in cluster_ways(self.cluster) if self.cluster else ():
+            for node in (each for variable in way for each in walk(variable)):
+                refuse_arithmetic(evaluator, node, "cluster({0}:{1}), or cluster({0} + {1}) for two-way clusters")
+        for node in self.strata.parts if self.strata else ():
+            refuse_arithmetic(evaluator, without_factor(node), "strata({0}, {1})")
+        for node in (each for call in self.terms.groupings for each in call.factors):
+            refuse_arithmetic(evaluator, without_factor(node), "{0}:{1}")
 
     def learn_fills(self, evaluator: Evaluator, given: Mapping[str, Value]) -> dict[str, Array]:
         """Set what fills each predictor's gaps, and add their indicators. Returns where in the table they are."""
@@ -230,6 +249,13 @@ class ExpandedFormula:
                     f"Leave it out, as in y ~ . - {variable.label}."
                 )
         frame.groups = list(map(without_unused, frame.groups))
+        factors = [node for node, variable in zip(self.terms.variables, variables) if variable.levels]
+        factors += [*self.terms.strata, *(node for each in self.terms.groupings for node in each.factors)]
+        held_as_factors = [name for name, value in evaluator.columns.items() if isinstance(value, Factor)]
+        labelled = (labelled_column(part) for node in factors for part in crossed_in(node))
+        for name in dict.fromkeys([*held_as_factors, *labelled]):
+            if name is not None and name in evaluator.table.columns:
+                evaluator.context.state[name, "kind"] = kind_of(evaluator.table[name])
         return Recipe(
             self.formula,
             self.response and deparse(self.response),
@@ -248,27 +274,19 @@ class ExpandedFormula:
     def _smooths(self, frame: Frame, evaluator: Evaluator) -> list[Smooth]:
         smooths: dict[str, Smooth] = {}
         for call in self.terms.smooths:
-            if (
-                call.by is not None
-                and isinstance(frame.variables[call.by], Factor)
-                and not self._has_levels_of(call.by)
-            ):
-                warn(
-                    f"The curves of {deparse(call.node)} are centred, so they cannot differ in height. Add "
-                    f"{call.by_name} to the formula as a term too."
-                )
             for smooth in learn_smooths(call, frame.variables, evaluator.constant):
                 if smooths.setdefault(smooth.label, smooth) is not smooth:
                     raise PenregError(f"The formula has {smooth.label} twice. Keep one of them.")
+        if (width := sum(smooth.width for smooth in smooths.values())) > LARGEST_GRAM:
+            raise PenregError(
+                f"The smooths have {width:,} columns, and the limit is {LARGEST_GRAM:,}. Lower k, or merge the levels "
+                "of by."
+            )
         return list(smooths.values())
-
-    def _has_levels_of(self, variable: int) -> bool:
-        node = self.terms.variables[variable]
-        return (variable,) in self.terms.terms or any(each.factors == (node,) for each in self.terms.random)
 
     def _groupings(self, frame: Frame) -> list[Grouping]:
         found = []
-        for call, group in zip(self.terms.random + self.terms.absorbed, frame.groups):
+        for call, group in zip(self.terms.groupings, frame.groups):
             if call.slope is not None and not isinstance(frame.variables[call.slope], np.ndarray):
                 name = deparse(self.terms.variables[call.slope])
                 raise PenregError(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,11 @@ import pandas as pd
 from penreg.arrays import Array
 from penreg.design.collation import english_order
 from penreg.design.evaluate import Evaluator
-from penreg.design.syntax import Node, names_in
+from penreg.design.syntax import Node, deparse, names_in, walk
 from penreg.design.values import Factor, as_factor, label
+from penreg.errors import PenregError
+
+_ARITHMETIC = ("*", "/", "^", ":", "%%", "%/%")  # beside the + and - of a sum
 
 
 @dataclass(frozen=True)
@@ -41,22 +45,44 @@ class Grouping:
         return np.append(np.where(places < 0, len(self.levels), places), len(self.levels))[given.codes]
 
 
+def refuse_arithmetic(evaluator: Evaluator, node: Node, spelling: str) -> None:
+    """Refuse to group by a sum or product of two columns' codes. `spelling` is how to combine {0} and {1} instead."""
+    if node.kind != "sum" and (node.kind != "binary" or node.value not in _ARITHMETIC):
+        return
+    names = dict.fromkeys(each for each in walk(node) if each.kind == "name")
+    if len(columns := [deparse(each) for each in names if evaluator.column(each.value) is not None]) > 1:
+        raise PenregError(
+            f"{deparse(node)} is arithmetic, which can give different groups one number. For a group of each "
+            f"combination, write {spelling.format(*columns)}. If arithmetic is meant, compute it as a column first."
+        )
+
+
+def combined_codes(first: Array, second: Array) -> Array:
+    """A code for each pair of codes that occurs, in their order, and -1 where either is missing."""
+    known, codes = (first >= 0) & (second >= 0), np.full(len(first), -1)
+    codes[known] = pd.factorize(first[known] * (second.max(initial=0) + 1) + second[known], sort=True)[0]
+    return codes
+
+
 def grouping_factor(evaluator: Evaluator, nodes: Sequence[Node]) -> Factor:
     """The combinations of some variables that occur, with text for levels."""
-    result = _one_factor(evaluator, nodes[0])
-    for other in (_one_factor(evaluator, node) for node in nodes[1:]):
-        known, width = (result.codes >= 0) & (other.codes >= 0), len(other.levels)
-        codes = np.full(len(known), -1)
-        codes[known], pairs = pd.factorize(result.codes[known] * width + other.codes[known], sort=True)
-        result = Factor(
-            codes, tuple(f"{result.levels[pair // width]}:{other.levels[pair % width]}" for pair in pairs.tolist())
-        )
-    return result
+    parts = [_one_factor(evaluator, without_factor(node)) for node in nodes]
+    if len(parts) == 1:
+        return parts[0]
+    codes = reduce(combined_codes, (part.codes for part in parts))
+    found, firsts = np.unique(codes, return_index=True)
+    labels = (np.array(part.levels, object)[part.codes[firsts[found >= 0]]] for part in parts)
+    return Factor(codes, tuple(map(":".join, zip(*labels))))
+
+
+def without_factor(node: Node) -> Node:
+    """The expression inside any factor() or parentheses, which do not change how it groups the rows."""
+    while len(node.parts) == 1 and (node.kind == "group" or node.value in ("factor", "as.factor")):
+        node = node.parts[0]
+    return node
 
 
 def _one_factor(evaluator: Evaluator, node: Node) -> Factor:
-    while node.kind == "call" and node.value in ("factor", "as.factor") and len(node.parts) == 1:
-        node = node.parts[0]
     if node.kind != "name" or node.value not in evaluator.table.columns:
         found = as_factor(evaluator.variable(node))
         return Factor(found.codes, tuple(found.labels))

@@ -13,10 +13,12 @@ from penreg.design.evaluate import Evaluator
 from penreg.design.frame import Frame, Roles, evaluate_frame
 from penreg.design.functions import LITERALS
 from penreg.design.groupings import grouping_factor
+from penreg.design.labels import with_known_labels
 from penreg.design.matrix import group_design
 from penreg.design.recipe import Recipe, Variable
-from penreg.design.syntax import parse
-from penreg.design.values import Columns, Factor, Logical, Value, as_factor, check_not_numbers, entries, missing, take
+from penreg.design.special_terms import crossed_in
+from penreg.design.syntax import Node, parse
+from penreg.design.values import Columns, Factor, Value, as_factor, check_not_numbers, entries, missing, take
 from penreg.errors import PenregError, PenregWarning, counted, listing, warn
 from penreg.problem.groups import Groups
 
@@ -61,12 +63,17 @@ def replay(
     strata = parse(recipe.strata.label) if "strata" in parts and recipe.strata else None
     offsets = [] if "no offset" in parts else [parse(source) for source in recipe.offsets]
     frame = evaluate_frame(evaluator, Roles([], response, offsets, strata), given)
+    if strata and recipe.strata and (respelt := _evaluator_for(evaluator, strata, recipe.strata)) is not evaluator:
+        frame.strata = as_factor(take(respelt.variable(strata), frame.rows)).used()
     nodes = {
         at: parse(recipe.variables[at].label) for at in (range(len(recipe.variables)) if needed is None else needed)
     }
     evaluator.preload([node.value for node in nodes.values() if node.kind == "name"])
     rows = None if len(frame.rows) == len(table) else frame.rows
-    values = {at: take(evaluator.predictor(node), rows) for at, node in nodes.items()}
+    values = {
+        at: take(_evaluator_for(evaluator, node, recipe.variables[at]).predictor(node), rows)
+        for at, node in nodes.items()
+    }
     result = Replay(frame, {at: gaps for at, value in values.items() if (gaps := missing(value)).any()})
     result.groups = groups and groups.rows(frame.rows)
     incomplete = np.any([np.zeros(len(frame.rows), bool), *result.gaps.values()], axis=0)
@@ -88,6 +95,10 @@ def replay(
     return result
 
 
+def _evaluator_for(evaluator: Evaluator, node: Node, variable: Variable) -> Evaluator:
+    return with_known_labels(evaluator, crossed_in(node), variable.levels, ", ") if variable.levels else evaluator
+
+
 def _groups(recipe: Recipe, evaluator: Evaluator, unseen: str, read: Collection[str] | None) -> tuple[Groups, Array]:
     """The rows' random or absorbed effects, and a mask of the rows that can have no prediction."""
     lost, codes, slopes = np.zeros(evaluator.n, bool), [], {}
@@ -107,7 +118,8 @@ def _groups(recipe: Recipe, evaluator: Evaluator, unseen: str, read: Collection[
                 f"newdata has no column {min(absent)!r}, which {each.label} needs. Add it, with missing values for new "
                 "groups; or in predict(), pass random=False."
             )
-        factor = grouping_factor(evaluator, [parse(source) for source in each.factors])
+        nodes = [parse(source) for source in each.factors]
+        factor = grouping_factor(with_known_labels(evaluator, nodes, each.levels, ":"), nodes)
         codes.append(each.codes(factor))
         if each.is_absorbed:
             lost |= levels.conformed(Variable(each.label, each.levels, counts=()), factor)[1]
@@ -144,11 +156,6 @@ class _UnseenLevels:
 
     def _recoded(self, variable: Variable, value: Value) -> tuple[Factor, Array]:
         assert variable.levels is not None
-        if not (isinstance(value, Factor | Logical) or missing(value).all()):
-            raise PenregError(
-                f"{variable.label} was a factor in the training rows, but here it holds numbers. "
-                f"Give it the same levels: {listing(variable.levels)}."
-            )
         given = as_factor(value)
         recoded = given.recoded(variable.levels)
         unseen = missing(recoded) & ~missing(given)

@@ -44,10 +44,15 @@ class RowsUsed:
         return codes, labels
 
     def groups(self, argument: str, given: Any) -> Array:
-        codes = self.codes(argument, given)[0]
-        if len(codes) > 1:
-            raise PenregError(f"{argument} must be one column of labels, not {len(codes)}.")
-        return codes[0]
+        is_name = isinstance(given, str) and self.table is not None and given in self.table.columns
+        is_formula = isinstance(given, str) and not is_name and bool(set(given) & set("~+:^*,"))
+        if is_formula or (np.ndim(given) == 2 and np.shape(given)[1] > 1):
+            two_way = ' For two-way clusters, pass cluster=["a", "b"].' if argument == "cluster" else ""
+            raise PenregError(
+                f"{argument} must be one column of labels, or its name.{two_way} For each combination of two columns, "
+                f'pass {argument}=data.groupby(["a", "b"]).ngroup(), or write cluster(a:b) in the formula.'
+            )
+        return self.codes(argument, given)[0][0]
 
     def positions(self, given: Any, complaint: str) -> Array:
         """Positions in the data, or a mask of its rows, as positions among the rows used."""

@@ -1,4 +1,4 @@
-"""The grammar of smooths, random effects and absorbed effects."""
+"""The grammar of smooths, clusters, random effects and absorbed effects."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from penreg.design.syntax import DOT, Node, deparse
+from penreg.design.syntax import DOT, Node, deparse, walk
 from penreg.errors import PenregError, suggest
 
 SMOOTHERS = ("s", "te")
@@ -105,15 +105,48 @@ def absorbed_terms(node: Node) -> list[GroupingCall]:
     return list({frozenset(each.factors): each for each in found}.values())
 
 
+def crossed_in(node: Node) -> Sequence[Node]:
+    """The variables whose combinations are a factor's levels: those of strata(), or else itself."""
+    return node.parts if (node.kind, node.value) == ("call", "strata") else [node]
+
+
+def cluster_ways(call: Node) -> list[list[Node]]:
+    """For each way of clustering, the variables whose combinations are its clusters."""
+    ways = [_joined(way, (":", "^")) for part in call.parts for way in _joined(part, ("+",))]
+    if len(ways) not in (1, 2) or any(call.tags):
+        raise PenregError(f"{deparse(call)} must name one variable or two, as in cluster(id) or cluster(state, year).")
+    return ways
+
+
+def _joined(node: Node, joiners: tuple[str, ...]) -> list[Node]:
+    """The variables that some operators join. With a number, as in id + 1, the operator is arithmetic."""
+    if node.kind == "group":
+        return _joined(node.parts[0], joiners)
+    operators = {"sum": node.tags, "binary": (node.value,)}.get(node.kind, ())
+    are_variables = all(any(each.kind == "name" for each in walk(part)) for part in node.parts)
+    if operators and set(operators) <= set(joiners) and are_variables:
+        return [each for part in node.parts for each in _joined(part, joiners)]
+    return [node]
+
+
 def split_at_bar(right: Node) -> tuple[Node, Node | None]:
     """The terms of a formula's right side, and the effects that it absorbs."""
     if (right.kind, right.value) != ("binary", "|"):
         return right, None
-    if (right.parts[0].kind, right.parts[0].value) == ("binary", "|"):
-        raise PenregError("A formula takes one bar, before the effects to absorb. Instruments are not available.")
-    if right.parts[0].kind == "sum" and _summands(right.parts[0])[-1] == ("+", _ONE):
-        raise PenregError(f"A random effect needs parentheses: write (1 | {deparse(right.parts[1])}).")
-    return right.parts[0], right.parts[1]
+    before, after = right.parts
+    if (before.kind, before.value) == ("binary", "|"):
+        raise PenregError(
+            "A formula takes one bar, before the effects to absorb, as in y ~ x + cluster(g) | a + b. Instruments are "
+            "not offered."
+        )
+    if _summands(before)[-1] == ("+", _ONE):
+        random = " + ".join(f"(1 | {deparse(part).replace('^', ':')})" for _, part in _summands(after))
+        others = deparse(before).removesuffix("1").removesuffix(" + ") or "0"
+        raise PenregError(
+            f"A random effect needs parentheses: write {random}. To absorb fixed effects instead, write "
+            f"{others} | {deparse(after).replace('/', ':')}."
+        )
+    return before, after
 
 
 def _summands(node: Node) -> list[tuple[str, Node]]:

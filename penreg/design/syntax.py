@@ -42,6 +42,16 @@ _TIGHT = {"/", "^", ":", "%%", "%/%"}
 _PLAIN_NAME = re.compile(r"(?:[^\W\d_]|\.(?!\d))[\w.]*\Z")
 _RESERVED = {"if", "else", "repeat", "while", "function", "for", "next", "break", "in"}
 _LITERALS = {"TRUE", "FALSE", "NULL", "Inf", "NaN", "NA"}
+_OPERATORS = {  # of other languages
+    "=": "To compare, write ==.",
+    "and": "Write & for and.",
+    "or": "Write | for or.",
+    "in": 'Write x %in% c("a", "b").',
+    "not": 'Write !(x %in% c("a", "b")).',
+}
+_VARYING_SLOPE = re.compile(
+    r"\|[^\[]*?(?P<group>[\w.^]+)\[(?P<alone>\[?)(?P<variable>[^\W\d][\w.]*)[\],]"
+)  # fixest's g[t]
 _ESCAPES = {"n": "\n", "t": "\t"}
 
 
@@ -50,8 +60,8 @@ def _unescape(text: str) -> str:
 
 
 class _Parser:
-    def __init__(self, source: str) -> None:
-        self.source, self.matches = source, _TOKEN.finditer(source)
+    def __init__(self, source: str, subject: str) -> None:
+        self.source, self.subject, self.matches = source, subject, _TOKEN.finditer(source)
         self._advance()
 
     def _advance(self) -> None:
@@ -65,8 +75,15 @@ class _Parser:
         hint = "Put a name with spaces or symbols between backticks, as in `my column`."
         if self.text in ("$", "["):
             hint = "Name columns directly, and pick rows before fitting."
+        if self.text == "[" and (slope := _VARYING_SLOPE.search(self.source)):
+            group, variable = slope["group"], slope["variable"]
+            factors = ":".join(f"factor({each})" for each in group.split("^"))
+            hint = f"For a slope of {variable} in each {group}, write {factors}:{variable} before the bar, and "
+            hint += "nothing for it after." if slope["alone"] else f"only {group} after it."
+        if self.kind != "text":
+            hint = _OPERATORS.get(self.text.lower(), hint)
         before = self.source[max(self.position - 40, 0) : self.position].strip()
-        return PenregError(f"The formula {found} where {wanted} should be, after {before!r}. {hint}")
+        return PenregError(f"{self.subject} {found} where {wanted} should be, after {before!r}. {hint}")
 
     def _accept(self, symbol: str) -> bool:
         found = self.symbol == symbol
@@ -130,8 +147,8 @@ class _Parser:
 
 
 @functools.lru_cache(maxsize=256)
-def parse(source: str) -> Node:
-    parser = _Parser(source)
+def parse(source: str, subject: str = "The formula") -> Node:
+    parser = _Parser(source, subject)
     tree = parser.expression(0, 0)
     if parser.kind != "end":
         raise parser.fail("an operator")
@@ -145,8 +162,9 @@ def parse_formula(formula: Any) -> tuple[Node | None, Node]:
             f'The formula must be text, such as "y ~ x1 + x2", not a {type(formula).__name__}. '
             "For a matrix and a response, use fit_matrix."
         )
-    tree = parse(formula)
-    if tree.kind not in ("unary", "binary") or tree.value != "~":
+    if (tildes := sum(token["symbol"] == "~" for token in _TOKEN.finditer(formula))) > 1:
+        raise PenregError('A formula takes one "~". Instrumental variables, as in y ~ x | d ~ z, are not offered.')
+    if not tildes or (tree := parse(formula)).kind not in ("unary", "binary") or tree.value != "~":
         raise PenregError(f'The formula {formula[:80]!r} has no "~". Write it as "y ~ x1 + x2".')
     return (tree.parts[0] if len(tree.parts) == 2 else None), tree.parts[-1]
 

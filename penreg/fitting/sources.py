@@ -14,6 +14,7 @@ from penreg.arrays import Array
 from penreg.design import inputs
 from penreg.design.evaluate import Context, Evaluator
 from penreg.design.frame import ExpandedFormula, Frame, check_rows
+from penreg.design.identifiable import check_terms
 from penreg.design.matrix import design_matrix, group_design
 from penreg.design.recipe import MatrixLayout, Recipe
 from penreg.design.rows_used import RowsUsed
@@ -158,6 +159,8 @@ def from_table(spec: Spec, loss: Loss) -> Source:
         positive = np.setdiff1d(np.arange(len(table)) if positive is None else positive, frame.rows[useless])
         check_weights(positive)
     recipe = formula.recipe(frame, evaluator, allow_one_level=spec.source_rows is not None)
+    if spec.source_rows is None:  # a fold may lack the rows that tell two terms apart
+        check_terms(recipe, frame)
     kept = replace(
         spec, data=table, scope=dict(context.constants), vectors=evaluator.vectors, functions=context.functions
     )
@@ -196,7 +199,7 @@ def _subset(spec: Spec, table: pd.DataFrame, context: Context) -> Array | None:
         return None
     if isinstance(given, str):
         chosen = Evaluator(table, Context(functions=dict(context.functions)), "learn", spec.variables).variable(
-            parse(given)
+            parse(given, "subset")
         )
     else:
         chosen = from_python(per_row("subset", given, table, table.index, len(table)), "subset")

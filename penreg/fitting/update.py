@@ -56,7 +56,10 @@ def _updated_formula(old: Recipe, formula: str) -> str:
         absorbed = " + ".join(
             each.label for each in absorbed_terms(parse(deparse(substitute_dot(after_bar, parse(absorbed or "0")))))
         )
-    return f"{deparse(response)} ~ {terms.text()}" + (f" | {absorbed}" if absorbed else "")
+    if not absorbed:
+        return f"{deparse(response)} ~ {terms.text()}"
+    before_bar = replace(terms, intercept=True).text()
+    return f"{deparse(response)} ~ {'0' if before_bar == '1' else before_bar} | {absorbed}"
 
 
 def _displaced(old: Arguments, changes: dict[str, Any]) -> dict[str, Any]:

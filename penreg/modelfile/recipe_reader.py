@@ -108,7 +108,7 @@ def _learned(saved: Record) -> Any:
     what = saved.text("what")
     if what == "levels":
         return saved.list_of("value", str, int, float, bool)
-    if what == "reference":
+    if what in ("reference", "kind"):
         return saved.get("value", str, int, float, bool)
     if what == "coefficients":
         alpha, norms2 = (saved.record("value").list_of(key, float) for key in ("alpha", "norms2"))

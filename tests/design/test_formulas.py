@@ -155,7 +155,7 @@ def test_long_formulas():
     ("formula", "message"),
     [
         ("bwt ~ age +", "ends where a name"),
-        ("bwt age", "where an operator"),
+        ("bwt ~ age lwt", "where an operator"),
         ("bwt ~ d$age", "Name columns directly"),
         ("age + lwt", 'has no "~"'),
         ("bwt ~ lgo(age)", r"lgo\(\), which is not a known function"),

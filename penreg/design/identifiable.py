@@ -1,0 +1,72 @@
+"""Checks that a formula's terms say something that the rows can estimate."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from functools import reduce
+
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.design.frame import Frame
+from penreg.design.groupings import combined_codes
+from penreg.design.matrix import design_matrix
+from penreg.design.recipe import Recipe
+from penreg.design.values import entries, numeric
+from penreg.errors import PenregError
+
+
+def check_terms(recipe: Recipe, frame: Frame) -> None:
+    for by, source in {each.by: each.source for each in recipe.smooths if each.by_level is not None}.items():
+        assert by is not None
+        if not _has_heights(recipe, frame, entries(frame.variables[by])):
+            raise PenregError(
+                f"The curves of {source} are centred, so they cannot differ in height. Add "
+                f"{recipe.variables[by].label} to the formula as a term too."
+            )
+    for (one, its), (other, theirs) in itertools.combinations(zip(recipe.random_terms, frame.groups), 2):
+        slopes = (
+            np.ones(len(its.codes)) if at is None else numeric(frame.variables[at]) for at in (one.slope, other.slope)
+        )
+        if len(its.levels) == len(theirs.levels) and _is_constant(its.codes, theirs.codes) and _are_parallel(*slopes):
+            raise PenregError(
+                f"{one.label} and {other.label} put the rows in the same groups, so their variances cannot be told "
+                f"apart. Keep only {one.label}."
+            )
+
+
+def _has_heights(recipe: Recipe, frame: Frame, by: Array) -> bool:
+    """Whether the other terms give each level of a factor a height of its own."""
+    random = (group.codes for each, group in zip(recipe.groupings, frame.groups) if each.slope is None)
+    if any(_is_constant(by, codes) and _is_constant(codes, by) for codes in random):
+        return True
+    if frame.strata and _is_constant(by, frame.strata.codes):
+        return True
+    terms = [recipe.variables_of(term) for term in range(len(recipe.terms))]
+    cells = (_cells(frame, each) for term, each in enumerate(terms) if recipe.is_of_factors(term))
+    if any(_is_constant(by, codes) for codes in cells):
+        return True
+    # Otherwise, columns that vary only between the levels may span them, as a 0/1 number does two levels.
+    between = {at for at, value in enumerate(frame.variables) if _is_constant(entries(value), by)}
+    firsts = np.unique(by, return_index=True)[1]
+    on_levels = recipe.with_terms([term for term, each in enumerate(terms) if each <= between])
+    columns = design_matrix(on_levels, frame.take(firsts), allow_sparse=False)
+    columns = np.vstack([columns, np.full(len(firsts), recipe.intercept)])
+    sizes = np.linalg.norm(columns, axis=1, keepdims=True)
+    return bool(np.linalg.matrix_rank(columns / np.where(sizes > 0, sizes, 1)) == len(firsts))
+
+
+def _cells(frame: Frame, factors: Iterable[int]) -> Array:
+    return reduce(combined_codes, (entries(frame.variables[at]) for at in factors))
+
+
+def _is_constant(values: Array, within: Array) -> bool:
+    """Whether rows with the same code `within` have the same values."""
+    some_row = np.zeros(within.max() + 1, int)
+    some_row[within] = np.arange(len(within))
+    return bool(np.allclose(values, values[..., some_row[within]], rtol=1e-12, atol=0))
+
+
+def _are_parallel(first: Array, second: Array) -> bool:
+    return bool(np.isclose((first @ second) ** 2, (first @ first) * (second @ second), rtol=1e-12, atol=0))
