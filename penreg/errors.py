@@ -52,6 +52,7 @@ class ConvergenceWarning(PenregWarning):
 
 
 CLOSE = 0.76  # difflib's ratio: one wrong letter in five passes, and one in four does not
+LONGEST_QUOTE = 60  # characters
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _collector: ContextVar[list[tuple[str, type[Warning]]] | None] = ContextVar("collector", default=None)
 
@@ -83,8 +84,17 @@ def collected_warnings() -> Iterator[list[tuple[str, type[Warning]]]]:
         _collector.reset(token)
 
 
+def shortened(text: str) -> str:
+    """A value of the data, which may be a whole document, cut short for a message."""
+    return text if len(text) <= LONGEST_QUOTE else f"{text[: LONGEST_QUOTE - 18]}...{text[-15:]}"
+
+
+def quoted(value: Any) -> str:
+    return shortened(repr(value))
+
+
 def listing(names: Iterable[Any], most: int = 8) -> str:
-    shown = [repr(name) for name in names]
+    shown = [quoted(name) for name in names]
     rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest
 
@@ -97,12 +107,12 @@ def suggest(word: Any, choices: Collection[Any]) -> str:
     """A sentence that offers the nearest choice, or else lists them."""
     folded = {str(choice).casefold(): choice for choice in choices}
     close = difflib.get_close_matches(str(word).casefold(), folded, n=1, cutoff=CLOSE)
-    return f"Did you mean {folded[close[0]]!r}?" if close else f"The choices are {listing(choices, 12)}."
+    return f"Did you mean {quoted(folded[close[0]])}?" if close else f"The choices are {listing(choices, 12)}."
 
 
 def one_of(argument: str, value: Any, choices: Collection[str], remedy: str = "") -> str:
     if not isinstance(value, str) or value not in choices:
-        raise PenregError(f"{argument}={value!r} is not available. {suggest(value, choices)} {remedy}".rstrip())
+        raise PenregError(f"{argument}={quoted(value)} is not available. {suggest(value, choices)} {remedy}".rstrip())
     return value
 
 
@@ -116,7 +126,7 @@ def number(argument: str, value: Any, low: float = 0, high: float = math.inf, st
         wanted = f"above {low:g}" if strict else f"of {low:g} or more"
     else:
         wanted = f"{'strictly ' if strict else ''}between {low:g} and {high:g}"
-    raise PenregError(f"{argument} must be a number {wanted}, not {value!r}.")
+    raise PenregError(f"{argument} must be a number {wanted}, not {quoted(value)}.")
 
 
 def whole(argument: str, value: Any, low: int = 0, high: float = math.inf) -> int:
@@ -125,12 +135,12 @@ def whole(argument: str, value: Any, low: int = 0, high: float = math.inf) -> in
         if found.is_integer() and low <= found <= high:
             return int(value)  # type: ignore[call-overload]
     wanted = f"of {low} or more" if high == math.inf else f"from {low} to {int(high):,}"
-    raise PenregError(f"{argument} must be a whole number {wanted}, not {value!r}.")
+    raise PenregError(f"{argument} must be a whole number {wanted}, not {quoted(value)}.")
 
 
 def flag(argument: str, value: Any) -> bool:
     if not (isinstance(value, int) or getattr(value, "shape", None) == ()) or value not in (True, False):
-        raise PenregError(f"{argument} must be True or False, not {value!r}.")
+        raise PenregError(f"{argument} must be True or False, not {quoted(value)}.")
     return bool(value)
 
 

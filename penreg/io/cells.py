@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import pandas as pd
 
 from penreg.errors import PenregError, listing, warn
 from penreg.io.columns import is_missing, is_number, typed_columns
-from penreg.io.header import SURVEYED, filled, first_row, holds_names, sparse_data_above
+from penreg.io.footer import without_footer
+from penreg.io.header import SURVEYED, Line, first_row, holds_names, sparse_data_above
 from penreg.io.missing import NaValues
 
 MOST_DESCRIPTIONS = 3  # rows under a header
-_TOTALS = re.compile(
-    r"(grand |sous-|sub)?(totals?|totaux|somme|sum|moyenne|mean|average)( général)?\s*:?", re.IGNORECASE
-)
 
 
 @dataclass(frozen=True)
@@ -29,19 +25,14 @@ class Sheet:
     knows_types: bool = False  # a workbook, in which a number that is stored as text may be meant as text
 
 
-class _Line(NamedTuple):
-    number: int
-    cells: list[str]
-
-
 def table_from_cells(
     sheet: Sheet, source: str, skip: int | None, header: bool | None, decimal: str | None, na_values: NaValues
 ) -> pd.DataFrame:
-    lines = [_Line(number, row) for number, row in enumerate(sheet.rows, 1) if any(row) and number > (skip or 0)]
+    lines = [Line(number, row) for number, row in enumerate(sheet.rows, 1) if any(row) and number > (skip or 0)]
     headings, body = _split(lines, source, skip is None, header)
     if not body:
         raise PenregError(f"{source} holds no rows of data below a header.")
-    body = _without_footer(body, headings, source)
+    body = without_footer(body, headings, source)
     _check_widths(body, headings, source)
     _warn_of_descriptions(body, source, sheet.knows_types)
     columns = {at: [row[at] if at < len(row) else "" for _, row in body] for at in range(len(headings))}
@@ -59,7 +50,7 @@ def table_from_cells(
     return table
 
 
-def _split(lines: list[_Line], source: str, may_have_title: bool, header: bool | None) -> tuple[list[str], list[_Line]]:
+def _split(lines: list[Line], source: str, may_have_title: bool, header: bool | None) -> tuple[list[str], list[Line]]:
     """Each column's heading, and the rows of data."""
     if not lines:
         return [], []
@@ -82,13 +73,13 @@ def _split(lines: list[_Line], source: str, may_have_title: bool, header: bool |
     return headings, [line for line in body if line.cells != headings]
 
 
-def _numbered(body: list[_Line]) -> tuple[list[str], list[_Line]]:
+def _numbered(body: list[Line]) -> tuple[list[str], list[Line]]:
     used = [at for _, row in body for at, cell in enumerate(row) if cell]
     first, last = min(used), max(used)
     return [""] * first + [f"V{at + 1}" for at in range(last - first + 1)], body
 
 
-def _check_widths(body: list[_Line], headings: list[str], source: str) -> None:
+def _check_widths(body: list[Line], headings: list[str], source: str) -> None:
     width = max(at for at, name in enumerate(headings) if name) + 1
     for number, row in body:
         if any(row[len(headings) :]) or len(row) < width:
@@ -98,7 +89,7 @@ def _check_widths(body: list[_Line], headings: list[str], source: str) -> None:
             )
 
 
-def _warn_of_descriptions(body: list[_Line], source: str, is_workbook: bool) -> None:
+def _warn_of_descriptions(body: list[Line], source: str, is_workbook: bool) -> None:
     """Survey tools write each question's wording under its name, which makes every column text."""
     has_numbers = [any(map(is_number, row)) for _, row in body[: MOST_DESCRIPTIONS + 1]]
     if True not in has_numbers[1:] or has_numbers[0]:
@@ -119,16 +110,3 @@ def _warn_of_descriptions(body: list[_Line], source: str, is_workbook: bool) -> 
             f"{rows} text above columns of numbers, as a survey's descriptions do, so those columns are read as text. "
             f"Delete that from the file, or drop it with pandas.{reader}(path, skiprows={[n - 1 for n in numbers]})."
         )
-
-
-def _without_footer(body: list[_Line], headings: list[str], source: str) -> list[_Line]:
-    """Drop notes and totals below the data, and say so."""
-    while len(body) > 1:
-        number, row = body[-1]
-        first = next(filter(None, row))
-        note = filled(row) == 1 and filled(headings) > 2 and not is_number(first) and first != "NA"
-        if not (note or (_TOTALS.fullmatch(first) and sum(first in other for _, other in body) == 1)):
-            break
-        warn(f"Row {number} of {source}, {first[:40]!r}, looks like a note or a total, and is left out.")
-        body = body[:-1]
-    return body

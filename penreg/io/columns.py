@@ -11,15 +11,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from penreg.errors import PenregError
+from penreg.errors import PenregError, quoted
 
 MISSING = ("", "NA", "#N/A")
 # These are missing values among numbers, but may be real levels among text.
 _MISSING_NUMBERS = {"na", "n/a", "nan", "null", "none", ".", "#div/0!", "#value!", "#num!"}
 _LOGICALS = {"true": True, "false": False, "vrai": True, "faux": False}
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d[\d:.]*)?")
+YEAR_FIRST_DATE = re.compile(  # other spellings leave day and month in doubt
+    r"\d{4}([-/]\d\d?[-/]\d\d?|\.\d\d\.\d\d)([ T]\d\d?:\d\d[\d:.]*(?P<zone>Z| ?[-+]\d\d(:?\d\d)?)?)?"
+)
 _GAPS = " \u00a0\u202f'’"
 LONGEST_INTEGER = 18  # digits that 64 bits always hold
+FLOAT_DIGITS = 15  # that a float always holds
 
 
 class TypedCell(str):
@@ -53,6 +56,13 @@ def as_number(cell: str) -> float:
     return float(cell.translate(_PLAIN["." if _NUMBERS["."].fullmatch(cell) else ","]))
 
 
+def in_plain_digits(cell: str, decimal: str) -> str | None:
+    """A number as Python writes it, if the cell is one under this decimal mark."""
+    if isinstance(cell, TypedCell):
+        decimal = "."
+    return cell.translate(_PLAIN[decimal]) if _NUMBERS[decimal].fullmatch(cell) else None
+
+
 def is_missing(cell: str, missing: Collection[str] = MISSING) -> bool:
     """Among numbers."""
     return cell in missing or cell.casefold() in _MISSING_NUMBERS
@@ -72,10 +82,17 @@ class _Column:
         if any(durations) or not (self.present or self.typed or set(self.found) <= missing):
             self.marks = []
 
-    def holds_codes(self) -> bool:
-        """Whether cells such as 042 and 42 would become one number."""
-        digits = {cell for cell in (*self.present, *(self.cells[at] for at in self.typed)) if cell.isdecimal()}
-        return len({cell.lstrip("0") for cell in digits}) < len(digits)
+    def holds_codes(self, is_text: bool) -> bool:
+        """Whether distinct cells would become one number: long ids, or a sheet's text such as 042 and 25.10."""
+        if not self.marks or not self.present:
+            return False
+        if is_text:
+            cells = [*self.present, *(self.cells[at] for at in self.typed)]
+        else:
+            cells = [cell for cell in self.present if len(cell) > FLOAT_DIGITS and cell.isdecimal()]
+        numbers = self.numbers(self.marks[0]) if cells else np.empty(0)
+        spellings = {in_plain_digits(cell, self.marks[0]) for cell in cells}
+        return len({numbers.dtype.type(each) for each in spellings}) < len(spellings)
 
     def doubtful(self) -> str | None:
         """A cell such as 1.234, if the column reads with either decimal mark."""
@@ -97,10 +114,20 @@ class _Column:
         if all(isinstance(truth, bool | None) for truth in truths):
             return (pd.array(truths, "boolean") if None in truths else np.array(truths))[codes]
         texts = pd.Series([np.nan if cell in self.missing else cell for cell in found])
-        if all(map(_ISO_DATE.fullmatch, texts.dropna())):  # other spellings leave day and month in doubt
-            with contextlib.suppress(ValueError):
-                texts = pd.to_datetime(texts, format="ISO8601")
-        return texts.array[codes]
+        return _as_dates(texts).array[codes]
+
+
+def _as_dates(texts: pd.Series) -> pd.Series:
+    """Dates, if all the texts are such. Times in several zones, as summer time makes them, are put in UTC."""
+    zones = set()
+    for text in texts.dropna():
+        if not (match := YEAR_FIRST_DATE.fullmatch(text)):
+            return texts
+        zones.add(match["zone"])
+    if len(zones) == 1 or None not in zones:
+        with contextlib.suppress(ValueError):
+            return pd.to_datetime(texts, format="ISO8601", utc=len(zones) > 1)
+    return texts
 
 
 def typed_columns(
@@ -112,7 +139,7 @@ def typed_columns(
 ) -> dict[str, Any]:
     columns = {name: _Column(each, decimal or ".,", {*MISSING, *na_values(name)}) for name, each in cells.items()}
     for column in columns.values():
-        if knows_types and column.holds_codes():
+        if column.holds_codes(knows_types):
             column.marks = []
     evidence = {column.marks[0] for column in columns.values() if len(column.marks) == 1 and column.present}
     typed = {}
@@ -131,6 +158,6 @@ def _decimal_mark(name: str, cell: str, evidence: set[str], likely: str | None) 
     if likely and not evidence and (likely in cell or likely == "."):
         return likely
     raise PenregError(
-        f"{name!r} holds {cell!r}, whose mark could set off decimals or thousands. "
+        f"{name!r} holds {quoted(cell)}, whose mark could set off decimals or thousands. "
         'Pass decimal="," or decimal="." to say which the file uses for decimals.'
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 from penreg.errors import warn
 from penreg.io.columns import as_number, is_missing, is_number
@@ -14,6 +15,11 @@ Row = Sequence[str]
 SURVEYED = 300  # rows
 LONGEST_TITLE = 20  # rows, above a single column
 YEARS = range(1800, 2101)
+
+
+class Line(NamedTuple):
+    number: int
+    cells: list[str]
 
 
 def filled(row: Row) -> int:

@@ -1,8 +1,9 @@
-"""Stata, SPSS and SAS files, and value labels, which become factors."""
+"""Stata, SPSS and SAS files, and value labels, which make a factor of a column that they cover."""
 
 from __future__ import annotations
 
 import mmap
+import re
 from collections import Counter
 from collections.abc import Mapping
 from functools import partial
@@ -11,13 +12,13 @@ from typing import Any
 
 import pandas as pd
 
-from penreg.design.values import label
 from penreg.errors import PenregError, listing, require, warn
 from penreg.io.missing import NaValues
 
 READERS = {".dta": "read_dta", ".sav": "read_sav", ".zsav": "read_sav", ".por": "read_por"}
 READERS |= {".sas7bdat": "read_sas7bdat", ".xpt": "read_xport"}
 CARD = 80  # bytes in each record of a SAS transport file
+_END_OF_SCALE = r"\s*(\+|(\w+ )?(or|and) (older|younger|more|less|fewer|over|under|above|below|higher|lower|up))( \w+)?"
 
 
 def read_labelled(file: Path, encoding: str | None, na_values: NaValues) -> pd.DataFrame:
@@ -53,30 +54,39 @@ def _check_whole(file: Path, row_bytes: int, rows: int) -> None:
 
 
 def with_labels(table: pd.DataFrame, labels: Mapping[str, Mapping[Any, str]], na_values: NaValues) -> pd.DataFrame:
-    """Columns of labelled codes as factors. `na_values` may name codes or their labels."""
-    partly_labelled = []
+    """A column whose labels cover its values is a factor. `na_values` may name codes or their labels."""
+    doubtful = {}
     for name, own in labels.items():
         absent = na_values.values(name)
         absent += [code for code, text in own.items() if text in absent]
         table[name] = table[name].mask(table[name].isin(absent))
         own, seen = {code: text for code, text in own.items() if code not in absent}, set(table[name].dropna().unique())
-        if seen & own.keys():
+        if not (used := sorted(seen & own.keys())):
+            continue
+        if len(used) == len(seen) or table[name].dtype.kind not in "iuf":
             table[name] = _as_factor(table[name], own, seen)
-            if seen - own.keys():
-                partly_labelled.append(name)
-    if partly_labelled:
+        # A label such as "89 or older" says that its code is a true number.
+        elif texts := [own[c] for c in used if not re.fullmatch(_spelt(c) + _END_OF_SCALE, own[c].strip(), re.I)]:
+            doubtful[name] = texts
+    if doubtful:
+        name, texts = next(iter(doubtful.items()))
+        codes = ", ".join(_spelt(code) for code, text in labels[name].items() if text in texts[:8])
         warn(
-            f"Only some values of {listing(partly_labelled)} have labels, so the others are levels too. If the "
-            "labelled codes mean a missing value, pass them as na_values=, and the column stays numeric."
+            f"Only some values of {listing(doubtful, 30)} have labels, so the codes stay numbers. In {name!r}, "
+            f"they are {listing(texts)}. Pass any that mean a missing value, as in "
+            f"na_values={{{name!r}: [{codes}]}}. If a column holds categories, write factor() around it in a formula."
         )
     return table
+
+
+def _spelt(code: Any) -> str:
+    return code if isinstance(code, str) else f"{code:.15g}"
 
 
 def _as_factor(column: pd.Series, labels: Mapping[Any, str], seen: set[Any]) -> pd.Series:
     """Codes that share a label stay apart, each with its code after it."""
     codes = sorted(code for code in seen | labels.keys() if isinstance(code, str) == isinstance(min(seen), str))
-    spelt = {code: label(code if isinstance(code, str) else float(code)) for code in codes}
-    names = {code: labels.get(code, spelt[code]) for code in codes}
+    names = {code: labels.get(code, _spelt(code)) for code in codes}
     uses = Counter(names.values())
-    names = {code: name if uses[name] == 1 else f"{name} ({spelt[code]})" for code, name in names.items()}
+    names = {code: name if uses[name] == 1 else f"{name} ({_spelt(code)})" for code, name in names.items()}
     return column.map(names).astype(pd.CategoricalDtype(list(names.values())))

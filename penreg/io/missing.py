@@ -45,7 +45,11 @@ class NaValues:
                     [level for level in column.cat.categories if level not in values]
                 )
                 continue
-            is_numeric = column.dtype.kind in "iuf"
-            if (absent := column.isin([each for each in values if isinstance(each, float) == is_numeric])).any():
+            if column.dtype.kind in "Mm":  # a date is missing if it is written as one of the values
+                absent = column.astype(str).str.removesuffix(" 00:00:00").isin(values)
+            else:
+                is_numeric = column.dtype.kind in "iuf"
+                absent = column.isin([each for each in values if isinstance(each, float) == is_numeric])
+            if absent.any():
                 table[name] = column.mask(absent)
         return table

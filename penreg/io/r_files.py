@@ -1,7 +1,8 @@
-"""Data frames in .rds and .RData files."""
+"""Data frames, matrices and vectors in .rds and .RData files."""
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -11,13 +12,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 
 from penreg.design.dates import SECONDS_A_DAY
-from penreg.errors import PenregError, listing, one_of, require
+from penreg.errors import PenregError, listing, one_of, require, warn
 from penreg.io.labelled import with_labels
 from penreg.io.missing import NaValues
 
 MISSING_INTEGER64 = np.iinfo(np.int64).min
+# Classes of the Matrix package: what they hold, their symmetry, and how they are stored.
+_MATRIX_CLASS = re.compile(r"[dln]([gst][CRT]|ge|di)Matrix")
 
 
 def _numbers(values: Any) -> Any:
@@ -106,33 +110,89 @@ def _data_frame(construct: Any, columns: Mapping[str, Any], attributes: Mapping[
     plain = [pair for name, column in columns.items() for pair in _plain_columns(str(name), column)]
     table = construct(dict(plain), attributes)
     table.attrs["labels"] = {str(name): each.labels for name, each in columns.items() if isinstance(each, _Labelled)}
-    counts = Counter(map(str, attributes["names"])) | Counter(name for name, _ in plain)
-    if repeated := [name for name, count in counts.items() if count > 1]:
-        table.attrs["repeated"] = repeated  # an error only if this is the table that is asked for
+    _refuse_repeats(Counter(map(str, attributes["names"])) | Counter(name for name, _ in plain))
     return table
 
 
-def _blank_all_but_tables(node: Any, kinds: Any) -> None:
-    """A workspace may hold functions and other objects that rdata cannot convert. A data frame is a list."""
-    while node.info.type == kinds.LIST:
-        value, node = node.value
-        if value.info.type != kinds.VEC or not _is_data_frame(value.attributes, kinds):
-            value.info.type, value.info.object, value.attributes = kinds.NILVALUE, False, None
+def _refuse_repeats(counts: Counter[str]) -> None:
+    if repeated := [name for name, count in counts.items() if count > 1]:
+        raise PenregError(f"The R object has several columns named {listing(repeated)}. Rename them in R.")
 
 
-def _is_data_frame(attributes: Any, kinds: Any) -> bool:
-    while attributes is not None and attributes.info.type == kinds.LIST:
-        value, attributes = attributes.value
-        if value.info.type == kinds.STR and any(text.value == b"data.frame" for text in value.value):
-            return True
-    return False
+def _sparse(slots: Mapping[str, Any]) -> Any:
+    """A sparse matrix of the Matrix package. A symmetric one stores one triangle, and a unit diagonal is implied."""
+    kind, shape = str(slots["class"][0]), tuple(map(int, slots["Dim"]))
+    values = _numbers(slots["x"]) if "x" in slots else np.ones(len(slots["j" if kind[2] == "R" else "i"]))
+    if kind[2] == "C":
+        matrix = sp.csc_matrix((values, slots["i"], slots["p"]), shape)
+    elif kind[2] == "R":
+        matrix = sp.csr_matrix((values, slots["j"], slots["p"]), shape)
+    else:
+        places = (np.arange(len(values)),) * 2 if kind[1] == "d" else (slots["i"], slots["j"])
+        matrix = sp.csc_matrix((values, places), shape)
+    if kind[1] == "s":
+        matrix = matrix + sp.triu(matrix, 1).T + sp.tril(matrix, -1).T
+    if "diag" in slots and slots["diag"][0] == "U":
+        matrix = matrix + sp.identity(shape[0])
+    return (matrix if kind[0] == "d" else matrix.sign()).tocsc()
+
+
+def _matrix_table(content: Any, attributes: Mapping[str, Any]) -> pd.DataFrame:
+    """Columns without a name are V1, V2 and so on, as in R's as.data.frame."""
+    shape, names = (attributes.get(key, attributes.get(key.title())) for key in ("dim", "dimnames"))
+    if "Dim" in attributes and not attributes["class"][0].endswith("geMatrix"):
+        matrix = _sparse(attributes)
+        columns = [pd.arrays.SparseArray.from_spmatrix(matrix[:, at : at + 1]) for at in range(shape[1])]
+        table = pd.DataFrame(dict(enumerate(columns)), copy=False)
+    else:
+        values = attributes["x"] if "Dim" in attributes else content.data if hasattr(content, "dims") else content
+        table = pd.DataFrame(np.reshape(_numbers(values) if np.ma.is_masked(values) else values, shape, order="F"))
+    rows, given = names or (None, None)
+    headings = [str(each or f"V{at + 1}") for at, each in enumerate([""] * shape[1] if given is None else given)]
+    _refuse_repeats(Counter(headings))
+    return table.set_axis(headings, axis=1).set_axis(table.index if rows is None else rows.tolist())
+
+
+def _pairs(node: Any) -> Iterator[tuple[str, Any]]:
+    """The names and unconverted values of an R pairlist, such as a workspace or an object's attributes."""
+    while node is not None and node.info.type.name == "LIST":
+        symbol = node.tag.referenced_object or node.tag
+        yield symbol.value.value.decode(errors="replace"), node.value[0]
+        node = node.value[1]
+
+
+def _kind(node: Any) -> str | None:
+    """What an unconverted object is, if it can be a table. rdata cannot convert all that a workspace holds."""
+    attributes, stored = dict(_pairs(node.attributes)), node.info.type.name
+    classes = [text.value.decode() for text in attributes["class"].value] if "class" in attributes else []
+    if stored == "VEC":
+        return "data frame" if "data.frame" in classes else None
+    if stored == "S4":
+        return "matrix" if _MATRIX_CLASS.fullmatch(classes[0]) else None
+    if stored not in ("LGL", "INT", "REAL", "STR"):
+        return None
+    return {1: "vector", 2: "matrix"}.get(len(attributes["dim"].value) if "dim" in attributes else 1)
+
+
+def _chosen(kinds: Mapping[str, str | None], name: str | None, file: Path) -> str:
+    """The object that was named, or else the only data frame, matrix or vector, in that order."""
+    readable = [key for key, kind in kinds.items() if kind]
+    if not readable:
+        raise PenregError(f"{file.name!r} holds no data frame, matrix or vector. In R, save one with saveRDS().")
+    if name is not None:
+        return one_of("name", name, readable)
+    frames, matrices = ([key for key in readable if kinds[key] == kind] for kind in ("data frame", "matrix"))
+    if len(first := frames or matrices or readable) > 1:
+        raise PenregError(f"{file.name!r} holds {listing(dict.fromkeys(first + readable))}. Say which with name=.")
+    return first[0]
 
 
 def read_r(file: Path, name: str | None, na_values: NaValues) -> pd.DataFrame:
     rdata = require("rdata", "io")
     classes = dict(rdata.conversion.DEFAULT_CLASS_MAP)
+    data_frame = partial(_data_frame, classes["data.frame"])
     classes |= {
-        "data.frame": partial(_data_frame, classes["data.frame"]),
+        "data.frame": data_frame,
         "Date": partial(_times, SECONDS_A_DAY),
         "POSIXct": partial(_times, 1),
         "POSIXlt": _broken_down_times,
@@ -144,17 +204,22 @@ def read_r(file: Path, name: str | None, na_values: NaValues) -> pd.DataFrame:
     }
     with warnings.catch_warnings(action="ignore"):  # it warns of each R class that it passes over, such as tibbles
         parsed = rdata.parser.parse_file(file)
-        if file.suffix.lower() != ".rds":
-            _blank_all_but_tables(parsed.object, rdata.parser.RObjectType)
-        content = rdata.conversion.convert(parsed, classes)
-    objects = content if isinstance(content, dict) else {file.stem: content}
-    tables = {str(key): each for key, each in objects.items() if isinstance(each, pd.DataFrame)}
-    if not tables:
-        raise PenregError(f"{file.name!r} holds no data frame. In R, save one with saveRDS().")
-    if name is None and len(tables) > 1:
-        raise PenregError(f"{file.name!r} holds the data frames {listing(tables)}. Say which with name=.")
-    table = tables[next(iter(tables)) if name is None else one_of("name", name, tables)]
-    if repeated := table.attrs.get("repeated"):
-        raise PenregError(f"{file.name!r} has several columns named {listing(repeated)}. Rename them in R.")
+        convert = partial(rdata.conversion.convert, constructor_dict=classes, default_encoding=parsed.extra.encoding)
+        objects = dict(_pairs(parsed.object)) or {file.stem: parsed.object}
+        first = next(iter(objects.values()))
+        members = dict(_pairs(first.attributes)).get("names")
+        if len(objects) == 1 and members and first.info.type.name == "VEC" and not _kind(first):  # list(x = , y = )
+            objects = dict(zip(convert(members).tolist(), first.value))
+        kinds = {key: _kind(node) for key, node in objects.items()}
+        node = objects[chosen := _chosen(kinds, name, file)]
+        for key, value in _pairs(node.attributes):
+            if key.lower() == "dimnames":  # rdata would key them by the margins' titles, which may be the same
+                value.attributes = None
+        table = _matrix_table(convert(node), convert(node.attributes)) if kinds[chosen] == "matrix" else convert(node)
+    if name is None and (skipped := [key for key, kind in kinds.items() if kind == "matrix" and key != chosen]):
+        warn(f"{chosen!r} was read from {file.name!r}, which also holds {listing(skipped)}. Say which with name=.")
+    if kinds[chosen] == "vector":
+        length = len(table.values if isinstance(table, _Labelled) else table)
+        table = data_frame({chosen: table}, {"names": [chosen], "row.names": range(length)})
     table = with_labels(table, table.attrs.pop("labels", {}), na_values)
     return table.reset_index(drop=True) if table.index.equals(pd.RangeIndex(1, len(table) + 1)) else table

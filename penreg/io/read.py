@@ -45,7 +45,8 @@ def read_data(
     """Read delimited text, or an Excel, Parquet, Feather, R, Stata, SPSS or SAS file, compressed or not.
 
     The separator, decimal mark, encoding and header row are found from the file. Where it is ambiguous, the
-    error names the argument that settles it. R's row names become the index, and value labels become factors.
+    error names the argument that settles it. R's row names become the index. A column whose value labels cover
+    its values becomes a factor.
 
     Parameters
     ----------
@@ -53,7 +54,7 @@ def read_data(
     sheet : str or int, optional
         The sheet of a workbook that has several, by name or by position from 0.
     name : str, optional
-        The data frame of an .RData file that has several.
+        The data frame, matrix or vector to read from an R file that has several. Each comes as a table.
     sep, decimal, encoding : str, optional
         ``sep=" "`` stands for any run of spaces.
     skip : int, optional
