@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from penreg.arrays import Array
 from penreg.design.bases import is_true
 from penreg.design.call_site import CallSite
 from penreg.design.imputation import MISSING_LEVEL
 from penreg.design.values import Factor, Logical, Value, as_factor, from_text, label, missing, numeric, to_python
-from penreg.errors import PenregError, listing, whole
+from penreg.errors import PenregError, listing, quoted, whole
 
 
 def _levels(value: Value) -> list[Any]:
@@ -41,7 +42,7 @@ def factor(call: CallSite, x: Value, levels: Any = None, labels: Any = None, *, 
         result = _among(call, result, _levels(levels), strict=False)
     elif labels is not None:
         known = call.learned("levels", lambda: list(result.used().levels))
-        new_levels = [each for each in result.used().labels if each not in set(map(label, known))]
+        new_levels = [result.labels[code] for code in _lost(result, known)]
         result = result.recoded([*known, *new_levels])
     else:
         result = result.used()
@@ -50,13 +51,16 @@ def factor(call: CallSite, x: Value, levels: Any = None, labels: Any = None, *, 
     return result if ordered is None else replace(result, ordered=is_true(ordered))
 
 
+def _lost(x: Factor, levels: list[Any]) -> Array:
+    """The codes in use that are not among some levels."""
+    return np.unique(x.codes[missing(x.recoded(levels)) & ~missing(x)])
+
+
 def _among(call: CallSite, x: Factor, levels: list[Any], strict: bool) -> Factor:
     """Recode to given levels. Other values become missing, as in R, unless the levels were learned."""
-    result = x.recoded(levels)
-    lost = np.unique(x.codes[missing(result) & ~missing(x)])
-    if strict and len(lost):
+    if strict and len(lost := _lost(x, levels)):
         raise PenregError(f"the level {listing(x.labels[code] for code in lost)} was not in the training rows")
-    return result
+    return x.recoded(levels)
 
 
 def ordered(call: CallSite, x: Value, levels: Any = None, labels: Any = None) -> Factor:
@@ -75,7 +79,7 @@ def relevel(call: CallSite, x: Value, ref: Value) -> Factor:
     if isinstance(ref, np.ndarray):  # a position among the levels
         first = call.learned("reference", lambda: found.levels[whole("ref", first, 1, len(found.levels)) - 1])
     if call.mode == "learn" and label(first) not in found.labels:
-        raise PenregError(f"{first!r} is not a level. The levels are {listing(found.labels)}")
+        raise PenregError(f"{quoted(first)} is not a level. The levels are {listing(found.labels)}")
     return found.recoded(sorted(found.levels, key=lambda level: label(level) != label(first)))
 
 
@@ -85,7 +89,7 @@ def as_numeric(call: CallSite, x: Value) -> Value:
     if x.is_text and not call.knows("levels"):
         numbers = pd.to_numeric(pd.Series([*x.labels, None]), errors="coerce").to_numpy(float)
         if np.isnan(numbers[:-1]).any() and not np.isnan(numbers).all():
-            raise PenregError(f"{x.labels[np.isnan(numbers).argmax()]!r} is not a number")
+            raise PenregError(f"{quoted(x.labels[np.isnan(numbers).argmax()])} is not a number")
         if not np.isnan(numbers).all():
             return numbers[x.codes]
     codes = _among(call, x, call.learned("levels", lambda: list(x.levels)), strict=True).codes
@@ -94,7 +98,7 @@ def as_numeric(call: CallSite, x: Value) -> Value:
 
 def as_character(call: CallSite, x: Value) -> Factor:
     found = as_factor(x)
-    return from_text(np.array([*found.labels, None], object)[found.codes], call.label)
+    return replace(from_text(np.array([*found.labels, None], object)[found.codes], call.label), text=found.text)
 
 
 def cut(

@@ -15,7 +15,7 @@ import pandas as pd
 from penreg.arrays import Array
 from penreg.design.arrow import to_pandas
 from penreg.design.collation import english_order
-from penreg.design.dates import dates_as_days, durations_as_days
+from penreg.design.dates import Days, durations_as_days, with_dates_as_days
 from penreg.design.misread import refuse_numbers_as_text
 from penreg.design.syntax import as_typed, r_number
 from penreg.errors import PenregError, listing
@@ -44,6 +44,10 @@ class Factor:
         """The same entries among other levels, matched by label. Those not among them become missing."""
         places = {label(level): at for at, level in enumerate(levels)}
         lookup = np.array([*(places.get(each, -1) for each in self.labels), -1])
+        if (lookup[self.codes[self.codes >= 0]] < 0).any():  # older model files label a date by its count of days
+            places = {with_dates_as_days(each): at for each, at in places.items()}
+            for code in np.flatnonzero(lookup[:-1] < 0):
+                lookup[code] = places.get(with_dates_as_days(label(self.levels[code])), -1)
         return replace(self, codes=lookup[self.codes], levels=tuple(levels))
 
     def used(self) -> Factor:
@@ -112,7 +116,7 @@ def from_column(column: pd.Series, name: str) -> Value:
         numbers = column.to_numpy(float, na_value=np.nan)
         return Logical(numbers) if kind == "b" else numbers
     if kind in "Mm":
-        return dates_as_days(column) if kind == "M" else durations_as_days(column)
+        return Days.of(column) if kind == "M" else durations_as_days(column)
     if kind == "c" or not all(pd.api.types.is_scalar(entry) for entry in column.iloc[:20]):
         raise PenregError(f"{name!r} holds neither real numbers, logicals, dates nor text. Convert it to one.")
     return from_text(column, name)
@@ -166,7 +170,7 @@ def numeric(value: Value | None) -> Array:
         raise PenregError(f"{listing(value.labels, 3)} is text or a factor, but numbers are needed")
     if value is None:
         raise PenregError("an argument is NULL, but numbers are needed")
-    found = entries(value)
+    found = np.asarray(entries(value))
     return found[0] if found.ndim == 2 and len(found) == 1 else found
 
 
@@ -178,6 +182,8 @@ def as_factor(value: Value) -> Factor:
     codes, found = pd.factorize(numeric(value), sort=True)
     check_level_count("factor()", len(found))
     levels = [int(level) if level.is_integer() and abs(level) < 1e15 else level for level in found.tolist()]
+    if isinstance(value, Days):
+        levels = list(map(value.label, levels))
     distinct = {label(level): level for level in levels}  # as in R, 0.1 + 0.2 and 0.3 are one level
     return Factor(codes, tuple(levels)).recoded(list(distinct.values()))
 

@@ -58,12 +58,13 @@ class _Reader:
         return frame, table[list(evaluator.columns.keys() & set(table))], weightless
 
     def survey(self, partition: pd.DataFrame) -> tuple[pd.DataFrame, int, int, int, dict[str, int], Counter[Any]]:
-        """One complete row for each level of each factor, which is all that fixing the levels needs; and counts."""
+        """Two complete rows for each level of each factor, which fix the levels and show if they recur; and counts."""
         frame, table, weightless = self.learn(partition)
         witnesses = [np.arange(min(len(frame.rows), 1))]
         for value in [*frame.variables, frame.response]:
             if isinstance(value, Factor | Logical):
-                witnesses.append(np.unique(as_factor(value).codes, return_index=True)[1])
+                codes = pd.Series(as_factor(value).codes)
+                witnesses.append(np.flatnonzero(codes.groupby(codes).cumcount() < 2))
             elif value is frame.response and isinstance(value, np.ndarray):
                 firsts = np.unique(value, return_index=True)[1]
                 witnesses += [firsts[:MANY_CLASSES], firsts[-1:]]
