@@ -61,7 +61,7 @@ def _is_note(row: Row, data: Sequence[Row], headings: Row, is_set_apart: bool) -
     if filled(row) > 1 or filled(headings) < 2 or is_number(text) or is_missing(text):
         return False
     column, words = _column(data, row.index(text)), len(text.split())
-    if is_set_apart:
+    if is_set_apart or not any(map(str.isalnum, text)):
         return True
     if all(is_number(cell) or YEAR_FIRST_DATE.fullmatch(cell) for cell in column):
         return not (YEAR_FIRST_DATE.fullmatch(text) or (words == 1 and any(map(str.isdecimal, text))))

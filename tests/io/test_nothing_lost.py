@@ -36,6 +36,7 @@ def test_a_last_row_of_data_is_kept(read, last):
         "Total (n = 3),11,2.3",
         "Sum,,6.9\nMean,3.7,2.30\nSource: the census,,",
         "* provisional",
+        "-----",
         "\nExported today,,",
     ],
 )

@@ -55,7 +55,8 @@ def test_a_sparse_table_can_be_fitted():
     x, y = (read_data(INPUTS / "list.rds", name=name) for name in "xy")
     pd.testing.assert_frame_equal(x.sparse.to_dense(), PLAIN)
     close(*(fit_matrix(each, y["y"].to_numpy()).coef(0.1) for each in (x, PLAIN)))
-    assert read_data(INPUTS / "list.rds", name="x", na_values=[0, 5]).count().tolist() == [2, 0]
+    masked = read_data(INPUTS / "list.rds", name="x", na_values=[0, 5])
+    np.testing.assert_array_equal(masked.to_numpy(), PLAIN.replace([0, 5], np.nan))
 
 
 def test_partly_labelled_columns_stay_numbers():
