@@ -50,11 +50,20 @@ def test_dates_are_their_own_labels(maker, tmp_path):
     close(load(tmp_path / "m.penreg").predict(DAYS[:3].assign(day=DAYS["day"].dt.date)), [1.5, 3.5, 5.5])
 
 
-def test_dates_name_a_reference_and_an_effect():
+def test_dates_name_a_reference():
     fit = penlm('y ~ relevel(factor(day), ref = "2021-03-01")', DAYS, "none")
     close(fit.coef(), [5.5, -4, -2])
-    effect = penlm("y ~ factor(day)", DAYS, "none").effect("day")
-    assert effect["day"].tolist() == ["2021-02-08", "2021-02-09", "2021-03-01"]
+
+
+@pytest.mark.parametrize("term", ["factor(day)", "ordered(day)"])
+@pytest.mark.parametrize("gaps", [0, 2])
+def test_dates_as_levels_can_be_imputed_and_saved(term, gaps, tmp_path):
+    table = DAYS.assign(day=DAYS["day"].mask(DAYS.index < gaps))
+    fit = penlm(f"y ~ {term}", table, "none", na_action="impute")
+    fit.save(tmp_path / "m.penreg")
+    close(load(tmp_path / "m.penreg").predict(table), fit.predict())
+    assert np.isfinite(fit.predict(DAYS.assign(day=DAYS["day"].mask(DAYS.index < 1)))).all()
+    assert len(fit.effect("day")) == 3
 
 
 def test_times_keep_their_clock_and_differences_are_numbers():

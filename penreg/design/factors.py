@@ -11,7 +11,18 @@ from penreg.arrays import Array
 from penreg.design.bases import is_true
 from penreg.design.call_site import CallSite
 from penreg.design.imputation import MISSING_LEVEL
-from penreg.design.values import Factor, Logical, Value, as_factor, from_text, label, missing, numeric, to_python
+from penreg.design.values import (
+    Factor,
+    Logical,
+    Value,
+    as_factor,
+    as_labelled,
+    from_text,
+    label,
+    missing,
+    numeric,
+    to_python,
+)
 from penreg.errors import PenregError, listing, quoted, whole
 
 
@@ -26,7 +37,7 @@ def _relabelled(factor: Factor, labels: list[Any]) -> Factor:
 
 
 def factor(call: CallSite, x: Value, levels: Any = None, labels: Any = None, *, ordered: Any = None) -> Factor:
-    result = replace(as_factor(x), text=None, is_text=False)
+    result = replace(as_labelled(x), text=None, is_text=False)
     if MISSING_LEVEL in result.levels and (levels is not None or labels is not None):  # which cannot know of it
         inner = factor(
             call,
@@ -69,13 +80,13 @@ def ordered(call: CallSite, x: Value, levels: Any = None, labels: Any = None) ->
 
 def declared(x: Value) -> Factor:
     """as.factor, which keeps a factor's unused levels."""
-    return replace(x, text=None, is_text=False) if isinstance(x, Factor) else as_factor(x).used()
+    return replace(x, text=None, is_text=False) if isinstance(x, Factor) else as_labelled(x).used()
 
 
 def relevel(call: CallSite, x: Value, ref: Value) -> Factor:
     if not isinstance(x, Factor | Logical) or getattr(x, "ordered", False):
         raise PenregError("relevel needs an unordered factor. Wrap numbers in factor()")
-    found, first = as_factor(x), _levels(ref)[0]
+    found, first = as_labelled(x), _levels(ref)[0]
     if isinstance(ref, np.ndarray):  # a position among the levels
         first = call.learned("reference", lambda: found.levels[whole("ref", first, 1, len(found.levels)) - 1])
     if call.mode == "learn" and label(first) not in found.labels:
@@ -97,7 +108,7 @@ def as_numeric(call: CallSite, x: Value) -> Value:
 
 
 def as_character(call: CallSite, x: Value) -> Factor:
-    found = as_factor(x)
+    found = as_labelled(x)
     return replace(from_text(np.array([*found.labels, None], object)[found.codes], call.label), text=found.text)
 
 
@@ -137,7 +148,7 @@ def cut(
 def interaction(*parts: Value) -> Factor:
     """One level for each combination that occurs, as strata() makes."""
     result = declared(parts[0])
-    for other in map(as_factor, parts[1:]):
+    for other in map(as_labelled, parts[1:]):
         gap = missing(result) | missing(other)
         pairs = as_factor(np.where(gap, np.nan, result.codes * len(other.levels) + other.codes))
         first, second = result.labels, other.labels

@@ -78,7 +78,7 @@ def refuse_numbers_as_text(name: str, labels: Sequence[str], codes: Array) -> No
 
 def refuse_free_text(name: str, labels: Sequence[str], counts: Array) -> None:
     """Ids and comments would get a coefficient for nearly every row. `counts` are the rows that have each label."""
-    lone, levels = [labels[at] for at in np.flatnonzero(counts == 1)], np.count_nonzero(counts)
+    lone, levels = [labels[at] for at in np.flatnonzero(counts == 1).tolist()], np.count_nonzero(counts)
     if levels <= FEW_LEVELS or len(lone) < 0.9 * levels:
         return
     if levels > MANY_LEVELS or np.median([len(each.split()) for each in lone]) >= SENTENCE:

@@ -182,10 +182,17 @@ def as_factor(value: Value) -> Factor:
     codes, found = pd.factorize(numeric(value), sort=True)
     check_level_count("factor()", len(found))
     levels = [int(level) if level.is_integer() and abs(level) < 1e15 else level for level in found.tolist()]
-    if isinstance(value, Days):
-        levels = list(map(value.label, levels))
     distinct = {label(level): level for level in levels}  # as in R, 0.1 + 0.2 and 0.3 are one level
     return Factor(codes, tuple(levels)).recoded(list(distinct.values()))
+
+
+def as_labelled(value: Value) -> Factor:
+    """A factor whose levels are to be shown, so that dates are dates. `as_factor` leaves them as counts of days."""
+    factor = as_factor(value)
+    if not isinstance(value, Days):
+        return factor
+    labels = list(map(value.label, factor.levels))
+    return replace(factor, levels=tuple(labels)).recoded(list(dict.fromkeys(labels)))
 
 
 def check_not_numbers(factor: Factor) -> None:
