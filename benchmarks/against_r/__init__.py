@@ -1,1 +1,1 @@
-"""Random models of real data, fitted in R and in penreg."""
+"""Models of real and simulated tables, fitted in R and in penreg."""

@@ -1,29 +1,74 @@
-"""penreg's answers to the questions of answers.R, in R's shapes."""
+"""penreg's answers to the questions of the scripts in R/, in R's shapes."""
 
 import numpy as np
 
 import penreg
 
+REFITTED = ["binomial", "poisson", "Gamma", "quasipoisson", "negbin", "polr", "coxph", "margins"]
+
 
 def fitted(case, table):
-    arguments = {"weights": "W"} if case["weighted"] else {}
-    if case["family"] == "cox":  # cv.glmnet scores with Breslow's ties
-        arguments["cox_ties"] = "breslow" if case["kind"] == "glmnet" else case["ties"]
-    if case["kind"] == "lm":
+    kind, arguments = case["kind"], {"weights": "W"} if case["weighted"] else {}
+    if case["family"] == "cox":  # cv.glmnet and mgcv have only Breslow's ties
+        arguments["cox_ties"] = case["ties"] if kind == "coxph" else "breslow"
+    if kind == "glmnet":
+        arguments |= {"alpha": case["alpha"], "standardize": case["standardize"]}
+        largest = penreg.penglm(case["formula"], table, case["family"], nlambda=2, **arguments).lambdas[0]
+        shares = np.array([0.5, 0.1, 0.02]) / (100 if case["alpha"] == 0 else 1)
+        lambdas = [float(f"{each:.3g}") for each in largest * shares]
+        return penreg.penglm(case["formula"], table, case["family"], lambda_=lambdas, **arguments)
+    if "solver" in case:
+        arguments |= {"solver": case["solver"], "standardize": case["standardize"]}
+    if case.get("select"):
+        arguments["select"] = True
+    if case["family"] == "gaussian":
         return penreg.penlm(case["formula"], table, "none", **arguments)
-    if case["kind"] != "glmnet":
-        arguments["link"] = case["link"]
-        return penreg.penglm(case["formula"], table, case["family"].replace("polr", "ordinal"), "none", **arguments)
-    arguments |= {"alpha": case["alpha"], "standardize": case["standardize"]}
-    lambdas = penreg.penglm(case["formula"], table, case["family"], **arguments).lambdas[0] * np.array([0.5, 0.1, 0.02])
-    return penreg.penglm(
-        case["formula"], table, case["family"], lambda_=lambdas / (100 if case["alpha"] == 0 else 1), **arguments
-    )
+    arguments |= {"var_power": 1.5} if case["family"] == "tweedie" else {"link": case["link"]}
+    family, penalty = case["family"].replace("polr", "ordinal"), "firth" if kind == "firth" else "none"
+    return penreg.penglm(case["formula"], table, family, penalty, **arguments)
+
+
+def settings(case, fit, table):
+    """What R must be told of our fit, in order to answer the same questions."""
+    if case["kind"] == "glmnet":
+        return {"lambdas": fit.lambdas.tolist()}
+    if case["kind"] == "coxph":
+        return {"time": float(np.median(fit.survival(table[:1], unseen="na").index)) + 1e-3}
+    return {}
+
+
+def start(case, fit):
+    """Our estimates, from which R can be asked to go on to an optimum of its own."""
+    if case["kind"] not in REFITTED or "theirs" in case:
+        return {}
+    coef = fit.coef()
+    if case["kind"] == "polr":  # it drops aliased columns, and has the cut points last
+        coef = np.roll(coef.dropna(), -coef.index.str.contains("|", regex=False).sum())
+    found = {"start": [float(f"{each:.6g}") for each in np.nan_to_num(coef)]}
+    return found | {"theta": float(f"{min(np.max(fit.theta), 1e6):.6g}")} if case["kind"] == "negbin" else found
+
+
+def chosen(case, fit, table):
+    """The result whose summary is read, and its `s`."""
+    if case["kind"] == "glmnet" or case.get("rule") == "cv":
+        return fit.cv(foldid=table["G"] % 4), ["lambda.min", "lambda.1se"]
+    if case.get("rule") == "size":
+        return fit.at(size=case["size"]), None
+    return fit, case.get("rule")
+
+
+def summary(case, fit, table):
+    if case["kind"] != "margins":
+        result, s = chosen(case, fit, table)
+        return result.summary(s)
+    if case["average"] == "ratio":
+        return fit.avg_comparisons(case["variable"], by=case["by"], comparison="ratio").summary()
+    return getattr(fit, f"avg_{case['average']}")(case["variable"], by=case["by"]).summary()
 
 
 def questions(case, fit, table):
-    s = fit.lambdas if case["kind"] == "glmnet" else None
-    used = table.loc[fit.predict(s=s).index]
+    """What is compared beside the summary, at full precision. Each is asked if R has answered it."""
+    used = table.loc[fit.model_matrix().index]
 
     def errors(**arguments):
         found = fit.infer(**arguments).tidy()
@@ -38,12 +83,26 @@ def questions(case, fit, table):
     def curve():
         return fit.cv(foldid=table["G"] % 4)
 
+    def fitted_values():
+        result, s = chosen(case, fit, table)
+        return result.fitted(s)
+
+    def link_error():
+        """From the width of a band, which is t's on the residual degrees of freedom where the dispersion is free."""
+        band = fit.predict(used[:10], type="link", interval="confidence")
+        row = fit.infer().tidy().iloc[0]
+        return (band["upr"] - band["fit"]) * row["std_error"] / (row["conf_high"] - row["estimate"])
+
     return {
         "names": lambda: list(fit.coef().index),
         "coef": fit.coef,
         "errors": errors,
-        "p": lambda: fit.summary().coefficients.iloc[:, 3].dropna(),
-        "fitted": fit.fitted,
+        "p_values": lambda: fit.summary().coefficients.iloc[:, 3].dropna(),
+        "fitted": fitted_values,
+        "link_error": link_error,
+        "ranef": lambda: np.concatenate(
+            [np.sort(own) for _, own in fit.ranef().groupby("term", sort=False)["estimate"]]
+        ),
         "pearson": lambda: fit.residuals(type="pearson"),
         "deviance_residuals": lambda: fit.residuals(type="deviance"),
         "martingale": fit.residuals,
@@ -63,7 +122,7 @@ def questions(case, fit, table):
         "drop1": lambda: fit.drop1()["p_value"][1:],
         "anova": nested,
         "influence": fit.influence,
-        "link": lambda: fit.predict(s=s),
+        "link": lambda: fit.predict(s=fit.lambdas),
         "cvm": lambda: curve().cvm[2],
         "cvsd": lambda: curve().cvsd[2],
     }
