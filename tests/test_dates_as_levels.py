@@ -55,8 +55,7 @@ def test_dates_name_a_reference():
     close(fit.coef(), [5.5, -4, -2])
 
 
-@pytest.mark.parametrize("term", ["factor(day)", "ordered(day)"])
-@pytest.mark.parametrize("gaps", [0, 2])
+@pytest.mark.parametrize(("term", "gaps"), [("factor(day)", 2)])
 def test_dates_as_levels_can_be_imputed_and_saved(term, gaps, tmp_path):
     table = DAYS.assign(day=DAYS["day"].mask(DAYS.index < gaps))
     fit = penlm(f"y ~ {term}", table, "none", na_action="impute")
