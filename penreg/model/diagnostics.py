@@ -33,6 +33,8 @@ def effective_df(model: Model, path: Path) -> Array:
 def edf_of_own_terms(model: Model, path: Path) -> Array:
     """For one model: the degrees of freedom of each smooth, and then of each random term."""
     known, key = model.stored.own_edf, key_of(path)
+    if not model.penalty.has_edf:
+        return np.full(len(model.layout.smooths) + len(model.layout.groupings), np.nan)
     if key not in known:
         training = model.trained("Each term's degrees of freedom at this s")
         if model.is_unpenalised and not model.info.limited and training.smoothness is not None:
@@ -100,10 +102,10 @@ def kept_columns(model: Model) -> Array:
     return kept if factors is None else kept[np.isfinite(factors[kept])]
 
 
-def deviance_explained(model: Model, path: Path) -> float:
-    """The share for one model. Like R's, it compares the fit and the null model at the same dispersion."""
-    known, key = model.stored.explained, key_of(path)
-    if key not in known and model.in_memory and model.loss.n_nuisance and model.loss.has_intercept:
-        deviance, null_deviance = deviances_at_own_dispersion(model.problem(), path)
-        known[key] = 1 - deviance / null_deviance
-    return known.get(key, float(path.dev_ratio[0]))
+def deviances(model: Model, path: Path) -> tuple[float, float]:
+    """One model's deviance, and the share that it explains. As in R, the null model has the fit's own dispersion."""
+    stored, key = model.stored, key_of(path)
+    if key not in stored.deviances and model.in_memory and model.loss.n_nuisance and model.loss.has_intercept:
+        stored.deviances[key], null_deviance = deviances_at_own_dispersion(model.problem(), path)
+        stored.explained[key] = 1 - stored.deviances[key] / null_deviance
+    return stored.deviances.get(key, float(path.deviance[0])), stored.explained.get(key, float(path.dev_ratio[0]))

@@ -106,6 +106,7 @@ class StoredResults:
     unconnected: Array | None = None  # a change in the absorbed effects that no training row sees
     screened: bool | None = None  # the response chose its columns
     explained: dict[ModelKey, float] = field(default_factory=dict)  # where R's share of deviance is not dev_ratio
+    deviances: dict[ModelKey, float] = field(default_factory=dict)  # nor R's deviance the path's
 
     def of_one_model(self, is_whole_path: bool, cv: CvResult | None) -> StoredResults:
         """The stored results that still hold for one model of the path, which `cv` may have picked."""

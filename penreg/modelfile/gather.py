@@ -35,7 +35,6 @@ def gathered(model: Model, cv: CvResult | None) -> StoredResults:
         chosen += [by_rule(model, cv, rule) for rule in CV_RULES]
     for each in chosen:
         diagnostics.effective_df(model, each)
-        diagnostics.deviance_explained(model, each)
         if model.loss.strata is not None:
             baseline(model, each)
     if quick:
@@ -43,6 +42,8 @@ def gathered(model: Model, cv: CvResult | None) -> StoredResults:
         with contextlib.suppress(PenregError):
             diagnostics.criteria(model)
     answerable = [*chosen, *(path.take([at]) for at in range(len(path) if quick else 0))]
+    for each in answerable:
+        diagnostics.deviances(model, each)
     with contextlib.suppress(PenregError):
         for each in answerable if model.layout.has_own_penalties else ():
             diagnostics.edf_of_own_terms(model, each)

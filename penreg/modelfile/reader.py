@@ -265,4 +265,5 @@ class _Reader:
             else None,
             screened=saved.optional("screened", saved.flag),
             explained=_by_model(saved, "explained", lambda each: each.number("value")),
+            deviances=_by_model(saved, "deviances", lambda each: each.number("value")),
         )

@@ -270,4 +270,5 @@ def _stored(stored: StoredResults) -> Content:
         "unconnected": stored.unconnected,
         "screened": stored.screened,
         "explained": _by_model(stored.explained),
+        "deviances": _by_model(stored.deviances),
     }

@@ -18,7 +18,7 @@ from penreg.inference.infer import find
 from penreg.keywords import checked
 from penreg.model.choice import choose_one
 from penreg.model.coefficients import coefficient_array, leading_names
-from penreg.model.diagnostics import deviance_explained, edf_of_own_terms
+from penreg.model.diagnostics import deviances, edf_of_own_terms
 from penreg.model.likelihood import log_likelihood
 from penreg.model.model import Model
 from penreg.model.sentences import grouping_labels, method_name, title
@@ -158,7 +158,11 @@ class _Style:
     def _smooths(self, model: Model, path: Path, p_values: Mapping[str, float]) -> list[_Entry]:
         labels = [each.label for each in model.layout.smooths]
         try:
-            shown = [f"edf {edf:.1f}" for edf in edf_of_own_terms(model, path)] if labels else []
+            shown = (
+                ["Yes" if np.isnan(edf) else f"edf {edf:.1f}" for edf in edf_of_own_terms(model, path)]
+                if labels
+                else []
+            )
         except PenregError:
             shown = ["Yes"] * len(labels)
         return [
@@ -190,7 +194,8 @@ def _facts(model: Model, path: Path) -> dict[str, str]:
         facts["Converged"] = "no"
     if model.info.has_lambda:
         facts["Lambda"] = plain_figure(path.lambdas[0])
-    facts[model.loss.wording.explained] = f"{deviance_explained(model, path):.3f}"
+    if not np.isnan(explained := deviances(model, path)[1]):
+        facts[model.loss.wording.explained] = f"{explained:.3f}"
     facts |= {name: f"{share[0]:.3f}" for name, share in within_explained(model, path).items()}
     with contextlib.suppress(PenregError):
         if np.isfinite(aic := log_likelihood(model, path, "AIC").aic):

@@ -36,7 +36,10 @@ def own_term_blocks(model: Model, choice: Choice, headings: Sequence[str]) -> li
         return ["", str(reason)]
     edf, count = np.array([table["edf"] for table in tables]).T, len(layout.smooths)
     headers = ["edf"] if len(path) == 1 else [f"edf at {each}" for each in headings]
-    rows = [[label, *(f"{each:.2f}" for each in own)] for label, own in zip(tables[0].index, edf)]
+    rows = [
+        [label, *("NA" if np.isnan(each) else f"{each:.2f}" for each in own)]
+        for label, own in zip(tables[0].index, edf)
+    ]
     blocks: list[Block] = []
     if count:
         blocks += ["", _with_tests(model, Table(["", *headers], rows[:count], "Smooths:"), tables[0])]

@@ -119,9 +119,10 @@ def measures_table(model: Model, choice: Choice, cv: CvResult | None) -> Table:
         rows["lambda"] = path.lambdas
     rows[size_name(path)] = path.df
     rows["Effective df"] = diagnostics.effective_df(model, path)
-    rows[model.loss.wording.explained] = path.dev_ratio
+    deviance, explained = np.transpose([diagnostics.deviances(model, path.take([at])) for at in range(len(path))])
+    rows[model.loss.wording.explained] = explained
     rows |= within_explained(model, path)
-    rows[model.loss.wording.deviance] = path.deviance
+    rows[model.loss.wording.deviance] = deviance
     if cv is not None:
         places = cv.places(path)
         rows[f"Cross-validated {cv.measure}"] = np.append(cv.curve.cvm, np.nan)[places]

@@ -118,7 +118,9 @@ def test_the_deviance_is_that_of_its_own_residuals(case):
         one = case.at(at)
         summary = one.summary(one.lambdas[0] if np.isfinite(one.lambdas[0]) else None)
         assert is_printed(own_deviance(case, one), "Residual sum of squares|Deviance|loss", summary)
-        assert is_printed(fit.dev_ratio[at], EXPLAINED, summary) and 0 < fit.dev_ratio[at] < 1
+        assert 0 < fit.dev_ratio[at] < 1
+        if case.kind.family != "negbin":  # whose summary has R's share, at the model's own theta
+            assert is_printed(fit.dev_ratio[at], EXPLAINED, summary)
 
 
 def test_predicting_the_training_rows_gives_the_fitted_values(case):
@@ -142,9 +144,10 @@ def test_a_number_is_the_same_wherever_it_is_shown(case):
         return
     assert is_printed(slopes[0], r"\nx", summary) and is_printed(slopes[0], r"\nx", table)
     assert any(is_printed(each, r"\sx", case.report) for each in (slopes[0], np.exp(slopes[0])))  # or as a ratio
-    explained = (model.at(s) if case.is_path else model).dev_ratio[0]
-    if case.kind.family != "negbin":  # whose share is R's, at the fit's own theta
-        assert is_printed(explained, EXPLAINED, table)
+    if case.is_path:
+        close(printed(EXPLAINED, table)[0], printed(EXPLAINED, summary)[0], atol=6e-4)
+    elif case.kind.family != "negbin":
+        assert is_printed(model.dev_ratio[0], EXPLAINED, table)
     if not case.is_path:
         found = model.infer().tidy().set_index("term").loc["x"]
         close(summary.coefficients.loc["x"], found[["estimate", "std_error", "statistic", "p_value"]], 1e-5)

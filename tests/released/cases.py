@@ -65,6 +65,11 @@ def cv(fit):
     return fit.cv(4, seed=3)
 
 
+def cv_of_rows(fit):
+    """The folds that `cv` drew before version 4, which keeps a random effect's groups together."""
+    return fit.cv(4, seed=3, groups=False)
+
+
 # For each name: how to make the model, and some new rows for it.
 CASES = {
     "fit": lm(BIRTHS, "birthwt", **SHORT),
@@ -158,7 +163,7 @@ V3_CASES = {
     **{name: V2_CASES[name] for name in ("cv", "none-lm", "none-cox", "imputed")},
     "factors-limits": CASES["factors-limits"],
     "smooth-random": glm(USE, "contraception", "binomial", "none"),
-    "smooth-lasso": lm("bwt ~ s(age, k = 5) + lwt + race + smoke + (1 | ftv)", "birthwt", then=cv, **SHORT),
+    "smooth-lasso": lm("bwt ~ s(age, k = 5) + lwt + race + smoke + (1 | ftv)", "birthwt", then=cv_of_rows, **SHORT),
     "smooth-bases": lm(
         "bwt ~ race + s(age, bs = 'cr', k = 4, by = race) + s(lwt, bs = 'cc', knots = c(0, 260))",
         "birthwt",
