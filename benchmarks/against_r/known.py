@@ -62,13 +62,18 @@ def mean_statistic(answer):
     return min(answer.gap({"smooth_statistic": each["mean_statistic"]}) for each in fits)
 
 
+def is_same_fit(answer, r):
+    name = "fitted" if "fitted" in r else "deviance"  # a Cox fit has no fitted values
+    return Answer(answer.case, name, answer.peers.get(name, []), r).agrees
+
+
 def at_glms_dispersion(answer):
     return answer.gap({"logLik": np.add(answer.r.get("logLik", np.nan), answer.r["dispersion_gain"])})
 
 
 def corrected_aic(answer, mgcv):
-    """In units of AIC. Ours must lie between those on mgcv's two counts of degrees of freedom."""
-    if "AIC_range" not in mgcv or answer.is_refused:
+    """In units of AIC. The fit must be mgcv's, and our AIC between those on its two counts of degrees of freedom."""
+    if "AIC_range" not in mgcv or answer.is_refused or not is_same_fit(answer, mgcv):
         return NO_EVIDENCE
     ours, (low, high) = answer.ours + 2 * mgcv["dispersion_gain"][0], sorted(mgcv["AIC_range"])
     return abs(ours - mgcv["AIC"][0]) if low - 0.05 <= ours <= high + 0.05 else NO_EVIDENCE
@@ -76,8 +81,8 @@ def corrected_aic(answer, mgcv):
 
 def shared_curve(answer):
     """The two programs take the repeated straight part from different terms, so the fit is the same."""
-    is_same_fit = Answer(answer.case, "fitted", answer.peers.get("fitted", []), answer.r).agrees
-    return answer.gap() if is_same_fit and answer.case.get("lacks") == "side conditions" else NO_EVIDENCE
+    is_shared = answer.case.get("lacks") == "side conditions"
+    return answer.gap() if is_shared and is_same_fit(answer, answer.r) else NO_EVIDENCE
 
 
 def tweedie(answer):

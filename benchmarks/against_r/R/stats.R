@@ -11,6 +11,11 @@ of_likelihood <- function(fit, case, d) {
         d[!rownames(d) %in% rownames(model.frame(fit)), case$response] <- NA
         call$start <- call$init <- NULL
         smaller <- eval(call, list(d = d), environment(formula(fit)))
+        if (case$kind == "polr") {  # its own start can lead it astray, so it also starts from no effects
+          call$start <- c(0 * coef(smaller), seq_along(fit$zeta))
+          again <- tryCatch(eval(call, list(d = d), environment(formula(fit))), error = function(e) smaller)
+          if (deviance(again) < deviance(smaller)) smaller <- again
+        }
         rev(if (case$kind %in% c("negbin", "polr", "coxph")) anova(smaller, fit) else anova(smaller, fit, test = test))[[1]][2]
       })
 }
