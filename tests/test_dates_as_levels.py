@@ -55,14 +55,16 @@ def test_dates_name_a_reference():
     close(fit.coef(), [5.5, -4, -2])
 
 
-@pytest.mark.parametrize(("term", "gaps"), [("factor(day)", 2)])
+@pytest.mark.parametrize("term", ["factor(day)", "ordered(day)"])
+@pytest.mark.parametrize("gaps", [0, 2])
 def test_dates_as_levels_can_be_imputed_and_saved(term, gaps, tmp_path):
     table = DAYS.assign(day=DAYS["day"].mask(DAYS.index < gaps))
     fit = penlm(f"y ~ {term}", table, "none", na_action="impute")
     fit.save(tmp_path / "m.penreg")
     close(load(tmp_path / "m.penreg").predict(table), fit.predict())
     assert np.isfinite(fit.predict(DAYS.assign(day=DAYS["day"].mask(DAYS.index < 1)))).all()
-    assert len(fit.effect("day")) == 3
+    assert fit.effect("day")["day"].tolist() == ["2021-02-08", "2021-02-09", "2021-03-01"]
+    assert "186" not in "".join(fit.coef().index)
 
 
 def test_times_keep_their_clock_and_differences_are_numbers():

@@ -95,6 +95,7 @@ def relevel(call: CallSite, x: Value, ref: Value) -> Factor:
 
 
 def as_numeric(call: CallSite, x: Value) -> Value:
+    x = as_factor(x) if call.knows("levels") else x  # numbers given for a factor are its labels
     if not isinstance(x, Factor):
         return numeric(x)
     if x.is_text and not call.knows("levels"):

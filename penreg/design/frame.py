@@ -23,7 +23,7 @@ from penreg.design.groupings import (
     without_unused,
 )
 from penreg.design.labels import kind_of, labelled_column
-from penreg.design.misread import look_alikes
+from penreg.design.misread import look_alikes, refuse_free_text
 from penreg.design.recipe import Part, Recipe, Variable
 from penreg.design.smooths.term import Smooth, learn_smooths
 from penreg.design.special_terms import SMOOTHERS, GroupingCall, cluster_ways, crossed_in
@@ -307,6 +307,8 @@ def _describe(label: str, value: Value, drop_levels: bool, allow_one_level: bool
     if isinstance(value, Factor) and (drop_levels or value.text):
         factor = factor.used()
     check_not_numbers(factor)
+    if factor.text and not allow_one_level:  # a fold's levels are rarer than the data's
+        refuse_free_text(factor.text, factor.labels, np.bincount(factor.codes))
     if len(factor.levels) < 2 and allow_one_level:  # in a fold, it is merely a constant column
         factor = factor.recoded([*factor.levels, "(no other)"])
     if len(factor.levels) < 2:

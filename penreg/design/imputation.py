@@ -9,7 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from penreg.design.syntax import Node
-from penreg.design.values import Columns, Factor, Logical, Value, as_factor, check_not_numbers, label, missing, plain
+from penreg.design.values import (
+    Columns,
+    Factor,
+    Logical,
+    Value,
+    as_factor,
+    as_labelled,
+    check_not_numbers,
+    label,
+    missing,
+    plain,
+)
 from penreg.errors import PenregError
 
 MISSING_LEVEL = "(Missing)"
@@ -77,15 +88,16 @@ def learn_fill(name: str, column: Value, how: set[str]) -> Fill:
 
 def filled(column: Value, fill: Fill) -> Value:
     gaps = missing(column)
-    if fill.value == MISSING_LEVEL or (fill.as_level and gaps.any()):
-        factor = as_factor(column)
+    as_level = fill.as_level or (isinstance(column, Factor) and not gaps.all())  # new codes may come as labels
+    if fill.value == MISSING_LEVEL or (as_level and gaps.any()):
+        factor = as_labelled(column)
         check_not_numbers(factor)
         if label(fill.value) not in factor.labels:
             factor = factor.recoded([*factor.levels, fill.value])
         return replace(factor, codes=np.where(gaps, factor.labels.index(label(fill.value)), factor.codes))
-    if not gaps.any() or isinstance(column, Columns) or (isinstance(column, Factor) and not gaps.all()):
+    if not gaps.any() or isinstance(column, Columns):
         return column
-    values = np.full(len(gaps), float(fill.value))
+    values = np.full_like(column if isinstance(column, np.ndarray) else gaps, float(fill.value), float)  # dates stay so
     if not isinstance(column, Factor):
         values[~gaps] = (column.values if isinstance(column, Logical) else column)[~gaps]
     return Logical(values) if isinstance(fill.value, bool) else values

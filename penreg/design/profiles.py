@@ -12,7 +12,7 @@ import pandas as pd
 from penreg.arrays import Array
 from penreg.design.dates import days_as_dates
 from penreg.design.imputation import commonest, counts_as_factor
-from penreg.design.values import Factor, Logical, Value, as_factor, plain
+from penreg.design.values import Factor, Logical, Value, as_factor, as_labelled, plain
 
 FEW_VALUES = 10  # a number with no more than these is shown at each of them
 CURVE_POINTS = 100
@@ -68,6 +68,8 @@ def of_column(column: Value, how: set[str], is_date: bool) -> Profile:
             values = np.unique(column[~np.isnan(column)])
             profile = replace(profile, typical=float(values[values >= profile.typical][0]), levels=values.tolist())
         return replace(profile, kind="date") if is_date else profile
+    if is_date:  # inside factor()
+        column = as_labelled(column)
     kind = "logical" if isinstance(column, Logical) else "code"
     if isinstance(column, Factor):
         kind = "text" if column.is_text else "ordered" if column.ordered else "factor"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from penreg.design.recipe import Layout, Recipe
-from penreg.errors import PenregError, listing, warn
+from penreg.errors import PenregError, listing, quoted, warn
 from penreg.losses.base import Loss
 from penreg.losses.classes import Classifier
 from penreg.losses.fine_gray import FineGray
@@ -51,8 +51,8 @@ def check_groupings(layout: Layout, data: Data, in_refit: bool) -> None:
     for each in () if in_refit else layout.groupings:
         if len(each.levels) < 2 and not each.is_absorbed:
             raise PenregError(
-                f"{each.label} has the single level {each.levels[0]!r}, so it has no variance to estimate. Leave it "
-                "out."
+                f"{each.label} has the single level {quoted(each.levels[0])}, so it has no variance to estimate. "
+                "Leave it out."
             )
         is_noise = not data.loss.need(WorkingWeights, "").known_dispersion and each.slope is None
         if len(each.levels) == data.n and (each.is_absorbed or is_noise):

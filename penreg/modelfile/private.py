@@ -107,7 +107,8 @@ def _text_in(recipe: Recipe, nodes: list[Node]) -> Iterator[Any]:
     yield from (each.value for node in nodes for each in walk(node) if each.kind == "text")
     yield from (value for values in recipe.context.constants.values() for value in values)
     yield from (level for (_, what), levels in recipe.context.state.items() if what == "levels" for level in levels)
-    yield from (level for each in (*recipe.variables, *recipe.groupings) for level in each.levels or ())
+    yield from (level for each in recipe.variables for level in each.levels or ())
+    yield from (level for each in recipe.groupings for level in each.levels)
 
 
 def _only_matches(node: Node, name: str) -> bool:

@@ -143,3 +143,9 @@ def test_a_file_that_does_not_say_the_types_matches_too(trained, other):
     fit = fit_to("x + (1 | g)", table_with(trained))
     fit._model.layout.context.state.clear()
     np.testing.assert_allclose(fit.predict(table_with(other)), fit.fitted())
+
+
+def test_a_number_for_the_codes_of_a_categorical_is_its_label():
+    table = pd.DataFrame({"g": pd.Categorical([10, 20, 30] * 4), "y": np.arange(12.0) % 3 + np.arange(12) / 100})
+    fit = penlm("y ~ as.numeric(g)", table, "none")
+    close(fit.predict({"g": [10, 30]}), fit.fitted()[[0, 2]])

@@ -4,6 +4,7 @@ Those in v1/ were written by commit 88093e8, and the others by the commit that a
 """
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -48,13 +49,21 @@ def is_printed(question):
     return question.startswith(("summary", "repr"))
 
 
-def check(model, name, frozen, rtol):
+def outside_bases(answer):
+    """A table without a smooth's own coefficients, whose basis comes from eigenvectors that vary by machine."""
+    if not isinstance(answer, dict):
+        return answer
+    kept = [at for at, name in enumerate(answer["index"]) if not re.fullmatch(r"(s|te)\(.*\.\d+", str(name))]
+    return answer | {key: [answer[key][at] for at in kept] for key in ("index", "values")}
+
+
+def check(model, name, frozen, rtol, shown=lambda answer: answer):
     found = cases.answers(model, cases.new_rows(name), only=frozen)
     for question, answer in frozen.items():
         if is_printed(question):  # the words may change, and figures may be added
             assert set(answer) <= set(found[question]), question
         else:
-            agree(found[question], answer, rtol.get(question, rtol[None]), question)
+            agree(shown(found[question]), shown(answer), rtol.get(question, rtol[None]), question)
 
 
 def without(frozen, *starts):
@@ -92,7 +101,7 @@ def test_a_new_fit_gives_the_released_numbers_and_saves_them(version, name, tmp_
     cases.BY_VERSION[version][name][0]().save(tmp_path / "model")
     # The first release solved a singular system for the multinomial's edf, and kept four digits.
     rtol = {None: SOLVED_TO, "limits": POOLED, "criteria": 1e-4 if name == "family-multinomial" else SOLVED_TO}
-    check(cases.load(tmp_path / "model"), name, frozen, rtol)
+    check(cases.load(tmp_path / "model"), name, frozen, rtol, outside_bases)
 
 
 def test_a_seed_gives_the_released_folds_and_resamples():

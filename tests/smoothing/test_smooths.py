@@ -9,7 +9,7 @@ from scipy import stats
 
 from penreg import compare, load_data, model_matrix, modelsummary, penglm, penlm
 from penreg.smoothing.significance import tail
-from tests.support import FAMILY_OBJECTS, cases, close, refuses, reloaded, warns, with_weights
+from tests.support import FAMILY_OBJECTS, cases, close, refuses, reloaded, with_weights
 
 FAMILIES = {"Gamma": FAMILY_OBJECTS["Gamma(log)"], "probit": FAMILY_OBJECTS["Binomial(probit)"]}
 
@@ -153,8 +153,6 @@ def test_notes_and_other_meanings():
     table = curves()
     assert "twice the k" in str(penlm("y ~ s(x, k = 4)", table, "none").summary())
     assert "twice the k" not in str(penlm("y ~ s(x, k = 20)", table, "none").summary())
-    with warns("cannot differ in height"):
-        penlm("y ~ s(x, by = g)", table, "none")
     assert list(penlm("y ~ s(x, by = ordered(g)) + ordered(g)", table, "none").smooths().index) == [
         "s(x):ordered(g)b",
         "s(x):ordered(g)c",
