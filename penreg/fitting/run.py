@@ -220,7 +220,8 @@ def _info(source: Source, training: Training, automatic: bool) -> FitInfo:
         weights_column=spec.arguments.weights if isinstance(spec.arguments.weights, str) else None,
         promises_tol=method.promises_tol,
         perfect=source.perfect,
-        perfect_groups=source.perfect_groups,
+        perfect_groups=sum(map(len, source.perfect_levels)),
+        perfect_levels=source.perfect_levels,
         outside_subset=source.outside_subset,
         unpenalised_terms=_unpenalised_terms(source.layout.ordinary, settings.penalty.factors),
         random_sd=()

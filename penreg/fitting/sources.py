@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,11 +25,11 @@ from penreg.losses.base import Loss
 from penreg.losses.cox import Cox
 from penreg.losses.protocols import Glm, WorkingWeights
 from penreg.matrix import store
+from penreg.model import perfect_levels
 from penreg.model.arguments import Arguments
 from penreg.model.spec import Spec
 from penreg.problem.data import Data
 from penreg.problem.grouped import GroupedProblem
-from penreg.problem.groups import fitted_perfectly, without_levels
 from penreg.problem.rows import Problem
 from penreg.resampling.splits import dense_codes
 
@@ -47,7 +46,7 @@ class Source:
     factors: Mapping[str, Array] = field(default_factory=dict)
     filled: dict[str, int] = field(default_factory=dict)
     perfect: int = 0  # rows dropped since an absorbed effect fits them perfectly
-    perfect_groups: int = 0
+    perfect_levels: tuple[dict[str, float], ...] = ()
     outside_subset: int = 0
 
     @property
@@ -134,7 +133,8 @@ def from_table(spec: Spec, loss: Loss) -> Source:
     context, filled = Context(functions=dict(spec.functions)), {}
     given, positive = row_arguments(spec.arguments, table, table.index, len(table))
     check_weights(positive)
-    inside, perfect, perfect_groups = _subset(spec, table, context), 0, 0
+    inside, perfect = _subset(spec, table, context), 0
+    dropped_levels: tuple[dict[str, float], ...] = ()
     if inside is not None:
         positive = inside if positive is None else np.intersect1d(positive, inside)
         check_weights(positive)
@@ -153,7 +153,8 @@ def from_table(spec: Spec, loss: Loss) -> Source:
         useless = np.flatnonzero(bound.weights == 0)  # rows without a trial have no weight either
         if formula.terms.absorbed and not len(useless):
             useless, emptied = _fitted_perfectly(frame, bound)
-            perfect, perfect_groups = perfect + len(useless), perfect_groups + emptied
+            if len(useless):
+                perfect, dropped_levels = perfect + len(useless), emptied
         if not len(useless):
             break
         positive = np.setdiff1d(np.arange(len(table)) if positive is None else positive, frame.rows[useless])
@@ -187,7 +188,7 @@ def from_table(spec: Spec, loss: Loss) -> Source:
         factors,
         {name: count for name, count in counts.items() if count},
         perfect,
-        perfect_groups,
+        dropped_levels,
         outside,
     )
 
@@ -210,14 +211,12 @@ def _subset(spec: Spec, table: pd.DataFrame, context: Context) -> Array | None:
     return inside
 
 
-def _fitted_perfectly(frame: Frame, loss: Loss) -> tuple[Array, int]:
-    """The rows that absorbed effects fit perfectly, and the count of groups that they make up."""
-    codes = tuple(each.codes for each in frame.groups)
-    kept = without_levels(codes, partial(fitted_perfectly, loss))
+def _fitted_perfectly(frame: Frame, loss: Loss) -> tuple[Array, tuple[dict[str, float], ...]]:
+    """The rows that absorbed effects fit perfectly, and the levels that they make up."""
+    kept, emptied = perfect_levels.find(frame.groups, loss)
     if not len(kept):
         raise PenregError(
             "The absorbed effects fit every row perfectly, since the response never varies within a group. Absorb "
             "fewer."
         )
-    emptied = sum(np.count_nonzero(np.bincount(each)) - np.count_nonzero(np.bincount(each[kept])) for each in codes)
-    return np.delete(np.arange(len(frame.rows)), kept), int(emptied)
+    return np.delete(np.arange(len(frame.rows)), kept), emptied
