@@ -1,6 +1,8 @@
 """R's reference values, and optimality conditions written out independently of the solvers."""
 
+import io
 import json
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +49,13 @@ def refuses(pattern):
 
 def warns(pattern):
     return pytest.warns(penreg.PenregWarning, match=pattern)
+
+
+def members(saved):
+    """The JSON and the arrays in a model file's bytes."""
+    with zipfile.ZipFile(io.BytesIO(saved)) as archive:
+        arrays = [np.load(io.BytesIO(archive.read(name))) for name in archive.namelist() if name.endswith(".npy")]
+        return archive.read("model.json").decode(), arrays
 
 
 def simulate(n, p, family="gaussian", seed=0, rho=0.5):

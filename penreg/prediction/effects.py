@@ -11,16 +11,17 @@ import pandas as pd
 import scipy.sparse as sp
 
 from penreg.arrays import Array
+from penreg.covariance.estimates import NoGroupCovariance
 from penreg.covariance.wald import critical_value
 from penreg.design.dates import dates_as_days
 from penreg.design.groupings import level_label
 from penreg.design.profiles import Profile
 from penreg.design.recipe import MatrixLayout
 from penreg.design.values import plain
-from penreg.errors import PenregError, listing, one_of, suggest
+from penreg.errors import PenregError, listing, one_of, suggest, warn
 from penreg.inference import uncertainty
 from penreg.model.model import Model
-from penreg.model.typical import column_profiles
+from penreg.model.typical import column_profiles, data_columns_of
 from penreg.path.models import Path
 from penreg.prediction.delta import depth_of, design_of, images_of, slopes_in_eta
 from penreg.prediction.estimability import drift
@@ -104,6 +105,7 @@ def effect(model: Model, path: Path, variable: str, by: str | None, at: Any, kin
         raise PenregError('at must be a dict by column, such as {"age": 50}.')
     used = [model.layout.names[j] for j in used_columns(path)] if isinstance(model.layout, MatrixLayout) else []
     profiles = profiles_with_groups(model, "effect()", [str(name) for name in (variable, by, *(at or ()), *used)])
+    profiles |= _not_saved(model, profiles, at or {})
     variable, by = column_name("variable", variable, profiles), None if by is None else column_name("by", by, profiles)
     if by == variable:
         raise PenregError(f"by must be another column than {variable!r}.")
@@ -134,6 +136,16 @@ def effect(model: Model, path: Path, variable: str, by: str | None, at: Any, kin
         reference=profiles[variable].column(references)[0] if references else None,
         of_groups=any(each.column == variable for each in model.layout.groupings),
     )  # fmt: skip
+
+
+def _not_saved(model: Model, profiles: Collection[str], at: Mapping[str, Any]) -> dict[str, Profile]:
+    """A model file holds no value of a text column that only a function reads, so `at` must give one."""
+    terms = range(len(model.layout.term_labels)) if model.training is None and model.formula else ()
+    absent = {name for term in terms for name in data_columns_of(model, term)} - {*profiles, *model.constants}
+    if lacking := sorted(absent - at.keys()):
+        raise PenregError(f'A model file holds no values of {lacking[0]}. Give one, as in at={{"{lacking[0]}": ...}}.')
+    given = {name: np.ravel(at[name]).tolist() for name in absent}
+    return {name: Profile("text", own[0], own) for name, own in given.items()}
 
 
 def _grid_rows(
@@ -226,7 +238,11 @@ class _Grid:
         if (on_effects := rows.on_effects()) is not None:
             on_effects = sp.diags_array(weights, format="csc")[:, rows.used].tocsr() @ on_effects
             on_effects = on_effects[here] - on_effects[self.origins] if relative else on_effects[here]
-        half_width = critical_value(LEVEL, found.df) * found.errors_of(images, on_effects)
+        try:
+            half_width = critical_value(LEVEL, found.df) * found.errors_of(images, on_effects)
+        except NoGroupCovariance as reason:
+            warn(str(reason))
+            return None
         return np.array([fit - half_width, fit + half_width])
 
     def _absorbed_cancel(self, function: Callable[[Array], Array] | None, relative: bool) -> bool:

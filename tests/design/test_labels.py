@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from penreg import PenregError, load, penglm, penlm
+from tests.support import close
 
 CODES = np.tile(np.arange(1, 7), 20)
 DAYS = pd.Series(pd.Timestamp("2021-01-01") + pd.to_timedelta(CODES, "D"))

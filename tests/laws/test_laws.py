@@ -3,10 +3,8 @@
 import contextlib
 import functools
 import html
-import io
 import re
 import tempfile
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +13,7 @@ import pytest
 
 import penreg
 from tests.laws.kinds import FAMILIES, GROUPS, KINDS, MARK, PLANTED, simulated
-from tests.support import close
+from tests.support import close, members
 
 TABLE, NEW_ROWS = simulated(), simulated(seed=1)[::3]
 TIME = 0.7  # by which a survival model's risks are taken
@@ -234,12 +232,6 @@ def test_noise_validates_as_noise(case):
         assert lowest < scores.get(name, (lowest + highest) / 2) < highest, name
     if "class" in scores:
         assert scores["class"] > 0.4
-
-
-def members(saved):
-    with zipfile.ZipFile(io.BytesIO(saved)) as archive:
-        arrays = [np.load(io.BytesIO(archive.read(name))) for name in archive.namelist() if name.endswith(".npy")]
-        return archive.read("model.json").decode(), arrays
 
 
 def test_no_planted_value_reaches_a_file_or_a_report(case):
