@@ -89,3 +89,12 @@ def test_cp_of_a_penalised_path_and_refusals(diabetes):
             fit_matrix(x, y, **arguments)
     with refuses("no residual degrees"):
         fit_matrix(x, y)["cp"]
+
+
+@pytest.mark.parametrize("solver", ["forward", "backward", "exhaustive"])
+def test_dfmax_counts_the_forced_columns(solver):
+    x, y = simulate(60, 8)
+    whole = fit_matrix(x, y, solver=solver, penalty_factor=np.arange(8) < 6)
+    short = whole.update(dfmax=4)
+    assert short.df.tolist() == [2, 3, 4]
+    close(short.at(size=4).coef(), whole.at(size=4).coef(), atol=1e-10)
