@@ -71,7 +71,7 @@ class GroupSystem:
         ).T
         blocks += np.diag(groups.precision[terms])
         if len(terms) == 1:
-            has_weight = blocks > 0
+            has_weight = blocks > TINY
             inverse = np.divide(1, blocks, out=np.zeros(blocks.shape), where=has_weight)
             self.log_determinant, self.first_rank = float(np.log(blocks[has_weight]).sum()), int(has_weight.sum())
         else:

@@ -138,6 +138,7 @@ class GroupedObjective(Objective):
         self.inner, self.groups, self.loss, self.level = inner, groups, inner.loss, inner.level
         self.fixed_system = GroupSystem(groups, self.loss.weights) if self.loss.quadratic else None
         self.effects: Array | None = None  # the last good ones, from which the next search starts
+        self.expanded: tuple[Point, GroupSystem] | None = None  # where the last Hessian of absorbed effects was formed
 
     def start(self) -> Array:
         return self.inner.start()
@@ -147,13 +148,20 @@ class GroupedObjective(Objective):
         eta = inner.z.combine(columns, coef)
         if inner.offset is not None:
             eta += inner.offset
-        start = first_effects(self.groups, loss, eta) if self.effects is None else self.effects
-        effects = self.groups.best_effects(loss, eta, start, self.fixed_system)
+        effects = self.groups.best_effects(loss, eta, self._start(eta), self.fixed_system)
         eta += self.groups.spread(effects)
         residual = inner.residual(eta)
         if np.isfinite(residual).all():
             self.effects = effects
         return Point(columns, coef, inner.z.correlate(columns, residual), eta, residual, kept=effects)
+
+    def _start(self, eta: Array) -> Array:
+        """Absorbed effects start where they cancel the slopes' move, as the Hessian expects. That move can be long."""
+        if self.expanded is None:
+            return first_effects(self.groups, self.loss, eta) if self.effects is None else self.effects
+        point, system = self.expanded
+        move = eta + self.groups.spread(point.kept) - point.eta
+        return point.kept - system.solve(self.groups.sums(system.weights * move))[0]
 
     def value(self, point: Point) -> float:
         return self.loss.value(point.eta) + float(self.groups.ridge @ point.kept**2) / (2 * self.loss.total)
@@ -168,6 +176,8 @@ class GroupedObjective(Objective):
         curvature = self.loss.curvature(point.eta, damping)
         cross = cross_with_groups(self.inner, self.groups, columns, curvature)
         system = self.fixed_system or self.groups.system(self.loss, curvature)
+        if self.groups.are_absorbed:
+            self.expanded = point, system
         return self.inner.hessian(point, columns, response, damping) - cross @ system.solve(cross).T / self.loss.total
 
     def random_edf(self, point: Point, columns: Array, covariance: Array) -> Array:

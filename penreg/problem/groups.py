@@ -18,6 +18,7 @@ from penreg.problem.group_system import GroupSystem
 MOST_STEPS, MOST_HALVINGS = 100, 30
 SETTLED = 1e-7  # a Newton step in the linear predictor, whose square is the error that it leaves
 LONGEST_STEP = 5.0  # likewise; a level with hardly any weight would otherwise be thrown far off
+LEAST_CURVATURE = 1e-12  # beside a typical row's. Under separation, a level that is fitted perfectly has none.
 ROUNDING = 1e-12  # of the penalised deviance
 
 
@@ -81,9 +82,9 @@ class Groups:
         values = np.column_stack([np.ones(n) if slope is None else slope for slope in self.slopes])
         return sp.csr_array((values.ravel(), places.ravel(), len(self.codes) * np.arange(n + 1)), (n, sum(self.sizes)))
 
-    def system(self, loss: Loss, curvature: Curvature) -> GroupSystem:
-        """The Hessian of half the penalised deviance in the effects."""
-        weights = loss.total * curvature.diagonal[0]
+    def system(self, loss: Loss, curvature: Curvature, floor: Array | float = 0.0) -> GroupSystem:
+        """The Hessian of half the penalised deviance in the effects, with `floor` added to each row's weight."""
+        weights = loss.total * curvature.diagonal[0] + floor
         if curvature.coupling is None:
             return GroupSystem(self, weights)
         return GroupSystem(self, weights, np.sqrt(loss.total) * coupled(curvature, self.dummies.T.toarray()))
@@ -96,21 +97,28 @@ class Groups:
 
     def best_effects(self, loss: Loss, eta: Array, start: Array, system: GroupSystem | None = None) -> Array:
         """The effects that suit the rest of a linear predictor best. Under squared loss one `system` always serves."""
-        effects, ridge = start, self.ridge
+        effects, ridge, reach, typical = start, self.ridge, LONGEST_STEP, 0.0
+        if self.are_absorbed and loss.ends:  # an effect may run off, and its curvature vanish beside this rough figure
+            typical = min(float(loss.y[0] @ loss.weights), loss.total) / len(loss.weights)
 
         def penalised(trial: Array) -> float:
             return loss.total * loss.value(eta + self.spread(trial)) + float(ridge @ trial**2) / 2
 
         for _ in range(MOST_STEPS):
             whole = eta + self.spread(effects)
-            score = self.sums(loss.weights * loss.score(whole)) - ridge * effects
+            residuals = loss.weights * loss.score(whole)
+            score = self.sums(residuals) - ridge * effects
             if not np.isfinite(score).all():
                 break
-            step = (system or self.system(loss, loss.curvature(whole))).solve(score)[0]
+            step = (system or self.system(loss, loss.curvature(whole), LEAST_CURVATURE * typical)).solve(score)[0]
             longest = np.abs(self.spread(step)).max()
-            if loss.quadratic or longest < SETTLED:
+            if loss.quadratic or longest < SETTLED or abs(score[0] @ step) < SETTLED**2 * typical:
                 return effects + step
-            step, before = step * min(1, LONGEST_STEP / longest), penalised(effects)
+            if longest > reach and typical:  # damping by the residuals reins in one level without halting the others
+                floor = LEAST_CURVATURE * typical + np.abs(residuals[0]) / reach
+                step = self.system(loss, loss.curvature(whole), floor).solve(score)[0]
+                longest = np.abs(self.spread(step)).max()
+            step, before = step * min(1, reach / longest), penalised(effects)
             trials = (effects + step / 2**halvings for halvings in range(MOST_HALVINGS))
             if (
                 better := next(
@@ -118,7 +126,7 @@ class Groups:
                 )
             ) is None:
                 break
-            effects = better
+            effects, reach = better, max(LONGEST_STEP, 2 * np.abs(self.spread(better - effects)).max())
         return effects
 
     def normalised(self, effects: Array, weights: Array) -> Array:
