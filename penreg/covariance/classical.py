@@ -1,14 +1,16 @@
-"""R's inference for a fit without a penalty, through statsmodels on well-scaled, independent columns."""
+"""R's inference for a fit without a penalty, on well-scaled, independent columns."""
 
 from __future__ import annotations
 
+import contextlib
 import warnings
 from dataclasses import dataclass
 
 import numpy as np
 
-from penreg.arrays import TINY, Array
-from penreg.covariance.columns import dense_columns
+from penreg.arrays import Array
+from penreg.covariance.columns import dense_columns, from_standard_units
+from penreg.covariance.runaway import Runaway
 from penreg.errors import PenregError
 from penreg.losses.protocols import Glm
 from penreg.path.method import unpenalised
@@ -33,7 +35,7 @@ class Classical:
     deviance: float
     null_deviance: float
     aic: float
-    iterations: int
+    iterations: int  # 0 where they are unknown
 
 
 def deviances_at_own_dispersion(problem: Problem, path: Path) -> tuple[float, float]:
@@ -44,7 +46,9 @@ def deviances_at_own_dispersion(problem: Problem, path: Path) -> tuple[float, fl
     return 2 * loss.total * loss.value(eta), null.null_deviance
 
 
-def classical_summary(problem: Problem, path: Path, kept: Array, as_glm: bool, weightless: int) -> Classical:
+def classical_summary(
+    problem: Problem, path: Path, kept: Array, as_glm: bool, weightless: int, runaway: Runaway | None
+) -> Classical:
     """`weightless` rows had weight 0."""
     from scipy import stats
 
@@ -52,30 +56,26 @@ def classical_summary(problem: Problem, path: Path, kept: Array, as_glm: bool, w
     free = problem.loss.need(Glm, "R's summary")
     loss = free.held_at(eta)
     least_squares = loss.quadratic
-    centre = problem.mean if problem.intercept else np.zeros(problem.p)
-    scale = np.hypot(np.sqrt(problem.variance), problem.mean - centre) + TINY
-    exog = dense_columns(problem, kept, centre, scale)
+    exog, back = dense_columns(problem, kept, *problem.standard_units), from_standard_units(problem, kept)
     rank = exog.shape[1]
     if rank == 0:
         raise PenregError("The model has no coefficients.")
-    back = np.diag(1 / np.append(np.ones(int(problem.intercept)), scale[kept]))
-    if problem.intercept:
-        back[0, 1:] = -centre[kept] / scale[kept]
     estimate = np.append(path.intercepts[0, : int(problem.intercept)], path.slopes_on(kept)[0, 0])
-    with warnings.catch_warnings(action="ignore"):  # separation and perfect fits are said elsewhere
-        start, iterations = np.linalg.solve(back, estimate), 2
-        results = loss.statsmodels_fit(loss.y[0], exog, problem.offset, start[None])
+    root = back @ np.linalg.pinv(np.linalg.qr(exog * np.sqrt(loss.working_weights(eta))[:, None], mode="r"))
+    iterations = 2 if least_squares else 0
+    # The count is that of R's algorithm, whose undamped steps can fail where ours do not.
+    with warnings.catch_warnings(action="ignore"), contextlib.suppress(ValueError):
         if not least_squares:
-            iterations = results.fit_history["iteration"]
-            # Its covariance lags one step behind its estimate, so take that step from ours.
-            results = results.model.fit(start, maxiter=1)
-        covariance = back @ np.asarray(results.normalized_cov_params) @ back.T
+            start = np.linalg.solve(back, estimate)[None]
+            iterations = loss.statsmodels_fit(loss.y[0], exog, problem.offset, start).fit_history["iteration"]
     df = problem.n - rank
     known_dispersion = loss.known_dispersion
     pearson = loss.residuals(eta, "pearson")[0]
     dispersion = loss.dispersion(eta, df)
     with np.errstate(divide="ignore", invalid="ignore"):
-        error = np.sqrt(dispersion * covariance.diagonal())
+        error = np.sqrt(dispersion) * np.linalg.norm(root, axis=1)
+        if runaway is not None:
+            error[runaway.diverging] = np.nan
         statistic = estimate / error
     letter, law = ("z", stats.norm) if known_dispersion else ("t", stats.t(df))
     residuals = np.append(pearson, np.zeros(weightless))

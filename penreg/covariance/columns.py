@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from penreg.arrays import TINY, Array
+from penreg.arrays import Array
 from penreg.errors import PenregError
 from penreg.losses.equations import cross_products
 from penreg.losses.protocols import WorkingWeights
@@ -33,6 +33,16 @@ def raw_columns(problem: Problem, columns: Array) -> Array:
     return dense_columns(problem, columns, np.zeros(problem.p), np.ones(problem.p))
 
 
+def from_standard_units(problem: Problem, columns: Array) -> Array:
+    """The matrix that takes any intercept or cut points, and then the slopes, to the data's own scale."""
+    centre, scale = (each[columns] for each in problem.standard_units)
+    first, cuts = int(problem.intercept), len(problem.loss.cut_labels)
+    back = np.diag(np.append(np.ones(first + cuts), 1 / scale))
+    back[:first, cuts + first :] = -centre / scale
+    back[:cuts, cuts + first :] = centre / scale
+    return back
+
+
 @dataclass(frozen=True)
 class Conditioned:
     """`back` turns coefficients of `x`, after any cut points, into those of the data."""
@@ -45,12 +55,10 @@ class Conditioned:
     def of(cls, problem: Problem, columns: Array, eta: Array | None = None) -> Conditioned:
         """Absorbed effects are taken out with the working weights at `eta`."""
         loss, first = problem.loss, int(problem.intercept)
-        centre = problem.mean if problem.centring else np.zeros(problem.p)
-        scale = np.hypot(np.sqrt(problem.variance), problem.mean - centre) + TINY
         weights = loss.weights
         if problem.absorbs and eta is not None and problem.hides_rows:
             weights = loss.need(WorkingWeights, "").working_weights(eta)
-        x = problem.partialled(dense_columns(problem, columns, centre, scale), weights)
+        x = problem.partialled(dense_columns(problem, columns, *problem.standard_units), weights)
         rotation = np.eye(x.shape[1])
         if not _clearly_independent(x, loss.normalised_weights):
             x[:, np.sqrt(loss.normalised_weights @ x**2) < ALIASED] = 0
@@ -58,10 +66,7 @@ class Conditioned:
             places = independent(triangle)
             rotation = np.linalg.inv(np.linalg.qr(triangle[:, places], mode="r"))
             columns, x = columns[places[first:] - first], x[:, places] @ rotation
-        cuts = len(loss.cut_labels)
-        back = np.diag(np.append(np.ones(first + cuts), 1 / scale[columns]))
-        back[:first, cuts + first :] = -centre[columns] / scale[columns]
-        back[:cuts, cuts + first :] = centre[columns] / scale[columns]
+        cuts, back = len(loss.cut_labels), from_standard_units(problem, columns)
         back[:, cuts:] = back[:, cuts:] @ rotation
         return cls(columns, x, back)
 

@@ -53,8 +53,9 @@ def rests_on_one(on_lone: Array, on_root: Array) -> Array:
     return (on_lone**2).sum(axis=-1) > NEGLIGIBLE * (on_root**2).sum(axis=-1)
 
 
-def lone_directions(equations: Equations, clusters: Array | None) -> LoneDirections:
-    q, factor = _whitened(equations, cross_products(equations.x, equations.working_weights))
+def lone_directions(equations: Equations, clusters: Array | None, held: Array | float = 0.0) -> LoneDirections:
+    """`held` is added to the columns' weighted cross-products, where separation leaves them singular."""
+    q, factor = _whitened(equations, cross_products(equations.x, equations.working_weights) + held)
     leverage = np.einsum("ij,ij->i", q, q)
     lone = [q[leverage > WHOLE]] if clusters is None else [q[:0]]
     if clusters is not None:

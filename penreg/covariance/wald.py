@@ -13,7 +13,7 @@ def wald_test(values: Array, root: Array, f_df: float | None) -> tuple[float, fl
     """Wald's test that all values are zero: F, or with no `f_df` chi-squared, and its p-value. NaN if undefined."""
     from scipy.special import chdtrc, fdtrc
 
-    if not len(values):
+    if not len(values) or np.isnan(root).any():
         return np.nan, np.nan
     errors = np.linalg.norm(root, axis=1) + TINY
     left, singular, _ = np.linalg.svd(root / errors[:, None], full_matrices=False)

@@ -87,8 +87,7 @@ def unpenalised_blocks(names: Sequence[str], table: Array, facts: Classical) -> 
             f"    Null deviance: {null:>{width}}  on {facts.null_df}  degrees of freedom",
             f"Residual deviance: {residual:>{width}}  on {df:>{df_width}}  degrees of freedom",
             f"AIC: {r_format([facts.aic], 5)[0].replace('NaN', 'NA')}",
-            "",
-            f"Number of Fisher Scoring iterations: {facts.iterations}",
+            *(["", f"Number of Fisher Scoring iterations: {facts.iterations}"] if facts.iterations else []),
         ]
     quartiles = np.array(facts.quartiles)
     kept_places = max(0, math.floor(5.5 - math.log10(np.abs(quartiles).max() + 1e-290)))

@@ -22,7 +22,7 @@ from penreg.losses.equations import Equations
 from penreg.losses.gaussian import Gaussian
 from penreg.losses.protocols import Glm, WorkingWeights
 from penreg.matrix import store
-from penreg.path.null_model import fit_null_model
+from penreg.path.method import unpenalised
 from penreg.path.settings import Settings
 from penreg.path.standardisation import Standardisation
 from penreg.penalties.elastic_net import ElasticNet
@@ -135,12 +135,9 @@ class DoubleSelection:
         return estimable
 
     def _check_separation(self, lasso: ScaledLasso) -> None:
-        if self.problem.loss.can_separate:
-            coordinates = replace(
-                self.standardisation.coordinates, usable=lasso.usable, factor=np.where(lasso.free, 0, 1.0)
-            )
-            if fit_null_model(lasso.objective, coordinates, self.standardisation.settings.tol).diverging:
-                raise Separated
+        free = np.flatnonzero((lasso.free & lasso.usable)[:-1])
+        if self.problem.loss.can_separate and unpenalised().path(self.problem.columns(free), None).diverging:
+            raise Separated
 
     def _linear_predictor(self, fit: Point) -> Array:
         problem, (intercept, columns, slopes) = self.problem, self._on_data_scale(fit)

@@ -26,6 +26,7 @@ class Coefficient(NamedTuple):
     df: float
     is_cut: bool = False
     complete_df: float = np.inf  # for pooling: rows, or a Cox model's events, less the coefficients
+    diverges: bool = False  # under separation
 
 
 class TermTest(NamedTuple):

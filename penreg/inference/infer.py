@@ -76,7 +76,7 @@ def find(
             lone = [
                 row.name
                 for row in found.coefficients
-                if row.term and np.isnan(row.error) and not np.isnan(row.estimate)
+                if row.term and np.isnan(row.error) and not (np.isnan(row.estimate) or row.diverges)
             ]
             _refuse_unsupported(lone, estimates.clusters)
     else:
@@ -110,16 +110,15 @@ def _of_the_fit(model: Model, questions: list[Question], found: Estimates, level
     entries += [(layout.names[j], layout.term_labels[layout.term_of[j]], place[j]) for j in dict.fromkeys(shown)]
     complete_df = _complete_df(model, len(found.values) // (len(responses) if loss.classes == () else 1))
     values, errors, rows, positions = np.append(found.values, np.nan), np.append(found.errors, np.nan), [], []
+    diverging = np.append(found.diverging, False)
     for turn, response in enumerate(responses):
         for name, term, at in entries:
             positions.append(turn * width + at if at >= 0 else -1)
             is_cut = term is None and bool(loss.cut_labels)
-            rows.append(
-                Coefficient(
-                    name, term, response, values[positions[-1]], errors[positions[-1]], found.df, is_cut, complete_df
-                )
-            )
-    root = np.vstack([found.root, np.full(len(found.root), np.nan)])[np.array(positions, int)]
+            numbers = values[positions[-1]], errors[positions[-1]], found.df
+            rows.append(Coefficient(name, term, response, *numbers, is_cut, complete_df, diverging[positions[-1]]))
+    finite_root = np.where(found.diverging[:, None], np.nan, found.root)
+    root = np.vstack([finite_root, np.full(len(found.root), np.nan)])[np.array(positions, int)]
     tests, tested, f_df = [], {}, loss.f_df(found.df)
     if layout.has_own_penalties and np.isfinite(found.df):  # as in mgcv, wherever the dispersion is estimated
         f_df = found.df
@@ -131,7 +130,7 @@ def _of_the_fit(model: Model, questions: list[Question], found: Estimates, level
             )
             continue
         own = parameters(each.tested)
-        tested[each.label] = found.values[own], found.root[own]
+        tested[each.label] = found.values[own], finite_root[own]
         outcome = wald_test(*tested[each.label], f_df)
         tests.append(TermTest(each.label, len(own), *((np.nan, np.nan) if found.unsupported[own].any() else outcome)))
     controls = {each.label: [layout.names[j] for j in np.setdiff1d(found.kept, each.shown)] for each in questions}

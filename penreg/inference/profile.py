@@ -22,6 +22,7 @@ from penreg.path.settings import Settings
 from penreg.penalties.elastic_net import ElasticNet
 from penreg.problem.rows import Problem
 from penreg.solvers.firth import firth_fit
+from penreg.solvers.unpenalised import independent
 
 STRETCHES = (1.1, 1.5, 3, 10, 100)  # of Wald's half-width, tried in turn for a point beyond the limit
 REFIT_TOL = 1e-2  # of kkt's floor, which still leaves nine digits
@@ -58,11 +59,20 @@ def profile_intervals(problem: Problem, path: Path, found: Estimates, level: flo
     fitted, cuts = path.predict(problem)[0], len(problem.loss.cut_labels)
     loss, eta = problem.loss.need(Inferable, "confint()").held_at(fitted), fitted[:1]
     exog = raw_columns(problem, found.kept).T
+    free = np.arange(len(exog))
+    if (
+        found.runaway is not None and not cuts
+    ):  # separated rows stay perfectly fitted, whatever finite coefficient is held
+        rows = np.flatnonzero(~found.diverges(exog.T @ found.with_lone))
+        loss, eta, exog = loss.rows(rows), eta[:, rows], exog[:, rows]
+        free = independent(exog.T)
     deviance, dispersion = 2 * loss.total * loss.value(eta), found.noise * problem.total / problem.n
     root, goal = np.sqrt(loss.curvature(eta).diagonal[0]), float(critical_value(level, np.inf))
     limits = found.values[:, None] + goal * found.errors[:, None] * np.array([-1, 1])
     for j, (estimate, error) in enumerate(zip(found.values[cuts:], found.errors[cuts:])):
-        rest, intercept = np.delete(exog, j, axis=0), problem.intercept and j > 0
+        if np.isnan(error):
+            continue
+        rest, intercept = exog[free[free != j]], problem.intercept and j > 0
         # Moving along the part of the column that the others cannot follow keeps each start near its answer.
         followers = np.vstack([rest, np.ones(problem.n)]) if cuts else rest
         direction = exog[j] - np.linalg.lstsq((followers * root).T, exog[j] * root)[0] @ followers

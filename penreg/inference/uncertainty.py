@@ -10,15 +10,20 @@ import numpy as np
 from penreg.arrays import Array
 from penreg.covariance.bayesian import bayesian_estimate
 from penreg.covariance.estimates import Estimates, Undetermined, estimate
+from penreg.covariance.runaway import Runaway
 from penreg.covariance.sandwich import Vcov
 from penreg.errors import PenregError, one_of, warn
 from penreg.losses.equations import WITH_LEVERAGE, WITHOUT_LEVERAGE
 from penreg.losses.protocols import Inferable, WorkingWeights
-from penreg.model.diagnostics import kept_columns
+from penreg.model import diagnostics
 from penreg.model.model import Model, NeedsRows
 from penreg.resampling.splits import dense_codes
 
 FEW_CLUSTERS = 20
+SEPARATED = (
+    "The data are separated, so the estimates are infinite and have no intervals. Drop or merge the terms that "
+    'separate, or for a logistic or Poisson model use penalty="firth".'
+)
 
 
 def check_inferable(model: Model, purpose: str) -> None:
@@ -101,17 +106,13 @@ def estimates(model: Model, purpose: str, vcov: Vcov | None = None) -> Estimates
             f'{purpose} is for a fit with penalty="none": a penalty biases the estimates, so such intervals would '
             "not cover. For a coefficient's interval, use infer()."
         )
-    if model.path.diverging:
-        raise PenregError(
-            "The data are separated, so some estimates are infinite and have no intervals. Drop or merge the terms "
-            "that separate, or for a logistic or Poisson model use "
-            'penalty="firth".'
-        )
     if not (model.intercept or model.loss.cut_labels or len(model.mean) > len(model.path.aliased)):
         raise PenregError("The model has no coefficients.")
     if vcov is not None:
         return _estimated(model, vcov)
     if model.stored.estimates is None:
+        if model.path.diverging and not model.in_memory:
+            raise PenregError(SEPARATED)
         if model.training is None:
             raise NeedsRows(
                 f"{purpose} needs the covariance matrix, which this model file does not hold. Fit it again."
@@ -121,10 +122,29 @@ def estimates(model: Model, purpose: str, vcov: Vcov | None = None) -> Estimates
 
 
 def _estimated(model: Model, vcov: Vcov) -> Estimates:
-    if (smoothness := model.trained().smoothness) is not None:
-        return bayesian_estimate(model.problem(), model.path, smoothness, model.layout.columns_of_smooths, vcov)
+    problem, smoothness = model.problem("Inference"), None
+    if model.trained().smoothness is not None:
+        smoothness, runaway = diagnostics.held_smoothness(model)
+    else:
+        runaway = diagnostics.runaway(model, diagnostics.kept_columns(model))
+    if runaway is not None and runaway.diverging.all():
+        raise PenregError(SEPARATED)
+    if smoothness is None:
+        found = _without_own_terms(model, vcov, runaway)
+    else:
+        found = bayesian_estimate(problem, model.path, smoothness, model.layout.columns_of_smooths, vcov)
+    if runaway is None:
+        return found
+    found = found.beside(runaway)
+    if found.smooth_tests is not None:
+        diverging = found.kept[found.diverging[int(model.intercept) :]]
+        found.smooth_tests[[np.isin(own, diverging).any() for own in model.layout.columns_of_smooths], 1:] = np.nan
+    return found
+
+
+def _without_own_terms(model: Model, vcov: Vcov, runaway: Runaway | None) -> Estimates:
     try:
-        return estimate(model.problem("Inference"), model.path, kept_columns(model), vcov)
+        return estimate(model.problem(), model.path, diagnostics.kept_columns(model), vcov, runaway)
     except Undetermined as error:
         raise PenregError(
             f"{model.layout.names[error.column]} is determined exactly by the other columns, with any strata or "

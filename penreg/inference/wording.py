@@ -49,6 +49,13 @@ def errors_sentence(model: Model, kind: str, clusters: int | None) -> str:
     return f"Standard errors are clustered ({name}): they assume that the {clusters:,} clusters are independent."
 
 
+def separation_sentence(names: Sequence[str]) -> str:
+    return (
+        f"Separation leaves no finite estimate or standard error for {listing(dict.fromkeys(names))}: the number shown "
+        "is only where the solver stopped."
+    )
+
+
 def of_the_fit(model: Model, kind: str, clusters: int | None, df: float) -> list[str]:
     law = "the normal distribution" if np.isinf(df) else f"t on {df:,.0f} degrees of freedom"
     whose = "REML's" if model.layout.has_own_penalties else "the unpenalised model's"
@@ -101,10 +108,15 @@ def notes(model: Model, questions: Sequence[Any], found: Findings) -> list[str]:
         lines.append(
             f"No estimate for {listing(dict.fromkeys(aliased))}: constant, excluded, or spanned by other columns."
         )
-    if lone := [row.name for row in rows if np.isnan(row.error) and not np.isnan(row.estimate)]:
+    if diverging := [row.name for row in rows if row.diverges]:
+        lines.append(separation_sentence(diverging))
+    if lone := [row.name for row in rows if np.isnan(row.error) and not (np.isnan(row.estimate) or row.diverges)]:
         lines.append(f"No standard error for {listing(dict.fromkeys(lone))}, which rests on one row or cluster.")
     if untested := [test.label for test in found.tests if test.df and np.isnan(test.statistic)]:
-        lines.append(f"No test of {listing(untested)}: too few rows or clusters bear on all its columns at once.")
+        reason = "too few rows or clusters bear on all its columns at once"
+        if model.path.diverging and model.is_unpenalised:
+            reason = "Wald's test fails under separation"
+        lines.append(f"No test of {listing(untested)}: {reason}.")
     if huge := _huge_errors(model, found):
         lines.append(
             f"The standard error of {listing(huge)} is very large, since other columns nearly determine it, or it "

@@ -135,7 +135,6 @@ class Loss(ABC):
     streams = False  # can be fitted from Dask partitions
     steps_needed = 0  # Newton steps at one lambda, if it can need more than a solver would allow
     has_minimiser = True
-    can_separate = False  # coefficients can run off to infinity
 
     # The model that it stands for.
     has_intercept = True
@@ -190,6 +189,11 @@ class Loss(ABC):
     def exactly_solvable(self) -> bool:
         """Whether the exact solvers can minimise it. Otherwise it is left to stochastic descent."""
         return self.smooth or self.quantile is not None
+
+    @property
+    def can_separate(self) -> bool:
+        """Whether coefficients can run off to infinity. `gaps.py` says how."""
+        return bool(self.ends)
 
     def curvature_bound(self) -> float | Array:
         """The most curvature that a row is likely to meet, which sets SGD's first step."""

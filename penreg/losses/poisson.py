@@ -23,7 +23,6 @@ class Poisson(CanonicalGlm):
         "deviance": replace(DEVIANCE, across_families=FULL_LIKELIHOOD)
     }
     stop_rule = StopRule(gain=1e-4, lag=4)
-    can_separate = True
     ends = (0,)
     streams = True
     links: tuple[str, ...] = ("log", "identity", "sqrt", "inverse")

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+from dataclasses import replace
 
 import numpy as np
 
 from penreg.arrays import Array
 from penreg.covariance.classical import Classical, classical_summary, deviances_at_own_dispersion
+from penreg.covariance.runaway import Runaway
 from penreg.errors import PenregError, counted
 from penreg.losses.huber import Huber
 from penreg.losses.protocols import Glm
@@ -15,6 +17,7 @@ from penreg.model.model import Model
 from penreg.model.stored import key_of
 from penreg.path.models import Path
 from penreg.path.term_norms import term_norms
+from penreg.smoothing.reml import Smoothness
 
 MOST_OUTLIERS = 5  # that a sentence names
 
@@ -38,7 +41,7 @@ def edf_of_own_terms(model: Model, path: Path) -> Array:
     if key not in known:
         training = model.trained("Each term's degrees of freedom at this s")
         if model.is_unpenalised and not model.info.limited and training.smoothness is not None:
-            posterior = training.smoothness.posterior(model.problem())
+            posterior = held_smoothness(model)[0].posterior(model.problem())
             of_columns = np.bincount(posterior.local.columns, posterior.edf[: posterior.p], len(model.mean))
             of_random = np.array([posterior.edf[posterior.p :][span].sum() for span in posterior.spans])
         else:
@@ -91,7 +94,9 @@ def classical(model: Model) -> Classical | None:
         and isinstance(model.loss, Glm)
     ):
         problem, kept = model.problem(), kept_columns(model)
-        model.stored.classical = classical_summary(problem, model.path, kept, info.as_glm, info.weightless)
+        model.stored.classical = classical_summary(
+            problem, model.path, kept, info.as_glm, info.weightless, runaway(model, kept)
+        )
     return model.stored.classical
 
 
@@ -109,3 +114,19 @@ def deviances(model: Model, path: Path) -> tuple[float, float]:
         stored.deviances[key], null_deviance = deviances_at_own_dispersion(model.problem(), path)
         stored.explained[key] = 1 - stored.deviances[key] / null_deviance
     return stored.deviances.get(key, float(path.deviance[0])), stored.explained.get(key, float(path.dev_ratio[0]))
+
+
+def runaway(model: Model, columns: Array) -> Runaway | None:
+    """The directions in which an unpenalised fit on these columns runs off, if it is separated."""
+    return Runaway.of(model.problem(), model.penalty, model.path, columns) if model.path.diverging else None
+
+
+def held_smoothness(model: Model) -> tuple[Smoothness, Runaway | None]:
+    """REML's result, with a ridge on just enough coefficients to give a separated fit a posterior."""
+    smoothness, problem = model.trained().smoothness, model.problem()
+    assert smoothness is not None
+    if (found := runaway(model, smoothness.columns[smoothness.columns < problem.p])) is None:
+        return smoothness, None
+    ridges = smoothness.ridges.copy()
+    ridges[0, (found.pivots - problem.intercept) % len(smoothness.columns)] += problem.total  # its intercept is last
+    return replace(smoothness, ridges=ridges), found

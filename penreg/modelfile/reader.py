@@ -216,6 +216,7 @@ class _Reader:
             saved_effect_errors=saved.array("effect_errors", self.levels)
             if self.layout.random_terms and not saved.has("random")
             else None,
+            runaway=saved.array("runaway", count, None) if saved.has("runaway") else None,
             smooth_tests=saved.array("smooth_tests", len(self.layout.smooths), 3)
             if self.layout.has_own_penalties
             else None,

@@ -229,6 +229,7 @@ def _estimates(found: Estimates) -> Content:
         "concordance": found.concordance,
         "lone": found.lone,
         "effect_errors": found.saved_effect_errors,
+        "runaway": found.runaway,
         "smooth_tests": found.smooth_tests,
     }
 

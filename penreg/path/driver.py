@@ -9,6 +9,7 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.path.models import Path
+from penreg.path.runaway import is_separated
 from penreg.path.settings import Settings
 from penreg.path.standardisation import Standardisation
 from penreg.problem.data import Data
@@ -107,7 +108,8 @@ def to_path(standardisation: Standardisation, lambdas: Array, runs: Sequence[Run
     data, smooth_columns = standardisation.data, standardisation.penalty.count_smooth_columns()
     if smooth_columns:
         path = replace(path, first_smooth=data.p - smooth_columns)
-    return (_with_effects(path, data) if isinstance(data, GroupedProblem) else path).with_best_nuisance(data)
+    path = (_with_effects(path, data) if isinstance(data, GroupedProblem) else path).with_best_nuisance(data)
+    return replace(path, diverging=True) if is_separated(data, standardisation.penalty, path) else path
 
 
 def _with_effects(path: Path, problem: GroupedProblem) -> Path:

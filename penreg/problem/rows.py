@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from penreg.arrays import Array, centred_within
+from penreg.arrays import TINY, Array, centred_within
 from penreg.errors import PenregError
 from penreg.losses.base import Loss
 from penreg.matrix.storage import Storage
@@ -65,6 +65,12 @@ class Problem(Data):
     def is_stratified(self) -> bool:
         """Whether strata or absorbed effects take up part of each column."""
         return self.absorbs or (self.loss.strata is not None and bool(np.ptp(self.loss.strata)))
+
+    @property
+    def standard_units(self) -> tuple[Array, Array]:
+        """The centre and scale that give each column a root mean square of 1."""
+        centre = self.mean if self.centring else np.zeros(self.p)
+        return centre, np.hypot(np.sqrt(self.variance), self.mean - centre) + TINY
 
     def partialled(self, x: Array, weights: Array) -> Array:
         """Some columns, less whatever of them the model takes up without a coefficient: each stratum's mean."""

@@ -21,6 +21,10 @@ from penreg.model.fit_warnings import warn_if_unconverged
 from penreg.model.model import Model
 from penreg.results.own_terms import ordinary_rows
 
+SEPARATED_ERRORS = (
+    "An error is NaN where separation leaves no finite estimate: that number is only where the solver stopped."
+)
+
 
 def with_aliased(model: Model, kept: Array, rows: Array, columns: list[str]) -> pd.DataFrame:
     table = np.full((len(row_names(model)), len(columns)), np.nan)
@@ -35,8 +39,11 @@ def _wald_table(model: Model, found: Estimates) -> tuple[Array, Array]:
         np.full((model.loss.n_responses, len(row_names(model))), np.nan),
     )
     places = positions_of(model, found.kept)
-    errors[:, places] = np.linalg.norm(uncertainty.on_own_scale(model, found.root), axis=-1)
-    errors[:, places[found.unsupported[: len(places)]]] = np.nan
+    images = uncertainty.on_own_scale(model, found.with_lone)
+    errors[:, places] = np.where(
+        found.diverges(images), np.nan, np.linalg.norm(images[..., : len(found.root)], axis=-1)
+    )
+    errors[:, places[(found.unsupported & ~found.diverging)[: len(places)]]] = np.nan
     return values, errors
 
 
@@ -58,8 +65,10 @@ def wald_summary(model: Model, found: Estimates) -> tuple[list[Block], pd.DataFr
     if model.layout.random_terms and loss.in_response_units:
         blocks.append(f"Residual standard deviation: {figure(np.sqrt(found.noise))}.")
     blocks.append(errors_sentence(model, found.vcov, found.clusters))
-    if found.unsupported.any():
+    if (found.unsupported & ~found.diverging).any():
         blocks.append("An error is NaN where the estimate rests on one row or cluster.")
+    if found.diverging.any():
+        blocks.append(SEPARATED_ERRORS)
     columns = pd.MultiIndex.from_product([headers, loss.labels]) if loss.labels else headers
     return blocks, pd.DataFrame(numbers.reshape(len(columns), len(names)).T, names, columns)
 

@@ -75,7 +75,7 @@ def exact_runs(task: Task, grid: Grid, decompose: bool = True) -> Iterable[Run]:
     else:
         runs = working_set_runs(task, strengths)
     if _stops_at_separation(task):
-        runs = until_separation(runs, len(strengths), grid)
+        runs = until_separation(task, runs, strengths, grid)
     if len(strengths) == len(grid.strengths):
         return runs
     return _without_rungs(runs, np.isin(strengths, grid.strengths))

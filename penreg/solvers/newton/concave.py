@@ -8,9 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from penreg.arrays import Array
+from penreg.problem.rows import Problem
 from penreg.solvers.grid import Grid
 from penreg.solvers.newton.loop import Iterate, Newton, Progress
-from penreg.solvers.task import Run
+from penreg.solvers.separation import Freedom, runaway_directions
+from penreg.solvers.task import Run, Task
 
 LEAST_DAMPING, FIRST_DAMPING = 1e-9, 1e-2  # shares of the Hessian's diagonal
 EASING, STIFFENING = 0.2, 8.0
@@ -25,9 +27,6 @@ class DescendingNewton(Newton):
 
     def _guess(self, last: Array) -> Array:
         return last
-
-    def _may_run_off(self) -> bool:
-        return self.loss.can_separate  # a large coefficient is no longer penalised
 
     def _safeguarded(self, current: Iterate, proposal: Iterate, progress: Progress) -> Iterate:
         ceiling = self._penalised_value(current.point) * (1 + ROUNDING) + ROUNDING * self.optimality.spread**2
@@ -44,10 +43,11 @@ class DescendingNewton(Newton):
         return trial
 
 
-def until_separation(runs: Iterable[Run], count: int, grid: Grid) -> Iterator[Run]:
+def until_separation(task: Task, runs: Iterable[Run], strengths: Array, grid: Grid) -> Iterator[Run]:
     """Runs of one model each. Where lambdas were given, the last finite model stands for all that lie beyond."""
-    last = None
+    last, count = None, len(strengths)
     for done, run in enumerate(runs):
+        run.diverging = _runs_off(task, run, strengths[done])
         if run.diverging and last is not None:
             grid.separated = True
             if not grid.automatic:
@@ -55,3 +55,13 @@ def until_separation(runs: Iterable[Run], count: int, grid: Grid) -> Iterator[Ru
             return
         last = run
         yield run
+
+
+def _runs_off(task: Task, run: Run, strength: float) -> bool:
+    """Whether the coefficients that are large enough to be no longer penalised separate the rows."""
+    assert isinstance(task.data, Problem)
+    penalty, coef = task.penalty.take(run.columns), run.coefs[0]
+    is_free = ((coef != 0) & (penalty.gradient(coef, strength) == 0)).any(axis=0) & (run.columns < task.data.p)
+    free = Freedom(run.columns[is_free], np.isinf([penalty.lower, penalty.upper])[:, is_free])
+    point = run.points[0] if run.points else task.objective.at(run.columns, coef)
+    return runaway_directions(task.data, free, point.eta) is not None

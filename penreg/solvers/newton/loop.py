@@ -13,11 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from penreg.arrays import TINY, Array
+from penreg.losses.gaps import gaps_at
 from penreg.penalties.function import PenaltyFunction
 from penreg.problem.objective import Objective, Point
+from penreg.problem.partitioned import StreamedObjective
 from penreg.solvers.newton.extrapolation import HISTORY, extrapolated
 from penreg.solvers.newton.line_search import line_search
-from penreg.solvers.newton.separation import rests_on_perfect_rows, row_move
 from penreg.solvers.optimality import NEAR_FLOOR, Optimality
 from penreg.solvers.subproblems.base import STEP_GAIN, Expansion, Subproblem
 from penreg.solvers.task import Run
@@ -25,6 +26,8 @@ from penreg.solvers.task import Run
 NEARLY_SOLVED = 0.1  # a violation below which the loss is close to quadratic over a step
 WILD = 1.0  # a violation that the last solution seldom has at the next strength
 STRUGGLING = 15  # steps at one strength
+PERFECT = 1e-6  # the residuals, as a share of the null model's
+LONGEST_LEAP = 100  # the factor by which one step may raise the largest linear predictor
 MOST_STALLS = 5  # steps in a row that move nothing
 ROUNDING = 1e-14  # a move this small beside the coefficients is none
 FEW_COEFFICIENTS = 2000  # on tall data, one Hessian of them all costs less than several that grow
@@ -32,9 +35,8 @@ TALL = 2.5  # rows for each coefficient. With fewer, the curvature changes too f
 LARGE_SHARE = 0.3  # of the coefficients. A Hessian of fewer costs little beside the whole one.
 CHEAP_HESSIAN = 2e7  # multiplications that cost no more than the Python around them
 
-# Signs that an unpenalised fit has no finite minimiser.
+# Signs that an unpenalised fit of a Dask table has no finite minimiser. With rows at hand, `separation.py` decides.
 STILL_RUNNING = 0.05  # the last move, once the scores are already within tol
-ROW_STILL_RUNNING = 0.02  # the same in one row's linear predictor. Under the cloglog link it runs by about 0.06.
 HUGE = 10  # a standardised coefficient
 NEARLY_PERFECT = 1e-3  # the residuals, as a share of the null model's
 
@@ -60,7 +62,6 @@ class Progress:
     stalls: int = 0
     left: float = 0.0  # the share of the violation that the last step left
     last_move: float = 0.0
-    last_row_move: float = 0.0  # in a linear predictor
 
     def record(self, before: Iterate, after: Iterate, track_moves: bool) -> None:
         self.steps += 1
@@ -69,7 +70,6 @@ class Progress:
         if track_moves or after.kkt > self.best / 2:
             coef = after.point.coef
             self.last_move = np.abs(coef - before.point.coef).max()
-            self.last_row_move = row_move(before.point, after.point) if track_moves else 0.0
             stalled = self.last_move <= ROUNDING * np.abs(coef).max()
         self.stalls = self.stalls + 1 if stalled else 0
         self.best = min(self.best, after.kkt)
@@ -125,7 +125,15 @@ class Newton:
         self.near_floor = NEAR_FLOOR * self.optimality.spread * self.optimality.size[columns].max(initial=0)
 
     def _may_run_off(self) -> bool:
-        return self.strength == 0 and self.loss.can_separate
+        return self.strength == 0 and self.loss.can_separate and isinstance(self.objective, StreamedObjective)
+
+    def _fits_every_row(self, point: Point) -> bool:
+        """Under complete separation the scores and their scale shrink together, so `tol` would never be met."""
+        if self.strength > 0 or not self.loss.can_separate or point.eta is None:
+            return False
+        return self.objective.spread(point) < PERFECT * self.optimality.spread and bool(
+            gaps_at(self.loss, point.eta).wide.all()
+        )
 
     def _runs_off(self, solution: Iterate, progress: Progress) -> bool:
         """Whether an unpenalised fit still takes long steps, or has stalled on its way to a perfect fit."""
@@ -133,13 +141,6 @@ class Newton:
         if ((coef <= self.penalty.lower) | (coef >= self.penalty.upper)).all():  # one long step can reach every limit
             return False
         if progress.last_move > STILL_RUNNING:
-            return True
-        # A rare level's standardised coefficient hardly moves, though its rows do. At a minimum, a fresh step stops.
-        if solution.kkt <= self.optimality.tol and progress.last_row_move > ROW_STILL_RUNNING:
-            self._expand(solution.point, solution.point)
-            if row_move(solution.point, self._proposal(solution).point) > ROW_STILL_RUNNING:
-                return True
-        if rests_on_perfect_rows(self.objective, solution.point):  # a long step can leave no slope to follow
             return True
         huge = np.abs(coef).max(initial=0) > HUGE
         perfect = self.objective.spread(solution.point) < NEARLY_PERFECT * self.optimality.spread
@@ -212,6 +213,8 @@ class Newton:
             progress.record(current, following, track_moves=self._may_run_off())
             self.struggling |= progress.steps >= STRUGGLING
             current = following
+            if progress.steps >= STRUGGLING and self._fits_every_row(current.point):
+                break
         self.fewest_steps = min(self.fewest_steps, progress.steps)
         self.wasted_steps += progress.steps - self.fewest_steps
         return current, progress
@@ -257,7 +260,12 @@ class Newton:
         coef = self.subproblem.minimise(current.point, self.strength, slack)
         if not np.isfinite(coef).all():  # the Hessian has vanished, as it can at a perfect fit
             return current
-        return self._measured(self.objective.at(self.columns, coef))
+        proposal = self._measured(self.objective.at(self.columns, coef))
+        if self.strength > 0 or not self.loss.can_separate or current.point.eta is None:
+            return proposal
+        # Along a separating direction any step looks good, even one so long that rounding swamps the other rows.
+        reach, size = LONGEST_LEAP * (1 + np.abs(current.point.eta).max()), np.abs(proposal.point.eta).max()
+        return self._part_way(current, proposal, reach / size if reach < size < np.inf else 1.0)
 
     def _safeguarded(self, current: Iterate, proposal: Iterate, progress: Progress) -> Iterate:
         """The proposal if it halves the violation; otherwise the best point on the way to it."""
