@@ -30,7 +30,7 @@ def to_statsmodels(model: Model, choice: Choice) -> Any:
             f"With {len(columns):,} columns for {problem.n:,} rows, this model cannot be refitted. Choose another s."
         )
     loss = problem.loss.need(Inferable, "to_statsmodels()")
-    names = np.array(row_names(model), object)[places]
+    names = np.array(row_names(model), object)[places[len(loss.cut_labels) :]]
     exog = pd.DataFrame(raw_columns(problem, columns), labels, names)
     response = pd.Series(problem.loss.y[0], labels, name=model.info.response)
     start = coefficient_array(model, _refit(model, columns))[0][:, places]
@@ -38,6 +38,12 @@ def to_statsmodels(model: Model, choice: Choice) -> Any:
         results = loss.statsmodels_fit(response, exog, problem.offset, np.nan_to_num(start))
     except np.linalg.LinAlgError:
         raise PenregError("The selected columns have no unique unpenalised fit. Choose a larger s.") from None
+    except PenregError:
+        raise
+    except ValueError:
+        raise PenregError(
+            "statsmodels' own steps leave the range that this link allows. Use infer(), or a log or logit link."
+        ) from None
     if not model.is_unpenalised or model.is_screened:
         warn("These p-values and intervals ignore the selection of the columns, so they overstate the evidence.")
     return results

@@ -193,6 +193,21 @@ class Ordinal(SeveralClasses, NuisanceParameters):
         scores = np.hstack([of_cuts, (found.lower - found.upper)[:, None] * x]) * self.weights[:, None]
         return Equations(x, upper + lower, information, own_scores=scores)
 
+    def statsmodels_fit(self, response: Any, exog: Any, offset: Array | None, start: Array) -> Any:
+        import pandas as pd
+        from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+        if (self.weights != 1).any():
+            raise PenregError("statsmodels' ordinal model takes no weights. Refit without weights, or use infer().")
+        labels = [class_label(each) for each in self.classes]
+        levels = pd.Series(
+            pd.Categorical.from_codes(self.codes, pd.Index(labels), ordered=True), response.index, name=response.name
+        )
+        model = OrderedModel(levels, exog if exog.size else None, None if offset is None else offset[0], distr="logit")
+        cuts, slopes = np.split(start[0], [self.n_nuisance])
+        # Its parameters are the slopes, the first cut point, and the logarithms of the steps to the others.
+        return model.fit(np.concatenate([slopes, cuts[:1], np.log(np.diff(cuts))]), method="bfgs", disp=False)
+
     def describe(self) -> list[str]:
         levels = (
             " < ".join(map(class_label, self.classes)) if len(self.classes) <= 8 else f"{len(self.classes)} in order"
