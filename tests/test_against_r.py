@@ -64,7 +64,7 @@ def test_no_rule_passes_a_planted_error(kind, factor):
     quantities = {name for rule in known.EXCUSED + known.OPEN for name in rule.quantities.split()} - {"fit"}
     right = {name: [50.0] for name in [*quantities, "link", "mean_statistic", "rows", "criterion"]}
     right |= {"AIC_range": [0, 1000], "dispersion_gain": [0]}
-    evidence = dict.fromkeys(["refit", "restart", "mgcv", "poisson"], right) | {
+    evidence = dict.fromkeys(["refit", "restart", "precision", "mgcv", "poisson"], right) | {
         "overdispersion": [-1],
         "lost_rank": [1],
     }

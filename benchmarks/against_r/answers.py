@@ -97,7 +97,7 @@ def questions(case, fit, table):
         "names": lambda: list(fit.coef().index),
         "coef": fit.coef,
         "errors": errors,
-        "p_values": lambda: fit.summary().coefficients.iloc[:, 3].dropna(),
+        "p_values": lambda: fit.summary().coefficients.dropna(subset="Estimate").iloc[:, 3],
         "fitted": fitted_values,
         "link_error": link_error,
         "ranef": lambda: np.concatenate(

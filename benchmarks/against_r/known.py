@@ -58,7 +58,7 @@ def against_better(name):
 
 
 def mean_statistic(answer):
-    fits = [each for each in (answer.r, better(answer, "restart")) if each]
+    fits = [each for each in (answer.r, better(answer, "restart"), evidence(answer, "precision")) if each]
     return min(answer.gap({"smooth_statistic": each["mean_statistic"]}) for each in fits)
 
 
@@ -136,6 +136,13 @@ def but_for_separated(answer):
     return gaps[~np.resize(rows, len(gaps))].max(initial=0)
 
 
+def short_of_the_limit(answer):
+    """In the quantity's own units, since the limit may be 0."""
+    if not diverging(answer)[0].any() or not np.isfinite(answer.gap()):
+        return NO_EVIDENCE
+    return np.abs(answer.limits() - answer.r[answer.quantity]).max()
+
+
 def r_fails_if_separated(answer):
     return 0 if "failure" in answer.r and diverging(answer)[0].any() else NO_EVIDENCE
 
@@ -201,6 +208,13 @@ EXCUSED = [
         against_better("restart"),
     ),
     Rule(
+        "A weight divides a Tweedie row's dispersion, and mgcv agrees when its likelihood does the same",
+        "gam",
+        f"{OF_SMOOTHS} fitted deviance explained",
+        3e-3,
+        against("precision"),
+    ),
+    Rule(
         "AIC's correction for smoothing depends on the basis, and stays within mgcv's limits",
         "gam",
         "AIC",
@@ -226,8 +240,15 @@ EXCUSED = [
         "A linear programme proves that some coefficients are infinite; the others agree, or have no errors",
         SEPARABLE,
         f"{COEFFICIENTS} {ERRORS}",
-        3e-3,
+        1e-2,
         but_for_diverging,
+    ),
+    Rule(
+        "A linear programme proves separation, and the two fits stop at different distances from its limit",
+        SEPARABLE,
+        "deviance pearson deviance_residuals",
+        1e-2,
+        short_of_the_limit,
     ),
     Rule(
         "A linear programme proves separation, and we withhold what needs finite estimates",

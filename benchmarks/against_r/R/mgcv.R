@@ -3,6 +3,8 @@ library(mgcv); library(survival)
 
 gam_of <- function(case, d, formula = case$theirs, ...) {
   family <- switch(case$family, cox = cox.ph(), negbin = nb(), tweedie = Tweedie(1.5, power(0)), family_of(case))
+  if (isTRUE(case$precision)) family$ls <- function(y, w, n, scale)  # the saturated likelihood, and two derivatives
+    colSums(ldTweedie(y, y, p = 1.5, phi = scale / w)[, 1:3] / cbind(1, w, w^2))
   if (case$family == "cox") d$.weight <- d$status
   gam(as.formula(formula), family, d, .weight, method = "REML", select = isTRUE(case$select),
       control = gam.control(epsilon = 1e-10, newton = list(conv.tol = 1e-9)), ...)
@@ -53,10 +55,13 @@ of_gam <- function(fit, case, d) {
 
 answers <- function(case, d) of_gam(gam_of(case, d), case, d)
 
-# REML can have several minima. This is the lowest that mgcv finds from other starts.
+# REML can have several minima: `restart` is the lowest that mgcv finds from other starts.
+# In `precision`, a Tweedie weight divides the dispersion, as in mgcv's other families.
 evidence <- function(case, d) {
   first <- gam_of(case, d)
   fits <- lapply(c(1e-4, 1e-1, 1e3), function(sp) tryCatch(
     gam_of(case, d, in.out = list(sp = rep(sp, length(first$sp)), scale = first$sig2)), error = function(e) first))
-  list(restart = of_gam(fits[[which.min(vapply(fits, function(fit) fit$gcv.ubre, 1))]], case, d))
+  found <- list(restart = of_gam(fits[[which.min(vapply(fits, function(fit) fit$gcv.ubre, 1))]], case, d))
+  if (case$family == "tweedie" && case$weighted) found$precision <- answers(c(case, precision = TRUE), d)
+  found
 }
