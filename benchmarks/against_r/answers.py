@@ -44,7 +44,7 @@ def start(case, fit):
     coef = fit.coef()
     if case["kind"] == "polr":  # it drops aliased columns, and has the cut points last
         coef = np.roll(coef.dropna(), -coef.index.str.contains("|", regex=False).sum())
-    found = {"start": [float(f"{each:.6g}") for each in np.nan_to_num(coef)]}
+    found = {"start": [float(f"{each:.12g}") for each in np.nan_to_num(coef)]}
     return found | {"theta": float(f"{min(np.max(fit.theta), 1e6):.6g}")} if case["kind"] == "negbin" else found
 
 

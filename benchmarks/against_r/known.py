@@ -293,6 +293,13 @@ EXCUSED = [
         0.05,
         aliased_in_a_fold,
     ),
+    Rule(
+        "polr's finite differences fail, and our errors are those of the exact information at its estimates",
+        "polr",
+        "error errors statistic p",
+        1e-2,
+        lambda answer: answer.gap(answer.r.get("exact") or {}),
+    ),
     Rule("survfit underflows to 0, and our curve is that of R's coefficients", "coxph", "survival", 2e-5, underflow),
     Rule("R fails too", f"{UNPENALISED} glmnet subsets components firth margins", "fit", 0, both_refuse),
 ]

@@ -51,6 +51,7 @@ NAMED = {
     "epil": ("gam", "MASS::epil", "negbin", "y ~ s(base) + trt", {}),
     "veteran": ("gam", "survival::veteran", "cox", "time ~ s(karno) + s(age) + trt", {}),
     "prestige": ("gam", "carData::Prestige", "gaussian", "prestige ~ s(income) + s(women) + type", {"select": True}),
+    "selected": ("gam", "simulated", "gaussian", "y ~ s(x) + s(t) + s(z) + (1 | g)", {"select": True}),
     "skewed": ("gam", "simulated", "Gamma", "y ~ s(x) + b", {}),
     "shared-curve": ("gam", "simulated", "gaussian", "y ~ s(x) + s(x, by = f) + f", {"lacks": "side conditions"}),
     "interaction": ("gam", "simulated", "gaussian", "y ~ s(x) + s(z) + ti(x, z)", {"lacks": "basis"}),

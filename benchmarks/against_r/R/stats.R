@@ -61,6 +61,23 @@ polr_errors <- function(fit) {
   errors(map %*% vcov(plain) %*% t(map))
 }
 
+# Where finite differences fail even so: the exact information at polr's estimates, with the cut points first.
+exact_polr <- function(fit) {
+  frame <- model.frame(fit)
+  x <- model.matrix(terms(fit), frame)[, names(coef(fit)), drop = FALSE]
+  y <- as.integer(model.response(frame))
+  w <- model.weights(frame)
+  sides <- lapply(0:1, function(below) {
+    end <- c(-Inf, fit$zeta, Inf)[y + 1 - below] - fit$lp
+    list(rows = cbind(outer(y - below, seq_along(fit$zeta), "=="), -x), cdf = plogis(end), density = dlogis(end))
+  })
+  chance <- sides[[1]]$cdf - sides[[2]]$cdf
+  score <- lapply(sides, function(side) with(side, rows * density / chance))
+  bend <- lapply(sides, function(side) with(side, crossprod(rows * w * density * (1 - 2 * cdf) / chance, rows)))
+  se <- errors(solve(crossprod((score[[1]] - score[[2]]) * sqrt(w)) - bend[[1]] + bend[[2]], tol = 0))
+  c(of_table(wald(c(fit$zeta, coef(fit)), se)), ask(errors = se))
+}
+
 of_polr <- function(fit, case, d) {
   frame <- model.frame(fit)
   y <- model.response(frame)
@@ -70,7 +87,7 @@ of_polr <- function(fit, case, d) {
   names <- c(names(fit$zeta), colnames(model.matrix(terms(fit), frame))[-1])
   b <- c(fit$zeta, coef(fit))
   se <- tryCatch(polr_errors(fit)[c(length(coef(fit)) + seq_along(fit$zeta), seq_along(coef(fit)))], error = function(e) b * NaN)
-  c(of_likelihood(fit, case, d), of_rows(case, d, nrow(frame)), of_table(wald(b, se)[match(names, names(b)), ]), ask(
+  c(of_likelihood(fit, case, d), of_rows(case, d, nrow(frame)), of_table(wald(b, se)[match(names, names(b)), ]), list(exact = tryCatch(exact_polr(fit), error = function(e) list())), ask(
     criterion = deviance(fit), coef = b[names], errors = se, fitted = fitted(fit), columns = length(names) - length(fit$zeta), aliased = length(names) - length(b),
     size = sum(abs(coef(fit)) > 1e-10), edf = length(coef(fit)), deviance = deviance(fit), explained = 1 - deviance(fit) / deviance(null)))
 }
