@@ -172,6 +172,12 @@ def rests_on_one(answer):
     return 0 if any(np.linalg.matrix_rank(x[units != unit]) < rank for unit in set(units)) else NO_EVIDENCE
 
 
+def all_but_singular(answer):
+    exact = answer.r.get("exact") or {}
+    gaps, is_huge = answer.gaps(exact), np.array(exact.get("error", []), float) > 1e4
+    return gaps.max() if len(gaps) == len(is_huge) and (gaps[~is_huge] <= answer.tolerance).all() else NO_EVIDENCE
+
+
 def tied_risks(answer):
     x = np.array(evidence(answer, "x") or [[]], float)
     return answer.gap() if len(np.unique(x, axis=0)) < len(x) else NO_EVIDENCE
@@ -299,6 +305,13 @@ EXCUSED = [
         "error errors statistic p",
         1e-2,
         lambda answer: answer.gap(answer.r.get("exact") or {}),
+    ),
+    Rule(
+        "polr's exact information is singular but for rounding, and only errors above 10,000 differ",
+        "polr",
+        "error errors statistic p",
+        0.25,
+        all_but_singular,
     ),
     Rule("survfit underflows to 0, and our curve is that of R's coefficients", "coxph", "survival", 2e-5, underflow),
     Rule("R fails too", f"{UNPENALISED} glmnet subsets components firth margins", "fit", 0, both_refuse),
