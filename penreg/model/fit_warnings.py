@@ -17,6 +17,7 @@ from penreg.problem.data import Data
 from penreg.problem.rows import Problem
 
 UNCONVERGED = "The fit did not converge, so its estimates, standard errors and tests are not to be trusted."
+OF_SMOOTHS = " A smooth that separates counts as unpenalised; for Firth's fit, write it as ns(x, 4)."
 
 
 def warn_of_fits(paths: Iterable[Path], method: Method, where: str = "", problem: Data | None = None) -> None:
@@ -28,7 +29,7 @@ def warn_of_fits(paths: Iterable[Path], method: Method, where: str = "", problem
         warn(
             f"Separation{where}: unpenalised columns fit some rows perfectly, so their coefficients run off to "
             "infinity and mean little. Penalise every column, or drop those that separate. For a logistic or Poisson "
-            'model with intervals, use penalty="firth".'
+            'model with intervals, use penalty="firth".' + (OF_SMOOTHS if method.penalty.count_smooth_columns() else "")
         )
     elif any(path.separated for path in paths):
         warn(

@@ -76,10 +76,12 @@ def test_a_singleton_baseline_takes_the_intercept_and_every_level():
     close(fit.confint().loc["x"], R["profile"], 1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:REML did not converge")
 def test_a_smooth_that_fits_every_row_is_separation():
     band = DATA.assign(y=DATA["x"].abs() < 0.5)
     with refuses("separated"):
         separated("y ~ s(x)", band, "binomial").infer()
+    assert penglm("y ~ ns(x, 4)", band, "binomial", "firth").infer().tidy()["std_error"].notna().all()
     # With both outcomes inside the band, the ridge holds the curve.
     mixed = penglm("y ~ s(x)", band.assign(y=band["y"] & (DATA["event"] == 1)), "binomial", "none")
     assert mixed.smooths()["p_value"].notna().all()
