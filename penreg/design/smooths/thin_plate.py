@@ -36,7 +36,7 @@ class ThinPlate(SmoothBasis):
     @classmethod
     def learn(cls, x: Array, k: int, period: Array | None = None) -> Self:
         centre, spread, distinct = x.mean(axis=1), x.std(axis=1), distinct_values(x, k)
-        chosen = np.unique(np.linspace(0, distinct.shape[1] - 1, MOST_KNOTS).round().astype(int))
+        chosen = _knots_among(distinct)
         knots = distinct[:, chosen] - centre[:, None]
         lines = np.vstack([np.ones(len(chosen)), knots / np.maximum(spread, TINY)[:, None]])
         if np.linalg.matrix_rank(lines) < len(lines):
@@ -61,6 +61,18 @@ class ThinPlate(SmoothBasis):
     def penalties(self) -> Penalties:
         axes = np.eye(len(self.roughness) + 1 + len(self.knots))
         return Penalties(axes, np.pad(self.roughness, (0, 1 + len(self.knots)))[None], axes[len(self.roughness)])
+
+
+def _knots_among(points: Array) -> Array:
+    """Which of the sorted distinct points are knots: one from each run of them.
+
+    On a plane it is drawn at random, since every tenth point of a grid that is ten wide lies on one line.
+    """
+    count = points.shape[1]
+    if len(points) == 1 or count <= MOST_KNOTS:
+        return np.unique(np.linspace(0, count - 1, MOST_KNOTS).round().astype(int))
+    edges = np.arange(MOST_KNOTS + 1) * count // MOST_KNOTS
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])
 
 
 def _sums_of_cubes(knots: Array, loadings: Array, x: Array | None = None) -> Array:
