@@ -49,10 +49,11 @@ def bayesian_estimate(
     back, random = _to_data_scale(problem, kept, smoothness.scale[kept]), None
     if posterior.system is not None:
         random = RandomErrors(np.linalg.solve(back.T, posterior.on_effects), posterior.system.inverse, dispersion)
+    unit = np.sqrt(posterior.covariance.diagonal())  # within and between groups, errors can differ by many digits
     return Estimates(
         kept=kept,
         values=np.append(path.leading(problem.intercept, 0)[0], path.slopes_on(kept)[0]),
-        root=vcov.root(covariance, back),
+        root=vcov.root(covariance / np.outer(unit, unit), back * unit),
         unsupported=np.zeros(len(back), bool),
         df=df,
         vcov=vcov.label if vcov.is_robust else BAYESIAN,

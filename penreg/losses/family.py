@@ -60,6 +60,7 @@ class Family(Glm):
     }
     name = "family"
     named_by: ClassVar[str | None] = None
+    reml_dispersion: float | None = None  # a Gamma's, of a row of mean weight. The likelihood is then at it, as mgcv's.
 
     def __init__(self, family: Any, quasi: bool = False) -> None:
         from statsmodels.genmod import families
@@ -73,7 +74,7 @@ class Family(Glm):
         self.n_dispersions = 1 if self.free_dispersion else 0
         self.known_dispersion = isinstance(self.family, families.Binomial | families.Poisson) and not quasi
         self.ratio = {"log": "Ratio of means", "logit": "Odds ratio"}.get(type(family.link).__name__.lower())
-        power = getattr(self.family, "var_power", None)
+        power = self.variance_power = 2 if isinstance(family, families.Gamma) else getattr(family, "var_power", None)
         self.signed = isinstance(self.family, families.Gaussian) or power == 0
         self.allows_zero = not self.free_dispersion or (power is not None and power < 2)
         if isinstance(family, families.Binomial):
@@ -133,6 +134,8 @@ class Family(Glm):
         return np.where(self._outside(mean), np.nan, score)
 
     def _unit_deviance(self, mean: Array) -> Array:
+        if self.variance_power == 2:  # statsmodels clips y / mean at 2e-16, which a Gamma of small shape goes below
+            return 2 * (self.y / mean - 1 - np.log(self.y / mean))
         y = np.broadcast_to(self.y, mean.shape).ravel()
         return (self.family.resid_dev(y, mean.ravel()) ** 2).reshape(mean.shape)
 
@@ -142,12 +145,19 @@ class Family(Glm):
             return np.where(self._outside(mean), np.inf, self._unit_deviance(mean))[..., 0, :]
 
     def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
-        """The observed information, by differences, where that is safely positive; else Fisher's."""
+        return self._curvature(eta, LEAST_CURVATURE)
+
+    def observed_curvature(self, eta: Array) -> Curvature:
+        return self._curvature(eta, -np.inf)
+
+    def _curvature(self, eta: Array, least: float) -> Curvature:
+        """The observed information, by differences, and at `least` that share of Fisher's."""
         with np.errstate(all="ignore"):
             expected = self._slope(eta) ** 2 / self.variance(self.mean(eta))
             step = DIFFERENCE * (np.abs(eta) + np.abs(eta).mean() / 1000 + DIFFERENCE)
             observed = (self.score(eta - step) - self.score(eta + step)) / (2 * step)
-        return Curvature(self.normalised_weights * np.fmax(observed, LEAST_CURVATURE * expected))
+            observed = np.where(np.isnan(observed), LEAST_CURVATURE * expected, observed)
+            return Curvature(self.normalised_weights * np.fmax(observed, least * expected))
 
     def working_weights(self, eta: Array) -> Array:
         return self.weights * (self._slope(eta) ** 2 / self.variance(self.mean(eta)))[0]
@@ -174,7 +184,8 @@ class Family(Glm):
             scale = mean_deviance * self.total / len(y)
             return float(len(y) * (np.log(2 * np.pi * scale) + 1) + 2 - np.log(self.weights).sum())
         if self.free_dispersion:  # which counts as a parameter
-            return -2 * float(self.family.loglike_obs(y, mean, scale=mean_deviance) @ self.weights) + 2
+            scale = self.reml_dispersion or mean_deviance
+            return -2 * float(self.family.loglike_obs(y, mean, scale=scale) @ self.weights) + 2
         return -2 * float(self.family.loglike_obs(y, mean, scale=1.0) @ self.weights)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.errors import PenregError
-from penreg.losses.base import Capability
+from penreg.losses.base import Capability, Curvature
 from penreg.losses.equations import WITH_LEVERAGE, Equations, cross_products
 
 
@@ -84,10 +84,15 @@ class WorkingWeights(Likelihood):
     offered_for = "least squares, GLMs with one response and Cox models"
     remedy = 'Refit with penalty="none".'
     selection_vcovs: ClassVar[tuple[str, ...]] = WITH_LEVERAGE  # the kinds of standard error after double selection
+    variance_power: float | None = None  # of the mean, for the Gamma and Tweedie families
 
     @abstractmethod
     def working_weights(self, eta: Array) -> Array:
         """Each row's weight times its expected curvature, as R's glm has it."""
+
+    def observed_curvature(self, eta: Array) -> Curvature:
+        """The exact Hessian. Where a loss is not convex some rows' are negative, which `curvature` hides."""
+        return self.curvature(eta)
 
 
 class Glm(WorkingWeights):

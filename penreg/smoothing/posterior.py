@@ -5,6 +5,7 @@ Coefficients are those of standardised columns, and everything is on the scale o
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,12 +14,16 @@ import scipy.sparse as sp
 
 from penreg.arrays import CHUNK, Array, pieces
 from penreg.losses.base import Curvature
-from penreg.losses.protocols import WorkingWeights
 from penreg.matrix.dense import SHORTEST_BLOCK
 from penreg.problem.group_system import GroupSystem, inverse_and_log_determinant
 from penreg.problem.grouped import cross_with_groups
 from penreg.problem.groups import Groups, coupled
 from penreg.problem.row_objective import RowObjective
+
+CANCELLED = 1e-6  # a difference this small beside its terms has lost too many digits
+ALL_ROUNDING = 1e14  # a variance inflation that leaves under two digits
+
+CurvatureOf = Callable[[Array], Curvature]  # a linear predictor
 
 
 @dataclass(frozen=True)
@@ -38,14 +43,15 @@ class LocalFit:
 
     @classmethod
     def at(
-        cls, objective: RowObjective, groups: Groups | None, columns: Array, parameters: Array, expected: bool = False
+        cls, objective: RowObjective, groups: Groups | None, columns: Array, parameters: Array, kind: CurvatureOf
     ) -> LocalFit:
-        """The local fit with the `expected` curvature, or the observed."""
+        """The local fit with some `kind` of curvature, such as the observed or the expected."""
         loss, z, eta = objective.loss, objective.z, linear_predictor(objective, groups, columns, parameters)
-        residual, curvature = loss.weights * loss.score(eta), loss.curvature(eta)
-        if expected and curvature.coupling is None:
-            curvature = Curvature(loss.need(WorkingWeights, "").working_weights(eta)[None] / loss.total)
-        hessian = loss.total * z.gram(columns, curvature.diagonal[0])
+        residual, curvature = loss.weights * loss.score(eta), kind(eta)
+        weights = curvature.diagonal[0]
+        hessian = loss.total * z.gram(columns, np.maximum(weights, 0))
+        if weights.min() < 0:  # gram takes the weights' roots
+            hessian -= loss.total * z.gram(columns, np.maximum(-weights, 0))
         if curvature.coupling is not None:
             images = coupled(curvature, z.block(columns))
             hessian -= loss.total * images @ images.T
@@ -90,10 +96,35 @@ class Posterior:
             vars(with_ridge)["dummies"] = groups.dummies  # which are slow to make, and the same
             self.system = with_ridge.system(local.objective.loss, local.curvature)
             self.on_effects = self.system.solve(local.cross)
-        self.information = local.hessian - local.cross @ self.on_effects.T  # on the coefficients, without their ridge
+        self.information = self._information()
         self.covariance, self.log_determinant = inverse_and_log_determinant(self.information + np.diag(ridge[: self.p]))
         if self.system is not None:
             self.log_determinant += self.system.log_determinant
+            if local.curvature.diagonal.min() < 0 and self.variances.min() <= 0:
+                raise np.linalg.LinAlgError("The effects' Hessian is not positive definite.")
+
+    def _information(self) -> Array:
+        """The Hessian of the coefficients once the effects are eliminated, without their own ridge."""
+        local, ridge = self.local, self.ridge[self.p :]
+        taken_up = local.cross @ self.on_effects.T
+        if (
+            local.curvature.coupling is not None
+            or (self.on_effects**2 @ ridge >= CANCELLED * taken_up.diagonal()).all()
+        ):
+            return local.hessian - taken_up
+        # Effects that are hardly shrunk take up nearly all of a column such as the intercept's, so sum what is left.
+        weights = local.objective.loss.total * local.curvature.diagonal[0]
+        within = sum(block * weights[rows] @ block.T for rows, block in self._less_effects())
+        return within + self.on_effects * ridge @ self.on_effects.T
+
+    def _less_effects(self) -> Iterator[tuple[slice, Array]]:
+        """Some rows at a time, and their columns less the part that the effects take up."""
+        z, groups = self.local.objective.z, self.local.groups
+        for rows in pieces(z.n, max(SHORTEST_BLOCK, CHUNK // (self.p + 1))):
+            block = z.block(self.local.columns, rows=rows)
+            if groups is not None:
+                block -= groups.rows(rows).spread(self.on_effects)
+            yield rows, block
 
     def solve(self, right: Array) -> Array:
         """The penalised Hessian's inverse times each row of `right`."""
@@ -112,6 +143,13 @@ class Posterior:
         return np.append(
             self.covariance.diagonal(), own + ((self.covariance @ self.on_effects) * self.on_effects).sum(axis=0)
         )
+
+    @property
+    def is_resolved(self) -> bool:
+        """False where rounding hides how two factors share their effects, as when the noise is 1e-7 of their spread."""
+        if self.system is None or not len(rest := self.system.inverse_of_rest):
+            return True
+        return bool((rest.diagonal() * self.system.diagonal).max() < ALL_ROUNDING)
 
     @property
     def edf(self) -> Array:
@@ -142,9 +180,6 @@ class Posterior:
         """The variance of each row's linear predictor."""
         z, groups = self.local.objective.z, self.local.groups
         out = np.zeros(z.n) if groups is None or self.system is None else self.system.inverse.variances(groups.dummies)
-        for rows in pieces(z.n, max(SHORTEST_BLOCK, CHUNK // (self.p + 1))):
-            block = z.block(self.local.columns, rows=rows)
-            if groups is not None:
-                block -= groups.rows(rows).spread(self.on_effects)
+        for rows, block in self._less_effects():
             out[rows] += np.einsum("ji,ji->i", self.covariance @ block, block)
         return out

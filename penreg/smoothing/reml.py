@@ -2,7 +2,7 @@
 
 It knows nothing of bases. With S the sum of the ridges, H the Hessian and D the penalised deviance at its least, it
 minimises  D + log|H + S| - log|S|  in the strengths' logarithms, by Newton's method. Where the dispersion is estimated,
-it is profiled out, and D becomes (rows - unpenalised coefficients) log(D).
+it is profiled out, and for least squares D becomes (rows - unpenalised coefficients) log(D).
 """
 
 from __future__ import annotations
@@ -14,20 +14,22 @@ import numpy as np
 
 from penreg.arrays import TINY, Array
 from penreg.errors import PenregError
+from penreg.losses.base import Curvature
 from penreg.losses.protocols import WorkingWeights
 from penreg.problem.groups import Groups
 from penreg.problem.objective import Objective
 from penreg.problem.row_objective import RowObjective
 from penreg.problem.rows import Problem
-from penreg.smoothing.posterior import LocalFit, Posterior, linear_predictor
+from penreg.smoothing.dispersion import Dispersion, Profiled
+from penreg.smoothing.minima import other_dips
+from penreg.smoothing.posterior import CANCELLED, CurvatureOf, LocalFit, Posterior, linear_predictor
 from penreg.solvers.unpenalised import independent
 
-# The criterion can have a minimum at a straight line and another at a curve, mostly on few rows, where a second search
-# is cheap. Each starts with this share of a term's columns as its degrees of freedom. The first is about mgcv's.
+# A search starts with this share of a term's columns as its degrees of freedom. The first is about mgcv's. The second
+# is for a small GLM, whose weights move with the curve so much that a scan for other minima can miss one.
 FIRST_SHARE, SECOND_SHARE = 0.4, 0.65
 SEARCHED_TWICE = 200_000  # values in the design
-REACH = 25.0  # how far a log strength may move from its start, which leaves a term under 1e-9 degrees of freedom
-LONGEST_STEP = 5.0  # in a log strength
+LONGEST_STEP, SHORT_STEP = 5.0, 1.5  # in a log strength. Over a short step the Hessian changes about linearly.
 SETTLED = 1e-5  # a gradient, which is in degrees of freedom
 LEVELLING_OFF = 0.01  # a gradient below which a term that takes full steps towards infinity is on its way there
 VANISHED = 10 * SETTLED  # degrees of freedom
@@ -35,7 +37,6 @@ LEAST_CURVATURE = 1e-7
 MOST_STEPS, MOST_HALVINGS = 200, 20
 INNER_SETTLED = 1e-14  # the fall in the penalised deviance that a Newton step expects, as a share of it
 ROUNDING = 1e-11  # of the criterion
-CANCELLED = 1e-6  # a residual sum of squares this small beside its anchor's has lost too many digits
 NUDGE = 1e-3  # in the linear predictor, for the derivative of the curvature
 
 
@@ -67,7 +68,14 @@ class Smoothness:
 
     def posterior(self, problem: Problem) -> Posterior:
         """The posterior with the expected curvature, as mgcv's covariance has it."""
-        local = LocalFit.at(problem.objective(self.scale), problem.groups, self.columns, self.parameters, expected=True)
+        objective = problem.objective(self.scale)
+        loss = objective.loss.need(WorkingWeights, "")
+
+        def expected(eta: Array) -> Curvature:
+            own = loss.curvature(eta)
+            return Curvature(loss.working_weights(eta)[None] / loss.total) if own.coupling is None else own
+
+        local = LocalFit.at(objective, problem.groups, self.columns, self.parameters, expected)
         return Posterior(local, self.ridges.sum(axis=0))
 
 
@@ -77,7 +85,15 @@ class _Trial:
     posterior: Posterior
     parameters: Array
     deviance: float  # penalised
+    profiled: Profiled
     criterion: float
+
+
+@dataclass(frozen=True)
+class _Minimum:
+    trial: _Trial
+    hessian: Array
+    converged: bool
 
 
 class Reml:
@@ -91,67 +107,88 @@ class Reml:
             np.pad(penalties / self.scale**2, ((0, 0), (0, 1)))[:, self.columns], self.groups
         )
         self.penalised = self.penalties.sum(axis=0) > 0
-        self.spare_rows = problem.n - np.count_nonzero(~self.penalised)
-        if self.spare_rows < 1:
+        if (unpenalised := int(np.count_nonzero(~self.penalised))) >= problem.n:
             raise PenregError(
-                f"The model has {problem.n - self.spare_rows:,} unpenalised coefficients for {problem.n:,} rows, which "
+                f"The model has {unpenalised:,} unpenalised coefficients for {problem.n:,} rows, which "
                 'leaves none for REML. Drop terms, or use penalty="lasso".'
             )
+        self.dispersion = Dispersion(self.loss, unpenalised)
         parameters = np.zeros(self.penalties.shape[1])
         if problem.intercept:
             parameters[len(self.columns) - 1] = self.objective.start()[0]
+        self.curvature: CurvatureOf = self.loss.observed_curvature
         self.local = self._local(parameters)
+        self.least_deviance = max(ROUNDING**2 * self.local.deviance, TINY)
 
-    def _local(self, parameters: Array) -> LocalFit:
-        return LocalFit.at(self.objective, self.groups, self.columns, parameters)
+    def _local(self, parameters: Array, kind: CurvatureOf | None = None) -> LocalFit:
+        return LocalFit.at(self.objective, self.groups, self.columns, parameters, kind or self.curvature)
 
-    def solve(self, start: Array | None = None) -> tuple[Smoothness, Array]:
-        """The result, and its log strengths, from which a like problem can `start`."""
-        found = self._search(start)
-        has_smooths = self.penalised[: len(self.columns)].any()
-        if start is None and has_smooths and self.objective.z.n * len(self.columns) <= SEARCHED_TWICE:
-            with contextlib.suppress(np.linalg.LinAlgError):
-                other = self._search(self._first_logs(SECOND_SHARE))
-                if other[0].converged and other[0].criterion < found[0].criterion - LEVELLING_OFF:
-                    return other
-        return found
-
-    def _search(self, start: Array | None) -> tuple[Smoothness, Array]:
-        first = self._first_logs(FIRST_SHARE)
+    def solve(self, like: Smoothness | None = None) -> Smoothness:
+        """The result at the lowest minimum found. The search may start from that of a `like` problem."""
+        start, local = self._first_logs(FIRST_SHARE), self.local
+        if like is not None:
+            logs = np.log((like.ridges.max(axis=1) + TINY) / (self.penalties.max(axis=1) + TINY))
+            start, local = np.minimum(logs, start + LONGEST_STEP), self._local(like.parameters)  # off any plateau
         with np.errstate(over="ignore", invalid="ignore"):  # a step too far is taken back
-            trial, converged = self._trial(first if start is None else start, self.local), False
-            for _ in range(MOST_STEPS):
-                gradient, hessian = self._derivatives(trial)
-                moving = (np.abs(gradient) > SETTLED / 100) & (np.abs(trial.logs - first) < REACH) | (
-                    gradient * (trial.logs - first) > 0
-                )
-                if converged := not (np.abs(gradient[moving]) > SETTLED).any():
-                    break
-                step = np.zeros(len(first))
-                step[moving] = _newton_step(gradient[moving], hessian[np.ix_(moving, moving)])
-                if (
-                    better := self._line_search(trial, np.clip(trial.logs + step, first - REACH, first + REACH))
-                ) is None:
-                    converged = np.abs(gradient[moving]).max() < LEVELLING_OFF
-                    break
-                trial = better
+            try:
+                best = self._search(start, local)
+            except np.linalg.LinAlgError:  # the solvers' curvature is positive in every row, so it is never singular
+                self.curvature = self.loss.curvature
+                best = self._search(start, self._local(local.parameters))
+            starts = self._other_starts(best.trial)
+            is_small_glm = not self.loss.quadratic and self.objective.z.n * len(self.columns) <= SEARCHED_TWICE
+            if like is None and is_small_glm and self.penalised[: len(self.columns)].any():
+                starts.append(self._first_logs(SECOND_SHARE))
+            while starts:
+                with contextlib.suppress(np.linalg.LinAlgError):
+                    other = self._search(starts.pop(), best.trial.posterior.local)
+                    if other.converged and other.trial.criterion < best.trial.criterion - LEVELLING_OFF:
+                        best, starts = other, starts + self._other_starts(other.trial)
+        trial = best.trial
+        if self.groups is not None and not best.converged and trial.deviance <= self.least_deviance:
+            raise PenregError(
+                "The terms fit the response exactly, as when it is constant within groups, so there is no noise to "
+                "estimate. Keep one row for each group, and drop its random effect."
+            )
         ridges = np.exp(trial.logs)[:, None] * self.penalties
-        found = Smoothness(
+        return Smoothness(
             self.columns,
             self.scale,
             ridges,
             trial.parameters,
             (ridges > 0) @ trial.posterior.edf < VANISHED,
-            hessian / 2,
+            best.hessian / 2,
             trial.criterion,
-            self._dispersion(trial.deviance),
-            bool(converged),
+            trial.profiled.dispersion,
+            best.converged,
         )
-        return found, trial.logs
 
-    def criterion_at(self, logs: Array, start: Array) -> float:
-        with np.errstate(over="ignore", invalid="ignore"):
-            return self._trial(logs, self._local(start)).criterion
+    def _other_starts(self, trial: _Trial) -> list[Array]:
+        def of_deviance(change: Array) -> Array:
+            if self.loss.known_dispersion:
+                return change
+            return trial.deviance / trial.profiled.dispersion * np.log(np.maximum(1 + change / trial.deviance, TINY))
+
+        ridges = np.exp(trial.logs)[:, None] * self.penalties
+        return [trial.logs + step for step in other_dips(trial.posterior, ridges, trial.parameters, of_deviance)]
+
+    def _search(self, start: Array, local: LocalFit) -> _Minimum:
+        """Newton's method, downhill from some log strengths."""
+        trial, last = self._trial(start, local), None
+        for _ in range(MOST_STEPS):
+            gradient, hessian = self._derivatives(trial)
+            moving = (np.abs(gradient) > SETTLED / 100) | (gradient * (trial.logs - start) > 0)
+            if not (np.abs(gradient) > SETTLED).any():
+                break
+            step, curvature = np.zeros(len(start)), hessian
+            if last is not None and not self.loss.quadratic:
+                curvature = _with_secant(hessian, trial.logs - last[0], gradient - last[1], last[2])
+            last = trial.logs, gradient, hessian
+            step[moving] = _newton_step(gradient[moving], curvature[np.ix_(moving, moving)])
+            if (better := self._line_search(trial, trial.logs + step)) is None:
+                break
+            trial = better
+        return _Minimum(trial, hessian, trial.posterior.is_resolved and bool((np.abs(gradient) < LEVELLING_OFF).all()))
 
     def _first_logs(self, share: float) -> Array:
         information = self.local.hessian.diagonal()
@@ -164,28 +201,29 @@ class Reml:
             logs.append(np.quantile(np.log(information[own] / weights[own]), 1 - share) if own.any() else 0.0)
         return np.array(logs)
 
-    def _dispersion(self, penalised_deviance: float) -> float:
-        return 1.0 if self.loss.known_dispersion else penalised_deviance / self.spare_rows
-
     def _trial(self, logs: Array, local: LocalFit) -> _Trial:
         """The penalised fit at some strengths, by Newton's steps from a local fit."""
         ridge = np.exp(logs) @ self.penalties
         for _ in range(MOST_STEPS):
-            posterior, score = Posterior(local, ridge), local.score - ridge * local.parameters
+            try:
+                posterior = Posterior(local, ridge)
+            except np.linalg.LinAlgError:  # far from the fit, the observed Hessian need not be positive
+                posterior = Posterior(self._local(local.parameters, self.loss.curvature), ridge)
+            score = local.score - ridge * local.parameters
             step, before = posterior.solve(score[None])[0], local.deviance + ridge @ local.parameters**2
             deviance = before - score @ step
             if self.loss.quadratic and deviance > CANCELLED * before:
                 break
             if (
-                score @ step <= INNER_SETTLED * before + ROUNDING**2 * self.local.deviance
+                score @ step <= INNER_SETTLED * before + self.least_deviance
                 or (better := self._descended(local, ridge, step, before)) is None
             ):
                 break
             local = self._local(better)
-        deviance = max(deviance, ROUNDING**2 * self.local.deviance, TINY)
-        fit = deviance if self.loss.known_dispersion else self.spare_rows * np.log(deviance)
-        criterion = fit + posterior.log_determinant - np.log(ridge[self.penalised]).sum()
-        return _Trial(logs, posterior, local.parameters + step, deviance, float(criterion))
+        deviance = max(deviance, self.least_deviance)
+        profiled = self.dispersion.at(deviance)
+        criterion = profiled.criterion + posterior.log_determinant - np.log(ridge[self.penalised]).sum()
+        return _Trial(logs, posterior, local.parameters + step, deviance, profiled, float(criterion))
 
     def _descended(self, local: LocalFit, ridge: Array, step: Array, before: float) -> Array | None:
         for halvings in range(MOST_HALVINGS):
@@ -204,8 +242,8 @@ class Reml:
         return None
 
     def _derivatives(self, trial: _Trial) -> tuple[Array, Array]:
-        """The exact gradient. The Hessian leaves out how a GLM's weights move, which slows only the last digits."""
-        posterior, dispersion = trial.posterior, self._dispersion(trial.deviance)
+        """The exact gradient. The Hessian leaves out most of how a GLM's weights move."""
+        posterior, dispersion = trial.posterior, trial.profiled.dispersion
         ridges = np.exp(trial.logs)[:, None] * self.penalties
         shares, gradients = ridges / np.maximum(posterior.ridge, TINY), ridges * trial.parameters
         moves, sizes = -posterior.solve(gradients), gradients @ trial.parameters / dispersion
@@ -213,12 +251,15 @@ class Reml:
         hessian = (
             np.diag(gradient) + 2 * gradients @ moves.T / dispersion - posterior.traces(ridges) + shares @ shares.T
         )
-        if not self.loss.known_dispersion:
-            hessian -= np.outer(sizes, sizes) / self.spare_rows
+        hessian -= np.outer(sizes, sizes) / trial.profiled.curvature
         if self.loss.quadratic:
             return gradient, hessian
         through_weights = self._through_weights(posterior, moves)
-        return gradient + through_weights, hessian + np.diag(through_weights)
+        if posterior.local.curvature.diagonal.min() < 0 and np.abs(through_weights).max() > self.penalised.sum():
+            raise np.linalg.LinAlgError("The search is heading for a singular Hessian, where Laplace's method fails.")
+        # That part grows with a weak penalty, and fades again as the penalty comes to dominate its columns.
+        dominance = (ridges * moves**2).sum(axis=1) / np.maximum(-(gradients * moves).sum(axis=1), TINY)
+        return gradient + through_weights, hessian + np.diag(through_weights * (1 - 2 * dominance))
 
     def _through_weights(self, posterior: Posterior, moves: Array) -> Array:
         """The derivative of log|H + S| through H, along each of some moves in the parameters."""
@@ -238,10 +279,22 @@ class Reml:
             ]
             return -np.diff(ends)[:, 0] / (2 * lengths)
         nudge = NUDGE * np.minimum(np.abs(local.eta) + np.abs(local.eta).mean() / 100, 1) + TINY
-        rise = (loss.curvature(local.eta + nudge).diagonal - loss.curvature(local.eta - nudge).diagonal) / (2 * nudge)
-        by_row = loss.total * rise * posterior.row_variances()
+        above, below = (self.curvature(local.eta + side * nudge).diagonal for side in (1, -1))
+        by_row = loss.total * (above - below) / (2 * nudge) * posterior.row_variances()
         by_parameter = self.objective.z.correlate(self.columns, by_row)[0]
         return moves @ (by_parameter if self.groups is None else np.append(by_parameter, self.groups.sums(by_row)))
+
+
+def _with_secant(hessian: Array, step: Array, rise: Array, last_hessian: Array) -> Array:
+    """The Hessian, with what it missed of the gradient's `rise` over the last step, by Davidon's update.
+
+    With few events it can be out by more than a factor of two, and Newton's steps would then swing to and fro.
+    """
+    along = np.abs(hessian.diagonal()) * step
+    if np.abs(step).max() > SHORT_STEP or along @ step <= 0:
+        return hessian
+    along, missed = along / (along @ step), rise - (hessian + last_hessian) @ step / 2
+    return hessian + np.outer(missed, along) + np.outer(along, missed) - missed @ step * np.outer(along, along)
 
 
 def _newton_step(gradient: Array, hessian: Array) -> Array:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from penreg.arrays import Array
 from penreg.design.recipe import Layout
 from penreg.errors import ConvergenceWarning, PenregError, warn
+from penreg.losses.family import Family
 from penreg.losses.negative_binomial import NegativeBinomial
-from penreg.model.model import Training
+from penreg.model.model import Model, Training
 from penreg.model.spec import Step
 from penreg.path.method import Method
 from penreg.penalties.elastic_net import ElasticNet
@@ -29,7 +29,8 @@ MOST_COX_LEVELS = 1000  # a partial likelihood couples every level with every ot
 PILOT_PLAN, PILOT_LAMBDAS, PILOT_TOL = CvPlan(AtMost(5)), 30, 1e-4
 MOST_PILOT_SHARE = 0.25  # of the rows, as its count of columns
 INFINITE = 1e6  # times the strength of a random term that has vanished, which then leaves its effects at rounding
-THETA_ROUNDS, THETA_SETTLED, THETA_REACH = 6, 1e-3, (-8.0, 14.0)  # the last two in log(theta)
+# In log(theta). It is infinite past THETA_REACH above the log of the mean count, where the counts are all but Poisson.
+THETA_GRID_START, THETA_GRID_STEP, LEAST_THETA, THETA_REACH, THETA_SETTLED = -1.0, 3.0, -8.0, 9.0, 1e-3
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,31 @@ class EstimateSmoothness(Step):
                 ConvergenceWarning,
             )
         return found
+
+    def apply(self, model: Model) -> Model:
+        """Beside random effects and without a penalty, REML's own coefficients replace the solver's.
+
+        Effects that are hardly shrunk can stand in for the intercept, and for any column that is constant within
+        groups. The gradient in those is then below the solver's tolerance, however wrong they are.
+        """
+        found, problem = model.trained().smoothness, model.trained().data
+        if found is None or not isinstance(problem, GroupedProblem):
+            return model
+        if not model.is_unpenalised or model.info.limited or model.path.diverging:
+            return model
+        support, sizes = found.columns[found.columns < problem.p], problem.groups.sizes
+        coefs, effects = np.split(found.parameters, [len(found.columns)])
+        slopes = coefs[: len(support)] / found.scale[support]
+        intercept = coefs[-1] - problem.mean[support] @ slopes if problem.intercept else 0.0
+        path = replace(
+            model.path,
+            intercepts=np.atleast_2d(intercept + problem.objective(found.scale).level),
+            support=support,
+            slopes=slopes[None, None],
+            scale=found.scale[support],
+            effects=np.where(np.repeat(found.vanished[-len(sizes) :], sizes), 0, effects)[None],
+        )
+        return replace(model, path=path.with_deviance(problem))
 
     def after_update(self) -> tuple[Step, ...]:
         return ()  # the new formula says whether there is one
@@ -105,12 +131,16 @@ def _estimated(training: Training, columns: Array, penalties: Array) -> Training
     try:
         if problem.loss.n_nuisance:
             problem = _with_theta(problem, columns, penalties)
-        smoothness = Reml(problem, columns, penalties).solve()[0]
+        smoothness = Reml(problem, columns, penalties).solve()
     except np.linalg.LinAlgError:
         raise PenregError(
             "REML has no solution, since the unpenalised columns are nearly collinear, or fit some rows perfectly. "
             'Drop the terms that do, or use penalty="ridge".'
         ) from None
+    if isinstance(loss := problem.loss, Family) and loss.variance_power == 2 and not training.method.penalty.has_lambda:
+        loss = loss.bind(loss.y, loss.weights)
+        loss.reml_dispersion = smoothness.dispersion * problem.n / problem.total
+        problem = problem.with_loss(loss)
     if isinstance(problem, GroupedProblem):
         problem = GroupedProblem(problem.plain, replace(problem.groups, precision=_precisions(problem, smoothness)))
     method = training.method.with_penalty(fixed_ridge=smoothness.fixed_ridge)
@@ -123,7 +153,11 @@ def _precisions(problem: GroupedProblem, smoothness: Smoothness) -> Array:
 
 
 def _with_theta(problem: Problem, columns: Array, penalties: Array) -> Problem:
-    """A negative binomial problem with theta held at REML's estimate, which takes turns with the strengths'."""
+    """A negative binomial problem with theta held at REML's estimate.
+
+    Each theta is judged at its own best strengths, since a wigglier curve or a larger variance can stand in for a small
+    theta. That can also make two minima, so a grid comes first.
+    """
     from scipy.optimize import minimize_scalar
 
     loss = problem.loss.need(NegativeBinomial, "")
@@ -133,21 +167,19 @@ def _with_theta(problem: Problem, columns: Array, penalties: Array) -> Problem:
     def held_at(log_theta: float) -> Problem:
         return problem.with_loss(NegativeBinomial(float(np.exp(log_theta)), by_reml=True).bind(loss.y, loss.weights))
 
-    def criterion(log_theta: float) -> float:
-        held = held_at(log_theta)
-        return (
-            Reml(held, columns, penalties).criterion_at(logs, found.parameters)
-            + held.loss.need(NegativeBinomial, "").saturated_deviance()
-        )
+    last: Smoothness | None = None
 
-    log_theta = 0.0
-    logs: Any = None
-    for _ in range(THETA_ROUNDS):
-        found, logs = Reml(held_at(log_theta), columns, penalties).solve(logs)
-        last, log_theta = log_theta, minimize_scalar(criterion, bounds=THETA_REACH, options={"xatol": THETA_SETTLED}).x
-        if abs(log_theta - last) < 3 * THETA_SETTLED:
-            break
-    return held_at(np.inf if log_theta > THETA_REACH[1] - 1 else log_theta)
+    def criterion(log_theta: float) -> float:
+        nonlocal last
+        held = held_at(log_theta)
+        last = Reml(held, columns, penalties).solve(last)
+        return last.criterion + held.loss.need(NegativeBinomial, "").saturated_deviance()
+
+    top = THETA_REACH + np.log1p(loss.y.mean())
+    grid = [LEAST_THETA, *np.arange(THETA_GRID_START, top - THETA_GRID_STEP, THETA_GRID_STEP), top + 1]
+    at = int(np.argmin([criterion(each) for each in grid[1:-1]]))
+    log_theta = minimize_scalar(criterion, bounds=(grid[at], grid[at + 2]), options={"xatol": THETA_SETTLED}).x
+    return held_at(np.inf if log_theta > top else log_theta)
 
 
 def _pilot_columns(training: Training) -> Array:

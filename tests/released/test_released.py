@@ -27,6 +27,7 @@ KNOWN_GROUPS = {  # limits for these need each group's means, which version 3 he
 MOVED = {  # the answers that a later release changed on purpose, as the changelog says
     **{("v3", name): ("dev_ratio", "criteria") for name in WRONG_DEVIANCE},
     **{("v3", name): questions for name, questions in KNOWN_GROUPS.items()},
+    ("v3", "smooth-random"): (*KNOWN_GROUPS["smooth-random"], "AIC", "BIC"),  # now nearer to mgcv's
 }
 
 

@@ -33,7 +33,7 @@ def test_fits_are_mgcvs(case, tmp_path):
     if family == "cox":
         close(np.diff(loaded.predict(new)), np.diff(link), atol=1e-4)
     else:
-        limits = loaded.predict(new, interval="confidence")
+        limits = (fit if "|" in case["formula"] else loaded).predict(new, interval="confidence")  # groups need rows
         close(limits["fit"], link, atol=1e-4 * loose * np.std(link))
         half_widths = (limits["upr"] - limits["fit"]) / case["se"]
         close(half_widths, stats.t.isf(0.025, fit._model.stored.estimates.df), 1e-4 * loose)

@@ -1,0 +1,79 @@
+"""The part of REML's criterion that the penalised deviance D enters, at its least over the dispersion.
+
+That part is  D / dispersion - 2 (the saturated model's log-likelihood) - (unpenalised coefficients) log(dispersion).
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.losses.protocols import WorkingWeights
+
+# The saturated log-likelihood is tabulated in log(shape). Beyond the table it is straight, to five digits.
+LOG_SHAPES = np.arange(-30, 11, 0.01)
+TERMS = np.arange(-20, 21)  # of Tweedie's series, around the largest
+BRACKET = 40.0  # of the log dispersion, around the mean deviance's
+
+
+class Profiled(NamedTuple):
+    dispersion: float
+    criterion: float
+    curvature: float  # of the criterion, in the log dispersion
+
+
+class Dispersion:
+    """As in mgcv, the likelihood is exact. The normal form serves the inverse Gaussian and quasi families too."""
+
+    def __init__(self, loss: WorkingWeights, unpenalised: int) -> None:
+        self.is_known, self.unpenalised = loss.known_dispersion, unpenalised
+        self.spare_rows = len(loss.weights) - unpenalised
+        self.saturated: Any = None
+        power = loss.variance_power
+        if power is not None and 1 < power <= 2 and np.count_nonzero(positive := loss.y[0] > 0) > unpenalised:
+            from scipy.interpolate import CubicSpline
+
+            # A row's shape is its weight times y^(2 - power), over the dispersion. A zero's likelihood is always 1.
+            logs = np.log(loss.weights[positive]) + (2 - power) * np.log(loss.y[0, positive])
+            self.logs, self.counts = np.unique(logs.round(4 if len(logs) < len(LOG_SHAPES) else 2), return_counts=True)
+            self.saturated = CubicSpline(LOG_SHAPES, saturated_log_likelihood(np.exp(LOG_SHAPES), power))
+
+    def at(self, deviance: float) -> Profiled:
+        if self.is_known:
+            return Profiled(1.0, deviance, np.inf)
+        if self.saturated is None:
+            return Profiled(deviance / self.spare_rows, self.spare_rows * np.log(deviance), self.spare_rows)
+        from scipy.optimize import brentq
+
+        def slope(log: float) -> float:
+            return float(2 * self.counts @ self.saturated(inside(log), 1) - deviance / np.exp(log) - self.unpenalised)
+
+        def inside(log: float) -> Array:
+            return np.clip(self.logs - log, LOG_SHAPES[0], LOG_SHAPES[-1])
+
+        guess = np.log(deviance / self.spare_rows)
+        log = brentq(slope, guess - BRACKET, guess + BRACKET)
+        value, rise, bend = (self.saturated(inside(log), order) for order in range(3))
+        value, scaled = value + rise * (self.logs - log - inside(log)), deviance / np.exp(log)
+        criterion = scaled - 2 * self.counts @ value - self.unpenalised * log
+        return Profiled(float(np.exp(log)), float(criterion), float(scaled - 2 * self.counts @ bend))
+
+
+def saturated_log_likelihood(shapes: Array, power: float) -> Array:
+    """Tweedie's log density at a mean of 1, where the dispersion is 1 / shape. A power of 2 is the Gamma's.
+
+    Otherwise it is a Poisson sum of Gamma variables (Dunn and Smyth, 2005). Where the series' terms change slowly,
+    every so many of them stand for the rest.
+    """
+    from scipy.special import gammaln, logsumexp
+
+    if power == 2:
+        return np.asarray(shapes * (np.log(shapes) - 1) - gammaln(shapes))
+    rate, each = shapes[:, None] / (2 - power), (2 - power) / (power - 1)
+    stride = np.maximum(np.floor(np.sqrt(rate / (1 + each))), 1)
+    count = np.maximum(rate.round(), 1 - TERMS[0] * stride) + stride * TERMS
+    poisson = count * np.log(rate) - rate - gammaln(count + 1)
+    gamma = each * (count * np.log(rate * each) - rate) - gammaln(count * each)
+    return np.asarray(logsumexp(poisson + gamma + np.log(stride), axis=1))
