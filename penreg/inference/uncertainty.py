@@ -106,7 +106,8 @@ def estimates(model: Model, purpose: str, vcov: Vcov | None = None) -> Estimates
             f'{purpose} is for a fit with penalty="none": a penalty biases the estimates, so such intervals would '
             "not cover. For a coefficient's interval, use infer()."
         )
-    if not (model.intercept or model.loss.cut_labels or len(model.mean) > len(model.path.aliased)):
+    has_columns = model.intercept or len(model.mean) > len(model.path.aliased)
+    if not (has_columns or model.loss.cut_labels or model.layout.random_terms):
         raise PenregError("The model has no coefficients.")
     if vcov is not None:
         return _estimated(model, vcov)
@@ -155,7 +156,7 @@ def _without_own_terms(model: Model, vcov: Vcov, runaway: Runaway | None) -> Est
 def on_own_scale(model: Model, root: Array) -> Array:
     """A covariance's root for the fit's own coefficients, with shape (responses, coefficients, any)."""
     from_contrasts = np.linalg.pinv(model.loss.need(Inferable, "Inference").contrasts()[1])
-    by_contrast = root.reshape(from_contrasts.shape[1], -1, root.shape[1])
+    by_contrast = root.reshape(from_contrasts.shape[1], len(root) // from_contrasts.shape[1], root.shape[1])
     return np.einsum("rc,cjk->rjk", from_contrasts, by_contrast)
 
 

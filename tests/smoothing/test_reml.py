@@ -109,3 +109,10 @@ def test_a_paths_smoothness_is_estimated_beside_the_columns_that_matter():
     found = path.smooths(path.lambdas[-1])
     close(found["edf"], oracle.smooths()["edf"], 0.05)
     close(found["sd"].iloc[-1], oracle.smooths()["sd"].iloc[-1], 0.05)
+
+
+def test_random_effects_alone_have_errors():
+    table = load_data("lung").assign(g=lambda t: t["ph.ecog"].fillna(0).astype(int))
+    fit = penglm("Surv(time, status) ~ (1 | g)", table, "cox", "none", cox_ties="breslow")
+    close(fit.ranef()["std_error"], [0.2705, 0.26366, 0.2699, 0.41767], 1e-3)  # mgcv's cox.ph
+    assert "(1 | g)" in str(fit.summary()) and fit.effect("g")["lwr"].notna().all()
