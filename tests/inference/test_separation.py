@@ -37,7 +37,7 @@ def test_large_counts_with_a_random_effect_are_not_separated():
 
 def test_the_empty_tails_of_a_histogram_are_not_separated():
     bins = pd.DataFrame(R["bins"])
-    fit, _, upper = penglm("y ~ s(x)", bins, "poisson", "none").predict(bins, interval="confidence").iloc[39]
+    fit, _, upper = penglm("y ~ s(x)", bins, "poisson", "none").predict(bins, interval="confidence").iloc[30]
     close([fit, (upper - fit) / Z], R["peak"], 1e-2)
 
 

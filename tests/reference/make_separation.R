@@ -34,8 +34,8 @@ mixed <- function(formula, data, name) {
   fit <- gam(formula, poisson, transform(data, g = factor(g)), method = "REML")
   list(slope = row_of(fit, name), sd = unname(1 / sqrt(fit$sp)))
 }
-bins <- data.frame(x = seq(-11.85, 11.85, 0.3), y = hist(rnorm(20000), seq(-12, 12, 0.3), plot = FALSE)$counts)
-peak <- predict(gam(y ~ s(x), poisson, bins, method = "REML"), bins[40, ], se.fit = TRUE)
+bins <- transform(data.frame(x = -30:30), y = round(1e5 * dnorm(x)))
+peak <- predict(gam(y ~ s(x), poisson, bins, method = "REML"), bins[31, ], se.fit = TRUE)
 
 two <- data.frame(t = 0:1, yes = c(12, 30), no = c(28, 15))
 two_logit <- glm(cbind(yes, no) ~ t, binomial, two, control = tight)
