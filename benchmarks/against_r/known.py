@@ -75,7 +75,9 @@ def corrected_aic(answer, mgcv):
     """In units of AIC. The fit must be mgcv's, and our AIC between those on its two counts of degrees of freedom."""
     if "AIC_range" not in mgcv or answer.is_refused or not is_same_fit(answer, mgcv):
         return NO_EVIDENCE
-    ours, (low, high) = answer.ours + 2 * mgcv["dispersion_gain"][0], sorted(mgcv["AIC_range"])
+    has_its_dispersion = Answer(answer.case, "logLik", answer.peers.get("logLik", []), mgcv).agrees
+    ours = answer.ours + (0 if has_its_dispersion else 2 * mgcv["dispersion_gain"][0])
+    low, high = sorted(mgcv["AIC_range"])
     return abs(ours - mgcv["AIC"][0]) if low - 0.05 <= ours <= high + 0.05 else NO_EVIDENCE
 
 
@@ -237,8 +239,8 @@ EXCUSED = [
     Rule("Firth's errors are those of the ordinary information at logistf's estimates", "firth", "error", 2e-4, walds),
     Rule(
         "R stops early: carried on to its optimum, it agrees, and its criterion is no worse",
-        f"{UNPENALISED} firth margins",
-        f"interval {COEFFICIENTS} {ERRORS} {OF_THE_FIT}",
+        f"{UNPENALISED} firth",
+        f"{COEFFICIENTS} {ERRORS} {OF_THE_FIT}",
         2e-4,
         against_better("refit"),
     ),
@@ -312,6 +314,13 @@ EXCUSED = [
         "error errors statistic p",
         0.25,
         all_but_singular,
+    ),
+    Rule(
+        "glm stops early: carried on, its averages agree as far as finite differences allow",
+        "margins",
+        "estimate error interval p",
+        2e-3,
+        against_better("refit"),
     ),
     Rule("survfit underflows to 0, and our curve is that of R's coefficients", "coxph", "survival", 2e-5, underflow),
     Rule("R fails too", f"{UNPENALISED} glmnet subsets components firth margins", "fit", 0, both_refuse),
