@@ -8,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from penreg.arrays import TINY, Array
-from penreg.covariance.absorbed import is_nested
 from penreg.covariance.estimates import Estimates, RandomErrors, concordance
 from penreg.covariance.sandwich import Vcov
 from penreg.errors import PenregError
 from penreg.losses.protocols import WorkingWeights
 from penreg.path.models import Path
 from penreg.problem.rows import Problem
+from penreg.resampling.splits import is_nested
 from penreg.smoothing.degrees import reference_df
 from penreg.smoothing.posterior import Posterior
 from penreg.smoothing.reml import Smoothness
@@ -105,7 +105,10 @@ def _tests(posterior: Posterior, covariance: Array, dispersion: float, smooths: 
         if len(own) and posterior.ridge[own].all():
             inverse = posterior.covariance[own]
             sampling = covariance[block] - dispersion * (inverse * posterior.ridge[: posterior.p]) @ inverse.T
-            tests[at] = variance_test(local.parameters[own], dispersion * inverse[:, own], sampling, df)
+            # mgcv weights the statistic by a precision to which the random effects add their covariance.
+            precision = local.hessian + local.cross / posterior.ridge[posterior.p :] @ local.cross.T
+            weighting = np.linalg.inv(precision + np.diag(posterior.ridge[: posterior.p]))[block]
+            tests[at] = variance_test(local.parameters[own], dispersion * weighting, sampling, df)
         elif len(own):
             tests[at] = smooth_test(local.parameters[own], covariance[block], local.hessian[block], rank, df)
     return tests

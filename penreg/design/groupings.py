@@ -86,7 +86,7 @@ def _one_factor(evaluator: Evaluator, node: Node) -> Factor:
     if node.kind != "name" or node.value not in evaluator.table.columns:
         found = as_factor(evaluator.variable(node))
         return Factor(found.codes, tuple(found.labels))
-    column = evaluator.table[node.value]
+    column = in_double_precision(evaluator.table[node.value])
     codes, values = pd.factorize(column if evaluator.rows is None else column.iloc[evaluator.rows])
     if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind in "iufbMm":
         order = np.asarray(values.argsort())
@@ -96,6 +96,11 @@ def _one_factor(evaluator: Evaluator, node: Node) -> Factor:
     # Entries with one label, such as 1 and "1", are one level.
     places, levels = pd.factorize(np.array([level_label(each) for each in values[order].tolist()], object))
     return Factor(np.append(places[np.argsort(order)], -1)[codes], tuple(levels))
+
+
+def in_double_precision(column: pd.Series) -> pd.Series:
+    """A column of labels. In single precision, 0.1 would otherwise become the label 0.100000001490116."""
+    return column.astype(str).astype(float) if column.dtype == np.float32 else column
 
 
 def level_label(value: Any) -> str:

@@ -13,7 +13,7 @@ import pandas as pd
 
 from penreg.design.dates import SECONDS_A_DAY
 from penreg.design.evaluate import Evaluator
-from penreg.design.groupings import level_label
+from penreg.design.groupings import in_double_precision, level_label
 from penreg.design.syntax import Node, r_number
 from penreg.errors import PenregError, listing
 
@@ -80,7 +80,7 @@ def _meaning(label: str) -> tuple[str, Decimal | str]:
 
 def _respelt(name: str, column: pd.Series, given: str, known: Sequence[str], trained: str | None) -> Any:
     """The column in the `known` labels, or None if it can stay. An older model file does not say its `trained` kind."""
-    codes, values = pd.factorize(column)
+    codes, values = pd.factorize(in_double_precision(column))
     labels = [level_label(each) for each in values.tolist()]
     exact = set(known) if given != NUMBERS or trained == NUMBERS else set()  # 1 may stand for "001" as well as "1"
     if given in (TEXT, NUMBERS) and exact.issuperset(labels):

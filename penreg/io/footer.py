@@ -16,6 +16,9 @@ FEWEST_SUMMED = 5  # rows, for sums to show that a row of any name is their tota
 _TOTALS = re.compile(
     r"(grand |overall |sous-|sub)?(totals?|totaux|somme|sum|moyenne|mean|average)( général)?\s*(\(.*\))?\s*:?", re.I
 )
+_STATISTICS = re.compile(
+    r"(s\.?[de]\.?|std?\.? ?dev\w*|std|écart.type|var(iance)?|m[ée]diane?|min(imum)?|max(imum)?|n|count):?", re.I
+)
 _NOTE = re.compile(r"[*#©†(].*|.*\w ?: .*|(sources?|notes?)\b.*", re.I | re.S)
 
 
@@ -27,7 +30,10 @@ def without_footer(body: list[Line], headings: Row, source: str) -> list[Line]:
     for end in range(min(start, max(len(body) - 1, 1)), len(body)):
         data = [line.cells for line in body[:end]]
         is_set_apart = body[end].number - 1 > body[end - 1].number == body[0].number + end - 1
-        if all(_is_total(row, data) or _is_note(row, data, headings, is_set_apart) for _, row in body[end:]):
+        others = [row for _, row in body[end:] if not _is_total(row, data)]
+        if len(others) < len(body) - end:  # beside true means or sums, a row such as SD belongs with them
+            others = [row for row in others if not _STATISTICS.fullmatch(_name(row))]
+        if all(_is_note(row, data, headings, is_set_apart) for row in others):
             for number, row in body[end:]:
                 warn(f"Row {number} of {source}, {quoted(_name(row))}, looks like a note or a total, and is left out.")
             return without_footer(body[:end], headings, source) if end == start else body[:end]
@@ -48,7 +54,7 @@ def _name(row: Row) -> str:
 
 
 def _may_be_footer(row: Row) -> bool:
-    return filled(row) == 1 or bool(_TOTALS.fullmatch(_name(row)))
+    return filled(row) == 1 or bool(_TOTALS.fullmatch(_name(row)) or _STATISTICS.fullmatch(_name(row)))
 
 
 def _column(data: Sequence[Row], at: int) -> list[str]:

@@ -12,12 +12,13 @@ from typing import Any
 
 import pandas as pd
 
-from penreg.errors import PenregError, listing, require, warn
+from penreg.errors import PenregError, listing, quoted, require, warn
 from penreg.io.missing import NaValues
 
 READERS = {".dta": "read_dta", ".sav": "read_sav", ".zsav": "read_sav", ".por": "read_por"}
 READERS |= {".sas7bdat": "read_sas7bdat", ".xpt": "read_xport"}
 CARD = 80  # bytes in each record of a SAS transport file
+MOST_COLUMNS, MOST_CODES = 30, 6  # that a warning lists
 _END_OF_SCALE = r"\s*(\+|(\w+ )?(or|and) (older|younger|more|less|fewer|over|under|above|below|higher|lower|up))( \w+)?"
 
 
@@ -66,15 +67,14 @@ def with_labels(table: pd.DataFrame, labels: Mapping[str, Mapping[Any, str]], na
         if len(used) == len(seen) or table[name].dtype.kind not in "iuf":
             table[name] = _as_factor(table[name], own, seen)
         # A label such as "89 or older" says that its code is a true number.
-        elif texts := [own[c] for c in used if not re.fullmatch(_spelt(c) + _END_OF_SCALE, own[c].strip(), re.I)]:
-            doubtful[name] = texts
+        elif codes := [c for c in used if not re.fullmatch(_spelt(c) + _END_OF_SCALE, own[c].strip(), re.I)]:
+            doubtful[name] = ", ".join(f"{_spelt(code)} is {quoted(own[code])}" for code in codes[:MOST_CODES])
     if doubtful:
-        name, texts = next(iter(doubtful.items()))
-        codes = ", ".join(_spelt(code) for code, text in labels[name].items() if text in texts[:8])
         warn(
-            f"Only some values of {listing(doubtful, 30)} have labels, so the codes stay numbers. In {name!r}, "
-            f"they are {listing(texts)}. Pass any that mean a missing value, as in "
-            f"na_values={{{name!r}: [{codes}]}}. If a column holds categories, write factor() around it in a formula."
+            f"Only some values of {listing(doubtful, MOST_COLUMNS)} have labels, so the codes stay numbers. "
+            + "".join(f"In {name!r}, {codes}. " for name, codes in list(doubtful.items())[:MOST_COLUMNS])
+            + f"Pass any that mean a missing value, as in na_values={{{next(iter(doubtful))!r}: [code]}}. If a column "
+            "holds categories, write factor() around it in a formula."
         )
     return table
 

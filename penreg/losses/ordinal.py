@@ -102,7 +102,7 @@ class Ordinal(SeveralClasses, NuisanceParameters):
     def _profile(self, eta: Array) -> _Profile:
         if (last := self.last) is not None and last.eta is eta:
             return last
-        module, middle = kernels("losses.ordinal_kernels"), float(eta[0] @ self.normalised_weights)
+        module, middle = kernels("losses.ordinal_kernels"), float(np.median(eta[0]))
         level_shares = np.bincount(self.codes, self.normalised_weights, len(self.classes))
         centred = eta[0] - middle
         odds = np.exp(np.clip(centred, -module.FURTHEST, module.FURTHEST))
@@ -118,7 +118,7 @@ class Ordinal(SeveralClasses, NuisanceParameters):
     def _starts(self, centred: Array, level_shares: Array) -> Iterator[Array]:
         """The last cut points, the null model's, and last those that split eta as y, which take a sort."""
         if self.last is not None and np.isfinite(self.last.cuts).all():
-            yield self.last.cuts - self.last.eta[0] @ self.normalised_weights
+            yield self.last.cuts - np.median(self.last.eta[0])
         below, above = np.cumsum(level_shares)[:-1], np.cumsum(level_shares[::-1])[-2::-1]
         yield np.log(below / above)
         quantiles = np.quantile(centred, np.minimum(below, 1), weights=self.normalised_weights, method="inverted_cdf")

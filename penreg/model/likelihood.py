@@ -7,7 +7,7 @@ import numpy as np
 from penreg.covariance.bayesian import dispersion_of
 from penreg.errors import PenregError
 from penreg.losses.protocols import Likelihood
-from penreg.model.diagnostics import effective_df, kept_columns
+from penreg.model.diagnostics import effective_df, held_smoothness, kept_columns
 from penreg.model.model import Model
 from penreg.model.stored import LogLikelihood, key_of
 from penreg.path.models import Path
@@ -23,6 +23,7 @@ def log_likelihood(model: Model, path: Path, purpose: str) -> LogLikelihood:
     if key not in known:
         problem, smoothness = model.problem(f"{purpose} at this s"), model.trained().smoothness
         if model.is_unpenalised and not model.info.limited and smoothness is not None:
+            smoothness = held_smoothness(model)[0]
             posterior = smoothness.posterior(problem)
             df = corrected_df(posterior, smoothness, dispersion_of(posterior))
         elif model.is_unpenalised and not model.info.limited:

@@ -145,7 +145,8 @@ def scored_levels(model: Model, new_terms: Collection[int], within: bool = False
     names = [":".join(each.factors) for each in model.layout.groupings]
     new = list(dict.fromkeys(names[at] for at in new_terms))
     if model.layout.absorbs:
-        return f", {'within groups' if within else 'for new levels'} of {' and '.join(new)}" if new else ""
+        how = ", within groups of {}, whose own levels count as error" if within else ", for new levels of {}"
+        return how.format(" and ".join(new)) if new else ""
     known = list(dict.fromkeys(name for name in names if name not in new))
     parts = [f"{kind} levels of {' and '.join(own)}" for kind, own in (("new", new), ("known", known)) if own]
     return f", for {', and '.join(parts)}" if parts else ""

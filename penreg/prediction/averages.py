@@ -116,7 +116,8 @@ def _estimates(model: Model, given: Mapping[str, Any], cancels: bool) -> tuple[E
         return None, [str(reason)]
     uncertainty.warn_of_few_clusters(found.clusters)
     warn_if_unconverged(model)
-    return found, few_groups_lines(model)
+    separated = ["An average that rests on separated rows has no interval."] * model.path.diverging
+    return found, few_groups_lines(model) + separated
 
 
 def _variables(population: Population, given: Any, question: str) -> list[tuple[str, Profile, list[Any] | None]]:

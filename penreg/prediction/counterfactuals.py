@@ -23,10 +23,12 @@ from penreg.design.values import from_column, missing, numeric
 from penreg.errors import PenregError, collected_warnings, counted, listing, suggest, warn
 from penreg.model.model import Model
 from penreg.path.models import Path
-from penreg.prediction.delta import depth_of, images_of, slopes_in_eta
+from penreg.prediction.delta import depth_of, design_of, images_of, slopes_in_eta
 from penreg.prediction.estimability import Drift, drift
 from penreg.prediction.new_rows import Given, NewRows, new_rows, used_columns
 from penreg.prediction.survival import risks
+
+MOST_AT_LIMIT = 0.01  # the share of an average's rows that may be separated, if it is to have an error
 
 
 @dataclass(frozen=True)
@@ -145,6 +147,9 @@ class Population:
         if self.found is None or (regroup and model.layout.absorbs):  # absorbed effects have no standard errors
             return Mean(values @ averaging, moved, undetermined)
         slopes, x = slopes_in_eta(model.loss.mean, eta, depth_of(model)), self._kept(rows)
+        if self.found.runaway is not None:  # at a fitted 0 or 1 the mean is flat, and the delta method sees no error
+            at_limit = self.found.diverges(images_of(model, self.found, design_of(rows, self.found))).any(axis=0)
+            slopes[..., at_limit & (at_limit @ self.averaging > MOST_AT_LIMIT)[self.codes]] = np.nan
         gradient = []
         for of_outputs in slopes:
             weights = sp.hstack([sp.diags_array(each) @ averaging for each in of_outputs], "csr")

@@ -225,14 +225,20 @@ class _Grid:
     def _limits(self, fit: Array, function: Callable[[Array], Array] | None, relative: bool) -> Array | None:
         """Around a `function` of the linear predictors, or those themselves."""
         model, rows, here = self.model, self.rows, np.arange(self.count)
-        if not model.has_standard_errors or model.path.diverging or not self._absorbed_cancel(function, relative):
+        if not model.has_standard_errors or not self._absorbed_cancel(function, relative):
             return None
-        found = uncertainty.estimates(model, "effect()")
+        try:
+            found = uncertainty.estimates(model, "effect()")
+        except PenregError:
+            if model.path.diverging:  # every estimate runs off
+                return None
+            raise
         uncertainty.warn_of_few_clusters(found.clusters)
         images = images_of(model, found, self._on_all_rows(design_of(rows, found)))
         weights = np.ones(len(rows.index))
         if function is not None:
             slopes = slopes_in_eta(function, self.eta, depth_of(model))
+            slopes[..., found.diverges(images).any(axis=0)] = np.nan  # the delta method fails at a fitted 0 or 1
             images, weights = np.einsum("mcr,mrk->crk", slopes, images), slopes[0, 0]
         images = images[: len(fit), here] - images[: len(fit), self.origins] if relative else images[: len(fit), here]
         if (on_effects := rows.on_effects()) is not None:

@@ -46,11 +46,19 @@ class Bootstrap(Shown):
     """
 
     def __init__(
-        self, model: Model, path: Path, n: int, groups: Array | None, seed: int | None, n_jobs: int | None
+        self,
+        model: Model,
+        path: Path,
+        n: int,
+        groups: Array | None,
+        known_groups: bool,
+        seed: int | None,
+        n_jobs: int | None,
     ) -> None:
         problem, method = model.problem("bootstrap()"), model.trained().method
         where = path.lambdas if path.sizes is None else Sizes(path.sizes, model.floor)
-        paths = bootstrap(problem, method, where, whole("n", n, 2, MOST_FITS), groups, seed, n_jobs)
+        random_sd = () if known_groups else model.info.random_sd
+        paths = bootstrap(problem, method, where, whole("n", n, 2, MOST_FITS), groups, random_sd, seed, n_jobs)
         warn_of_fits(paths, method, " in some resamples")
         if extra := sum(each.aliased != path.aliased for each in paths):
             warn(f"In {extra:,} of the {n:,} resamples a further column was aliased. Its draws there are NaN.")

@@ -192,6 +192,8 @@ def _facts(model: Model, path: Path) -> dict[str, str]:
         facts["Events"] = f"{model.info.events:,}"
     if not model.converged:
         facts["Converged"] = "no"
+    if path.diverging:
+        facts["Separation"] = "yes"
     if model.info.has_lambda:
         facts["Lambda"] = plain_figure(path.lambdas[0])
     if not np.isnan(explained := deviances(model, path)[1]):

@@ -16,6 +16,8 @@ from penreg.arrays import TINY, Array
 from penreg.errors import PenregError
 from penreg.losses.base import Curvature
 from penreg.losses.protocols import WorkingWeights
+from penreg.path.method import unpenalised
+from penreg.problem.grouped import GroupedProblem
 from penreg.problem.groups import Groups
 from penreg.problem.objective import Objective
 from penreg.problem.row_objective import RowObjective
@@ -33,6 +35,7 @@ LONGEST_STEP, SHORT_STEP = 5.0, 1.5  # in a log strength. Over a short step the 
 SETTLED = 1e-5  # a gradient, which is in degrees of freedom
 LEVELLING_OFF = 0.01  # a gradient below which a term that takes full steps towards infinity is on its way there
 VANISHED = 10 * SETTLED  # degrees of freedom
+HOLDING = 1e-5  # a ridge that keeps separated coefficients finite while the strengths are sought
 LEAST_CURVATURE = 1e-7
 MOST_STEPS, MOST_HALVINGS = 200, 20
 INNER_SETTLED = 1e-14  # the fall in the penalised deviance that a Newton step expects, as a share of it
@@ -112,6 +115,7 @@ class Reml:
                 f"The model has {unpenalised:,} unpenalised coefficients for {problem.n:,} rows, which "
                 'leaves none for REML. Drop terms, or use penalty="lasso".'
             )
+        self.holding = HOLDING * ~self.penalised * _is_separated(problem, self.columns, self.penalised)
         self.dispersion = Dispersion(self.loss, unpenalised)
         parameters = np.zeros(self.penalties.shape[1])
         if problem.intercept:
@@ -203,7 +207,7 @@ class Reml:
 
     def _trial(self, logs: Array, local: LocalFit) -> _Trial:
         """The penalised fit at some strengths, by Newton's steps from a local fit."""
-        ridge = np.exp(logs) @ self.penalties
+        ridge = np.exp(logs) @ self.penalties + self.holding
         for _ in range(MOST_STEPS):
             try:
                 posterior = Posterior(local, ridge)
@@ -303,6 +307,15 @@ def _newton_step(gradient: Array, hessian: Array) -> Array:
     # As a term goes straight the criterion levels off exponentially, and Newton's steps would all be of length 1.
     step[(step > 0.9) & (gradient < 0) & (gradient > -LEVELLING_OFF)] = LONGEST_STEP
     return step * min(1, LONGEST_STEP / np.abs(step).max())
+
+
+def _is_separated(problem: Problem, columns: Array, penalised: Array) -> bool:
+    """Whether the unpenalised columns separate the rows. Along that direction, log|H + S| would be only rounding."""
+    free = columns[~penalised[: len(columns)] & (columns < problem.p)]
+    if not (problem.loss.can_separate and len(free)):
+        return False
+    plain = problem.plain if isinstance(problem, GroupedProblem) else problem
+    return unpenalised().path(plain.columns(free), None).diverging
 
 
 def _identified(objective: RowObjective, problem: Problem, columns: Array, is_penalised: Array) -> Array:

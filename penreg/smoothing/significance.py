@@ -38,12 +38,12 @@ def smooth_test(
     return rank, statistic if np.isinf(df) else statistic / rank, float(p_value)
 
 
-def variance_test(coef: Array, posterior: Array, sampling: Array, df: float) -> tuple[float, float, float]:
+def variance_test(coef: Array, weighting: Array, sampling: Array, df: float) -> tuple[float, float, float]:
     """The same for a smooth with no unpenalised part, whose null lies on a boundary (Wood, 2013b).
 
-    The coefficients' `posterior` covariance gives the statistic, and their `sampling` covariance its distribution.
+    The inverse of `weighting` gives the statistic, and the coefficients' `sampling` covariance its distribution.
     """
-    to_white = np.linalg.inv(np.linalg.cholesky(posterior))
+    to_white = np.linalg.inv(np.linalg.cholesky(weighting))
     weights = np.linalg.eigvalsh(to_white @ sampling @ to_white.T)
     statistic, weights = float(((to_white @ coef) ** 2).sum()), weights[weights > NO_VARIANCE * abs(weights[-1])]
     if not len(weights):

@@ -52,7 +52,8 @@ class EstimateSmoothness(Step):
         found = _estimated(training, np.flatnonzero(always_in), penalties)
         if found.smoothness is not None and not found.smoothness.converged:
             warn(
-                "REML did not converge, so the smoothness and variances are rough. Lower k, or drop terms.",
+                "REML did not converge, so the smoothness and variances are not to be trusted. Drop any terms that fit "
+                "some rows perfectly, alone or with the groups, or lower a smooth's k.",
                 ConvergenceWarning,
             )
         return found

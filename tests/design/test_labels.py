@@ -150,3 +150,10 @@ def test_a_number_for_the_codes_of_a_categorical_is_its_label():
     table = pd.DataFrame({"g": pd.Categorical([10, 20, 30] * 4), "y": np.arange(12.0) % 3 + np.arange(12) / 100})
     fit = penlm("y ~ as.numeric(g)", table, "none")
     close(fit.predict({"g": [10, 30]}), fit.fitted()[[0, 2]])
+
+
+def test_labels_in_single_precision_are_the_same_labels():
+    table = pd.DataFrame({"g": np.repeat([0.1, 0.2, 0.3], 4), "y": np.arange(12.0) ** 2})
+    for terms in ("(1 | g)", "0 | g"):
+        fit = penlm(f"y ~ {terms}", table, "none")
+        close(fit.predict(table.astype({"g": np.float32})), fit.fitted())

@@ -12,7 +12,7 @@ import penreg
 from penreg import fit_matrix, penglm
 from penreg.problem.groups import Groups
 from penreg.solvers import separation
-from tests.support import REFERENCE, close, refuses, warns
+from tests.support import REFERENCE, close, refuses, sentences, warns
 
 R = json.loads((REFERENCE / "separation.json").read_text())
 DATA = pd.DataFrame(R["data"])
@@ -87,7 +87,6 @@ def test_a_smooth_that_fits_every_row_is_separation():
     assert mixed.smooths()["p_value"].notna().all()
 
 
-@pytest.mark.filterwarnings("ignore:REML did not converge")
 @pytest.mark.parametrize("rows", [400, 320, 240])
 def test_a_cell_of_zeros_beside_a_random_effect_has_a_summary(rows):
     summary = separated("visits ~ a * post + (1 | g)", DATA[:rows], "poisson").summary()
@@ -95,6 +94,15 @@ def test_a_cell_of_zeros_beside_a_random_effect_has_a_summary(rows):
     assert summary.coefficients["Std. Error"].isna().tolist() == [False, False, False, True]
     if rows == len(DATA):
         close(summary.coefficients.loc["post"][:2], R["visits"]["slope"], 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("family", "response"), [("poisson", "visits"), ("binomial", "I(visits > 2)"), ("cox", "Surv(time, visits > 2)")]
+)
+def test_separated_rows_leave_the_variance_of_a_random_effect_alone(family, response):
+    whole = separated(f"{response} ~ a * post + (1 | g)", DATA, family)
+    rest = penglm(f"{response} ~ a + post + (1 | g)", DATA[DATA["a"] * DATA["post"] == 0], family, "none")
+    close(whole.smooths()["sd"], rest.smooths()["sd"], 1e-3)
 
 
 @pytest.mark.parametrize(("family", "response"), [("binomial", "cbind(yes, no)"), ("poisson", "yes")])
@@ -187,3 +195,29 @@ def test_what_diverges_is_what_a_linear_programme_finds(family):
         assert fit.infer().tidy()["std_error"].isna().tolist() == expected.tolist()
         outcomes.add(grows.any())
     assert len(outcomes) == 2
+
+
+def test_averages_and_effects_lack_limits_only_on_separated_rows():
+    fit, rest = separated("event ~ x + f", DATA, "binomial"), penglm("event ~ x + f", DATA[1:], "binomial", "none")
+    assert fit.avg_comparisons("f").tidy()["std_error"].isna().tolist() == [False, True]
+    assert fit.avg_predictions(by="f").tidy()["std_error"].isna().tolist() == [False, False, True]
+    close(fit.avg_slopes("x").tidy()["statistic"], rest.avg_slopes("x").tidy()["statistic"], 1e-5)
+    assert fit.effect("x").notna().all(axis=None) and fit.effect("x").shape == rest.effect("x").shape
+    with warns("limits are NaN"):
+        assert fit.effect("f").isna().any(axis=1).tolist() == [False, False, True]
+    assert len(separated("I(x > 0) ~ x", DATA, "binomial").effect("x"))
+
+
+@pytest.mark.filterwarnings("ignore:Separation")
+def test_a_separated_mixed_model_has_a_likelihood_and_says_so_in_a_table():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"f": np.arange(120) % 3 == 0, "g": np.arange(120) // 10, "x": random.standard_normal(120)})
+    table["y"] = random.poisson(np.exp(1 + random.normal(0, 0.5, 12)[table["g"]])) * ~table["f"]
+    fit = penglm("y ~ x + f + (1 | g)", table, "poisson", "none")
+    close(fit.logLik(), penglm("y ~ x + (1 | g)", table[~table["f"]], "poisson", "none").logLik(), 1e-3)
+    assert "Separation yes" in sentences(penreg.modelsummary([fit]))
+
+
+def test_an_ordinal_fit_with_a_few_extreme_rows_converges(birthwt):
+    """The log-likelihood is polr's."""
+    close(penglm("ordered(ftv) ~ ht * bs(lwt, df = 4)", birthwt, "ordinal", "none").logLik(), -215.18, 1e-4)

@@ -72,7 +72,7 @@ def test_labels_make_a_factor_only_if_they_cover_the_values(tmp_path, kind):
     table = pd.DataFrame({"age": [79.0, 89, 30], "sex": [1.0, 2, np.nan], "pay": [-9.0, 1200, 900]})
     labels = {"age": {89: "89 or older"}, "sex": {1: "m", 2: "f"}, "pay": {-9: "-9. Refused"}}
     getattr(pyreadstat, f"write_{kind}")(table, str(file := tmp_path / f"a.{kind}"), variable_value_labels=labels)
-    with warns(r"Only some values of 'pay' have.*Refused.*na_values=\{'pay': \[-9\]\}"):
+    with warns(r"Only some values of 'pay' have.*In 'pay', -9 is '.*Refused'.*na_values=\{'pay': "):
         assert read_data(file)["pay"].tolist() == [-9, 1200, 900]
     found = read_data(file, na_values={"pay": [-9]})
     assert found["age"].tolist() == [79, 89, 30] and found["pay"].mean() == 1050
@@ -111,3 +111,12 @@ def test_missing_values_beside_dates_and_durations(tmp_path):
     days = pd.to_datetime(["1900-01-01 00:00", "2021-01-03 10:30"])
     pd.DataFrame({"day": days, "span": days - days[0], "x": [9, 1]}).to_parquet(tmp_path / "a.parquet")
     assert read_data(tmp_path / "a.parquet", na_values=["", 9, "1900-01-01"]).count().tolist() == [1, 2, 1]
+
+
+def test_a_row_of_spreads_goes_with_true_means(tmp_path):
+    rows = "name,x,y\na,1,10\nb,2,20\nc,6,60\n"
+    (file := tmp_path / "table.csv").write_text(rows + "Mean,3,30\nSD,2.6,26.5\n")
+    with warns("left out"):
+        assert read_data(file)["name"].tolist() == ["a", "b", "c"]
+    file.write_text(rows + "Max,4,12\nSD,2.6,26.5\n")
+    assert read_data(file)["name"].tolist() == ["a", "b", "c", "Max", "SD"]

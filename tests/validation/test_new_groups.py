@@ -189,3 +189,18 @@ def test_a_splitter_is_used_again_outside_and_inside(arguments):
     close(fit.cv(**arguments).validate(s="lambda.min").predictions.dropna(), by_hand.sort_index(), 1e-6)
     with refuses("pairs of positions.*Give the outer folds"):
         fit.cv(splits=pairs).validate()
+
+
+@pytest.mark.parametrize(
+    "terms", ["(1 | g) + (1 | visit)", "(1 | visit) + (1 | g)", "(1 | arm) + (1 | g)", "(1 | arm)"]
+)
+def test_the_bootstrap_allows_for_a_factor_that_it_does_not_draw(terms):
+    table, level = patients(sd=0.5), "arm" if "arm" in terms else "visit"
+    random = np.random.default_rng(1)
+    table["y"] += 3 * random.standard_normal(10)[table[level]]
+    table["noise"] = random.standard_normal(10)[table[level]]
+    fit = penlm(f"y ~ x0 + noise + {terms}", table, "none")
+    errors = fit.infer().tidy()["std_error"]
+    ratios = fit.bootstrap(n=100).draws.std().to_numpy() / errors
+    assert ratios[[0, 2]].between(0.75, 1.3).all() and ratios[1] < 1.3  # x0 varies within groups, and is not widened
+    assert fit.bootstrap(n=20, groups=False).draws["noise"].std() < errors[2] / 4

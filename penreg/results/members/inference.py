@@ -119,7 +119,7 @@ class InferenceMethods(CoefficientMethods):
         path, model = self._choose_one(s, "bootstrap()").path, self._model
         model.problem("bootstrap()")
         dependence = model.dependence.with_folds_of(self._cv.dependence) if self._cv else model.dependence
-        return Bootstrap(model, path, n, resampled_groups(model, dependence, groups), seed, n_jobs)
+        return Bootstrap(model, path, n, resampled_groups(model, dependence, groups), groups is False, seed, n_jobs)
 
     @checked
     def to_statsmodels(self, s: Any = None) -> Any:
