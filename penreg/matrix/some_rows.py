@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from penreg.arrays import CHUNK, Array, pieces
-from penreg.matrix.dense import DenseColumns
+from penreg.matrix.dense import Dense, DenseColumns
 from penreg.matrix.storage import ScaledColumns, Storage
 
 
@@ -28,6 +28,12 @@ class SomeRows(Storage):
         means = shares @ whole.values.T
         squares = np.hstack([shares @ (whole.values[part] ** 2).T for part in pieces(p, CHUNK / n)])
         return [cls(whole.values, whole.shift, *own) for own in zip(means, squares - means**2, indexes)]
+
+    def product(self, columns: Array, coef: Array, rows: Array | slice = slice(None)) -> Array:
+        return Dense(self.values, self.shift, self.mean, self.variance).product(columns, coef, self.index[rows])
+
+    def columns(self, index: Array) -> Storage:
+        return Dense(self.values[np.ix_(index, self.index)], self.shift[index], self.mean[index], self.variance[index])
 
     def scaled(self, centre: Array, scale: Array) -> SomeRowsColumns:
         return SomeRowsColumns(DenseColumns(self.values, centre, scale), self.index)

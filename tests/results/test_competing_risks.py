@@ -112,9 +112,11 @@ def test_limits_are_survfits(case, tmp_path):
     weights = case["weights"] and table["w"] / case["weights"]
     fit = penglm(case["formula"], table, "cox", "none", weights=weights, cox_ties=case["ties"])
     arguments = {"times": case["times"], "interval": "confidence", "level": 0.9}
-    found = reloaded(fit, tmp_path).survival(table.iloc[[0, 6]], **arguments)
+    found = fit.survival(table.iloc[[0, 6]], **arguments)
     assert list(found) == ["row", "time", "fit", "lwr", "upr"] and set(found["row"]) == {0, 6}
     close(found.iloc[:, 2:], case["limits"], 1e-6)
+    # A file pools the risk sets' means, which would give away rows.
+    close(reloaded(fit, tmp_path).survival(table.iloc[[0, 6]], **arguments), found, atol=2e-3)
     shifted = table.assign(age=table["age"] + 1e5)
     close(
         1 - fit.update(data=shifted).risk(shifted.iloc[[0, 6]], **arguments)[["fit", "upr", "lwr"]],

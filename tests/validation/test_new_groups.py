@@ -133,8 +133,10 @@ def test_no_absorbed_effect_is_taken_from_held_out_responses():
     fit = penlm("y ~ x0 + cluster(g) | g", table, "none")
     assert abs(fit.validate().table.loc["r2", "validated"]) < 0.03
     close(fit.cv().cvm, table["y"].var(), 0.02)
-    logit = penglm("event ~ x0 + cluster(g) | g", table, "binomial", "none")
-    close([logit.validate().table.loc["auc", "validated"], logit.cv(type_measure="auc").cvm[0]], 0.5, atol=0.06)
+    tables = [patients(200, 3, sd=0, seed=seed) for seed in range(8)]  # one table's AUC has a deviation of 0.05
+    logits = [penglm("event ~ x0 + cluster(g) | g", each, "binomial", "none") for each in tables]
+    areas = [[each.validate().table.loc["auc", "validated"], each.cv(type_measure="auc").cvm[0]] for each in logits]
+    close(np.mean(areas, axis=0), 0.5, atol=0.05)
 
 
 def test_validate_predicts_new_absorbed_groups_as_predict_does():
