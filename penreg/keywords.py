@@ -81,6 +81,7 @@ _VALUES = {
     'family="tweedie"': "tw",
     'penalty="lasso"': "l1",
     'penalty="ridge"': "l2",
+    'penalty="elasticnet"': "enet",
     'penalty="group"': "grplasso grlasso grouplasso gglasso",
     'penalty="firth"': "logistf brglm jeffreys",
     'penalty="none"': "ols reml",

@@ -35,8 +35,8 @@ def read_penalty(arguments: Arguments, loss: Loss) -> Penalty:
         raise PenregError(
             f"alpha={alpha} is above 1, but alpha is the L1 share of the penalty. scikit-learn's alpha is our lambda_."
         )
-    other_names = {"auto": "lasso" if alpha is None else "elasticnet", "enet": "elasticnet"}
-    name = other_names.get(one_of_ours("penalty", name, [*PENALTIES, *other_names]), name)
+    if one_of_ours("penalty", name, [*PENALTIES, "auto"]) == "auto":
+        name = "lasso" if alpha is None else "elasticnet"
     owned = PENALTIES[name].own_arguments
     for owner, other in PENALTIES.items():
         if foreign := (arguments.own.keys() & other.own_arguments.keys()) - owned.keys():

@@ -78,10 +78,7 @@ def _fit(spec: Spec) -> Model:
         raise PenregError("select=True has no effect without a smooth. Write a term as s(x), or leave it out.")
     check_groupings(layout, source.data, in_refit=spec.source_rows is not None)
     method = Method(settings, read_solver(arguments.solver, arguments.control, source.data, settings.penalty))
-    dependence = replace(spec.dependence, weights=arguments.weights, cluster=layout.cluster)
-    training = Training(
-        source.data, method, source.rows, replace(source.spec, dependence=dependence), source.factors, layout
-    )
+    training = Training(source.data, method, source.rows, source.spec, source.factors, layout)
     for step in spec.steps:
         training = step.prepare(training)
     if (pair := read_pair(arguments)) is not None:

@@ -16,10 +16,11 @@ from penreg.keywords import check_keywords
 from penreg.losses import LOSSES
 from penreg.model.arguments import Arguments
 from penreg.model.model import Model
-from penreg.model.spec import Dependence, Spec
+from penreg.model.spec import Spec
 from penreg.penalties import PENALTIES
+from penreg.resampling.request import FoldRequest
 
-IMPLIED_BY_ALPHA = ("enet", "ridge", "lasso", "elasticnet", "none")  # penalties that a new alpha displaces
+IMPLIED_BY_ALPHA = ("ridge", "lasso", "elasticnet", "none")  # penalties that a new alpha displaces
 
 
 def updated_spec(model: Model, formula: str | None, changes: dict[str, Any]) -> Spec:
@@ -30,12 +31,12 @@ def updated_spec(model: Model, formula: str | None, changes: dict[str, Any]) -> 
         if not isinstance(layout, Recipe):
             raise PenregError("This fit has no formula to update. Pass x= or y= instead.")
         spec = replace(spec, formula=_updated_formula(layout, formula))
-    dependence = Dependence() if source in changes else spec.dependence
+    folds = FoldRequest() if source in changes else spec.folds
     data = changes.pop(source) if source in changes else spec.with_data_at_hand().data
     spec = replace(
         spec,
         data=data,
-        dependence=dependence,
+        folds=folds,
         scope=caller_scope().new_child(dict(spec.variables)),
         vectors={},
         steps=tuple(each for step in spec.steps for each in step.after_update()),

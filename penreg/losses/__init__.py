@@ -7,7 +7,7 @@ from penreg.errors import PenregError, one_of
 from penreg.keywords import one_of_ours
 from penreg.losses.base import Loss
 from penreg.losses.binomial import Binomial
-from penreg.losses.cox import TIES, Cox
+from penreg.losses.cox import Cox
 from penreg.losses.family import BinomialFamily, Family, Gamma, InverseGaussian, Tweedie, from_statsmodels, with_link
 from penreg.losses.fine_gray import FineGray
 from penreg.losses.gaussian import Gaussian, MultiGaussian
@@ -64,8 +64,6 @@ def read_loss(family: Any, name: str, link: Any, given: Mapping[str, Any]) -> Lo
     else:
         loss = from_statsmodels(family)
     for argument in given.keys() - owned.keys():
-        if argument == "cox_ties":  # every family has always accepted it
-            one_of(argument, given[argument], TIES)
-        elif owner := next((other for other in LOSSES.values() if argument in other.own_arguments), None):
+        if owner := next((other for other in LOSSES.values() if argument in other.own_arguments), None):
             raise PenregError(f'{argument} has no effect on {loss.title}. Add {owner.named_by}="{owner.name}".')
     return loss if link is None else with_link(loss, link)

@@ -10,7 +10,6 @@ import numpy as np
 
 from penreg.errors import PenregError, one_of, warn, whole
 from penreg.model.fit_warnings import unresolved_terms, warn_of_fits
-from penreg.model.fold_arguments import fold_dependence, read_folds
 from penreg.model.model import Model
 from penreg.model.sentences import scored_levels
 from penreg.model.sizes import size_path
@@ -23,6 +22,7 @@ from penreg.resampling.folds import Folds
 from penreg.resampling.new_groups import held_out_whole
 from penreg.resampling.partitioned import cross_validate_partitions
 from penreg.resampling.plan import CvPlan, with_pairs
+from penreg.resampling.request import FoldRequest
 
 MANY_UNSEEN = 0.1  # of the held-out rows
 
@@ -36,20 +36,21 @@ def default_cv(model: Model) -> CvResult:
     return stored.cv
 
 
-def cv_from_arguments(model: Model, given: Mapping[str, Any]) -> CvResult:
-    training, measure, by = model.trained("cv()"), given["type_measure"], one_of("by", given["by"], ("lambda", "size"))
+def requested_cv(model: Model, folds: FoldRequest, measure: str | None, by: str, n_jobs: int | None) -> CvResult:
+    if not folds.stated and (measure, by, n_jobs) == (None, "lambda", None):
+        return default_cv(model)
+    training, by = model.trained("cv()"), one_of("by", by, ("lambda", "size"))
     if training.data.in_memory:
-        plan, labels = read_folds(training.rows, given)
-        found = follow_plan(model, replace(plan, measure=measure, by=by), given["n_jobs"])
-        return replace(found, fold_labels=labels, dependence=fold_dependence(given))
-    others = [given[name] for name in ("groups", "holdout", "rolling", "splits")]
-    if any(each is not None for each in others) or not given["stratify"] or not isinstance(given["foldid"], str | None):
+        plan, labels = folds.plan(training.rows)
+        found = follow_plan(model, replace(plan, measure=measure, by=by), n_jobs)
+        return replace(found, fold_labels=labels, request=folds)
+    if set(folds.stated) - {"nfolds", "foldid", "repeats", "seed"} or not isinstance(folds.foldid, str | None):
         raise PenregError("With a Dask table, cv() takes random folds, or foldid as the name of a column.")
-    repeats = whole("repeats", given["repeats"], 1)
-    if given["foldid"] and repeats > 1:
+    repeats = whole("repeats", folds.repeats, 1)
+    if folds.foldid and repeats > 1:
         raise PenregError("foldid fixes the folds, so leave out repeats.")
-    plan = CvPlan(given["nfolds"], repeats=repeats, seed=given["seed"], measure=measure, by=by)
-    return follow_plan(model, plan, fold_column=given["foldid"])
+    plan = CvPlan(folds.nfolds, repeats=repeats, seed=folds.seed, measure=measure, by=by)
+    return follow_plan(model, plan, fold_column=folds.foldid)
 
 
 def follow_plan(model: Model, plan: CvPlan, n_jobs: int | None = None, fold_column: str | None = None) -> CvResult:

@@ -16,7 +16,7 @@ from penreg.design.rows_used import RowsUsed
 from penreg.errors import PenregError
 from penreg.losses.base import Loss
 from penreg.model.info import FitInfo
-from penreg.model.spec import Dependence, Spec, Step
+from penreg.model.spec import Spec, Step
 from penreg.model.stored import StoredResults
 from penreg.path.method import Method
 from penreg.path.models import Path
@@ -26,6 +26,7 @@ from penreg.problem.data import Data
 from penreg.problem.rows import Problem
 from penreg.resampling.criteria import Criteria
 from penreg.resampling.new_groups import outermost_random_factor
+from penreg.resampling.request import FoldRequest
 from penreg.smoothing.reml import Smoothness
 
 
@@ -138,13 +139,16 @@ class Model:
         return data
 
     @property
-    def dependence(self) -> Dependence:
-        """How its rows hang together. A loaded model knows only the names of its weights and clusters."""
-        if self.training is not None:
-            return self.training.spec.dependence
-        return Dependence(self.info.weights_column, self.layout.cluster)
+    def folds(self) -> FoldRequest:
+        """The folds of any cross-validation that chose it. A loaded model does not know them."""
+        return FoldRequest() if self.training is None else self.training.spec.folds
 
-    def with_step(self, step: Step, folds: Dependence | None = None) -> Model:
+    def resampled_units(self, groups: Any, cv_folds: FoldRequest | None = None) -> Array | None:
+        """Codes of the rows that resamples draw together: the `groups` given, or the folds', or else the formula's."""
+        folds, training = cv_folds if cv_folds and cv_folds.says_how_to_split else self.folds, self.trained()
+        return folds.for_resamples(training.rows, groups).units(self.problem(), training.random_factor)
+
+    def with_step(self, step: Step, folds: FoldRequest | None = None) -> Model:
         """The same model, with a record of the step that led to it."""
         if self.training is None:
             return self

@@ -15,6 +15,7 @@ from penreg.design.arrow import to_pandas
 from penreg.design.recipe import Layout
 from penreg.model.arguments import Arguments
 from penreg.problem.rows import Problem
+from penreg.resampling.request import FoldRequest
 
 if TYPE_CHECKING:
     from penreg.model.model import Model, Training
@@ -51,30 +52,6 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Dependence:
-    """How rows hang together. Each field is a column's name or a value for each row, as the caller gave it."""
-
-    weights: Any = None
-    cluster: str | None = None  # the formula's cluster()
-    groups: Any = None  # this and the rest are the arguments of a cross-validation that made a choice
-    rolling: Any = None
-    foldid: Any = None
-    splits: Any = None
-
-    @property
-    def given_folds(self) -> str | None:
-        """The argument that gave folds whose reason is not known."""
-        return "foldid" if self.foldid is not None else None if self.splits is None else "splits"
-
-    @property
-    def says_how_to_split(self) -> bool:
-        return self.groups is not None or self.rolling is not None or self.given_folds is not None
-
-    def with_folds_of(self, other: Dependence) -> Dependence:
-        return replace(other, weights=self.weights, cluster=self.cluster) if other.says_how_to_split else self
-
-
-@dataclass(frozen=True)
 class Spec:
     entry: str  # "penlm", "penglm" or "fit_matrix"
     formula: str | None
@@ -84,7 +61,7 @@ class Spec:
     functions: Mapping[str, Any] = field(default_factory=dict)
     vectors: Mapping[str, Any] = field(default_factory=dict)  # those of its variables with a value for each row
     steps: tuple[Step, ...] = ()
-    dependence: Dependence = field(default_factory=Dependence)
+    folds: FoldRequest = field(default_factory=FoldRequest)  # of a cross-validation that made a choice
     source_rows: Array | None = None  # if its data are some of another fit's rows, which may repeat or lack a level
     random_factor: Array | None = None  # then, the codes on them of the random factor that makes that fit's folds
     drawn_whole: tuple[int, ...] = ()  # and the random terms of which a bootstrap drew whole groups
@@ -96,10 +73,11 @@ class Spec:
     def has_own_function(self, name: str) -> bool:
         return name in self.functions or callable(self.scope.get(name))
 
-    def then(self, step: Step, folds: Dependence | None = None) -> Spec:
+    def then(self, step: Step, folds: FoldRequest | None = None) -> Spec:
         """The procedure with one more step, which may have split the rows as `folds` says."""
-        dependence = self.dependence if folds is None else self.dependence.with_folds_of(folds)
-        return replace(self, steps=(*self.steps, step), dependence=dependence)
+        return replace(
+            self, steps=(*self.steps, step), folds=folds if folds and folds.says_how_to_split else self.folds
+        )
 
     def with_data_at_hand(self) -> Spec:
         return replace(self, data=self.data()) if callable(self.data) else self
@@ -116,7 +94,7 @@ class Spec:
             random_factor=None if self.random_factor is None else self.random_factor[rows],
             vectors={name: _taken(vector, positions) for name, vector in self.vectors.items()},
             steps=tuple(step.on_rows(rows) for step in self.steps),
-            dependence=Dependence(),
+            folds=FoldRequest(),
         )
 
     def text(self) -> str:

@@ -12,11 +12,11 @@ from penreg.arrays import Array
 from penreg.covariance.classical import Classical
 from penreg.covariance.estimates import Estimates
 from penreg.design.profiles import Profile
-from penreg.model.spec import Dependence
 from penreg.path.models import Path
 from penreg.resampling.cross_validation import Curve
 from penreg.resampling.folds import Folds
 from penreg.resampling.plan import CvPlan
+from penreg.resampling.request import FoldRequest
 from penreg.resampling.residual_ranks import ResidualRanks
 
 
@@ -64,7 +64,7 @@ class CvResult:
     plan: CvPlan | None = None  # this and the rest need the rows in memory
     repeats: Sequence[Folds] = ()
     fold_labels: Array | None = None
-    dependence: Dependence = field(default_factory=Dependence)  # what its folds say of the rows
+    request: FoldRequest = field(default_factory=FoldRequest)
     residuals: dict[ModelKey, ResidualRanks] = field(default_factory=dict)
 
     @property

@@ -14,6 +14,7 @@ from penreg.display.page import picture
 from penreg.errors import PenregError
 from penreg.keywords import checked
 from penreg.resampling.plan import TEN_FOLDS
+from penreg.resampling.request import FoldRequest
 from penreg.results.members.coefficients import CoefficientMethods
 from penreg.results.model_table import by_name
 from penreg.results.sections import Includable, Section
@@ -124,10 +125,10 @@ def compare(
     >>> list(compare({"lasso": lasso, "OLS": lasso.update(penalty="none")}, "lambda.min", nfolds=3).table)
     ['score', 'std_error', 'difference', 'difference_se', 'nzero']
     """
-    given, chosen = dict(locals()), {}
+    folds, chosen = FoldRequest(nfolds, foldid, rolling, splits, groups, repeats=repeats, seed=seed), {}
     for name, each in by_name(models, "compare()").items():
         if not isinstance(each, CoefficientMethods):
             raise PenregError(f"compare() takes fits and CVs, but {name} is a {type(each).__name__}.")
         each._model.problem("compare()")
         chosen[name] = chosen_model(each._model, each._cv, s if len(each._model.path) > 1 else None)
-    return Comparison(comparison.compare(chosen, given))
+    return Comparison(comparison.compare(chosen, type_measure, folds, n_jobs))

@@ -17,12 +17,13 @@ from penreg.inference import proportional_hazards
 from penreg.inference.collinearity import variance_inflation
 from penreg.keywords import checked, our_member
 from penreg.model import coefficients, sentences
-from penreg.model.cv import cv_from_arguments, default_cv
+from penreg.model.cv import requested_cv
 from penreg.model.model import Model
 from penreg.model.stored import CvResult
 from penreg.prediction.held_out import held_out
 from penreg.prediction.predict import as_type
 from penreg.resampling.plan import TEN_FOLDS
+from penreg.resampling.request import FoldRequest
 from penreg.results import path_figures, summary, unpenalised
 from penreg.results.agghoo import Agghoo
 from penreg.results.alpha_search import AlphaSearch
@@ -240,11 +241,8 @@ class Fit(_Models):
         >>> "bmi" in cv.selected()
         True
         """
-        given = dict(locals())
-        plain = all(each is None for each in (foldid, groups, type_measure, holdout, n_jobs, rolling, splits))
-        if plain and nfolds is TEN_FOLDS and (repeats, by, seed, stratify) == (1, "lambda", 0, True):
-            return CV(self, default_cv(self._model))
-        return CV(self, cv_from_arguments(self._model, given))
+        folds = FoldRequest(nfolds, foldid, rolling, splits, groups, holdout, repeats, stratify, seed)
+        return CV(self, requested_cv(self._model, folds, type_measure, by, n_jobs))
 
     def cv_alpha(self, alphas: Iterable[float], **cv_arguments: Any) -> AlphaSearch:
         """Cross-validate over alpha and lambda, on the same folds for every alpha.

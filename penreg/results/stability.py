@@ -16,10 +16,8 @@ from penreg.display.page import picture
 from penreg.errors import PenregError, number, whole
 from penreg.keywords import checked
 from penreg.model.fit_warnings import warn_of_fits
-from penreg.model.fold_arguments import resampled_groups
 from penreg.model.model import Model
 from penreg.model.sentences import data_lines
-from penreg.model.spec import Dependence
 from penreg.resampling.plan import MOST_FITS
 from penreg.resampling.stability import stability
 from penreg.results.sections import Includable, Section
@@ -61,17 +59,8 @@ class Stability(Includable):
             raise PenregError("stability() needs at least two penalised terms and six rows.")
         default = max(math.isqrt(int((2 * cutoff - 1) * count + 1e-9)), 1)
         size = default if size is None else whole("size", size, 1, count - 1)
-        shares, paths = stability(
-            problem,
-            method,
-            layout.term_of,
-            eligible,
-            size,
-            int(n),
-            resampled_groups(model, Dependence(), groups),
-            seed,
-            n_jobs,
-        )
+        units = model.resampled_units(groups)
+        shares, paths = stability(problem, method, layout.term_of, eligible, size, int(n), units, seed, n_jobs)
         warn_of_fits(paths, method, " in some half-samples")
         self.frequency = pd.Series(np.where(forced, 1.0, shares), layout.term_labels, name="frequency")
         self._cutoff = cutoff

@@ -61,7 +61,7 @@ def one_model(model: Model, cv: CvResult | None, arguments: Mapping[str, Any]) -
     if value != ONLY_MODEL:
         notes += (f"Picked by {name}={value!r}.",)
     path = replace(path, cut_short=False, sizes=None if model.info.has_lambda else path.sizes)
-    derived = model.derived(path, automatic=False, notes=notes).with_step(step, None if cv is None else cv.dependence)
+    derived = model.derived(path, automatic=False, notes=notes).with_step(step, None if cv is None else cv.request)
     return replace(derived, stored=model.stored.of_one_model(len(model.path) == 1, cv))
 
 

@@ -43,7 +43,7 @@ class Search(Step):
         scores = [result.curve.cvm[result.curve.best] for result in results]
         best = int(np.argmax(scores) if results[0].curve.larger_is_better else np.argmin(scores))
         winner, made = models[best], replace(self, plan=results[best].plan, best=self.values[best])
-        spec = replace(winner.trained().spec, steps=model.trained().spec.steps).then(made, results[best].dependence)
+        spec = replace(winner.trained().spec, steps=model.trained().spec.steps).then(made, results[best].request)
         return results, best, replace(winner, training=replace(winner.trained(), spec=spec))
 
     def _candidate(self, model: Model, value: float) -> Model:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,13 +13,13 @@ import pandas as pd
 from penreg.arrays import Array
 from penreg.errors import PenregError, listing, one_of
 from penreg.losses.base import Loss, Measure
-from penreg.model.fold_arguments import outer_fold_arguments, read_folds
 from penreg.model.model import Model
 from penreg.model.sentences import scored_levels
 from penreg.resampling.cross_validation import is_heavy
 from penreg.resampling.folds import Folds
 from penreg.resampling.new_groups import held_out_whole
 from penreg.resampling.plan import AtMost, Drawn, with_pairs
+from penreg.resampling.request import FoldRequest
 from penreg.resampling.scoring import Score, pooled_over
 from penreg.validation.outer import fold_tasks, outer_fold, run_outer
 from penreg.validation.procedure import Procedure
@@ -134,20 +134,19 @@ class Compared(NamedTuple):
     notes: Sequence[str]
 
 
-def compare(models: Mapping[str, Model], given: Mapping[str, Any]) -> Compared:
-    """`given` holds the arguments of `penreg.compare`."""
+def compare(models: Mapping[str, Model], measure: str | None, folds: FoldRequest, n_jobs: int | None) -> Compared:
     places = dict(zip(models, shared_rows(list(models.values()))))
     losses = {name: model.problem().loss.rows(places[name]) for name, model in models.items()}
     check_responses(losses)
-    _, measures = common_measure(list(losses.values()), given["type_measure"])
-    drawn = _shared_folds(models, places, measures[0], given)
+    _, measures = common_measure(list(losses.values()), measure)
+    drawn = _shared_folds(models, places, measures[0], folds)
     levels = max((_scored_levels(each, drawn, places[name]) for name, each in models.items()), key=len)
     contenders = [
-        Contender(name, Procedure.of(each, "compare()"), measure, places[name])
-        for (name, each), measure in zip(models.items(), measures)
+        Contender(name, Procedure.of(each, "compare()"), own, places[name])
+        for (name, each), own in zip(models.items(), measures)
     ]
     heavy = any(is_heavy(each.problem()) for each in models.values())
-    values, notes = compare_on(contenders, drawn.repeats, given["n_jobs"], heavy)
+    values, notes = compare_on(contenders, drawn.repeats, n_jobs, heavy)
     table = pd.DataFrame(values.T, list(models), ["score", "std_error", "difference", "difference_se"])
     table["nzero"] = [int(each.path.df[0]) for each in models.values()]
     count = len(contenders[0].places)
@@ -164,14 +163,14 @@ def _scored_levels(model: Model, drawn: Drawn, rows: Array) -> str:
 
 
 def _shared_folds(
-    models: Mapping[str, Model], places: Mapping[str, Array], measure: Measure, given: Mapping[str, Any]
+    models: Mapping[str, Model], places: Mapping[str, Array], measure: Measure, folds: FoldRequest
 ) -> Drawn:
     """Folds follow the caller's arguments, or else the first model whose cross-validation kept rows together."""
     leader = next(iter(models))
-    if all(given[name] is None for name in ("foldid", "groups", "rolling", "splits")):
-        leader = max(models, key=lambda name: models[name].dependence.says_how_to_split)
-    model, nfolds = models[leader], given["nfolds"]
-    plan = read_folds(model.trained().rows, outer_fold_arguments(model.dependence, given))[0]
+    if not folds.says_how_to_split:
+        leader = max(models, key=lambda name: models[name].folds.says_how_to_split)
+    model, nfolds = models[leader], folds.nfolds
+    plan = folds.around(model.folds).plan(model.trained().rows)[0]
     plan = replace(plan.on_rows(places[leader]), nfolds=nfolds if nfolds != model.info.nobs else AtMost(nfolds))
     shared = model.problem().columns(np.empty(0, int)).rows(places[leader])
     random_factor = None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,8 +12,7 @@ import pandas as pd
 
 from penreg.design.syntax import as_typed, names_in
 from penreg.design.tables import as_table, is_table
-from penreg.errors import PenregError, counted, differs, one_of, warn, whole
-from penreg.model.fold_arguments import outer_fold_arguments, read_folds, resampled_groups
+from penreg.errors import PenregError, counted, one_of, warn, whole
 from penreg.model.model import Model
 from penreg.model.sentences import scored_levels
 from penreg.prediction.new_rows import Given
@@ -22,12 +21,12 @@ from penreg.prediction.survival import read_times, snapped
 from penreg.problem.rows import Problem
 from penreg.resampling.new_groups import as_new_groups, drawn_whole, held_out_whole
 from penreg.resampling.plan import MOST_FITS, TEN_FOLDS, CvPlan, with_pairs
+from penreg.resampling.request import FoldRequest
 from penreg.validation import methods
 from penreg.validation.censoring import Horizons
 from penreg.validation.procedure import Procedure
 from penreg.validation.trial import Scoring
 
-FOLD_DEFAULTS = {"nfolds": TEN_FOLDS, "foldid": None, "rolling": None, "splits": None, "repeats": 1}
 ROWS_PER_COLUMN = 10  # or events. With fewer, the bootstrap begins to flatter.
 FEW_EVENTS = 30  # or rows, or clusters. With fewer, the errors of scores on new rows are too small.
 
@@ -42,21 +41,25 @@ class Verdict:
     index: pd.Index  # of the rows that were scored
 
 
-def validate(model: Model, given: Mapping[str, Any]) -> Verdict:
-    """`model` holds one model, and `given` the arguments of `Fit.validate`."""
-    method = one_of("method", given["method"], ("cv", "boot"))
-    if given["newdata"] is not None:
-        _refuse(given, FOLD_DEFAULTS | {"groups": None, "method": "cv"}, "newdata")
-        problem, index = _new_problem(model, given["newdata"])
-        scoring, apparent = Scoring.of(problem.loss, given["times"]), _apparent(model, given["times"])
+def validate(
+    model: Model, newdata: Any, method: str, folds: FoldRequest, resamples: int, times: Any, n_jobs: int | None
+) -> Verdict:
+    """`model` holds one model."""
+    if one_of("method", method, ("cv", "boot")) == "boot" and newdata is not None:
+        raise PenregError("method has no effect with newdata. Leave it out.")
+    if newdata is not None:
+        _refuse_folds(folds, "newdata")
+        problem, index = _new_problem(model, newdata)
+        scoring, apparent = Scoring.of(problem.loss, times), _apparent(model, times)
         how, found = _on_new_rows(model, problem, scoring)
     else:
         problem, index = model.problem("validate() without newdata"), model.trained().rows.labels
-        scoring = Scoring.of(problem.loss, given["times"])
+        scoring = Scoring.of(problem.loss, times)
         apparent = methods.point_estimates(scoring, model, problem)
-        how, found = (
-            _nested(model, scoring, given) if method == "cv" else _bootstrapped(model, scoring, apparent, given)
-        )
+        if method == "cv":
+            how, found = _nested(model, scoring, folds, n_jobs)
+        else:
+            how, found = _bootstrapped(model, scoring, apparent, folds, whole("n", resamples, 2, MOST_FITS), n_jobs)
     notes = [*found.notes, *_unscored(found.held_out)]
     if any(measure.marginal for measure in scoring.measures.values()) and method == "cv":
         notes.append(
@@ -68,8 +71,8 @@ def validate(model: Model, given: Mapping[str, Any]) -> Verdict:
     return Verdict(table, how, notes, found.held_out, scoring.horizons, index)
 
 
-def _refuse(given: Mapping[str, Any], defaults: Mapping[str, Any], beside: str) -> None:
-    if stated := [name for name, default in defaults.items() if differs(given[name], default)]:
+def _refuse_folds(folds: FoldRequest, beside: str) -> None:
+    if stated := [name for name in folds.stated if name != "seed" and (name != "nfolds" or folds.nfolds != TEN_FOLDS)]:
         raise PenregError(f"{stated[0]} has no effect with {beside}. Leave it out.")
 
 
@@ -85,7 +88,7 @@ def _apparent(model: Model, times: Any) -> dict[str, float]:
 
 def _new_problem(model: Model, newdata: Any) -> tuple[Problem, pd.Index]:
     """New rows, with the weights and clusters that the fit had."""
-    dependence, info = model.dependence, model.info
+    groups, info = model.folds.groups, model.info
     columns = set(as_table(newdata, "newdata").columns) if is_table(newdata) else set()
     if info.offset is True or (model.formula is None and info.response not in columns):
         what = "offset" if info.offset is True else "y"
@@ -93,15 +96,15 @@ def _new_problem(model: Model, newdata: Any) -> tuple[Problem, pd.Index]:
             f"validate() reads the {what} of new rows from a column of newdata. Fit to a table, with {what}= as the "
             f"name of a column; or score the rows with assess(newdata, {what}=...)."
         )
-    cluster = dependence.cluster
+    cluster = model.layout.cluster
     if cluster is not None and (absent := names_in(cluster) - columns - model.constants):
         warn(
             f"The fit has {cluster}, but newdata has no column {min(absent)!r}, so the standard errors take its rows "
             "to be independent. Add that column."
         )
         cluster = None
-    if cluster is None and isinstance(dependence.groups, str) and dependence.groups in columns:
-        cluster = f"cluster({as_typed(dependence.groups)})"
+    if cluster is None and isinstance(groups, str) and groups in columns:
+        cluster = f"cluster({as_typed(groups)})"
     given = Given(newdata, unseen="average", cluster=cluster)
     return scored_problem(model, given, "validate()", model.path)
 
@@ -135,9 +138,9 @@ def _unscored(held_out: methods.HeldOut | None) -> list[str]:
     return [message]
 
 
-def _nested(model: Model, scoring: Scoring, given: Mapping[str, Any]) -> tuple[str, methods.Validated]:
+def _nested(model: Model, scoring: Scoring, folds: FoldRequest, n_jobs: int | None) -> tuple[str, methods.Validated]:
     problem, procedure = model.problem(), Procedure.of(model, "validate()")
-    plan = read_folds(model.trained().rows, outer_fold_arguments(model.dependence, given))[0]
+    plan = folds.around(model.folds).plan(model.trained().rows)[0]
     plan = plan.settled(problem, random_factor := model.trained().random_factor)
     plan.advise(problem, random_factor)
     drawn = plan.draw(problem, random_factor)
@@ -151,23 +154,20 @@ def _nested(model: Model, scoring: Scoring, given: Mapping[str, Any]) -> tuple[s
     if (units := plan.units(problem, random_factor)) is not None:  # the errors of calibration must heed them too
         problem = copy.copy(problem)
         problem.clusters = units
-    found = methods.nested(procedure, problem, scoring, drawn.repeats, given["n_jobs"])
+    found = methods.nested(procedure, problem, scoring, drawn.repeats, n_jobs)
     return how, replace(found, notes=[*found.notes, "Folds share training rows, so the standard errors are rough."])
 
 
 def _bootstrapped(
-    model: Model, scoring: Scoring, apparent: dict[str, float], given: Mapping[str, Any]
+    model: Model, scoring: Scoring, apparent: dict[str, float], folds: FoldRequest, count: int, n_jobs: int | None
 ) -> tuple[str, methods.Validated]:
-    _refuse(given, FOLD_DEFAULTS, 'method="boot"')
-    problem, count, info = model.problem(), whole("n", given["n"], 2, MOST_FITS), model.info
-    groups = resampled_groups(model, model.dependence, given["groups"])
+    _refuse_folds(replace(folds, groups=None), 'method="boot"')
+    problem, info, groups = model.problem(), model.info, model.resampled_units(folds.groups)
     CvPlan(groups=groups).advise(problem)
     if new_terms := drawn_whole(problem.groups, groups):  # the effects of such groups predict none but their own rows
         apparent = methods.point_estimates(scoring, model, as_new_groups(problem, new_terms))
     procedure = Procedure.of(model, "validate()", new_terms)
-    found = methods.optimism_corrected(
-        procedure, problem, scoring, apparent, count, groups, given["seed"], given["n_jobs"]
-    )
+    found = methods.optimism_corrected(procedure, problem, scoring, apparent, count, groups, folds.seed, n_jobs)
     found = replace(found, notes=[*found.notes, "The standard errors are the spread of the optimism, and are rough."])
     evidence, noun = (info.nobs, "rows") if info.events is None else (info.events, "events")
     if evidence < ROWS_PER_COLUMN * len(model.mean):

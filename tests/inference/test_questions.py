@@ -60,8 +60,15 @@ def test_a_penalised_likelihood_counts_its_edf(diabetes):
     close([fit.logLik(s), fit.AIC(s)], [log_likelihood, 2 * (edf + 2 - log_likelihood)])
     with refuses("one s"):
         fit.AIC([1, 2])
-    with warns(r"AIC\(\)"):
-        assert fit.update(penalty="none")["aic"] == 0
+    with refuses(r"AIC\(\)"):
+        fit.update(penalty="none")["aic"]
+    for call, message in [
+        (lambda: fit.update(penalty="enet"), '"elasticnet"'),
+        (lambda: fit.predict(s=s, interval=None), "interval"),
+        (lambda: penglm("bmi ~ age", diabetes, cox_ties="breslow"), "cox_ties has no effect"),
+    ]:
+        with refuses(message):
+            call()
 
 
 def test_pooled_tests_are_d1(birthwt):

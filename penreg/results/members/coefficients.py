@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from penreg.display.document import Shown
-from penreg.errors import flag, warn
+from penreg.errors import PenregError, flag
 from penreg.inference import own_terms
 from penreg.keywords import checked
 from penreg.model import coefficients
@@ -30,10 +30,7 @@ class CoefficientMethods(Shown):
 
     def __getitem__(self, rule: str) -> float:
         if rule_name(rule) in ("aic", "bic") and self._model.is_unpenalised:
-            warn(
-                f"fit[{rule!r}] is the lambda that this rule picks, which is 0 without a penalty. Use "
-                f"fit.{rule.upper()}()."
-            )
+            raise PenregError(f"This fit has no lambda for {rule!r} to pick. Use fit.{rule.upper()}().")
         return float(by_rule(self._model, self._cv, rule_name(rule)).lambdas[0])
 
     __iter__ = None  # without this, Python would iterate by indexing

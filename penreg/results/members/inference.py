@@ -7,8 +7,8 @@ from typing import Any
 from penreg.inference.infer import find
 from penreg.inference.to_statsmodels import to_statsmodels
 from penreg.keywords import checked
-from penreg.model.fold_arguments import resampled_groups
 from penreg.resampling.plan import TEN_FOLDS
+from penreg.resampling.request import FoldRequest
 from penreg.results.bootstrap import Bootstrap
 from penreg.results.inference import Inference
 from penreg.results.members.coefficients import CoefficientMethods
@@ -93,9 +93,9 @@ class InferenceMethods(CoefficientMethods):
         >>> list(cv.validate(nfolds=3, times=[365]).table.index)
         ['deviance', 'C', 'brier(365)', 'auc(365)', 'calibration_slope', 'observed_expected(365)']
         """
-        given, label = dict(locals()), self._choose_one(s, "validate()").labels[0]
-        model = chosen_model(self._model, self._cv, s)
-        return Validation(model, label, validate(model, given))
+        label, model = self._choose_one(s, "validate()").labels[0], chosen_model(self._model, self._cv, s)
+        folds = FoldRequest(nfolds, foldid, rolling, splits, groups, repeats=repeats, seed=seed)
+        return Validation(model, label, validate(model, newdata, method, folds, n, times, n_jobs))
 
     @checked
     def bootstrap(
@@ -118,8 +118,8 @@ class InferenceMethods(CoefficientMethods):
         """
         path, model = self._choose_one(s, "bootstrap()").path, self._model
         model.problem("bootstrap()")
-        dependence = model.dependence.with_folds_of(self._cv.dependence) if self._cv else model.dependence
-        return Bootstrap(model, path, n, resampled_groups(model, dependence, groups), groups is False, seed, n_jobs)
+        units = model.resampled_units(groups, self._cv.request if self._cv else None)
+        return Bootstrap(model, path, n, units, groups is False, seed, n_jobs)
 
     @checked
     def to_statsmodels(self, s: Any = None) -> Any:

@@ -70,11 +70,11 @@ class PredictionMethods(CoefficientMethods):
         model, choice, given = self._model, self._choose(s), Given(newdata, offset, unseen)
         if not flag("random", random) and model.layout.random_terms:
             given = replace(given, groupings=())
-        if interval in ("none", None) and type != "terms":
+        if interval == "none" and type != "terms":
             return predict.predict(model, choice, given, type)
         if is_dask(newdata):
             raise PenregError('interval= and type="terms" need newdata in memory. Call .compute() on it first.')
-        if interval in ("none", None):
+        if interval == "none":
             return terms.by_term(model, choice, given)
         return intervals.with_interval(model, self._cv, choice, given, type, interval, level)
 
