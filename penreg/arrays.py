@@ -8,6 +8,10 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
+# A model file checks an array that is annotated with the names of its axes, as in Annotated[Array, "models support"].
+# "int:" or "bool:" before them gives its type, and "columns:" marks rising positions in the design.
+UNSAVED = "unsaved"  # annotates a field that a model file leaves out
+
 CACHE_LINE = 64  # bytes
 CHUNK = 2**18  # numbers in a temporary that should stay in cache
 LARGEST_EXPONENT = 700  # exp overflows a little above

@@ -20,7 +20,7 @@ COUNTS = {"rows", "dropped", "gaps", "columns", "events", "levels", "clusters", 
 COUNTS |= {"perfect_rows", "perfect_groups", "aliased", "zeros", "null_df", "model_df", "residual_df"}
 P_VALUES = {"p", "smooth_p", "F_p", "LR_p"}
 # These describe our solver and not the model, so R has none. They are held to a limit.
-LIMITS = {"kkt": 1e-6, "iterations": 100}
+LIMITS = {"kkt": 1e-6}
 # Where R has one of these, a summary without it differs.
 REQUIRED = ["rows", "estimate", "error", "p", "deviance", "smooth_edf", "smooth_p", "sd", "interval"]
 

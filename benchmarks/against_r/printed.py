@@ -28,7 +28,6 @@ SENTENCES = {
     r", # levels?": "levels",
     r"alpha = #": "alpha",
     r"KKT violation #": "kkt",
-    r"Scoring iterations: #": "iterations",
     r"#-fold|# given folds|# folds": "folds",
     r"# not defined because of singularities": "aliased",
     r"# other coefficients? equal to zero": "zeros",

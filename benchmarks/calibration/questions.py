@@ -4,7 +4,7 @@ import functools
 import warnings
 
 import numpy as np
-from scipy.special import expit, ndtr
+from scipy.special import expit, ndtr, softmax
 
 import penreg
 from benchmarks.calibration.draws import World, covered, crossed, holds, marked, table
@@ -58,6 +58,62 @@ def of_curves(random, family, condition):
     }
 
 
+def errors_for(condition):
+    """The arguments that ask for robust errors, for a fit whose formula has no cluster()."""
+    return {"clusters": {"cluster": "id"}, "weights": {"vcov": "HC1"}}.get(condition, {})
+
+
+def of_predictions(random, family, condition):
+    """Limits at two rows, one near the data's edge, by each call that gives them."""
+    world = World(random, family, condition, 1000 if condition == "rare" else 400)
+    x, slope = world.normal(2), 1.5 if condition == "strong" else 0.5
+    data, weights = world.data(x, slope * x[:, 0]), "w" if condition == "weights" else None
+    fit = penreg.penglm(
+        f"{'Surv(time, status)' if family == 'cox' else 'y'} ~ x0 + x1", data, family, "none", weights=weights
+    )
+    new, errors = {"x0": np.array([0.5, -2.0]), "x1": [1.0, 0.0]}, errors_for(condition)
+    if family == "cox" and weights:
+        errors = {}  # coxph's own are robust there
+    eta = world.baseline + slope * new["x0"]
+    truth = {
+        "gaussian": eta,
+        "binomial": expit(eta),
+        "cox": np.exp(slope * new["x0"]),
+        "ordinal": np.diff(expit(np.array([-1, 0, 1.5]) - eta[:, None]), prepend=0, append=1).ravel(),
+        "multinomial": softmax([0 * eta, eta, eta], axis=0).T.ravel(),
+    }[family]
+    limits = fit.predict(new, type="response", interval="confidence", **errors)
+    found = {marked("predict", fit.infer(**errors)): holds(limits["lwr"], limits["upr"], truth)}
+    if family != "multinomial":
+        change = fit.effect("x0", at={"x0": [1]}, ref=0, **errors)
+        found[marked("effect", fit.infer(**errors))] = holds(change["lwr"], change["upr"], slope)
+        found[marked("confint", fit.infer(**errors))] = holds(*fit.confint(**errors).loc["x0"], slope)
+    return found
+
+
+def of_average_risks(random, family, condition):
+    world = World(random, family, condition, 1000 if condition == "rare" else 300)
+    x, slope, arm = world.normal(2), 1.5 if condition == "strong" else 0.5, np.arange(world.n) % 2
+    data = world.data(x, slope * x[:, 0] + 0.4 * arm, arm=arm)
+    terms = "x0 + x1 + " + ("strata(arm)" if condition == "strata" else "arm")
+    fit, asked = (
+        penreg.penglm(f"Surv(time, status) ~ {terms}", data, "cox", "none"),
+        {"times": 1, **errors_for(condition)},
+    )
+
+    def risk(step, arms):
+        return 1 - np.exp(-np.exp(world.baseline + slope * (x[:, 0] + step) + 0.4 * arms)).mean()
+
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        found = {
+            "prediction": covered(fit.avg_predictions(**asked), risk(0, arm)),
+            "comparison": covered(fit.avg_comparisons("arm", **asked), risk(0, 1) - risk(0, 0)),
+            "ratio": covered(fit.avg_comparisons("arm", comparison="ratio", **asked), risk(0, 1) / risk(0, 0)),
+            "slope": covered(fit.avg_slopes("x0", **asked), (risk(1e-4, arm) - risk(-1e-4, arm)) / 2e-4),
+        }
+    return {marked(name, [str(each.message) for each in caught]): share for name, share in found.items()}
+
+
 def competing(random, condition, n, p):
     """Fine and Gray's own design, in which the first cause follows their model."""
     world = World(random, "cox", condition, n)
@@ -105,5 +161,10 @@ SCENARIOS = crossed(
 )
 SCENARIOS |= crossed("firth", of_firth, {"binomial": "plain strong rare", "poisson": "plain"})
 SCENARIOS |= crossed("curves", of_curves, {"cox": f"{USUAL} strong rare"})
+SCENARIOS |= crossed(
+    "predictions", of_predictions, dict.fromkeys(("multinomial", "ordinal", "cox"), f"{USUAL} strong rare")
+)
+SCENARIOS |= crossed("predictions", of_predictions, dict.fromkeys(("gaussian", "binomial"), "weights clusters"))
+SCENARIOS |= crossed("average risks", of_average_risks, {"cox": "plain strata clusters strong rare"})
 SCENARIOS |= crossed("competing", of_fine_gray, {"finegray": f"{USUAL} rare"})
 SCENARIOS |= crossed("competing scores", of_competing_scores, {"finegray": USUAL})

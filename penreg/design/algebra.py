@@ -15,13 +15,13 @@ from penreg.errors import PenregError
 MOST_PRODUCT_TERMS = 200_000
 _PRODUCTS = ("*", ":", "/", "^", "%in%")
 
-Term = tuple[int, ...]  # positions among the variables, rising
+Product = tuple[int, ...]  # positions among the variables, rising
 
 
 @dataclass(frozen=True)
 class Terms:
     variables: list[Node]
-    terms: list[Term]
+    terms: list[Product]
     intercept: bool
     offsets: list[Node]
     strata: list[Node]
@@ -131,7 +131,7 @@ class _Expansion:
     def place(self, node: Node) -> int:
         return self.places.setdefault(node, len(self.places))
 
-    def terms(self, node: Node, adding: bool) -> list[Term]:
+    def terms(self, node: Node, adding: bool) -> list[Product]:
         kind, value, parts, signs = node
         if node == DOT:
             return [(self.place(column_node(name)),) for name in self.dot]
@@ -150,7 +150,7 @@ class _Expansion:
             self.terms(parts[0], not adding)
             return []
         if kind == "sum":
-            found: dict[Term, None] = {}
+            found: dict[Product, None] = {}
             for sign, part in zip(signs, parts):
                 for term in self.terms(part, adding == (sign == "+")):
                     if sign == "+":
@@ -167,7 +167,7 @@ class _Expansion:
             hint = "Write a random effect as (1 | g), and a logical or as I(a | b)."
         raise PenregError(f"{deparse(node)} cannot be a term of a formula. {hint}")
 
-    def _product(self, node: Node, adding: bool) -> list[Term]:
+    def _product(self, node: Node, adding: bool) -> list[Product]:
         if node.value == "*":
             self._check_factorial(node)
         symbol, left = node.value, self.terms(node.parts[0], adding)
@@ -197,10 +197,10 @@ class _Expansion:
         while (rest.kind, rest.value) == ("binary", "*"):
             rest, last = rest.parts
             crossed.add(last)
-        variables: list[Term] = [(at,) for at, each in enumerate(crossed | {rest}) if each.kind in ("name", "call")]
+        variables: list[Product] = [(at,) for at, each in enumerate(crossed | {rest}) if each.kind in ("name", "call")]
         self._check_count(node, 2 ** len(variables) - 1, variables)
 
-    def _check_count(self, node: Node, count: int, terms: list[Term]) -> None:
+    def _check_count(self, node: Node, count: int, terms: list[Product]) -> None:
         count = min(count, 2 ** min(len({v for term in terms for v in term}), 200))
         if count > MOST_PRODUCT_TERMS:
             raise PenregError(
@@ -209,13 +209,13 @@ class _Expansion:
             )
 
 
-def _merged(*terms: Term) -> Term:
+def _merged(*terms: Product) -> Product:
     return tuple(sorted({variable for term in terms for variable in term}))
 
 
-def _distinct(terms: list[Term]) -> list[Term]:
+def _distinct(terms: list[Product]) -> list[Product]:
     return list(dict.fromkeys(terms))
 
 
-def _crossed(left: list[Term], right: list[Term]) -> list[Term]:
+def _crossed(left: list[Product], right: list[Product]) -> list[Product]:
     return _distinct([_merged(one, other) for one in left for other in right])

@@ -50,7 +50,7 @@ class Context:
     """What a formula took from outside itself. All but `functions` is plain JSON."""
 
     state: dict[tuple[str, str], Any] = field(default_factory=dict)  # knots, centres and the like, by call
-    constants: dict[str, Any] = field(default_factory=dict)  # values from the caller's scope
+    constants: dict[str, list[Any]] = field(default_factory=dict)  # values from the caller's scope
     functions: dict[str, Any] = field(default_factory=dict)  # the caller's own
     fills: dict[str, Fill] = field(default_factory=dict)  # what stands for a missing value, by column
 

@@ -15,7 +15,9 @@ from penreg.design import imputation
 from penreg.design.algebra import Terms, expand
 from penreg.design.evaluate import Evaluator
 from penreg.design.groupings import (
+    AbsorbedEffect,
     Grouping,
+    RandomEffect,
     combined_codes,
     grouping_factor,
     refuse_arithmetic,
@@ -24,10 +26,12 @@ from penreg.design.groupings import (
 )
 from penreg.design.labels import kind_of, labelled_column
 from penreg.design.misread import look_alikes, refuse_free_text
-from penreg.design.recipe import Part, Recipe, Variable
+from penreg.design.ordinary import Ordinary, Part
+from penreg.design.recipe import Recipe
 from penreg.design.smooths.term import Smooth, learn_smooths
 from penreg.design.special_terms import SMOOTHERS, GroupingCall, cluster_ways, crossed_in
 from penreg.design.syntax import Node, column_node, deparse, parse, parse_formula, walk
+from penreg.design.terms import Variable
 from penreg.design.values import (
     Columns,
     Factor,
@@ -256,19 +260,18 @@ class ExpandedFormula:
         for name in dict.fromkeys([*held_as_factors, *labelled]):
             if name is not None and name in evaluator.table.columns:
                 evaluator.context.state[name, "kind"] = kind_of(evaluator.table[name])
+        ordinary = (Ordinary.of(parts, variables) for parts in _coded(self.terms, variables, self.contrasts))
         return Recipe(
             self.formula,
             self.response and deparse(self.response),
             variables,
-            _coded(self.terms, variables, self.contrasts),
+            [*ordinary, *self._smooths(frame, evaluator), *self._groupings(frame)],
             self.terms.intercept and not self.terms.absorbed,
             [deparse(node) for node in self.terms.offsets],
             Variable(deparse(self.strata), frame.strata.labels) if self.strata and frame.strata else None,
             evaluator.context,
             self.cluster and deparse(self.cluster),
             [deparse(node) for node in self.added],
-            self._smooths(frame, evaluator),
-            self._groupings(frame),
         )
 
     def _smooths(self, frame: Frame, evaluator: Evaluator) -> list[Smooth]:
@@ -277,7 +280,7 @@ class ExpandedFormula:
             for smooth in learn_smooths(call, frame.variables, evaluator.constant):
                 if smooths.setdefault(smooth.label, smooth) is not smooth:
                     raise PenregError(f"The formula has {smooth.label} twice. Keep one of them.")
-        if (width := sum(smooth.width for smooth in smooths.values())) > LARGEST_GRAM:
+        if (width := sum(smooth.width() for smooth in smooths.values())) > LARGEST_GRAM:
             raise PenregError(
                 f"The smooths have {width:,} columns, and the limit is {LARGEST_GRAM:,}. Lower k, or merge the levels "
                 "of by."
@@ -285,7 +288,7 @@ class ExpandedFormula:
         return list(smooths.values())
 
     def _groupings(self, frame: Frame) -> list[Grouping]:
-        found = []
+        found, kind = list[Grouping](), AbsorbedEffect if self.terms.absorbed else RandomEffect
         for call, group in zip(self.terms.groupings, frame.groups):
             if call.slope is not None and not isinstance(frame.variables[call.slope], np.ndarray):
                 name = deparse(self.terms.variables[call.slope])
@@ -293,8 +296,7 @@ class ExpandedFormula:
                     f"In {call.label}, a random slope needs one column of numbers, and {name} is not. For an effect of "
                     f"each of its levels in each group, write (1 | {':'.join(map(deparse, call.factors))}:{name})."
                 )
-            factors = tuple(map(deparse, call.factors))
-            found.append(Grouping(call.label, factors, call.slope, group.levels, bool(self.terms.absorbed)))
+            found.append(kind(call.label, tuple(map(deparse, call.factors)), call.slope, group.levels))
         return found
 
 

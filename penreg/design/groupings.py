@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -15,34 +15,99 @@ from penreg.arrays import Array
 from penreg.design.collation import english_order
 from penreg.design.evaluate import Evaluator
 from penreg.design.syntax import Node, deparse, names_in, walk
+from penreg.design.terms import Term
 from penreg.design.values import Factor, as_factor, label
-from penreg.errors import PenregError
+from penreg.errors import PenregError, quoted
 
 _ARITHMETIC = ("*", "/", "^", ":", "%%", "%/%")  # beside the + and - of a sum
 
 
 @dataclass(frozen=True)
-class Grouping:
-    label: str
+class Grouping(Term):
+    """A term with an effect for each level of a factor, and no columns."""
+
     factors: tuple[str, ...]  # their sources
-    slope: int | None  # a position among the variables
+    slope: int | None  # what its effects are multiplied by, as a position among the variables
     levels: Sequence[str]
-    is_absorbed: bool
 
     @property
-    def columns(self) -> set[str]:
+    def n_effects(self) -> int:
+        """One for each level, and a last one that stands for the unseen."""
+        return len(self.levels) + 1
+
+    @property
+    def factor_label(self) -> str:
+        return ":".join(self.factors)
+
+    @property
+    def data_columns(self) -> set[str]:
         """The names that its factors use."""
         return {name for source in self.factors for name in names_in(source)}
 
     @property
     def column(self) -> str | None:
         """The column of the data that it groups by, if it is just one."""
-        return min(self.columns) if len(self.factors) == len(self.columns) == 1 else None
+        return min(self.data_columns) if len(self.factors) == len(self.data_columns) == 1 else None
 
     def codes(self, given: Factor) -> Array:
         """New rows' positions among the levels. One past them stands for an unseen or missing level."""
         places = pd.Index(self.levels).get_indexer(pd.Index(given.levels, dtype=object))
         return np.append(np.where(places < 0, len(self.levels), places), len(self.levels))[given.codes]
+
+    def check_new_rows(self, known: Collection[str]) -> None:
+        """Refuse new rows that lack its factor, given the names that are `known` there."""
+
+    def check_levels(self, rows: int, has_residuals: bool) -> None:
+        """Refuse levels that the rows cannot estimate. `has_residuals` says that each row has noise of its own."""
+        if len(self.levels) == rows and (self.absorbs or (has_residuals and self.slope is None)):
+            raise PenregError(
+                f"{self.label} has a level for every row, so its effects cannot be told from the residuals. Leave it "
+                "out."
+            )
+
+    def sd_of_new_level(self, effects: Array) -> float:
+        """How far the true effect of an unseen level may be from the one that it gets, given the known levels'."""
+        return float(effects.std())
+
+
+@dataclass(frozen=True)
+class RandomEffect(Grouping):
+    sd: float = np.nan  # which REML fills in
+
+    kind = "random effects"
+    by_reml = True
+
+    @property
+    def random_sd(self) -> float:
+        return self.sd
+
+    def check_new_rows(self, known: Collection[str]) -> None:
+        if absent := self.data_columns.difference(known):
+            raise PenregError(
+                f"newdata has no column {min(absent)!r}, which {self.label} needs. Add it, with missing values for new "
+                "groups; or in predict(), pass random=False."
+            )
+
+    def check_levels(self, rows: int, has_residuals: bool) -> None:
+        if len(self.levels) < 2:
+            raise PenregError(
+                f"{self.label} has the single level {quoted(self.levels[0])}, so it has no variance to estimate. "
+                "Leave it out."
+            )
+        super().check_levels(rows, has_residuals)
+
+    def sd_of_new_level(self, effects: Array) -> float:
+        return self.sd
+
+
+@dataclass(frozen=True)
+class AbsorbedEffect(Grouping):
+    kind = "absorbed effects"
+    absorbs = True
+
+    @property
+    def title(self) -> str:
+        return f"{self.label} fixed effects"
 
 
 def refuse_arithmetic(evaluator: Evaluator, node: Node, spelling: str) -> None:

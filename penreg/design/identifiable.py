@@ -10,22 +10,23 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.design.frame import Frame
-from penreg.design.groupings import combined_codes
+from penreg.design.groupings import RandomEffect, combined_codes
 from penreg.design.matrix import design_matrix
 from penreg.design.recipe import Recipe
+from penreg.design.smooths.term import Smooth
 from penreg.design.values import entries, numeric
 from penreg.errors import PenregError
 
 
 def check_terms(recipe: Recipe, frame: Frame) -> None:
-    for by, source in {each.by: each.source for each in recipe.smooths if each.by_level is not None}.items():
+    for by, source in {each.by: each.source for each in recipe.of_kind(Smooth) if each.by_level is not None}.items():
         assert by is not None
         if not _has_heights(recipe, frame, entries(frame.variables[by])):
             raise PenregError(
                 f"The curves of {source} are centred, so they cannot differ in height. Add "
                 f"{recipe.variables[by].label} to the formula as a term too."
             )
-    for (one, its), (other, theirs) in itertools.combinations(zip(recipe.random_terms, frame.groups), 2):
+    for (one, its), (other, theirs) in itertools.combinations(zip(recipe.of_kind(RandomEffect), frame.groups), 2):
         slopes = (
             np.ones(len(its.codes)) if at is None else numeric(frame.variables[at]) for at in (one.slope, other.slope)
         )
@@ -43,7 +44,7 @@ def _has_heights(recipe: Recipe, frame: Frame, by: Array) -> bool:
         return True
     if frame.strata and _is_constant(by, frame.strata.codes):
         return True
-    terms = [recipe.variables_of(term) for term in range(len(recipe.terms))]
+    terms = [term.variables for term in recipe.ordinary.terms]
     cells = (_cells(frame, each) for term, each in enumerate(terms) if recipe.is_of_factors(term))
     if any(_is_constant(by, codes) for codes in cells):
         return True

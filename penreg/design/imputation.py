@@ -28,7 +28,7 @@ FACTOR_MAKERS = ("factor", "as.factor", "ordered", "as.ordered", "C")
 
 
 class Fill(NamedTuple):
-    value: Any
+    value: str | int | float | bool
     as_level: bool
 
 

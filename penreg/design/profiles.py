@@ -16,14 +16,15 @@ from penreg.design.values import Factor, Logical, Value, as_factor, as_labelled,
 
 FEW_VALUES = 10  # a number with no more than these is shown at each of them
 CURVE_POINTS = 100
+Level = str | int | float | bool
 KINDS = ("number", "date", "code", "logical", "text", "factor", "ordered")  # a code is a number inside factor()
 
 
 @dataclass(frozen=True)
 class Profile:
     kind: str
-    typical: Any  # the median, or the commonest level
-    levels: Sequence[Any] = ()  # or a number's few values
+    typical: Level  # the median, or the commonest level
+    levels: Sequence[Level] = ()  # or a number's few values
     quartiles: Sequence[float] = ()  # with the two extremes
 
     @property

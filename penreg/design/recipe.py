@@ -3,48 +3,31 @@
 from __future__ import annotations
 
 import itertools
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from penreg.arrays import Array
 from penreg.design.evaluate import Context
 from penreg.design.groupings import Grouping
-from penreg.design.smooths.term import Smooth
+from penreg.design.ordinary import Ordinary
 from penreg.design.syntax import spelling_key
+from penreg.design.terms import Term, Variable
 from penreg.errors import PenregError, suggest
 
-
-class Variable(NamedTuple):
-    label: str  # R's, which is also its source
-    levels: Sequence[str] | None = None  # for a factor
-    ordered: bool = False
-    suffixes: Sequence[str] = ("",)  # for numbers: one for each column
-    counts: Sequence[int] | None = None  # of the training rows at each level
+T = TypeVar("T", bound=Term)
 
 
-class Part(NamedTuple):
-    """A variable within a term. `coding` is "numbers", "indicators", "treatment", "sum" or "polynomial"."""
+class Place(NamedTuple):
+    """A term, with where its columns lie in the design, and its levels among the effects."""
 
-    variable: int
-    coding: str
-
-
-def suffixes(variable: Variable, coding: str) -> Sequence[str]:
-    levels = variable.levels
-    if levels is None:
-        return variable.suffixes
-    if coding == "indicators":
-        return levels
-    if coding == "treatment":
-        return levels[1:]
-    if coding == "sum":
-        return [str(k) for k in range(1, len(levels))]
-    return [{1: ".L", 2: ".Q", 3: ".C"}.get(k, f"^{k}") for k in range(1, len(levels))]
+    term: Term
+    columns: slice
+    levels: slice
 
 
 class Layout:
@@ -52,40 +35,50 @@ class Layout:
 
     intercept: bool
     names: list[str]
-    term_labels: list[str]
+    term_labels: list[str]  # of the terms that have columns
     term_of: Array
     cluster: str | None = None
-    smooths: Sequence[Smooth] = ()  # their terms and columns come after all the ordinary ones
-    groupings: Sequence[Grouping] = ()  # random or absorbed effects, which have no columns
+    terms: Sequence[Term] = ()  # a formula's: the ordinary ones, then smooths, then those with levels
+    widths: Sequence[int] = ()  # of those terms that have columns
+
+    def of_kind(self, kind: type[T]) -> list[T]:
+        return [term for term in self.terms if isinstance(term, kind)]
+
+    @cached_property
+    def groupings(self) -> list[Grouping]:
+        return self.of_kind(Grouping)
+
+    @cached_property
+    def special(self) -> list[Place]:
+        """The terms that are not ordinary, which summaries show whole and not by their coefficients."""
+        places, column, level = [], 0, 0
+        for term, width in itertools.zip_longest(self.terms, self.widths, fillvalue=0):
+            assert isinstance(term, Term) and isinstance(width, int)
+            if not isinstance(term, Ordinary):
+                places.append(
+                    Place(term, slice(column, column + width), slice(level, level + max(term.n_effects - 1, 0)))
+                )
+            column, level = column + width, level + term.n_effects
+        return places
+
+    @cached_property
+    def by_reml(self) -> list[Place]:
+        """The terms with a penalty of their own."""
+        return [place for place in self.special if place.term.by_reml]
+
+    @cached_property
+    def absorbs(self) -> bool:
+        return any(place.term.absorbs for place in self.special)
+
+    @property
+    def n_ordinary(self) -> int:
+        """The count of the ordinary terms' columns, which come first."""
+        return self.special[0].columns.start if self.special else len(self.term_of)
 
     @property
     def ordinary(self) -> Layout:
-        """The design without its smooths."""
+        """The design of the ordinary terms alone."""
         return self
-
-    @property
-    def absorbs(self) -> bool:
-        return any(each.is_absorbed for each in self.groupings)
-
-    @property
-    def has_own_penalties(self) -> bool:
-        """Whether it has smooths or random effects."""
-        return bool(self.smooths or self.groupings) and not self.absorbs
-
-    @property
-    def random_terms(self) -> Sequence[Grouping]:
-        return () if self.absorbs else self.groupings
-
-    @property
-    def columns_of_smooths(self) -> list[Array]:
-        first = len(self.term_labels) - len(self.smooths)
-        return [np.flatnonzero(self.term_of == first + at) for at in range(len(self.smooths))]
-
-    @property
-    def level_spans(self) -> list[slice]:
-        """Where each grouping's levels lie among the effects. After them comes one that stands for the unseen."""
-        starts = np.cumsum([0, *(len(each.levels) + 1 for each in self.groupings)]).tolist()
-        return [slice(first, end - 1) for first, end in itertools.pairwise(starts)]
 
     def variables_of(self, term: int) -> frozenset[int]:
         """One term contains another if it has all of that one's variables."""
@@ -99,9 +92,7 @@ class Layout:
         return None
 
     def terms_with(self, variable: int) -> list[int]:
-        first = len(self.term_labels) - len(self.smooths)
-        smooths = [first + at for at, smooth in enumerate(self.smooths) if variable in smooth.variables]
-        return sorted(self._terms_with.get(variable, ())) + smooths
+        return [at for at, term in enumerate(self.terms) if variable in term.variables]
 
     def terms_containing(self, term: int) -> list[int]:
         """Itself included."""
@@ -116,7 +107,7 @@ class Layout:
     @cached_property
     def _variables(self) -> list[frozenset[int]]:
         """A smooth neither contains another term nor lies within one, so it counts as a variable of its own."""
-        count = len(self.term_labels) - len(self.smooths)
+        count = len(self.ordinary.term_labels)
         return [
             self.variables_of(term) if term < count else frozenset([-1 - term]) for term in range(len(self.term_labels))
         ]
@@ -157,12 +148,9 @@ class Layout:
 
     @cached_property
     def _loose_places(self) -> dict[str, tuple[bool, int]]:
-        first = len(self.term_labels) - len(self.smooths)
-        as_written = {
-            spelling_key(each.source): (True, first + at)
-            for at, each in enumerate(self.smooths)
-            if each.by_level is None
-        }
+        spellings = [spelling_key(term.spelling) for term in self.terms[: len(self.term_labels)]]
+        counts = Counter(spellings)  # the curves of one s(x, by = f) share theirs
+        as_written = {spelling: (True, at) for at, spelling in enumerate(spellings) if counts[spelling] == 1}
         return as_written | self._places(spelling_key)
 
 
@@ -171,29 +159,25 @@ class Recipe(Layout):
     formula: str
     response: str | None
     variables: Sequence[Variable]
-    terms: Sequence[Sequence[Part]]
+    terms: Sequence[Term] = field()
     intercept: bool
     offsets: Sequence[str]
     strata: Variable | None
     context: Context
     cluster: str | None = None
     added: Sequence[str] = ()  # the terms that mark filled values, which the formula does not list
-    smooths: Sequence[Smooth] = ()
-    groupings: Sequence[Grouping] = ()
 
     @cached_property
     def ordinary(self) -> Recipe:
-        return replace(self, smooths=()) if self.smooths else self
+        return replace(self, terms=self.of_kind(Ordinary)) if self.special else self
+
+    @cached_property
+    def widths(self) -> list[int]:  # type: ignore[override]
+        return [term.width(self.variables) for term in self.terms if not term.n_effects]
 
     @cached_property
     def term_labels(self) -> list[str]:  # type: ignore[override]
-        labels = [":".join(self.variables[part.variable].label for part in term) for term in self.terms]
-        return labels + [smooth.label for smooth in self.smooths]
-
-    @cached_property
-    def widths(self) -> list[int]:
-        widths = [math.prod(len(suffixes(self.variables[v], coding)) for v, coding in term) for term in self.terms]
-        return widths + [smooth.width for smooth in self.smooths]
+        return [term.label for term in self.terms[: len(self.widths)]]
 
     @cached_property
     def term_of(self) -> Array:  # type: ignore[override]
@@ -201,17 +185,10 @@ class Recipe(Layout):
 
     @cached_property
     def names(self) -> list[str]:  # type: ignore[override]
-        names: list[str] = []
-        for term in self.terms:
-            each = [[self.variables[v].label + end for end in suffixes(self.variables[v], how)] for v, how in term]
-            # The first variable changes fastest.
-            names += (":".join(reversed(combination)) for combination in itertools.product(*reversed(each)))
-        return names + [f"{smooth.label}.{at + 1}" for smooth in self.smooths for at in range(smooth.width)]
+        return [name for term in self.terms for name in term.names(self.variables)]
 
     def variables_of(self, term: int) -> frozenset[int]:
-        if term >= len(self.terms):
-            return self.smooths[term - len(self.terms)].variables
-        return frozenset(part.variable for part in self.terms[term])
+        return self.terms[term].variables
 
     def missing_margin(self, term: int) -> str | None:
         own, present = self._variables[term], {self._variables[inner] for inner in self.terms_within(term)}
@@ -223,14 +200,16 @@ class Recipe(Layout):
         return all(self.variables[each].levels is not None for each in self.variables_of(term))
 
     def with_terms(self, terms: Sequence[int]) -> Recipe:
-        smooths = [self.smooths[at - len(self.terms)] for at in terms if at >= len(self.terms)]
-        return replace(self, terms=[self.terms[at] for at in terms if at < len(self.terms)], smooths=smooths)
+        return replace(self, terms=[self.terms[at] for at in terms])
+
+    def with_groupings(self, groupings: Iterable[Grouping]) -> Recipe:
+        return replace(self, terms=[*self.terms[: len(self.widths)], *groupings])
 
     def right_side(self) -> str:
         """The terms before any bar."""
-        labels = [label for label in self.ordinary.term_labels if label not in self.added]
-        labels += dict.fromkeys(smooth.source for smooth in self.smooths)
-        labels += [each.label for each in self.groupings if not each.is_absorbed]
+        labels = [
+            *dict.fromkeys(term.spelling for term in self.terms if not (term.absorbs or term.label in self.added))
+        ]
         labels += [each for each in (*self.offsets, self.strata and self.strata.label, self.cluster) if each]
         return (" + ".join(labels) or "1") + ("" if self.intercept or self.absorbs else " - 1")
 

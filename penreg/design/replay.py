@@ -15,9 +15,10 @@ from penreg.design.functions import LITERALS
 from penreg.design.groupings import grouping_factor
 from penreg.design.labels import with_known_labels
 from penreg.design.matrix import group_design
-from penreg.design.recipe import Recipe, Variable
+from penreg.design.recipe import Recipe
 from penreg.design.special_terms import crossed_in
 from penreg.design.syntax import Node, parse
+from penreg.design.terms import Variable
 from penreg.design.values import Columns, Factor, Value, as_factor, check_not_numbers, entries, missing, take
 from penreg.errors import PenregError, PenregWarning, counted, listing, warn
 from penreg.problem.groups import Groups
@@ -111,17 +112,11 @@ def _groups(recipe: Recipe, evaluator: Evaluator, unseen: str, read: Collection[
         if read is not None and each.label not in read:
             codes.append(np.full(evaluator.n, len(each.levels)))
             continue
-        if not each.is_absorbed and (
-            absent := each.columns - {*evaluator.table.columns, *recipe.context.constants, *LITERALS}
-        ):
-            raise PenregError(
-                f"newdata has no column {min(absent)!r}, which {each.label} needs. Add it, with missing values for new "
-                "groups; or in predict(), pass random=False."
-            )
+        each.check_new_rows({*evaluator.table.columns, *recipe.context.constants, *LITERALS})
         nodes = [parse(source) for source in each.factors]
         factor = grouping_factor(with_known_labels(evaluator, nodes, each.levels, ":"), nodes)
         codes.append(each.codes(factor))
-        if each.is_absorbed:
+        if each.absorbs:  # whose unseen level has no effect of 0 to fall back on
             lost |= levels.conformed(Variable(each.label, each.levels, counts=()), factor)[1]
     levels.report()
     return group_design(recipe, codes, slopes), lost

@@ -6,9 +6,11 @@ import html
 import math
 import re
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+
+import pandas as pd
 
 SCREEN = 42  # lines
 WIDTH = 100
@@ -200,3 +202,16 @@ class Shown:
 
     def _repr_html_(self) -> str:
         return as_html(*self._document())
+
+
+def estimates_table(labels: Sequence[str], tidy: pd.DataFrame, level: float, headings: Mapping[str, str]) -> Table:
+    """broom's columns as text. `headings` renames some, and names "statistic" if it is to be shown."""
+    limits = zip(tidy["conf_low"], tidy["conf_high"])
+    columns = {
+        headings.get("estimate", "Estimate"): map(figure, tidy["estimate"]),
+        f"{100 * level:g}% interval": ("NA" if math.isnan(a) else f"{figure(a)} to {figure(b)}" for a, b in limits),
+        headings.get("std_error", "Std. Error"): map(figure, tidy["std_error"]),
+    }
+    if "statistic" in headings:
+        columns[headings["statistic"]] = ("NA" if math.isnan(each) else f"{each:.2f}" for each in tidy["statistic"])
+    return Table(["", *columns, "p"], [*map(list, zip(labels, *columns.values(), map(p_value, tidy["p_value"])))])

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.covariance.classical import Classical
 from penreg.display.document import Block, Table
+from penreg.model.diagnostics import Classical
 
 _EPS = float(np.finfo(float).eps)
 _STARS = {"***": 0.001, "**": 0.01, "*": 0.05, ".": 0.1}
@@ -73,8 +73,8 @@ def fit_statistics(facts: Classical) -> dict[str, float]:
     return {"r2": 1 - unexplained, "adjusted": adjusted, "f": statistic, "p": f.sf(statistic, model_df, df)}
 
 
-def unpenalised_blocks(names: Sequence[str], table: Array, facts: Classical) -> list[Block]:
-    blocks, df = coefficient_table(names, table, facts.columns), facts.df
+def unpenalised_blocks(names: Sequence[str], table: Array, headers: Sequence[str], facts: Classical) -> list[Block]:
+    blocks, df = coefficient_table(names, table, headers), facts.df
     if facts.as_glm:
         family = _FAMILY_NAMES.get(facts.family, facts.family)
         null, residual = r_format([facts.null_deviance, facts.deviance], 5)

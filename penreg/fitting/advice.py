@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from penreg.design.ordinary import Ordinary
 from penreg.design.recipe import Layout, Recipe
-from penreg.errors import PenregError, listing, quoted, warn
+from penreg.errors import PenregError, listing, warn
 from penreg.losses.base import Loss
 from penreg.losses.classes import Classifier
 from penreg.losses.fine_gray import FineGray
@@ -29,7 +30,10 @@ def advise_on_coding(recipe: Layout, penalty: Penalty, contrasts: str) -> None:
         )
     if penalty.needs_centred_contrasts:
         uncentred = ("treatment", "indicators") if contrasts == "onehot" else ("treatment",)
-        crossed = [len(term) > 1 and any(part.coding in uncentred for part in term) for term in recipe.terms]
+        crossed = [
+            len(term.parts) > 1 and any(part.coding in uncentred for part in term.parts)
+            for term in recipe.of_kind(Ordinary)
+        ]
         if any(crossed):
             warn(
                 f"{recipe.term_labels[crossed.index(True)]} has a factor in an interaction, so the group penalty's fit "
@@ -49,17 +53,7 @@ def check_censoring(loss: Loss, response: str) -> None:
 
 def check_groupings(layout: Layout, data: Data, in_refit: bool) -> None:
     for each in () if in_refit else layout.groupings:
-        if len(each.levels) < 2 and not each.is_absorbed:
-            raise PenregError(
-                f"{each.label} has the single level {quoted(each.levels[0])}, so it has no variance to estimate. "
-                "Leave it out."
-            )
-        is_noise = not data.loss.need(WorkingWeights, "").known_dispersion and each.slope is None
-        if len(each.levels) == data.n and (each.is_absorbed or is_noise):
-            raise PenregError(
-                f"{each.label} has a level for every row, so its effects cannot be told from the residuals. Leave it "
-                "out."
-            )
+        each.check_levels(data.n, has_residuals=not data.loss.need(WorkingWeights, each.label).known_dispersion)
     if not isinstance(data, GroupedProblem) or not layout.absorbs:
         return
     if len(lost := np.flatnonzero((data.variance == 0) & (data.plain.variance > 0))):
@@ -73,12 +67,9 @@ def check_groupings(layout: Layout, data: Data, in_refit: bool) -> None:
     ):
         raise PenregError("The absorbed effects explain the response wholly, so nothing is left to fit. Absorb fewer.")
     largest = max(layout.groupings, key=lambda each: len(each.levels))
-    if (
-        data.loss.classes
-        and (size := data.loss.need(Classifier, "").counts().sum() / len(largest.levels)) < FEW_PER_GROUP
-    ):
+    if isinstance(data.loss, Classifier) and (size := data.loss.counts().sum() / len(largest.levels)) < FEW_PER_GROUP:
         warn(
             f"The groups of {largest.label} average {size:.1f} rows. With under {FEW_PER_GROUP}, absorbing them "
             "biases a binomial model's slopes away from zero. Prefer random effects, as in (1 | "
-            f"{':'.join(largest.factors)})."
+            f"{largest.factor_label})."
         )

@@ -142,7 +142,7 @@ def read_settings(arguments: Arguments, layout: Layout, loss: Loss, penalty: Pen
         return None if getattr(arguments, name) is None else check(name, getattr(arguments, name), *bounds)
 
     ordinary = layout.ordinary
-    if penalty.reduces_bias and layout.has_own_penalties:
+    if penalty.reduces_bias and layout.by_reml:
         raise PenregError('penalty="firth" is not offered beside smooths or random effects. Use "none" or "ridge".')
     excluded = excluded_columns(arguments.exclude, ordinary)
     penalty = replace(
@@ -151,8 +151,8 @@ def read_settings(arguments: Arguments, layout: Layout, loss: Loss, penalty: Pen
         lower=_limits("lower_limits", arguments.lower_limits, ordinary, -1),
         upper=_limits("upper_limits", arguments.upper_limits, ordinary, 1),
     )
-    if layout.has_own_penalties:
-        penalty = _beside_own_penalties(penalty, len(ordinary.term_of), len(layout.term_of))
+    if layout.by_reml:
+        penalty = _beside_own_penalties(penalty, layout.n_ordinary, len(layout.term_of))
     return Settings(
         penalty.for_design(layout, loss),
         one_of("lambda_scale", arguments.lambda_scale, ("glmnet", "mean", "sum")),
@@ -177,6 +177,6 @@ def _beside_own_penalties(penalty: Penalty, ordinary: int, width: int) -> Penalt
         lower=widened(penalty.lower, -np.inf),
         upper=widened(penalty.upper, np.inf),
         fixed_ridge=np.zeros(width),
-        of_smooths=np.arange(width) >= ordinary,
+        n_ordinary=ordinary,
     )
     return penalty if ((factors > 0) & np.isfinite(factors)).any() else penalty.on_same_columns(NoPenalty())

@@ -10,21 +10,25 @@ import numpy as np
 from penreg.arrays import Array
 from penreg.design.frame import FILL_THEM
 from penreg.design.recipe import Layout, Recipe
+from penreg.design.smooths.term import Smooth
 from penreg.design.tables import is_dask
 from penreg.errors import PenregError, flag, one_of, warn
 from penreg.fitting.advice import advise_on_coding, check_censoring, check_groupings
 from penreg.fitting.arguments import BY_COLUMN, read_lambdas, read_pair, read_penalty, read_settings
+from penreg.fitting.huber_threshold import EstimateHuberThreshold
 from penreg.fitting.matrices import from_matrix
 from penreg.fitting.partitions import from_partitions
+from penreg.fitting.screen import Screen
+from penreg.fitting.smoothness import EstimateSmoothness, solved_by_reml
 from penreg.fitting.sources import Source, from_table
 from penreg.losses import read_loss
 from penreg.losses.base import Loss
 from penreg.losses.protocols import NuisanceParameters
 from penreg.model.arguments import Arguments
 from penreg.model.fit_warnings import unresolved_terms, warn_of_fits
-from penreg.model.info import FitInfo
-from penreg.model.model import Model, Training
+from penreg.model.model import FitInfo, Model, Training
 from penreg.model.spec import Spec, Step
+from penreg.path.driver import with_certain_deviance
 from penreg.path.method import Method
 from penreg.path.models import Path
 from penreg.path.settings import Settings
@@ -33,9 +37,6 @@ from penreg.penalties.base import Penalty
 from penreg.problem.rows import Problem
 from penreg.resampling.new_groups import with_copies_apart
 from penreg.solvers.registry import read_solver
-from penreg.steps.huber_threshold import EstimateHuberThreshold
-from penreg.steps.screen import Screen
-from penreg.steps.smoothness import EstimateSmoothness
 
 
 def with_arguments(spec: Spec, arguments: Arguments) -> Spec:
@@ -74,11 +75,11 @@ def _fit(spec: Spec) -> Model:
     layout = source.layout
     settings = read_settings(_known_names(spec, layout), layout, source.data.loss, penalty)
     advise_on_coding(layout, settings.penalty, arguments.contrasts)
-    if arguments.select and not layout.smooths:
+    if arguments.select and not layout.of_kind(Smooth):
         raise PenregError("select=True has no effect without a smooth. Write a term as s(x), or leave it out.")
     check_groupings(layout, source.data, in_refit=spec.source_rows is not None)
     method = Method(settings, read_solver(arguments.solver, arguments.control, source.data, settings.penalty))
-    training = Training(source.data, method, source.rows, source.spec, source.factors, layout)
+    training = Training(source.data, method, source.rows, source.spec, layout, source.factors)
     for step in spec.steps:
         training = step.prepare(training)
     if (pair := read_pair(arguments)) is not None:
@@ -86,13 +87,13 @@ def _fit(spec: Spec) -> Model:
     data, method = training.data, training.method
     lambdas = _checked_lambdas(lambdas, method, loss)
     with unresolved_terms(layout):
-        path = method.solve(data, lambdas)
+        path = with_certain_deviance(solved_by_reml(training) or method.solve(data, lambdas), data)
     warn_of_fits([path], method, problem=data)
     path = _as_reported(path, method, data.loss, automatic=lambdas is None)
     mean = data.mean if data.intercept or data.loss.cut_labels else np.zeros(data.p)
     sd = np.sqrt(np.where(data.variance > 0, data.variance, 1))
     info = _info(source, training, automatic=lambdas is None)
-    return Model(layout, data.loss.unbound(), method.penalty, path, info, mean, sd, training)
+    return Model(training.layout, data.loss.unbound(), method.penalty, path, info, mean, sd, training)
 
 
 def _read_rows(spec: Spec, loss: Loss, penalty: Penalty) -> Source:
@@ -134,7 +135,7 @@ def _as_resample(source: Source, originals: Array) -> Source:
     groupings = list(layout.groupings)
     for at in spec.drawn_whole:
         groupings[at] = replace(groupings[at], levels=list(map(str, range(apart.groups.sizes[at] - 1))))
-    return replace(source, data=apart, layout=replace(layout, groupings=groupings))
+    return replace(source, data=apart, layout=layout.with_groupings(groupings))
 
 
 def _known_names(spec: Spec, layout: Layout) -> Arguments:
@@ -179,7 +180,8 @@ def _checked_lambdas(lambdas: Array | None, method: Method, loss: Loss) -> Array
 
 
 def _as_reported(path: Path, method: Method, loss: Loss, automatic: bool) -> Path:
-    if path.nuisance is not None and (message := loss.need(NuisanceParameters, "").nuisance_warning(path.nuisance)):
+    own = path.nuisance
+    if own is not None and isinstance(loss, NuisanceParameters) and (message := loss.nuisance_warning(own)):
         warn(message)
     if automatic and loss.quantile is not None and method.penalty.selects and path.lambdas[0] == 0:
         warn(
@@ -221,9 +223,6 @@ def _info(source: Source, training: Training, automatic: bool) -> FitInfo:
         perfect_levels=source.perfect_levels,
         outside_subset=source.outside_subset,
         unpenalised_terms=_unpenalised_terms(source.layout.ordinary, settings.penalty.factors),
-        random_sd=()
-        if training.smoothness is None
-        else training.smoothness.standard_deviations(len(source.layout.groupings)),
     )
 
 

@@ -52,7 +52,7 @@ def _updated_formula(old: Recipe, formula: str) -> str:
     terms = expand(
         response, substitute_dot(right, Node("group", None, (parse(old.right_side()),))), [], old.context.functions
     )
-    absorbed = " + ".join(each.label for each in old.groupings if each.is_absorbed)
+    absorbed = " + ".join(each.label for each in old.terms if each.absorbs)
     if after_bar is not None:
         absorbed = " + ".join(
             each.label for each in absorbed_terms(parse(deparse(substitute_dot(after_bar, parse(absorbed or "0")))))

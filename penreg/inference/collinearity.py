@@ -32,7 +32,7 @@ def variance_inflation(data: Data) -> Array:
 
 def columns_move_together(model: Model, path: Path) -> bool:
     """Whether there are many columns and the strongest have near copies, as the wavelengths of a spectrum do."""
-    count = model.n_ordinary
+    count = model.layout.n_ordinary
     if count < MANY_COLUMNS or len(model.layout.ordinary.term_labels) < count:
         return False
     sizes = np.abs(path.slopes_on(np.arange(count))[0]).max(axis=0) * model.sd[:count]

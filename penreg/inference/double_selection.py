@@ -11,11 +11,6 @@ from functools import cached_property
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.covariance.absorbed import informative_rows
-from penreg.covariance.columns import Conditioned, raw_columns
-from penreg.covariance.estimates import NO_INFORMATION, Undetermined
-from penreg.covariance.leverage import lone_directions
-from penreg.covariance.sandwich import Vcov
 from penreg.errors import PenregError
 from penreg.inference.scaled_lasso import ScaledLasso
 from penreg.losses.equations import Equations
@@ -26,6 +21,11 @@ from penreg.path.method import unpenalised
 from penreg.path.settings import Settings
 from penreg.path.standardisation import Standardisation
 from penreg.penalties.elastic_net import ElasticNet
+from penreg.posterior.absorbed import informative_rows
+from penreg.posterior.columns import Conditioned, raw_columns
+from penreg.posterior.leverage import lone_directions
+from penreg.posterior.normal import NO_INFORMATION, Undetermined
+from penreg.posterior.sandwich import Vcov
 from penreg.problem.objective import Point
 from penreg.problem.rows import Problem
 from penreg.solvers.firth import firth_fit

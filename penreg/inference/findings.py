@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from penreg.arrays import LARGEST_EXPONENT, Array
-from penreg.covariance.wald import critical_value, two_sided
+from penreg.arrays import Array
 from penreg.errors import PenregError
 from penreg.model.ratios import NO_RATIO, per_step
+from penreg.posterior.estimand import Estimates
 
 ROUNDING = 1e-15  # an increase in variance, where the imputations agree
 
@@ -76,15 +76,10 @@ class Findings:
 
     def table(self, exponentiate: bool) -> pd.DataFrame:
         rows = pd.DataFrame(self.coefficients, columns=Coefficient._fields)
-        estimate, error, df = (rows[name].to_numpy(float) for name in ("estimate", "error", "df"))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            statistic, half_width = estimate / error, critical_value(self.level, df) * error
-        on_scale = np.array([estimate, estimate - half_width, estimate + half_width])
+        estimates = Estimates(*(rows[name].to_numpy(float) for name in ("estimate", "error", "df")))
         if exponentiate:
             check_ratio(self.ratio, self.title)
-            on_scale = np.where(rows["is_cut"].to_numpy(bool), on_scale, np.exp(np.minimum(on_scale, LARGEST_EXPONENT)))
-        columns = {"term": rows["name"], "estimate": on_scale[0], "std_error": error, "statistic": statistic}
-        columns |= {"p_value": two_sided(statistic, df), "conf_low": on_scale[1], "conf_high": on_scale[2]}
+        columns = {"term": rows["name"], **estimates.tidy(self.level, exponentiate & ~rows["is_cut"].to_numpy(bool))}
         return pd.DataFrame(columns | ({"response": rows["response"]} if self.has_responses else {}))
 
 
@@ -135,8 +130,7 @@ def pooled(each: Sequence[Findings]) -> Findings:
     notes = list(dict.fromkeys(note for findings in each for note in findings.notes))
     return replace(
         first, title=f"{first.title}, pooled", method=[*first.method, sentence], coefficients=coefficients,
- tests=[_pooled_test(test.label, each) for test in first.tests], f_tests=True,
-
+        tests=[_pooled_test(test.label, each) for test in first.tests], f_tests=True,
         notes=notes, controls={}, covariance=None, errors=f"{first.errors}, pooled",
     )  # fmt: skip
 

@@ -10,18 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.covariance.estimates import Estimates, Undetermined
-from penreg.covariance.wald import wald_test
-from penreg.errors import PenregError, listing, number
-from penreg.inference import uncertainty, wording
+from penreg.design.smooths.term import Smooth
+from penreg.errors import PenregError, listing
+from penreg.inference import wording
 from penreg.inference.double_selection import Adjusted, DoubleSelection, Separated, TooManyControls
 from penreg.inference.findings import Coefficient, Findings, TermTest
 from penreg.losses.protocols import Inferable, WorkingWeights
 from penreg.model.coefficients import leading_names
-from penreg.model.fit_warnings import warn_if_unconverged
 from penreg.model.model import Model
+from penreg.model.posterior import IntervalRequest, check_gates, warn_of_few_clusters
 from penreg.model.ratios import ratio_steps
-from penreg.model.sentences import data_lines, grouping_labels, method_name
+from penreg.model.sentences import data_lines, method_name
+from penreg.posterior.estimand import wald_test
+from penreg.posterior.normal import Posterior, Undetermined
 from penreg.resampling.parallel import run_all
 
 WORTH_THREADS = 10**6  # values in a design; below this a term is mostly Python
@@ -61,18 +62,14 @@ def _questions(model: Model, terms: Any) -> list[Question]:
     return list({each.label: each for each in questions}.values())
 
 
-def find(
-    model: Model, terms: Any, vcov: str | None, cluster: Any, level: float, n_jobs: int | None, strict: bool = True
-) -> Findings:
+def find(model: Model, terms: Any, asked: IntervalRequest, n_jobs: int | None, strict: bool = True) -> Findings:
     """Estimates, errors and tests. If `strict`, an estimate that rests on one row or cluster is an error."""
-    level, questions = number("level", level, 0, 1, strict=True), _questions(model, terms)
-    uncertainty.check_inferable(model, "infer()")
-    if model.is_unpenalised:
-        asked = None if vcov is None and cluster is None else uncertainty.read_vcov(model, vcov, cluster)
-        estimates = uncertainty.estimates(model, "infer()", asked)
+    level, questions = asked.level, _questions(model, terms)
+    check_gates(model, "infer()")
+    if model.estimator.is_full_model:
+        estimates = asked.posterior(model, "infer()", warns=strict)
         found = _of_the_fit(model, questions, estimates, level, terms is None)
         if strict:
-            warn_if_unconverged(model)
             lone = [
                 row.name
                 for row in found.coefficients
@@ -80,7 +77,7 @@ def find(
             ]
             _refuse_unsupported(lone, estimates.clusters)
     else:
-        found = _by_double_selection(model, questions, vcov, cluster, level, n_jobs)
+        found = _by_double_selection(model, questions, asked, n_jobs)
     distinct = {(row.name, row.response): row for row in found.coefficients}
     steps = ratio_steps(model, [(row.name, row.estimate) for row in distinct.values()]) if found.ratio else {}
     notes = wording.notes(model, questions, found)
@@ -95,7 +92,7 @@ def _refuse_unsupported(names: Sequence[str], clusters: int | None) -> None:
         )
 
 
-def _of_the_fit(model: Model, questions: list[Question], found: Estimates, level: float, whole: bool) -> Findings:
+def _of_the_fit(model: Model, questions: list[Question], found: Posterior, level: float, whole: bool) -> Findings:
     layout, loss, leading = model.layout, model.loss.need(Inferable, "infer()"), leading_names(model)
     responses, width = loss.contrasts()[0] or (None,), len(leading) + len(found.kept)
     place = np.full(len(layout.term_of), -1)
@@ -105,12 +102,12 @@ def _of_the_fit(model: Model, questions: list[Question], found: Estimates, level
         return (width * np.arange(len(responses))[:, None] + place[columns][place[columns] >= 0]).ravel()
 
     shown = np.concatenate([np.empty(0, int), *(each.shown for each in questions)])
-    shown = shown[shown < model.n_ordinary]
+    shown = shown[shown < model.layout.n_ordinary]
     entries: list[tuple[str, str | None, int]] = [(name, None, at) for at, name in enumerate(leading) if whole]
     entries += [(layout.names[j], layout.term_labels[layout.term_of[j]], place[j]) for j in dict.fromkeys(shown)]
     complete_df = _complete_df(model, len(found.values) // (len(responses) if loss.classes == () else 1))
-    values, errors, rows, positions = np.append(found.values, np.nan), np.append(found.errors, np.nan), [], []
-    diverging = np.append(found.diverging, False)
+    values, errors = (np.append(each, np.nan) for each in found.coefficients[:2])
+    diverging, rows, positions = np.append(found.diverging, False), [], []
     for turn, response in enumerate(responses):
         for name, term, at in entries:
             positions.append(turn * width + at if at >= 0 else -1)
@@ -120,14 +117,12 @@ def _of_the_fit(model: Model, questions: list[Question], found: Estimates, level
     finite_root = np.where(found.diverging[:, None], np.nan, found.root)
     root = np.vstack([finite_root, np.full(len(found.root), np.nan)])[np.array(positions, int)]
     tests, tested, f_df = [], {}, loss.f_df(found.df)
-    if layout.has_own_penalties and np.isfinite(found.df):  # as in mgcv, wherever the dispersion is estimated
+    if layout.by_reml and np.isfinite(found.df):  # as in mgcv, wherever the dispersion is estimated
         f_df = found.df
+    own_tests = [place.term.label for place in layout.by_reml]
     for each in questions:
-        if found.smooth_tests is not None and each.shown[0] >= model.n_ordinary:
-            term = layout.term_of[each.shown[0]]
-            tests.append(
-                TermTest(layout.term_labels[term], *found.smooth_tests[term - len(layout.term_labels)].tolist())
-            )
+        if found.tests is not None and (label := layout.term_labels[layout.term_of[each.shown[0]]]) in own_tests:
+            tests.append(TermTest(label, *found.tests[own_tests.index(label)].tolist()))
             continue
         own = parameters(each.tested)
         tested[each.label] = found.values[own], finite_root[own]
@@ -135,7 +130,6 @@ def _of_the_fit(model: Model, questions: list[Question], found: Estimates, level
         tests.append(TermTest(each.label, len(own), *((np.nan, np.nan) if found.unsupported[own].any() else outcome)))
     controls = {each.label: [layout.names[j] for j in np.setdiff1d(found.kept, each.shown)] for each in questions}
     method = wording.of_the_fit(model, found.vcov, found.clusters, found.df)
-    uncertainty.warn_of_few_clusters(found.clusters)
     found_by = _heading(model, method, level, wording.error_kind(model, found.vcov, found.clusters))
     return replace(
         found_by,
@@ -165,19 +159,19 @@ def _heading(model: Model, method: list[str], level: float, errors: str) -> Find
         nobs=model.info.nobs,
         response=model.info.response,
         errors=errors,
-        selection=method_name(model) if model.is_unpenalised else "double selection",
+        selection=method_name(model) if model.estimator.is_full_model else "double selection",
         terms=model.layout.term_labels,
-        groupings=grouping_labels(model),
-        smooths=[each.label for each in model.layout.smooths],
+        groupings=[each.title for each in model.layout.groupings],
+        smooths=[each.label for each in model.layout.of_kind(Smooth)],
         f_tests=model.loss.need(Inferable, "infer()").f_df(1) is not None,
     )
 
 
 def _by_double_selection(
-    model: Model, questions: list[Question], kind: str | None, cluster: Any, level: float, n_jobs: int | None
+    model: Model, questions: list[Question], asked: IntervalRequest, n_jobs: int | None
 ) -> Findings:
     layout, loss = model.layout, model.loss.need(WorkingWeights, "infer() on a penalised fit")
-    problem, vcov = model.problem("infer()"), uncertainty.read_vcov(model, kind, cluster)
+    problem, vcov = model.problem("infer()"), asked.read_vcov(model)
     selection = DoubleSelection(problem, model.trained().method.penalty.factors, vcov)
     heavy = problem.x.values.size > WORTH_THREADS
     outcomes = run_all(partial(_adjusted, model, selection), questions, len(questions), "terms", n_jobs, heavy)
@@ -208,10 +202,10 @@ def _by_double_selection(
         others = {*found.controls, *found.targets} - set(each.shown)
         controls[each.label] = [layout.names[j] for j in sorted(others)]
     vcov = selection.vcov  # which leaves out singletons
-    uncertainty.warn_of_few_clusters(vcov.count)
+    warn_of_few_clusters(vcov.count)
     method, kind = wording.of_double_selection(model, vcov, controls), wording.error_kind(model, vcov.label, vcov.count)
     return replace(
-        _heading(model, method, level, kind), coefficients=rows, tests=tests, tested=tested, controls=controls
+        _heading(model, method, asked.level, kind), coefficients=rows, tests=tests, tested=tested, controls=controls
     )
 
 

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from penreg.arrays import Array
-from penreg.covariance.columns import Conditioned
-from penreg.covariance.leverage import WHOLE
 from penreg.inference.nested import check_maximum_likelihood
 from penreg.losses.protocols import Glm
-from penreg.model.diagnostics import kept_columns
 from penreg.model.model import Model
+from penreg.model.posterior import kept_columns
+from penreg.posterior.columns import Conditioned
+from penreg.posterior.leverage import WHOLE
 
 
 class RowDiagnostics(NamedTuple):

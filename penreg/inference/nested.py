@@ -10,16 +10,15 @@ import numpy as np
 import pandas as pd
 
 from penreg.arrays import TINY
-from penreg.covariance.columns import Conditioned
 from penreg.errors import PenregError
-from penreg.inference import uncertainty
 from penreg.losses.protocols import Likelihood
-from penreg.model.diagnostics import kept_columns
 from penreg.model.fit_warnings import warn_if_unconverged, warn_of_fits
 from penreg.model.likelihood import at_fit, count_coefficients
 from penreg.model.model import Model
+from penreg.model.posterior import check_gates, check_plain, kept_columns
 from penreg.path.method import unpenalised
 from penreg.path.models import Path
+from penreg.posterior.columns import Conditioned
 from penreg.problem.rows import Problem
 
 OUTSIDE_SPAN = 1e-6  # what is left of a column after regression on a larger model's, beside its size
@@ -60,13 +59,13 @@ def _test(first: _Fitted, second: _Fitted, largest: _Fitted) -> tuple[float, flo
 
 
 def check_maximum_likelihood(model: Model, purpose: str, absorbed_too: bool = True) -> None:
-    if model.layout.has_own_penalties or not absorbed_too:
-        uncertainty.refuse_own_terms(model, purpose, "Use infer().anova(), AIC() or plot_diagnostics().")
+    if model.layout.by_reml or not absorbed_too:
+        check_plain(model, purpose, "Use infer().anova(), AIC() or plot_diagnostics().")
     if model.penalty.reduces_bias:
         raise PenregError(f'{purpose} is not offered with penalty="firth". Use infer().anova() or confint().')
-    if not model.is_unpenalised:
+    if not model.estimator.is_full_model:
         raise PenregError(f'{purpose} needs penalty="none". After a penalty, use infer().anova() or compare().')
-    uncertainty.check_inferable(model, purpose)
+    check_gates(model, purpose)
     warn_if_unconverged(model)
 
 

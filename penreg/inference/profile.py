@@ -9,9 +9,6 @@ from functools import partial
 import numpy as np
 
 from penreg.arrays import TINY, Array
-from penreg.covariance.columns import Conditioned, raw_columns
-from penreg.covariance.estimates import Estimates
-from penreg.covariance.wald import critical_value
 from penreg.errors import PenregError
 from penreg.losses.equations import cross_products
 from penreg.losses.protocols import Glm, Inferable
@@ -20,6 +17,9 @@ from penreg.path.method import Method
 from penreg.path.models import Path
 from penreg.path.settings import Settings
 from penreg.penalties.elastic_net import ElasticNet
+from penreg.posterior.columns import Conditioned, raw_columns
+from penreg.posterior.estimand import critical_value
+from penreg.posterior.normal import Posterior
 from penreg.problem.rows import Problem
 from penreg.solvers.firth import firth_fit
 from penreg.solvers.unpenalised import independent
@@ -51,7 +51,7 @@ class _Profile:
         return float(np.sqrt(max(deviance - self.deviance, 0) / self.dispersion)) - self.goal
 
 
-def profile_intervals(problem: Problem, path: Path, found: Estimates, level: float) -> Array:
+def profile_intervals(problem: Problem, path: Path, found: Posterior, level: float) -> Array:
     """Profile likelihood intervals, which end where the deviance has risen by the chi-squared quantile.
 
     As in R, theta is held at its estimate. Cut points, for which R gives nothing, get Wald's interval.
@@ -66,10 +66,10 @@ def profile_intervals(problem: Problem, path: Path, found: Estimates, level: flo
         rows = np.flatnonzero(~found.diverges(exog.T @ found.with_lone))
         loss, eta, exog = loss.rows(rows), eta[:, rows], exog[:, rows]
         free = independent(exog.T)
-    deviance, dispersion = 2 * loss.total * loss.value(eta), found.noise * problem.total / problem.n
+    deviance, dispersion = 2 * loss.total * loss.value(eta), found.dispersion
     root, goal = np.sqrt(loss.curvature(eta).diagonal[0]), float(critical_value(level, np.inf))
-    limits = found.values[:, None] + goal * found.errors[:, None] * np.array([-1, 1])
-    for j, (estimate, error) in enumerate(zip(found.values[cuts:], found.errors[cuts:])):
+    limits = found.coefficients._replace(df=np.inf).limits(level).T
+    for j, (estimate, error) in enumerate(zip(found.values[cuts:], found.coefficients.error[cuts:])):
         if np.isnan(error):
             continue
         rest, intercept = exog[free[free != j]], problem.intercept and j > 0
@@ -83,7 +83,7 @@ def profile_intervals(problem: Problem, path: Path, found: Estimates, level: flo
     return limits
 
 
-def firth_intervals(problem: Problem, path: Path, found: Estimates, level: float) -> Array:
+def firth_intervals(problem: Problem, path: Path, found: Posterior, level: float) -> Array:
     """The same for Firth's penalised deviance. As in logistf, its penalty is always that of the whole model."""
     from scipy.linalg import null_space
 
@@ -97,7 +97,7 @@ def firth_intervals(problem: Problem, path: Path, found: Estimates, level: float
         fit = firth_fit(loss, conditioned.x, eta, start, null_space(held[None]))
         return float(np.sqrt(np.clip(fit.penalised_deviance - best, 0, 1 / TINY))) - goal
 
-    each = zip(conditioned.back, found.values, found.errors)
+    each = zip(conditioned.back, *found.coefficients[:2])
     return np.array([_limits(partial(excess, held), estimate, error, goal) for held, estimate, error in each])
 
 

@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from penreg.arrays import Array, centred_within
-from penreg.covariance.columns import raw_columns
 from penreg.errors import PenregError, listing, warn
-from penreg.inference.uncertainty import refuse_own_terms
 from penreg.losses.cox import Cox
 from penreg.losses.kaplan_meier import KaplanMeier
-from penreg.model import diagnostics
 from penreg.model.model import Model
+from penreg.model.posterior import check_plain, kept_columns
+from penreg.posterior.columns import raw_columns
 
 NO_INFORMATION = 1e-10  # what is left of a column's, as a share of the whole
 
@@ -68,8 +67,8 @@ def schoenfeld(model: Model) -> pd.DataFrame:
 
 def _cox_fit(model: Model, purpose: str) -> tuple[Cox, Array, Array, Array]:
     model.loss.need(Cox, purpose).check_likelihood(purpose, 'Check each cause with family="cox".')
-    refuse_own_terms(model, purpose, "Write each curve as ns(x, 4), and a grouping as strata(g).")
-    if not model.is_unpenalised:
+    check_plain(model, purpose, "Write each curve as ns(x, 4), and a grouping as strata(g).")
+    if not model.estimator.is_full_model:
         raise PenregError(f'{purpose} needs penalty="none". Refit the terms of selected(terms=True) with that.')
-    problem, kept = model.problem(purpose), diagnostics.kept_columns(model)
+    problem, kept = model.problem(purpose), kept_columns(model)
     return problem.loss.need(Cox, purpose), kept, raw_columns(problem, kept), model.path.predict(problem)[0, 0]

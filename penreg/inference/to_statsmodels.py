@@ -9,19 +9,19 @@ import numpy as np
 import pandas as pd
 
 from penreg.arrays import Array
-from penreg.covariance.columns import raw_columns
 from penreg.errors import PenregError, warn
-from penreg.inference.uncertainty import refuse_own_terms
 from penreg.losses.protocols import Inferable
 from penreg.model.choice import Choice
 from penreg.model.coefficients import coefficient_array, positions_of, row_names
 from penreg.model.model import Model
+from penreg.model.posterior import check_plain, screened
 from penreg.path.method import unpenalised
 from penreg.path.models import Path
+from penreg.posterior.columns import raw_columns
 
 
 def to_statsmodels(model: Model, choice: Choice) -> Any:
-    refuse_own_terms(model, "to_statsmodels()", "Use infer() and plot_diagnostics().")
+    check_plain(model, "to_statsmodels()", "Use infer() and plot_diagnostics().")
     problem, labels = model.problem("to_statsmodels()"), model.trained().rows.labels
     columns = choice.path.support[choice.path.slopes[0].any(axis=0)]
     places = positions_of(model, columns)
@@ -44,7 +44,7 @@ def to_statsmodels(model: Model, choice: Choice) -> Any:
         raise PenregError(
             "statsmodels' own steps leave the range that this link allows. Use infer(), or a log or logit link."
         ) from None
-    if not model.is_unpenalised or model.is_screened:
+    if not model.estimator.is_full_model or screened(model):
         warn("These p-values and intervals ignore the selection of the columns, so they overstate the evidence.")
     return results
 

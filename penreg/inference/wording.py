@@ -7,21 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from penreg.covariance.bayesian import BAYESIAN
-from penreg.covariance.sandwich import TWO_WAY, Vcov
 from penreg.errors import listing
 from penreg.inference.findings import Findings
+from penreg.losses.cox import Cox
 from penreg.losses.protocols import Inferable
 from penreg.model.fit_warnings import UNCONVERGED
 from penreg.model.model import Model
 from penreg.model.sentences import few_groups_lines
+from penreg.posterior.bayesian import BAYESIAN
+from penreg.posterior.sandwich import TWO_WAY, Vcov
 
 INFLATED = 100  # a standard error this many times that of an uncorrelated column comes from near collinearity
 HUGE_LOG_RATIO = 10  # a standard error on a log scale, for a change of one standard deviation
 
 
 def title(model: Model) -> str:
-    how = "" if model.is_unpenalised else " by double selection"
+    how = "" if model.estimator.is_full_model else " by double selection"
     return f"Inference{how} for {model.loss.title}"
 
 
@@ -58,16 +59,13 @@ def separation_sentence(names: Sequence[str]) -> str:
 
 def of_the_fit(model: Model, kind: str, clusters: int | None, df: float) -> list[str]:
     law = "the normal distribution" if np.isinf(df) else f"t on {df:,.0f} degrees of freedom"
-    whose = "REML's" if model.layout.has_own_penalties else "the unpenalised model's"
-    if model.penalty.reduces_bias:
-        whose = "Firth's"
     lines = [
-        f"Estimates are {whose}, and intervals are Wald's, from {law}.",
+        f"Estimates are {model.estimator.whose}, and intervals are Wald's, from {law}.",
         errors_sentence(model, kind, clusters),
     ]
     if model.penalty.reduces_bias:
         lines.append("Near separation Wald's intervals are rough, and those of confint() are better.")
-    if clusters is not None and model.loss.strata is not None:
+    if clusters is not None and isinstance(model.loss, Cox):
         lines.append("These errors are coxph's, and are rough with a hundred clusters or fewer: a little too small.")
     if model.loss.quantile is not None:
         lines.append("These errors are quantreg's, and are rough: they tend to be too large.")
@@ -88,7 +86,7 @@ def of_double_selection(model: Model, vcov: Vcov, controls: Mapping[str, list[st
         "The intervals hold for a term chosen in advance. For one picked after seeing the fit, call infer() with all "
         "terms, and read the adjusted p-values.",
     ]
-    if vcov.count is not None and model.loss.strata is not None:
+    if vcov.count is not None and isinstance(model.loss, Cox):
         lines.append(
             "With clusters, a survival model keeps extra controls, so its intervals are rough: a little narrow."
         )
@@ -97,7 +95,7 @@ def of_double_selection(model: Model, vcov: Vcov, controls: Mapping[str, list[st
 
 def notes(model: Model, questions: Sequence[Any], found: Findings) -> list[str]:
     rows, lines = found.coefficients, few_groups_lines(model)
-    if model.is_unpenalised and not model.converged:
+    if model.estimator.is_full_model and not model.converged:
         lines.append(UNCONVERGED)
     if joint := [each.label for each in questions if len(each.tested) > len(each.shown)]:
         lines.append(
@@ -114,7 +112,7 @@ def notes(model: Model, questions: Sequence[Any], found: Findings) -> list[str]:
         lines.append(f"No standard error for {listing(dict.fromkeys(lone))}, which rests on one row or cluster.")
     if untested := [test.label for test in found.tests if test.df and np.isnan(test.statistic)]:
         reason = "too few rows or clusters bear on all its columns at once"
-        if model.path.diverging and model.is_unpenalised:
+        if model.path.diverging and model.estimator.is_full_model:
             reason = "Wald's test fails under separation"
         lines.append(f"No test of {listing(untested)}: {reason}.")
     if huge := _huge_errors(model, found):

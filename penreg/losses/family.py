@@ -167,7 +167,8 @@ class Family(Glm):
 
     @property
     def family_name(self) -> str:
-        return f"quasi{super().family_name.lower()}" if self.quasi else super().family_name
+        name = type(self.family).__name__
+        return f"quasi{name.lower()}" if self.quasi else name
 
     def statsmodels_fit(self, response: Any, exog: Any, offset: Array | None, start: Array) -> Any:
         if not self.quasi:

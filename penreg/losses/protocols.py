@@ -107,14 +107,18 @@ class Glm(WorkingWeights):
     @abstractmethod
     def variance(self, mean: Array) -> Array: ...
 
-    @abstractmethod
+    def working_weights(self, eta: Array) -> Array:
+        """This holds if `curvature` is the expected one, as under a canonical link or in Fisher's scoring."""
+        return self.total * self.curvature(eta).diagonal[0]
+
     def glm_family(self) -> Any:
         """The same family in statsmodels."""
+        raise PenregError(f"statsmodels has no model like ours for {self.title}. Use infer().")
 
     @property
     def family_name(self) -> str:
         """The family, as R's summary.glm prints it."""
-        return type(self.glm_family()).__name__
+        return self.name
 
     def equations(self, x: Array, eta: Array) -> Equations:
         working, dispersion = self.working_weights(eta), self.dispersion(eta, max(len(x) - x.shape[1], 1))
@@ -136,9 +140,6 @@ class CanonicalGlm(Glm):
 
     def score(self, eta: Array) -> Array:
         return self.y - self.mean(eta)
-
-    def working_weights(self, eta: Array) -> Array:
-        return self.total * self.curvature(eta).diagonal[0]
 
 
 class NuisanceParameters(Capability):

@@ -16,10 +16,6 @@ class _Quasi(Glm):
     known_dispersion = False
     has_likelihood = False
 
-    @property
-    def family_name(self) -> str:
-        return self.name
-
     def minus_twice_log_likelihood(self, eta: Array) -> float:
         return np.nan
 

@@ -1,1 +1,1 @@
-"""A fitted model, and what can be asked of it: which lambda, its cross-validation, and models derived from it."""
+"""A fitted model, and the answers that it stores: its lambdas, cross-validation, posterior and likelihood."""

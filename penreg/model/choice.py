@@ -13,9 +13,9 @@ from penreg.arrays import Array
 from penreg.errors import PenregError, number, suggest, whole
 from penreg.model.cv import default_cv
 from penreg.model.fit_warnings import warn_of_fits
-from penreg.model.model import Model
+from penreg.model.model import CvResult, Model
 from penreg.model.sizes import by_size
-from penreg.model.stored import CvResult
+from penreg.model.stored import stored
 from penreg.path.models import Path, join
 from penreg.resampling import criteria
 from penreg.resampling.constraint import penalty_norm, solve_for
@@ -61,15 +61,16 @@ def by_rule(model: Model, cv: CvResult | None, rule: str) -> Path:
     if rule in CV_RULES:
         result = cv or default_cv(model)
         return result.path.take([result.position(rule)])
-    stored = model.stored
-    if rule in stored.refusals:
-        raise PenregError(stored.refusals[rule])
-    if rule not in stored.rules:
-        found = model.trained(f"The rule {rule!r}").criteria.choose(rule, model.path)
-        stored.rules[rule] = model.path.take([found]) if isinstance(found, int) else _solved(model, np.array([found]))
+    found = model_of_rule(model, rule)
     if rule in ("aic", "bic") and model.training is not None:
         model.training.criteria.warn_of_counts()
-    return stored.rules[rule]
+    return found
+
+
+@stored("rule", "for s")
+def model_of_rule(model: Model, rule: str) -> Path:
+    found = model.trained(f"The rule {rule!r}").criteria.choose(rule, model.path)
+    return model.path.take([found]) if isinstance(found, int) else _solved(model, np.array([found]))
 
 
 def _solved(model: Model, lambdas: Array) -> Path:
@@ -83,7 +84,8 @@ def _solved(model: Model, lambdas: Array) -> Path:
 
 
 def _known(model: Model, cv: CvResult | None, value: float) -> Path | None:
-    for path in [model.path, *model.stored.rules.values(), *([cv.path] if cv else [])]:
+    of_rules = [each for (name, _), each in model.stored.items() if name == "model_of_rule" and isinstance(each, Path)]
+    for path in [model.path, *of_rules, *([cv.path] if cv else [])]:
         found = np.flatnonzero(np.abs(path.lambdas - value) <= SAME_LAMBDA * value)
         if len(found):
             return path.take(found[-1:])

@@ -10,10 +10,10 @@ import numpy as np
 
 from penreg.errors import PenregError, one_of, warn, whole
 from penreg.model.fit_warnings import unresolved_terms, warn_of_fits
-from penreg.model.model import Model
+from penreg.model.model import CvResult, Model
 from penreg.model.sentences import scored_levels
 from penreg.model.sizes import size_path
-from penreg.model.stored import CvResult
+from penreg.model.stored import stored
 from penreg.path.sizes import Sizes
 from penreg.problem.partitioned import Partitioned
 from penreg.resampling import partition_folds
@@ -27,13 +27,9 @@ from penreg.resampling.request import FoldRequest
 MANY_UNSEEN = 0.1  # of the held-out rows
 
 
+@stored("path", 'for "lambda.min" and "lambda.1se"')
 def default_cv(model: Model) -> CvResult:
-    stored = model.stored
-    if stored.cv is None:
-        if model.training is None and "lambda.min" in stored.refusals:
-            raise PenregError(stored.refusals["lambda.min"])
-        stored.cv = follow_plan(model, CvPlan())
-    return stored.cv
+    return follow_plan(model, CvPlan())
 
 
 def requested_cv(model: Model, folds: FoldRequest, measure: str | None, by: str, n_jobs: int | None) -> CvResult:

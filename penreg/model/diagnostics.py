@@ -1,132 +1,109 @@
-"""What a summary or a plot needs from the training rows."""
+"""What summaries and plots need from the training rows."""
 
 from __future__ import annotations
 
 import contextlib
-from dataclasses import replace
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.covariance.classical import Classical, classical_summary, deviances_at_own_dispersion
-from penreg.covariance.runaway import Runaway
 from penreg.errors import PenregError, counted
 from penreg.losses.huber import Huber
 from penreg.losses.protocols import Glm
-from penreg.model.model import Model
-from penreg.model.stored import key_of
+from penreg.model.likelihood import deviance
+from penreg.model.model import MAXIMUM_LIKELIHOOD, Model
+from penreg.model.posterior import has_standard_errors, kept_columns, posterior
+from penreg.model.stored import stored
+from penreg.path import term_norms as norms
 from penreg.path.models import Path
-from penreg.path.term_norms import term_norms
-from penreg.smoothing.reml import Smoothness
+from penreg.posterior.estimand import Estimates
 
 MOST_OUTLIERS = 5  # that a sentence names
 
 
-def effective_df(model: Model, path: Path) -> Array:
-    """NaN where it cannot be had."""
-    known, keys = model.stored.edf, [key_of(path, at) for at in range(len(path))]
-    if model.is_unpenalised and model.layout.has_own_penalties and not model.info.limited and keys[0] not in known:
-        known[keys[0]] = float(path.df[0] + edf_of_own_terms(model, path).sum())
-    if any(key not in known for key in keys):
-        with contextlib.suppress(PenregError):
-            known.update(zip(keys, model.trained().criteria.edf(path).tolist()))
-    return np.array([known.get(key, np.nan) for key in keys])
+@stored("path", "for criteria()", when=lambda model: model.has_quick_edf)
+def criteria(model: Model) -> dict[str, Annotated[Array, "steps"]]:
+    return model.trained("criteria()").criteria.table(model.path)
 
 
-def edf_of_own_terms(model: Model, path: Path) -> Array:
-    """For one model: the degrees of freedom of each smooth, and then of each random term."""
-    known, key = model.stored.own_edf, key_of(path)
-    if not model.penalty.has_edf:
-        return np.full(len(model.layout.smooths) + len(model.layout.groupings), np.nan)
-    if key not in known:
-        training = model.trained("Each term's degrees of freedom at this s")
-        if model.is_unpenalised and not model.info.limited and training.smoothness is not None:
-            posterior = held_smoothness(model)[0].posterior(model.problem())
-            of_columns = np.bincount(posterior.local.columns, posterior.edf[: posterior.p], len(model.mean))
-            of_random = np.array([posterior.edf[posterior.p :][span].sum() for span in posterior.spans])
-        else:
-            of_columns, of_random = training.criteria.edf_in_parts(path)[0]
-        known[key] = np.append([of_columns[own].sum() for own in model.layout.columns_of_smooths], of_random)
-    return known[key]
+@stored("path", "for plot_path() of a penalty on whole terms", when=lambda model: model.penalty.by_term)
+def term_norms(model: Model) -> Annotated[Array, "terms steps"]:
+    return norms.term_norms(model.trained("plot_path()").data, model.layout.term_of, model.path)
 
 
-def criteria(model: Model) -> dict[str, Array]:
-    if model.stored.criteria is None:
-        model.stored.criteria = model.trained("criteria()").criteria.table(model.path)
-    return model.stored.criteria
+class Outliers(NamedTuple):
+    """A sentence on the rows that a robust loss trusts least."""
+
+    how_many: str
+    which: str = ""  # reports and files leave this out, since others will read them
 
 
-def norms_of_terms(model: Model) -> Array:
-    if model.stored.term_norms is None:
-        model.stored.term_norms = term_norms(model.trained("plot_path()").data, model.layout.term_of, model.path)
-    return model.stored.term_norms
+@stored("model", "for summaries")
+def outliers(model: Model, path: Path) -> Outliers | None:
+    if not (model.in_memory and isinstance(loss := model.problem().loss, Huber)):
+        return None
+    influence, labels = loss.row_influence(path.predict(model.problem())[0])[0], model.trained().rows.labels
+    count = int((influence < 1).sum())
+    worst = [f"{labels[i]} ({influence[i]:.2g})" for i in np.argsort(influence)[: min(count, MOST_OUTLIERS)]]
+    which = f"; the most, with their weights: {', '.join(worst)}" if worst else ""
+    return Outliers(f"{counted(count, 'row')} down-weighted", which)
 
 
-def down_weighted(model: Model, path: Path) -> str | None:
-    """A sentence on the rows that a robust loss trusts least, in the first model of `path`."""
-    known, key = model.stored.outliers, key_of(path)
-    if key not in known and isinstance(model.loss, Huber) and model.in_memory:
-        problem, labels = model.problem(), model.trained().rows.labels
-        influence = problem.loss.need(Huber, "").row_influence(path.take([0]).predict(problem)[0])[0]
-        count = int((influence < 1).sum())
-        worst = [f"{labels[i]} ({influence[i]:.2g})" for i in np.argsort(influence)[: min(count, MOST_OUTLIERS)]]
-        detail = f"; the most, with their weights: {', '.join(worst)}" if worst else ""
-        known[key] = f"{counted(count, 'row')} down-weighted{detail}."
-    return known.get(key)
+@dataclass(frozen=True)
+class Classical:
+    """The facts that summary.lm or summary.glm prints."""
+
+    as_glm: bool
+    family: str
+    kept: Annotated[Array, "columns: kept"]  # those that have an estimate
+    values: Annotated[Array, "coefficients"]
+    errors: Annotated[Array, "coefficients"]
+    t_df: float
+    quartiles: Annotated[Array, "5"]  # of the residuals
+    weighted: bool
+    dispersion: float
+    df: int
+    null_df: int
+    deviance: float
+    null_deviance: float
+    aic: float
+    iterations: int = 0  # of R's own algorithm, which only earlier files hold
+
+    @property
+    def estimates(self) -> Estimates:
+        return Estimates(self.values, self.errors, self.t_df)
 
 
-def without_row_labels(sentence: str) -> str:
-    """The sentence of `down_weighted`, for a report or a file, which others will read."""
-    return sentence.partition(";")[0].rstrip(".") + "."
-
-
+@stored("path", "for summary()")
 def classical(model: Model) -> Classical | None:
-    """What summary.lm or summary.glm prints, where that applies."""
-    info = model.info
-    applies = model.has_standard_errors and not info.has_lambda and not info.clusters
-    applies = applies and not (model.layout.smooths or model.layout.groupings or model.penalty.reduces_bias)
-    has_coefficients = model.intercept or len(model.mean)
-    if (
-        model.stored.classical is None
-        and applies
-        and has_coefficients
-        and model.in_memory
-        and isinstance(model.loss, Glm)
-    ):
-        problem, kept = model.problem(), kept_columns(model)
-        model.stored.classical = classical_summary(
-            problem, model.path, kept, info.as_glm, info.weightless, runaway(model, kept)
-        )
-    return model.stored.classical
-
-
-def kept_columns(model: Model) -> Array:
-    """The columns of an unpenalised fit that are neither aliased nor excluded."""
-    factors = model.trained().method.settled(model.problem()).penalty.factors
-    kept = np.setdiff1d(np.arange(len(model.mean)), model.path.aliased)
-    return kept if factors is None else kept[np.isfinite(factors[kept])]
-
-
-def deviances(model: Model, path: Path) -> tuple[float, float]:
-    """One model's deviance, and the share that it explains. As in R, the null model has the fit's own dispersion."""
-    stored, key = model.stored, key_of(path)
-    if key not in stored.deviances and model.in_memory and model.loss.n_nuisance and model.loss.has_intercept:
-        stored.deviances[key], null_deviance = deviances_at_own_dispersion(model.problem(), path)
-        stored.explained[key] = 1 - stored.deviances[key] / null_deviance
-    return stored.deviances.get(key, float(path.deviance[0])), stored.explained.get(key, float(path.dev_ratio[0]))
-
-
-def runaway(model: Model, columns: Array) -> Runaway | None:
-    """The directions in which an unpenalised fit on these columns runs off, if it is separated."""
-    return Runaway.of(model.problem(), model.penalty, model.path, columns) if model.path.diverging else None
-
-
-def held_smoothness(model: Model) -> tuple[Smoothness, Runaway | None]:
-    """REML's result, with a ridge on just enough coefficients to give a separated fit a posterior."""
-    smoothness, problem = model.trained().smoothness, model.problem()
-    assert smoothness is not None
-    if (found := runaway(model, smoothness.columns[smoothness.columns < problem.p])) is None:
-        return smoothness, None
-    ridges = smoothness.ridges.copy()
-    ridges[0, (found.pivots - problem.intercept) % len(smoothness.columns)] += problem.total  # its intercept is last
-    return replace(smoothness, ridges=ridges), found
+    """None for a fit that R would not make with lm or glm."""
+    info, path = model.info, model.path
+    is_plain = model.estimator is MAXIMUM_LIKELIHOOD and not (model.layout.special or info.clusters or info.has_lambda)
+    if not (is_plain and model.in_memory and has_standard_errors(model) and isinstance(model.loss, Glm)):
+        return None
+    problem, kept = model.problem(), kept_columns(model)
+    if not len(values := np.append(path.leading(problem.intercept, 0), path.slopes_on(kept))):
+        return None
+    errors, eta, df = np.full(len(values), np.nan), path.predict(problem)[0], problem.n - len(values)
+    with contextlib.suppress(PenregError):  # R too prints a saturated or separated fit
+        errors = posterior(model).coefficients.error
+    free = problem.loss.need(Glm, "R's summary")
+    loss, (own, of_null) = free.held_at(eta), deviance(model, path)
+    return Classical(
+        as_glm=info.as_glm or not loss.quadratic,
+        family=loss.family_name,
+        kept=kept,
+        values=values,
+        errors=errors,
+        t_df=float(loss.t_df(df, None, robust=False)),
+        quartiles=np.quantile(np.pad(loss.residuals(eta, "pearson")[0], (0, info.weightless)), np.linspace(0, 1, 5)),
+        weighted=bool(np.ptp(loss.weights) > 0 or info.weightless),
+        dispersion=loss.dispersion(eta, df),
+        df=df,
+        null_df=problem.n - int(problem.intercept),
+        deviance=own,
+        null_deviance=of_null,
+        aic=free.minus_twice_log_likelihood(eta) + 2 * len(values),
+    )

@@ -1,39 +1,112 @@
-"""A model's log-likelihood, AIC and BIC, as R gives them."""
+"""A model's degrees of freedom, deviance and likelihood, as R gives them."""
 
 from __future__ import annotations
 
+from typing import Annotated, NamedTuple
+
 import numpy as np
 
-from penreg.covariance.bayesian import dispersion_of
+from penreg.arrays import Array
 from penreg.errors import PenregError
-from penreg.losses.protocols import Likelihood
-from penreg.model.diagnostics import effective_df, held_smoothness, kept_columns
-from penreg.model.model import Model
-from penreg.model.stored import LogLikelihood, key_of
+from penreg.losses.protocols import Glm, Likelihood
+from penreg.model.model import REML, Model
+from penreg.model.posterior import kept_columns, reml_result
+from penreg.model.stored import stored
+from penreg.path.method import unpenalised
 from penreg.path.models import Path
+from penreg.posterior.bayesian import dispersion_of
+from penreg.posterior.degrees import corrected_df
 from penreg.problem.group_system import GroupSystem
 from penreg.problem.rows import Problem
-from penreg.smoothing.degrees import corrected_df
 
 
-def log_likelihood(model: Model, path: Path, purpose: str) -> LogLikelihood:
-    """The log-likelihood of one model. A penalised one counts its effective degrees of freedom."""
+class LogLikelihood(NamedTuple):
+    value: float
+    df: float
+    sample_size: float
+
+    @property
+    def aic(self) -> float:
+        return 2 * (self.df - self.value)
+
+    @property
+    def bic(self) -> float:
+        return float(np.log(self.sample_size)) * self.df - 2 * self.value
+
+
+def _is_remls_own(model: Model) -> bool:
+    return model.estimator is REML and not model.info.limited
+
+
+@stored("model", "for summaries")
+def edf(model: Model, path: Path) -> float:
+    """The effective degrees of freedom, without the intercept's."""
+    if _is_remls_own(model):
+        return float(path.df[0] + edf_by_term(model, path).sum())
+    return float(model.trained().criteria.edf(path)[0])
+
+
+def edf_if_known(model: Model, path: Path) -> float:
+    try:
+        return edf(model, path)
+    except PenregError:
+        return np.nan
+
+
+@stored("model", "for smooths() and summaries", when=lambda model: bool(model.layout.by_reml))
+def edf_by_term(model: Model, path: Path) -> Annotated[Array, "reml_terms"]:
+    """The degrees of freedom of each term with a penalty of its own. They are NaN beside a penalty such as MCP."""
+    places = model.layout.by_reml
+    if not model.penalty.has_edf:
+        return np.full(len(places), np.nan)
+    training = model.trained("Each term's degrees of freedom at this s")
+    if _is_remls_own(model):
+        laplace = reml_result(model)[1]
+        of_columns = np.bincount(laplace.local.columns, laplace.edf[: laplace.p], len(model.mean))
+        of_levels = laplace.edf[laplace.p :]
+    else:
+        of_columns, of_levels = training.criteria.edf_in_parts(path)[0]
+    return np.array([of_columns[place.columns].sum() + of_levels[place.levels].sum() for place in places])
+
+
+class Deviance(NamedTuple):
+    value: float
+    of_null: float
+
+    @property
+    def explained(self) -> float:
+        return 1 - self.value / self.of_null if self.of_null else np.nan
+
+
+@stored("model", "for summaries")
+def deviance_at_own_theta(model: Model, path: Path) -> Deviance | None:
+    """As in R, the null model has the fit's theta. The path's own deviance is that which compares between thetas."""
+    if not (model.in_memory and model.loss.n_nuisance and isinstance(loss := model.problem().loss, Glm)):
+        return None
+    held = loss.held_at(eta := path.predict(model.problem())[0])
+    null = unpenalised().path(model.problem().columns(np.empty(0, int)).with_loss(held), None)
+    return Deviance(2 * held.total * held.value(eta), null.null_deviance)
+
+
+def deviance(model: Model, path: Path) -> Deviance:
+    return deviance_at_own_theta(model, path) or Deviance(float(path.deviance[0]), path.null_deviance)
+
+
+@stored("model", "for logLik(), AIC() and BIC()")
+def log_likelihood(model: Model, path: Path, purpose: str = "A likelihood") -> LogLikelihood:
+    """A penalised model counts its effective degrees of freedom."""
     model.loss.need(Likelihood, purpose)
-    known, key = model.stored.likelihoods, key_of(path)
-    if key not in known:
-        problem, smoothness = model.problem(f"{purpose} at this s"), model.trained().smoothness
-        if model.is_unpenalised and not model.info.limited and smoothness is not None:
-            smoothness = held_smoothness(model)[0]
-            posterior = smoothness.posterior(problem)
-            df = corrected_df(posterior, smoothness, dispersion_of(posterior))
-        elif model.is_unpenalised and not model.info.limited:
-            df = count_coefficients(problem, len(kept_columns(model)))
-        elif path.components is not None and model.trained().criteria.undercounted:
-            df = np.nan  # far more than its count of components
-        else:
-            df = count_coefficients(problem, 0, with_absorbed=False) + effective_df(model, path)[0]
-        known[key] = at_fit(problem, path, df)
-    return known[key]
+    problem = model.problem(f"{purpose} at this s")
+    if _is_remls_own(model):
+        smoothness, laplace = reml_result(model)
+        df = corrected_df(laplace, smoothness, dispersion_of(laplace))
+    elif model.estimator.is_full_model and not model.info.limited:
+        df = count_coefficients(problem, len(kept_columns(model)))
+    elif path.components is not None and model.trained().criteria.undercounted:
+        df = np.nan  # PLS spends far more than its count of components
+    else:
+        df = count_coefficients(problem, 0, with_absorbed=False) + edf_if_known(model, path)
+    return at_fit(problem, path, df)
 
 
 def count_coefficients(problem: Problem, columns: int, with_absorbed: bool = True) -> int:

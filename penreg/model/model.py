@@ -2,32 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from penreg.arrays import Array
+from penreg.arrays import UNSAVED, Array
 from penreg.design.functions import CONSTANTS, LITERALS
-from penreg.design.recipe import Layout, MatrixLayout, Recipe
+from penreg.design.recipe import MatrixLayout, Recipe
 from penreg.design.rows_used import RowsUsed
-from penreg.errors import PenregError
 from penreg.losses.base import Loss
-from penreg.model.info import FitInfo
 from penreg.model.spec import Spec, Step
-from penreg.model.stored import StoredResults
+from penreg.model.stored import NeedsRows, Store, key_of
 from penreg.path.method import Method
 from penreg.path.models import Path
 from penreg.path.sizes import Sizes
 from penreg.penalties.base import Penalty
+from penreg.posterior.reml import Smoothness
 from penreg.problem.data import Data
 from penreg.problem.rows import Problem
 from penreg.resampling.criteria import Criteria
+from penreg.resampling.cross_validation import Curve
+from penreg.resampling.folds import Folds
 from penreg.resampling.new_groups import outermost_random_factor
+from penreg.resampling.plan import CvPlan
 from penreg.resampling.request import FoldRequest
-from penreg.smoothing.reml import Smoothness
+from penreg.resampling.residual_ranks import ResidualRanks
+
+QUICK_EDF = 1000  # non-zero slopes
 
 
 @dataclass(frozen=True)
@@ -36,8 +40,8 @@ class Training:
     method: Method
     rows: RowsUsed
     spec: Spec
-    factors: Mapping[str, Array] = field(default_factory=dict)  # each one's codes
-    layout: Layout | None = None
+    layout: Recipe | MatrixLayout
+    factors: Mapping[str, Array]  # the codes of each factor in the formula
     smoothness: Smoothness | None = None
 
     @cached_property
@@ -55,8 +59,75 @@ class Training:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
 
-class NeedsRows(PenregError):
-    """Asked of a model that lacks its training rows."""
+@dataclass(frozen=True)
+class FitInfo:
+    """What a summary says about a fit, as plain data."""
+
+    call: str
+    response: str
+    nobs: int
+    dropped: int  # rows with missing values
+    gaps: dict[str, int]  # missing values, by variable
+    weightless: int
+    weighted: bool
+    offset: str | bool  # the offset argument: a column's name, or whether there was one
+    lambda_scale: str
+    standardize: bool
+    automatic: bool  # the lambdas were not given
+    as_glm: bool
+    solver: str
+    tol: float
+    has_lambda: bool = True
+    notes: tuple[str, ...] = ()
+    filled: dict[str, int] = field(default_factory=dict)  # imputed values, by column
+    events: int | None = None
+    clusters: int | None = None
+    limited: bool = False
+    weights_column: str | None = None
+    perfect: int = 0  # rows dropped since an absorbed effect fits them perfectly
+    perfect_groups: int = 0
+    perfect_levels: tuple[dict[str, float], ...] = ()  # for each absorbed factor, those levels with their pulls
+    outside_subset: int = 0
+    unpenalised_terms: tuple[str, ...] = ()  # those with a penalty factor of 0
+    promises_tol: bool = True  # its solver does, so a larger violation means that it did not converge
+
+
+@dataclass(frozen=True)
+class CvResult:
+    curve: Curve
+    path: Path  # the models that the curve runs along
+    measure: str
+    description: str
+    seed: int | None
+    plan: Annotated[CvPlan | None, UNSAVED] = None
+    repeats: Annotated[Sequence[Folds], UNSAVED] = ()
+    fold_labels: Annotated[Array | None, UNSAVED] = None
+    request: Annotated[FoldRequest, UNSAVED] = field(default_factory=FoldRequest)
+    residuals: dict[str, ResidualRanks] = field(default_factory=dict)  # held out, by model
+
+    @property
+    def nzero(self) -> Array:
+        return self.path.df if self.path.sizes is None else self.path.sizes.copy()
+
+    def position(self, rule: str) -> int:
+        return self.curve.best if rule == "lambda.min" else self.curve.within_one_se
+
+    def places(self, path: Path) -> list[int]:
+        """Where each of a path's models lies on the curve, or -1 for one that is not on it."""
+        keys = {key_of(self.path, at): at for at in range(len(self.path))}
+        return [keys.get(key_of(path, at), -1) for at in range(len(path))]
+
+
+class Estimator(NamedTuple):
+    name: str  # for a table of models
+    whose: str  # as in "Estimates are REML's"
+    is_full_model: bool = True  # every column of the formula is in, and lambda shrinks none
+
+
+MAXIMUM_LIKELIHOOD = Estimator("unpenalised", "the unpenalised model's")  # or Huber's, or a quantile's, equations
+FIRTH = Estimator("Firth", "Firth's")
+REML = Estimator("REML", "REML's")
+SELECTION = Estimator("penalised", "penalised", is_full_model=False)  # by a lambda, or by size
 
 
 @dataclass(frozen=True)
@@ -69,16 +140,12 @@ class Model:
     mean: Array  # of each column
     sd: Array
     training: Training | None
-    stored: StoredResults = field(default_factory=StoredResults)
+    stored: Store = field(default_factory=dict)
+    picked_by: CvResult | None = None  # the cross-validation that took this one model from its path
 
     @property
     def intercept(self) -> bool:
         return self.layout.intercept and self.loss.has_intercept
-
-    @property
-    def n_ordinary(self) -> int:
-        """The count of its columns outside smooths."""
-        return len(self.layout.ordinary.term_of)
 
     @property
     def formula(self) -> str | None:
@@ -94,24 +161,15 @@ class Model:
         return self.training is not None and self.training.data.in_memory
 
     @property
-    def is_unpenalised(self) -> bool:
-        """Whether it is the formula's full model, as R's own functions would fit it."""
-        return not self.penalty.has_lambda and self.path.sizes is None
+    def estimator(self) -> Estimator:
+        if self.penalty.has_lambda or self.path.sizes is not None:
+            return SELECTION
+        return REML if self.layout.by_reml else FIRTH if self.penalty.reduces_bias else MAXIMUM_LIKELIHOOD
 
     @property
-    def is_screened(self) -> bool:
-        """Whether a step looked at the response to leave columns out."""
-        if self.stored.screened is None and self.in_memory:
-            steps = self.trained().spec.steps
-            ordinary = self.problem().columns(np.arange(self.n_ordinary)) if self.layout.smooths else self.problem()
-            self.stored.screened = any(step.response_chose_columns(ordinary, self.layout) for step in steps)
-        return bool(self.stored.screened)
-
-    @property
-    def has_standard_errors(self) -> bool:
-        """Whether the usual theory holds for it: no penalty, limits, imputed values or choice of columns."""
-        plain = self.is_unpenalised and not (self.info.filled or self.info.limited)
-        return plain and bool(self.loss.vcovs) and not self.is_screened
+    def has_quick_edf(self) -> bool:
+        """Whether a file can afford the degrees of freedom of every model. An elastic net's take a large inverse."""
+        return self.penalty.alpha in (0, 1) or bool(self.path.df.max() <= QUICK_EDF)
 
     @property
     def converged(self) -> bool:
@@ -156,7 +214,7 @@ class Model:
 
     def derived(self, path: Path, method: Method | None = None, **info: Any) -> Model:
         """Another model of the same rows."""
-        model = replace(self, path=path, info=replace(self.info, **info), stored=StoredResults())
+        model = replace(self, path=path, info=replace(self.info, **info), stored={}, picked_by=None)
         if method is None:
             return model
         return replace(model, penalty=method.penalty, training=replace(self.trained(), method=method))

@@ -43,7 +43,7 @@ def _is_of_levels(model: Model, column: int) -> bool:
 
 def _is_of_a_basis(model: Model, column: int) -> bool:
     label = model.layout.term_labels[model.layout.term_of[column]]
-    return column >= model.n_ordinary or bool(_BASIS.search(label))
+    return column >= model.layout.n_ordinary or bool(_BASIS.search(label))
 
 
 def per_step(name: str, sd: float) -> str:

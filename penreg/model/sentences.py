@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from penreg.design.groupings import RandomEffect
+from penreg.design.smooths.term import Smooth
 from penreg.errors import counted
 from penreg.model.fit_warnings import UNCONVERGED
-from penreg.model.model import Model
-from penreg.model.stored import CvResult
+from penreg.model.model import REML, CvResult, Model
 from penreg.path.models import Path
 
 MOST_VARIABLES, MOST_STEPS = 4, 25  # that a sentence lists
@@ -20,30 +22,22 @@ ROUGH = "Its standard errors are rough."  # as are cv.glmnet's, since folds shar
 def title(model: Model) -> str:
     if model.path.sizes is not None and not model.info.has_lambda:
         return f"{model.info.solver.capitalize()} for {model.loss.title}"
-    layout, name = model.layout, f"{model.penalty.title} {model.loss.title}"
-    if not layout.has_own_penalties:
-        return name
-    if model.is_unpenalised:
+    name = f"{model.penalty.title} {model.loss.title}"
+    if model.estimator is REML:
         name = model.loss.title[0].upper() + model.loss.title[1:]
-    kinds = [kind for kind, terms in (("smooths", layout.smooths), ("random effects", layout.groupings)) if terms]
-    return f"{name} with {' and '.join(kinds)}"
+    kinds = " and ".join(dict.fromkeys(place.term.kind for place in model.layout.by_reml))
+    return f"{name} with {kinds}" if kinds else name
 
 
 def method_name(model: Model) -> str:
     """The method in a word, for a table."""
-    if not model.is_unpenalised:
-        return model.penalty.name if model.info.has_lambda else model.info.solver
-    if model.layout.has_own_penalties:
-        return "REML"
-    return "Firth" if model.penalty.reduces_bias else "unpenalised"
+    if model.estimator.is_full_model:
+        return model.estimator.name
+    return model.penalty.name if model.info.has_lambda else model.info.solver
 
 
 def size_name(path: Path) -> str:
     return "Non-zero slopes" if path.components is None else "Components"
-
-
-def grouping_labels(model: Model) -> list[str]:
-    return [f"{each.label} fixed effects" if each.is_absorbed else each.label for each in model.layout.groupings]
 
 
 def listed(items: list[str], most: int) -> str:
@@ -73,10 +67,12 @@ def row_lines(model: Model) -> list[str]:
             "perfectly"
         )
     events = "" if info.events is None else f" Events: {info.events:,}."
-    smooths = f", and {counted(len(model.layout.smooths), 'smooth')}" if model.layout.smooths else ""
-    lines = [f"{rows}. Columns: {model.n_ordinary:,}{smooths}.{events}"]
-    if groupings := [f"{each.label}, {counted(len(each.levels), 'level')}" for each in model.layout.groupings]:
-        lines.append(f"{'Absorbed' if model.layout.absorbs else 'Random'} effects: {'; '.join(groupings)}.")
+    layout = model.layout
+    smooths = f", and {counted(count, 'smooth')}" if (count := len(layout.of_kind(Smooth))) else ""
+    lines = [f"{rows}. Columns: {layout.n_ordinary:,}{smooths}.{events}"]
+    for kind, terms in itertools.groupby(layout.groupings, lambda term: term.kind):
+        counts = (f"{term.label}, {counted(len(term.levels), 'level')}" for term in terms)
+        lines.append(f"{kind.capitalize()}: {'; '.join(counts)}.")
     if info.filled:
         lines.append(f"Filled in: {sum(info.filled.values()):,} missing values ({_largest(info.filled)}).")
     return lines
@@ -87,8 +83,8 @@ def data_lines(model: Model) -> list[str]:
 
 
 def few_groups_lines(model: Model) -> list[str]:
-    few = [each for each in model.layout.random_terms if len(each.levels) < FEW_GROUPS]
-    if not few or not model.is_unpenalised:
+    few = [each for each in model.layout.of_kind(RandomEffect) if len(each.levels) < FEW_GROUPS]
+    if not few or not model.estimator.is_full_model:
         return []
     return [
         f"{few[0].label} has only {len(few[0].levels)} groups. With under {FEW_GROUPS}, tests of terms that vary only "
@@ -142,7 +138,7 @@ def scored_levels(model: Model, new_terms: Collection[int], within: bool = False
 
     Cross-validation scores an absorbed factor's new levels `within` each group.
     """
-    names = [":".join(each.factors) for each in model.layout.groupings]
+    names = [each.factor_label for each in model.layout.groupings]
     new = list(dict.fromkeys(names[at] for at in new_terms))
     if model.layout.absorbs:
         how = ", within groups of {}, whose own levels count as error" if within else ", for new levels of {}"

@@ -8,6 +8,7 @@ from penreg.errors import PenregError, warn, whole
 from penreg.model.fit_warnings import warn_of_fits
 from penreg.model.model import Model
 from penreg.model.sentences import size_name
+from penreg.model.stored import stored
 from penreg.path.models import Path
 from penreg.path.sizes import Sizes
 
@@ -22,14 +23,15 @@ def check_sizes_vary(model: Model) -> None:
 
 def size_path(model: Model) -> Path:
     """The last model of each size."""
-    if model.path.sizes is not None:
-        return model.path
-    if model.stored.sizes is None:
-        problem, method = model.problem("Choosing by size"), model.trained().method
-        check_sizes_vary(model)
-        model.stored.sizes = method.solve(problem, Sizes(None, model.floor))
-        warn_of_fits([model.stored.sizes], method)
-    return model.stored.sizes
+    return model.path if model.path.sizes is not None else models_by_size(model)
+
+
+@stored("path", "for at(size=)", when=lambda _: False)
+def models_by_size(model: Model) -> Path:
+    problem, method = model.problem("Choosing by size"), model.trained().method
+    check_sizes_vary(model)
+    warn_of_fits([path := method.solve(problem, Sizes(None, model.floor))], method)
+    return path
 
 
 def by_size(model: Model, size: Any) -> Path:

@@ -1,115 +1,89 @@
-"""Results that need the training rows. They are worked out on first use, and a model file keeps them."""
+"""Answers that need the training rows. Each is worked out on first use, and a model file keeps it.
+
+`stored` declares one, above the function that works it out. That is all that saving and loading need to know of it.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, cast
 
-import numpy as np
-
-from penreg.arrays import Array
-from penreg.covariance.classical import Classical
-from penreg.covariance.estimates import Estimates
-from penreg.design.profiles import Profile
+from penreg.errors import PenregError
 from penreg.path.models import Path
-from penreg.resampling.cross_validation import Curve
-from penreg.resampling.folds import Folds
-from penreg.resampling.plan import CvPlan
-from penreg.resampling.request import FoldRequest
-from penreg.resampling.residual_ranks import ResidualRanks
+
+if TYPE_CHECKING:
+    from penreg.model.model import Model
+
+F = TypeVar("F", bound=Callable[..., Any])
+Store = dict[tuple[str, str], Any]  # by an answer's name and its key
 
 
-class ModelKey(NamedTuple):
-    """Tells one model of a fit from its others."""
-
-    lambda_: str  # in full; as text, so that NaN equals itself
-    size: int
+class NeedsRows(PenregError):
+    """Asked of a model that lacks its training rows."""
 
 
-def key_of(path: Path, at: int = 0) -> ModelKey:
-    size = path.slopes[at].any(axis=0).sum() if path.components is None else path.components[at]
-    return ModelKey(repr(float(path.lambdas[at])), int(size))
+class Refusal(NamedTuple):
+    """Stands for an answer that cannot be had, so that a loaded model gives the same reason."""
 
-
-class LogLikelihood(NamedTuple):
-    value: float
-    df: float
-    sample_size: float
-
-    @property
-    def aic(self) -> float:
-        return 2 * (self.df - self.value)
-
-    @property
-    def bic(self) -> float:
-        return float(np.log(self.sample_size)) * self.df - 2 * self.value
-
-
-class BaselineErrors(NamedTuple):
-    """What the limits of a Cox curve need, at each event time."""
-
-    places: Array  # among the baseline's columns
-    variances: Array  # of the log cumulative hazard, given the coefficients
-    means: Array  # of the columns over the risk sets so far, weighted by the hazard
+    reason: str
 
 
 @dataclass(frozen=True)
-class CvResult:
-    curve: Curve
-    path: Path  # the models that the curve runs along
-    measure: str
-    description: str
-    seed: int | None
-    plan: CvPlan | None = None  # this and the rest need the rows in memory
-    repeats: Sequence[Folds] = ()
-    fold_labels: Array | None = None
-    request: FoldRequest = field(default_factory=FoldRequest)
-    residuals: dict[ModelKey, ResidualRanks] = field(default_factory=dict)
+class Answer:
+    """What an answer is `of` says how it is asked for, and how long it holds.
 
-    @property
-    def nzero(self) -> Array:
-        return self.path.df if self.path.sizes is None else self.path.sizes.copy()
+    One of the "rows" or of the whole "path" takes the model alone. One of a "rule" also takes that rule's name, and
+    one of a "model" takes a path of one model.
+    """
 
-    def position(self, rule: str) -> int:
-        return self.curve.best if rule == "lambda.min" else self.curve.within_one_se
-
-    def places(self, path: Path) -> list[int]:
-        """Where each of a path's models lies on the curve, or -1 for one that is not on it."""
-        keys = {key_of(self.path, at): at for at in range(len(self.path))}
-        return [keys.get(key_of(path, at), -1) for at in range(len(path))]
+    ask: Callable[..., Any]
+    of: Literal["rows", "path", "rule", "model"]
+    why: str  # a loaded model needs it
+    when: Callable[[Model], bool]  # it is worked out before saving. Otherwise a file has it only if it was asked for.
+    whole_grid: bool  # a file has it for every model of the path, and not only for those of the rules
 
 
-@dataclass
-class StoredResults:
-    cv: CvResult | None = None  # the default one
-    rules: dict[str, Path] = field(default_factory=dict)
-    refusals: dict[str, str] = field(default_factory=dict)  # by rule: why it could not be saved
-    criteria: dict[str, Array] | None = None
-    term_norms: Array | None = None
-    sizes: Path | None = None
-    classical: Classical | None = None
-    edf: dict[ModelKey, float] = field(default_factory=dict)
-    own_edf: dict[ModelKey, Array] = field(default_factory=dict)  # of each smooth, and then each random term
-    likelihoods: dict[ModelKey, LogLikelihood] = field(default_factory=dict)
-    baselines: dict[ModelKey, Array] = field(default_factory=dict)
-    baseline_errors: BaselineErrors | None = None
-    outliers: dict[ModelKey, str] = field(default_factory=dict)
-    residuals: dict[ModelKey, ResidualRanks] = field(default_factory=dict)  # of the default cross-validation
-    picked_by: CvResult | None = None  # whose folds then give the residuals instead
-    estimates: Estimates | None = None
-    profiles: dict[str, Profile] | None = None
-    typical_offset: Array | None = None  # of the offset argument
-    centres: Array | None = None
-    aliasing: Array | None = None  # for each aliased column, the combination of 1 and the columns that is zero
-    aliasing_by_level: Array | None = None  # its constants that differ by absorbed level or stratum; never saved
-    unconnected: Array | None = None  # a change in the absorbed effects that no training row sees
-    screened: bool | None = None  # the response chose its columns
-    explained: dict[ModelKey, float] = field(default_factory=dict)  # where R's share of deviance is not dev_ratio
-    deviances: dict[ModelKey, float] = field(default_factory=dict)  # nor R's deviance the path's
+ANSWERS: dict[str, Answer] = {}
 
-    def of_one_model(self, is_whole_path: bool, cv: CvResult | None) -> StoredResults:
-        """The stored results that still hold for one model of the path, which `cv` may have picked."""
-        kept = replace(self, cv=None, rules={}, refusals={}, criteria=None, term_norms=None, sizes=None)
-        kept.picked_by = cv or self.picked_by
-        return kept if is_whole_path else replace(kept, classical=None, estimates=None)
+
+def key_of(path: Path, at: int = 0) -> str:
+    """Tells one model of a fit from its others."""
+    size = path.slopes[at].any(axis=0).sum() if path.components is None else path.components[at]
+    return f"{float(path.lambdas[at])!r} {size}"
+
+
+def stored(
+    of: Literal["rows", "path", "rule", "model"],
+    why: str,
+    when: Callable[[Model], bool] = lambda _: True,
+    whole_grid: bool = True,
+) -> Callable[[F], F]:
+    """The function's name and its annotated result are part of the file's format. A result of None is not saved."""
+
+    def declare(work_out: F) -> F:
+        @functools.wraps(work_out)
+        def ask(model: Model, *arguments: Any) -> Any:
+            key = work_out.__name__, key_of(arguments[0]) if of == "model" else arguments[0] if of == "rule" else ""
+            if key not in model.stored:
+                try:
+                    model.stored[key] = work_out(model, *arguments)
+                except PenregError as error:
+                    if of not in ("path", "rule") or isinstance(error, NeedsRows):
+                        raise
+                    model.stored[key] = Refusal(str(error))
+            if isinstance(found := model.stored[key], Refusal):
+                raise PenregError(found.reason)
+            return found
+
+        assert work_out.__name__ not in ANSWERS
+        ANSWERS[work_out.__name__] = Answer(ask, of, why, when, whole_grid)
+        return cast(F, ask)
+
+    return declare
+
+
+def for_one_model(store: Store) -> Store:
+    """The answers that still hold once one model is taken from a path."""
+    return {key: value for key, value in store.items() if ANSWERS[key[0]].of in ("rows", "model")}

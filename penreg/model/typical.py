@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from typing import Annotated
 
 import numpy as np
 
@@ -13,17 +14,18 @@ from penreg.design.profiles import Profile
 from penreg.design.recipe import MatrixLayout, Recipe
 from penreg.design.syntax import parse
 from penreg.design.values import Columns, Value
-from penreg.errors import PenregError
 from penreg.model.model import Model
+from penreg.model.stored import NeedsRows, stored
 
 SORTED_AT_ONCE = 2**22  # values
 
 
-def lacks(what: str, purpose: str) -> PenregError:
-    return PenregError(
-        f"{purpose} needs {what}, which this model does not hold: it was saved by an earlier release, or fitted from "
-        "a Dask table. Fit it again, on rows in memory."
-    )
+def _check_rows(model: Model, purpose: str) -> None:
+    if not model.in_memory:
+        raise NeedsRows(
+            f"{purpose} needs the data's typical values, which this model does not hold: it was saved by an earlier "
+            "release, or fitted from a Dask table. Fit it again, on rows in memory."
+        )
 
 
 def _usage(recipe: Recipe) -> dict[str, set[str]]:
@@ -60,17 +62,24 @@ def observed(model: Model, name: str) -> Value | None:
     return _matrix_columns(model, np.array([layout.names.index(name)]))[0]
 
 
+@stored("rows", "for effect() and the avg_ members")
+def known_profiles(model: Model, purpose: str = "This") -> dict[str, Profile]:
+    """Each data column's typical values. A matrix may be wide, so `column_profiles` adds its columns as needed."""
+    _check_rows(model, purpose)
+    known = _of_formula(model, model.layout) if isinstance(model.layout, Recipe) else {}
+    if isinstance(name := model.info.offset, str) and name not in known:
+        known[name] = profiles.of_numbers(_offset_argument(model))[0]
+    return known
+
+
+def _offset_argument(model: Model) -> Array:
+    training = model.trained()
+    return np.atleast_2d(np.asarray(training.rows.values("offset", training.spec.arguments.offset), float).T)
+
+
 def column_profiles(model: Model, purpose: str, also: Collection[str] = ()) -> dict[str, Profile]:
     """Each data column's typical values. A matrix gets them only for columns in use, or `also` asked for."""
-    layout, known = model.layout, model.stored.profiles
-    if known is None and not model.in_memory:
-        raise lacks("the data's typical values", purpose)
-    if known is None:
-        known = model.stored.profiles = _of_formula(model, layout) if isinstance(layout, Recipe) else {}
-        if model.info.offset is not False:
-            model.stored.typical_offset = np.median(np.atleast_2d(_offset_argument(model)), axis=1)
-        if isinstance(name := model.info.offset, str) and name not in known:
-            known[name] = profiles.of_numbers(np.atleast_2d(_offset_argument(model)))[0]
+    layout, known = model.layout, known_profiles(model, purpose)
     if isinstance(layout, MatrixLayout) and model.in_memory:
         names = layout.given_labels
         wanted = {names[j] for j in model.path.support if j < layout.width} | set(also)
@@ -81,9 +90,13 @@ def column_profiles(model: Model, purpose: str, also: Collection[str] = ()) -> d
     return known
 
 
-def _offset_argument(model: Model) -> Array:
-    training = model.trained()
-    return np.asarray(training.rows.values("offset", training.spec.arguments.offset), float).T
+@stored("rows", "for effect()")
+def typical_offset(model: Model) -> Annotated[Array, "responses"] | None:
+    """The median of the offset argument, if there was one."""
+    if model.info.offset is False:
+        return None
+    _check_rows(model, "effect()")
+    return np.median(_offset_argument(model), axis=1)
 
 
 def _of_formula(model: Model, recipe: Recipe) -> dict[str, Profile]:
@@ -99,19 +112,12 @@ def _of_formula(model: Model, recipe: Recipe) -> dict[str, Profile]:
     return found
 
 
-def column_centres(model: Model, purpose: str) -> Array:
-    """Where R centres each column of the design for type="terms"."""
-    if model.stored.centres is None:
-        if model.in_memory:
-            model.stored.centres = _centres(model)
-        elif model.info.weighted or not model.loss.has_intercept:
-            raise lacks("the columns' means", purpose)
-        else:
-            return model.mean
-    return model.stored.centres
-
-
-def _centres(model: Model) -> Array:
+@stored("rows", 'for predict(type="terms")')
+def column_centres(model: Model) -> Annotated[Array, "width"]:
+    """Where R centres each column of the design."""
+    if not model.in_memory and not model.info.weighted and model.loss.has_intercept:
+        return model.mean
+    _check_rows(model, 'type="terms"')
     problem = model.problem()
     if model.loss.has_intercept:  # lm's means are not weighted
         plain_means = problem.x.shift + problem.x.values @ np.full(problem.n, 1 / problem.n)

@@ -1,7 +1,7 @@
 """The model file. docs/data.md describes it.
 
-Every key is written out here, so no rename elsewhere can change the format. An older version is rewritten into
-the next one as plain data, and only the newest has a reader.
+The keys are the names of the saved classes' fields, so renaming one changes the format, and the frozen files in
+tests/released then fail. An older version is rewritten into the next as plain data, and only the newest is read.
 """
 
 from __future__ import annotations
@@ -9,17 +9,12 @@ from __future__ import annotations
 import zipfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from penreg.errors import PenregError
-from penreg.model.model import Model
-from penreg.model.stored import CvResult
+from penreg.model.model import CvResult, Model
 from penreg.modelfile import archive, version1, version2, version3
-from penreg.modelfile.gather import gathered
-from penreg.modelfile.private import without_rows
 from penreg.modelfile.reader import read_model
-from penreg.modelfile.record import Record
 from penreg.modelfile.writer import VERSION, model_content
 
 _DAMAGE: tuple[type[Exception], ...] = (zipfile.BadZipFile, zlib.error, OSError, EOFError)
@@ -27,7 +22,7 @@ _DAMAGE += (LookupError, ValueError, TypeError, AttributeError, RuntimeError)
 
 
 def save(model: Model, cv: CvResult | None, path: Any) -> None:
-    archive.write(path, model_content(*without_rows(replace(model, stored=gathered(model, cv)), cv)))
+    archive.write(path, model_content(model, cv))
 
 
 def load(path: Any, functions: Mapping[str, Any]) -> tuple[Model, CvResult | None]:
@@ -48,7 +43,7 @@ def load(path: Any, functions: Mapping[str, Any]) -> tuple[Model, CvResult | Non
                 content = version2.to_version3(content)
             if version <= 3:
                 content = version3.to_version4(content)
-        return read_model(Record(content), functions)
+        return read_model(content, functions)
     except PenregError:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:

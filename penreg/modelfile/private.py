@@ -4,65 +4,68 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from penreg.design.evaluate import Context
 from penreg.design.imputation import uses
 from penreg.design.profiles import Profile
 from penreg.design.recipe import Recipe
 from penreg.design.syntax import Node, parse, walk
 from penreg.design.values import label
 from penreg.model.choice import CV_RULES
-from penreg.model.diagnostics import without_row_labels
-from penreg.model.model import Model
-from penreg.model.stored import BaselineErrors, CvResult, ModelKey, key_of
+from penreg.model.diagnostics import Outliers
+from penreg.model.model import CvResult, Model
+from penreg.model.stored import key_of
+from penreg.modelfile.codec import Hooks
 from penreg.path.models import Path
+from penreg.posterior.normal import Posterior
+from penreg.prediction.survival import MOST_SAVED_ERRORS, BaselineErrors, baseline
+from penreg.resampling.residual_ranks import ResidualRanks
 
 OTHER = "(other)"  # stands for the values of a text column that the formula does not tell apart
 POOLED_TIMES = 10  # event times, over which a file averages the risk sets' means
+_PROFILES = ("known_profiles", "")
 
 
-def without_rows(model: Model, cv: CvResult | None) -> tuple[Model, CvResult | None]:
-    """The model as a file holds it. One from an older file is cut down in the same way."""
-    stored, chosen = model.stored, _models_with_effects(model, cv)
-
-    def cut(path: Path) -> Path:
-        return _with_effects_only_at(chosen, model, path)
-
-    def cut_cv(result: CvResult | None) -> CvResult | None:
-        return result and replace(result, path=cut(result.path))
-
-    found, errors = stored.estimates, stored.baseline_errors
-    stored = replace(
-        stored,
-        cv=cut_cv(stored.cv),
-        rules={rule: cut(path) for rule, path in stored.rules.items()},
-        sizes=stored.sizes and cut(stored.sizes),
-        outliers={key: without_row_labels(sentence) for key, sentence in stored.outliers.items()},
+def cuts(model: Model, cv: CvResult | None) -> Hooks:
+    """By class, how a part of the model is cut down as it is written. One from an older file is cut in the same way."""
+    return {
+        Path: partial(_with_effects_only_at, _models_with_effects(model, cv), model),
         # The covariance of an effect with the coefficients is a multiple of its group's mean of each column.
-        estimates=found and replace(found, random=None, saved_effect_errors=found.effect_errors),
-        baseline_errors=errors and _pooled(errors, stored.baselines[key_of(model.path)]),
-    )
-    model = replace(model, path=cut(model.path), stored=stored)
-    return _without_unused_text(model), cut_cv(cv)
+        Posterior: lambda found: replace(found, random=None, saved_effect_errors=found.effect_errors),
+        BaselineErrors: lambda errors: _pooled(errors, baseline(model, model.path)),
+        ResidualRanks: ResidualRanks.thinned,
+        Outliers: lambda found: found._replace(which=""),
+        Context: lambda context: replace(context, functions=dict.fromkeys(context.functions)),
+    }
 
 
-def _models_with_effects(model: Model, cv: CvResult | None) -> set[ModelKey]:
+def without_private_answers(model: Model) -> Model:
+    def is_too_large(answer: Any) -> bool:
+        return isinstance(answer, BaselineErrors) and answer.means.size > MOST_SAVED_ERRORS
+
+    stored = {key: answer for key, answer in model.stored.items() if not is_too_large(answer)}
+    return _without_unused_text(replace(model, stored=stored))
+
+
+def _models_with_effects(model: Model, cv: CvResult | None) -> set[str]:
     """A group's effect is linear in its means, so its effects along a path would give back each of those means."""
     if len(model.path) <= len(CV_RULES):
         return {key_of(model.path, at) for at in range(len(model.path))}
-    cv = cv or model.stored.cv
-    return set() if cv is None else {key_of(cv.path, cv.position(rule)) for rule in CV_RULES}
+    cv = cv or model.stored.get(("default_cv", ""))
+    return {key_of(cv.path, cv.position(rule)) for rule in CV_RULES} if isinstance(cv, CvResult) else set()
 
 
-def _with_effects_only_at(chosen: Collection[ModelKey], model: Model, path: Path) -> Path:
+def _with_effects_only_at(chosen: Collection[str], model: Model, path: Path) -> Path:
     """The other models keep only the effect of an unseen level."""
     if path.effects is None:
         return path
     effects, others = path.effects.copy(), [key_of(path, at) not in chosen for at in range(len(path))]
-    for span in model.layout.level_spans:
-        effects[others, span] = np.nan
+    for place in model.layout.special:
+        effects[others, place.levels] = np.nan
     return replace(path, effects=effects)
 
 
@@ -82,7 +85,7 @@ def _pooled(errors: BaselineErrors, hazards: np.ndarray) -> BaselineErrors:
 
 def _without_unused_text(model: Model) -> Model:
     """The model without those values of a text column that no prediction needs, such as e-mail addresses."""
-    recipe, profiles = model.layout, dict(model.stored.profiles or {})
+    recipe, profiles = model.layout, dict(model.stored.get(_PROFILES, {}))
     if not isinstance(recipe, Recipe):
         return model
     nodes = [parse(source) for source in (*(each.label for each in recipe.variables), *recipe.offsets)]
@@ -98,7 +101,7 @@ def _without_unused_text(model: Model) -> Model:
         profiles[name] = Profile(profile.kind, OTHER if profile.typical in hidden else profile.typical, levels)
         if name in fills and fills[name].value in hidden:
             fills[name] = fills[name]._replace(value=OTHER)
-    stored = replace(model.stored, profiles=None if model.stored.profiles is None else profiles)
+    stored = model.stored | ({_PROFILES: profiles} if _PROFILES in model.stored else {})
     return replace(model, layout=replace(recipe, context=replace(recipe.context, fills=fills)), stored=stored)
 
 

@@ -19,8 +19,10 @@ from penreg.problem.rows import Problem
 from penreg.solvers.grid import NLAMBDA, Grid, default_ratio
 from penreg.solvers.solver import Solver
 from penreg.solvers.task import Run
+from penreg.solvers.unpenalised import confirmed
 
 FEWEST = 5  # glmnet's rule never stops a path sooner
+DEVIANCE_TOL = 1e-7  # as a share of the deviance
 LONGEST_RIDGE = 250  # its ridge grid often ends with the fit still changing, so ours goes on
 
 
@@ -37,6 +39,23 @@ def fit_path(data: Data, settings: Settings, solver: Solver, lambdas: Array | No
     runs = grid.collect(solver.runs(task, grid))
     path = to_path(standardisation, lambdas[: sum(map(len, runs))], runs)
     return replace(path, cut_short=grid.cut_short, separated=grid.separated)
+
+
+def from_solution(data: Data, settings: Settings, known: Path) -> Path:
+    """The unpenalised model that REML has solved for already, with the certificates that any other fit gets."""
+    penalty = replace(settings.penalty, factors=settings.penalty.excluded_only())  # so the null model is no second fit
+    standardisation = Standardisation(data, replace(settings, penalty=penalty))
+    columns, coefs = standardisation.to_coordinates(known)
+    return to_path(standardisation, np.zeros(1), [confirmed(standardisation.task, columns, coefs[0])])
+
+
+def with_certain_deviance(path: Path, data: Data) -> Path:
+    """Solvers give the deviance as a by-product, which can lose its digits. The last model's residuals must agree."""
+    if not isinstance(data, Problem) or path.effects is not None:  # groups' deviances come from residuals already
+        return path
+    own = path.take([-1]).with_deviance(data).deviance[0]
+    is_off = np.isfinite(own) and abs(path.deviance[-1] - own) > DEVIANCE_TOL * own
+    return path.with_deviance(data) if is_off else path
 
 
 def fit_sizes(data: Data, settings: Settings, solver: Solver, floor: float) -> Path | None:
@@ -98,6 +117,7 @@ def to_path(standardisation: Standardisation, lambdas: Array, runs: Sequence[Run
         * np.concatenate([run.values - ridge_values(run.columns, run.coefs) for run in runs]),
         null_deviance=deviance_per_value * standardisation.task.null_value,
         kkt=kkt,
+        n_ordinary=standardisation.penalty.n_ordinary,
         traces=tuple(trace / standardisation.loss_unit for run in runs for trace in run.traces),
         components=runs[-1].components,
         actions=runs[-1].actions,
@@ -105,9 +125,7 @@ def to_path(standardisation: Standardisation, lambdas: Array, runs: Sequence[Run
         diverging=standardisation.diverging or any(run.diverging for run in runs),
         unfinished=any(run.unfinished for run in runs),
     )
-    data, smooth_columns = standardisation.data, standardisation.penalty.count_smooth_columns()
-    if smooth_columns:
-        path = replace(path, first_smooth=data.p - smooth_columns)
+    data = standardisation.data
     path = (_with_effects(path, data) if isinstance(data, GroupedProblem) else path).with_best_nuisance(data)
     return replace(path, diverging=True) if is_separated(data, standardisation.penalty, path) else path
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
-from penreg.arrays import Array, pieces
+from penreg.arrays import UNSAVED, Array, pieces
 from penreg.errors import PenregError
 from penreg.losses.protocols import NuisanceParameters
 from penreg.problem.data import Data
@@ -22,20 +22,20 @@ PREDICTIONS = 2**22  # held at once: a few tens of megabytes
 class Path:
     """Models on the data's scale. Only the columns in `support` are stored; the rest are zero throughout."""
 
-    lambdas: Array
-    intercepts: Array  # (models, responses)
-    support: Array
-    slopes: Array  # (models, responses, support)
-    scale: Array  # of the columns in `support`
-    deviance: Array
+    lambdas: Annotated[Array, "models"]
+    intercepts: Annotated[Array, "models responses"]
+    support: Annotated[Array, "columns: support"]
+    slopes: Annotated[Array, "models responses support"]
+    scale: Annotated[Array, "support"]
+    deviance: Annotated[Array, "models"]
     null_deviance: float
-    kkt: Array
-    nuisance: Array | None = None  # (models, any): the loss's nuisance parameters, such as cut points
-    effects: Array | None = None  # (models, levels): the random or absorbed ones
-    within_deviance: float | None = None  # that of the null model with its effects
-    first_smooth: int | None = None  # the column at which the smooths' begin
-    sizes: Array | None = None  # where models were picked by size
-    components: Array | None = None  # each model's count, where the solver makes them
+    kkt: Annotated[Array, "models"]
+    nuisance: Annotated[Array, "models nuisance"] | None = None  # the loss's own parameters, such as cut points
+    effects: Annotated[Array, "models effects"] | None = None  # the random or absorbed ones
+    within_deviance: float | None = None  # of the null model with its effects
+    n_ordinary: Annotated[int | None, UNSAVED] = None  # the first columns, if only they count towards a model's size
+    sizes: Annotated[Array, "int: models"] | None = None  # where models were picked by size
+    components: Annotated[Array, "int: models"] | None = None  # each model's count, where the solver makes them
     traces: tuple[Array, ...] = ()  # each model's objective by epoch
     actions: tuple[int, ...] = ()  # j + 1 as column j enters, and its negative as it leaves
     aliased: tuple[int, ...] = ()
@@ -56,8 +56,8 @@ class Path:
 
     @property
     def is_ordinary(self) -> Array:
-        """A mask of the support."""
-        return self.support < (np.inf if self.first_smooth is None else self.first_smooth)
+        """A mask of the columns in `support` that count towards a model's size."""
+        return self.support < (np.inf if self.n_ordinary is None else self.n_ordinary)
 
     @property
     def dev_ratio(self) -> Array:
@@ -121,10 +121,10 @@ class Path:
 
     def with_best_nuisance(self, data: Data) -> Path:
         """The path with the nuisance parameters, such as cut points, that suit each model best."""
-        if not data.loss.n_nuisance:
+        if not (isinstance(loss := data.loss, NuisanceParameters) and loss.n_nuisance):
             return self
         assert isinstance(data, Problem)
-        loss, etas = data.loss.need(NuisanceParameters, ""), replace(self, nuisance=None).each_prediction(data)
+        etas = replace(self, nuisance=None).each_prediction(data)
         return replace(self, nuisance=np.array([loss.best_nuisance(eta) for eta in etas]))
 
     def with_nuisance(self, eta: Array) -> Array:

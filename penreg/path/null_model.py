@@ -58,7 +58,10 @@ def fit_null_model(objective: Objective, coordinates: Coordinates, tol: float) -
 
 
 def _of_margins(objective: Objective, coordinates: Coordinates, tol: float, coef: Array, point: Point) -> NullModel:
-    loss, optimality = objective.loss.need(Margin, ""), Optimality(tol, coordinates.size, objective.spread(point))
+    loss, optimality = (
+        objective.loss.need(Margin, "A null model of margins"),
+        Optimality(tol, coordinates.size, objective.spread(point)),
+    )
     if coordinates.usable[-1]:
         point.residual = loss.null_score(point.eta) * loss.normalised_weights
     score = objective.scores(point.columns, point.coef[None], [point])[0]

@@ -78,7 +78,7 @@ class Standardisation:
 
     def _counted(self) -> int:
         """How many coordinates count towards a model's size. Those of smooths and the intercept come after them."""
-        ordinary, basis = self.data.p - self.penalty.count_smooth_columns(), self.coordinates.basis
+        ordinary, basis = len(self.scale[: self.penalty.n_ordinary]), self.coordinates.basis
         return ordinary if basis is None else len(np.unique(basis.vectors[:ordinary].nonzero()[1]))
 
     def _choose_coordinates(self, source: Data) -> None:

@@ -46,7 +46,7 @@ class Penalty:
     upper: Array | None = None
     terms: Array | None = None  # each column's term, for a penalty `by_term`
     fixed_ridge: Array | None = None  # adds the sum of fixed_ridge * b^2 to the deviance, whatever lambda is
-    of_smooths: Array | None = None  # a mask of the smooths' columns, which come last
+    n_ordinary: int | None = None  # the columns that lambda can act on, if not all. They come first.
 
     name: ClassVar[str]  # its key in `PENALTIES`
     title: ClassVar[str]
@@ -118,18 +118,14 @@ class Penalty:
 
     def columns(self, index: Array) -> Self:
         """The same penalty on some of the columns."""
-        vectors = {
-            name: getattr(self, name) for name in ("factors", "lower", "upper", "terms", "fixed_ridge", "of_smooths")
-        }
-        return replace(self, **{name: each[index] for name, each in vectors.items() if each is not None})
-
-    def count_smooth_columns(self) -> int:
-        return 0 if self.of_smooths is None else int(self.of_smooths.sum())
+        vectors = {name: getattr(self, name) for name in ("factors", "lower", "upper", "terms", "fixed_ridge")}
+        taken = {name: each[index] for name, each in vectors.items() if each is not None}
+        return replace(self, n_ordinary=self.n_ordinary and int(np.count_nonzero(index < self.n_ordinary)), **taken)
 
     def on_same_columns(self, other: P) -> P:
         """Another penalty, with this one's factors, limits and fixed ridge."""
         return replace(
-            other, **{name: getattr(self, name) for name in ("factors", "lower", "upper", "fixed_ridge", "of_smooths")}
+            other, **{name: getattr(self, name) for name in ("factors", "lower", "upper", "fixed_ridge", "n_ordinary")}
         )
 
     def convex(self) -> Penalty:

@@ -86,8 +86,8 @@ class GroupLasso(Penalty):
         group, factor = self.terms[members], columns.factor[members]
         if self.hierarchy and len(members):
             members, group, factor = self._with_inner_terms(members, group, factor)
-        if self.of_smooths is not None:  # mixed with its other columns, a stiff column's ridge would drown their scores
-            group = np.where(self.of_smooths[members], len(self.terms) + np.arange(len(members)), group)
+        if self.n_ordinary is not None:  # a smooth's columns stay apart, or a stiff one would drown the others' scores
+            group = np.where(members >= self.n_ordinary, len(self.terms) + np.arange(len(members)), group)
         return orthonormal_coordinates(objective, columns, members, group, factor)
 
     def _with_inner_terms(self, members: Array, group: Array, factor: Array) -> tuple[Array, Array, Array]:

@@ -4,33 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from penreg.arrays import Array
-from penreg.covariance.estimates import Estimates
-from penreg.covariance.wald import critical_value, two_sided
 from penreg.design.dates import days_as_dates
 from penreg.design.profiles import Profile, of_column
 from penreg.design.recipe import MatrixLayout, Recipe
 from penreg.design.syntax import names_in, parse
 from penreg.design.values import from_column, label
-from penreg.errors import PenregError, number, one_of, warn
-from penreg.inference import uncertainty
+from penreg.errors import PenregError, one_of, warn
 from penreg.inference.wording import errors_sentence
 from penreg.losses.cox import Cox
-from penreg.model.fit_warnings import warn_if_unconverged
 from penreg.model.model import Model
+from penreg.model.posterior import IntervalRequest
 from penreg.model.sentences import data_lines, few_groups_lines
 from penreg.model.typical import column_profiles, data_columns_of
 from penreg.path.models import Path
+from penreg.posterior.normal import Posterior
 from penreg.prediction.counterfactuals import Mean, Population, grouping_columns
 from penreg.prediction.effects import column_name, own_values, profiles_with_groups
 from penreg.prediction.new_rows import used_columns
 from penreg.prediction.slopes import mean_slope, spread_of
-from penreg.prediction.survival import read_times
+from penreg.prediction.survival import baseline_errors, read_times, warn_if_rough
 
 MOST_CONTRASTS = 10_000
 
@@ -52,18 +50,31 @@ class Averaged:
     notes: Sequence[str]
 
 
-def averages(model: Model, path: Path, question: str, given: Mapping[str, Any]) -> Averaged:
-    """`question` is "comparisons", "slopes" or "predictions", and `given` holds the arguments of its `avg_` member."""
-    level = number("level", given["level"], 0, 1, strict=True)
-    is_ratio = one_of("comparison", given.get("comparison", "difference"), ("difference", "ratio")) == "ratio"
-    by = [given["by"]] if isinstance(given["by"], str) else list(given["by"] or ())
-    time = _time(model, given["times"])
-    found, reason = _estimates(model, given, cancels=question != "predictions" and not is_ratio)
-    population = Population(model, path, given["newdata"], by, found, time)
+@dataclass(frozen=True)
+class AverageRequest:
+    question: Literal["comparisons", "slopes", "predictions"]
+    variables: Any
+    by: Any
+    newdata: Any
+    times: Any
+    intervals: IntervalRequest
+    comparison: str = "difference"
+
+
+def averages(model: Model, path: Path, request: AverageRequest) -> Averaged:
+    question, level = request.question, request.intervals.level
+    is_ratio = one_of("comparison", request.comparison, ("difference", "ratio")) == "ratio"
+    by = [request.by] if isinstance(request.by, str) else list(request.by or ())
+    time = _time(model, request.times)
+    either = _posterior_or_reason(model, request.intervals, cancels=question != "predictions" and not is_ratio)
+    found, reason = (None, [either]) if isinstance(either, str) else (either, few_groups_lines(model))
+    if found is not None and model.path.diverging:
+        reason.append("An average that rests on separated rows has no interval.")
+    population = Population(model, path, request.newdata, by, found, time)
     if found is not None and found.saved_effect_errors is not None and population.own.on_effects().count_nonzero():
         reason = ["There are no intervals, since those for known groups need rows that a model file does not hold."]
         found = population.found = None
-    asked = _variables(population, given["variables"], question)
+    asked = _variables(population, request.variables, question)
     changes = _Changes(population, is_ratio, as_slopes=question == "slopes")
     if question == "predictions":
         contrasts: Iterable[Contrast] = changes.predictions(asked)
@@ -75,8 +86,8 @@ def averages(model: Model, path: Path, question: str, given: Mapping[str, Any]) 
     quantity = (
         model.loss.wording.mean.replace("{}", model.info.response, 1) if time is None else f"Risk by time {time[0]:g}"
     )
-    rows = "the rows used" if given["newdata"] is None else "newdata"
-    weighted = ", with their weights" if given["newdata"] is None and model.info.weighted else ""
+    rows = "the rows used" if request.newdata is None else "newdata"
+    weighted = ", with their weights" if request.newdata is None and model.info.weighted else ""
     notes = [f"Each estimate is of {quantity[0].lower()}{quantity[1:]}, averaged over {rows}{weighted}.", *reason]
     if found is not None:
         scale = ", on the log scale, and tests are against 1" if is_ratio else ""
@@ -88,7 +99,7 @@ def averages(model: Model, path: Path, question: str, given: Mapping[str, Any]) 
 
 
 def _time(model: Model, times: Any) -> Array | None:
-    if times is None and model.loss.strata is None:
+    if times is None and not isinstance(model.loss, Cox):
         return None
     model.loss.need(Cox, "times")
     if times is None or len(time := read_times(times)) != 1:
@@ -96,28 +107,23 @@ def _time(model: Model, times: Any) -> Array | None:
     return time
 
 
-def _estimates(model: Model, given: Mapping[str, Any], cancels: bool) -> tuple[Estimates | None, list[str]]:
-    """The covariance; or why there is none. With absorbed effects, only least squares' differences `cancels` them."""
-    asked = given["vcov"] is not None or given["cluster"] is not None
-    if model.loss.strata is not None:
-        return None, ["Risks have no intervals here, since those would need the baseline hazard's error too."]
-    if not model.is_unpenalised:
-        return None, [
-            'There are no intervals, since a penalty or selection biases the estimates. Refit with penalty="none".'
-        ]
+def _posterior_or_reason(model: Model, asked: IntervalRequest, cancels: bool) -> Posterior | str:
+    """With absorbed effects, only a difference in least squares `cancels` them."""
+    if not model.estimator.is_full_model:
+        return 'There are no intervals, since a penalty or selection biases the estimates. Refit with penalty="none".'
     if model.layout.absorbs and not (cancels and model.loss.in_response_units):
-        return None, ["There are no intervals, since the absorbed effects do not cancel and have no standard errors."]
-    vcov = uncertainty.read_vcov(model, given["vcov"], given["cluster"]) if asked else None
+        return "There are no intervals, since the absorbed effects do not cancel and have no standard errors."
+    found = asked.posterior_or_reason(model, "An interval")
+    if isinstance(found, str) or not isinstance(model.loss, Cox):
+        return found
     try:
-        found = uncertainty.estimates(model, "An interval", vcov)
-    except PenregError as reason:
-        if asked:
-            raise
-        return None, [str(reason)]
-    uncertainty.warn_of_few_clusters(found.clusters)
-    warn_if_unconverged(model)
-    separated = ["An average that rests on separated rows has no interval."] * model.path.diverging
-    return found, few_groups_lines(model) + separated
+        baseline_errors(model)
+    except PenregError:
+        return "Risks have no intervals here, since those would need the baseline hazard's error too."
+    if found.vcov != "classical" and not asked.names_errors:
+        return "Risks have no intervals here, since the baseline hazard's error is not robust to clusters or weights."
+    warn_if_rough(found)
+    return found
 
 
 def _variables(population: Population, given: Any, question: str) -> list[tuple[str, Profile, list[Any] | None]]:
@@ -189,7 +195,7 @@ class _Changes:
     def _against(self, name: str, mean: Mean, baseline: Mean) -> Mean:
         if not self.is_ratio:
             return mean - baseline
-        if (least := np.fmin.reduce([*mean.values.ravel(), *baseline.values.ravel()])) <= 0:
+        if (least := np.fmin.reduce(np.append(mean.estimand.value, baseline.estimand.value))) <= 0:
             warn(
                 f"The ratio for {name} is NaN where a mean prediction is not positive, and one is {least:.4g}. Ratios "
                 'are formed on the log scale. Use comparison="difference".'
@@ -211,19 +217,12 @@ def _text(profile: Profile, value: Any) -> str:
 
 def _rows(population: Population, contrast: Contrast, level: float, is_ratio: bool) -> pd.DataFrame:
     """A ratio comes as its logarithm."""
-    model, found = population.model, population.found
-    known = population.determined(contrast.mean)
-    estimate, error = (
-        np.where(known, each, np.nan).T.ravel() for each in (contrast.mean.values, population.errors(contrast.mean))
-    )
-    df, responses = np.inf if found is None else found.df, model.loss.mean_labels
-    statistic = np.divide(estimate, error, out=np.full(len(error), np.nan), where=error > 0)
-    limits = estimate + critical_value(level, df) * error * np.array([[-1], [1]])
-    if is_ratio:
-        estimate, error, limits = np.exp(estimate), np.exp(estimate) * error, np.exp(limits)
+    found, responses = population.estimates(contrast.mean), population.model.loss.mean_labels
+    numbers = found.tidy(level, is_ratio)
+    numbers["std_error"] = found.error * (numbers["estimate"] if is_ratio else 1)
+    for name in ("statistic", "p_value"):
+        numbers[name] = np.where(found.error > 0, numbers[name], np.nan)
     groups = population.labels.iloc[np.repeat(np.arange(len(population.labels)), len(responses) or 1)]
-    before = pd.DataFrame({"term": contrast.term, "contrast": contrast.label}, range(len(estimate)))
+    before = pd.DataFrame({"term": contrast.term, "contrast": contrast.label}, range(len(groups)))
     after = {"response": list(responses) * len(population.labels)} if responses else {}
-    numbers = {"estimate": estimate, "std_error": error, "statistic": statistic, "p_value": two_sided(statistic, df)}
-    numbers |= {"conf_low": limits[0], "conf_high": limits[1]}
     return pd.concat([before, groups.reset_index(drop=True), pd.DataFrame({**after, **numbers})], axis=1)

@@ -11,8 +11,6 @@ import pandas as pd
 import scipy.sparse as sp
 
 from penreg.arrays import Array
-from penreg.covariance.columns import LARGEST_DENSE
-from penreg.covariance.estimates import Estimates
 from penreg.design.imputation import filled
 from penreg.design.inputs import as_matrix
 from penreg.design.recipe import MatrixLayout, Recipe
@@ -23,44 +21,37 @@ from penreg.design.values import from_column, missing, numeric
 from penreg.errors import PenregError, collected_warnings, counted, listing, suggest, warn
 from penreg.model.model import Model
 from penreg.path.models import Path
-from penreg.prediction.delta import depth_of, design_of, images_of, slopes_in_eta
+from penreg.posterior.columns import LARGEST_DENSE
+from penreg.posterior.estimand import Estimand, Estimates
+from penreg.posterior.normal import Posterior
+from penreg.prediction.delta import of_rows
 from penreg.prediction.estimability import Drift, drift
 from penreg.prediction.new_rows import Given, NewRows, new_rows, used_columns
 from penreg.prediction.survival import risks
 
-MOST_AT_LIMIT = 0.01  # the share of an average's rows that may be separated, if it is to have an error
-
 
 @dataclass(frozen=True)
 class Mean:
-    """Mean predictions, with shape (outputs, groups of rows), and their derivatives."""
+    """Mean predictions, with shape (outputs, groups of rows)."""
 
-    values: Array
+    estimand: Estimand
     drift: Drift  # of each row, which cancels in a difference of linear predictors
     undetermined: Array  # like the drift: a mask of where it has passed through a curve, and can no longer cancel
-    gradient: Array | None = None  # (predictors and cut points, 1 + columns, outputs and groups)
-    on_effects: Any = None  # sparse: (groups, random effects)
 
     def __sub__(self, other: Mean) -> Mean:
-        plain = Mean(self.values - other.values, self.drift - other.drift, self.undetermined | other.undetermined)
-        if self.gradient is None or other.gradient is None:
-            return plain
-        on_effects = None if self.on_effects is None else self.on_effects - other.on_effects
-        return replace(plain, gradient=self.gradient - other.gradient, on_effects=on_effects)
+        return Mean(self.estimand - other.estimand, self.drift - other.drift, self.undetermined | other.undetermined)
 
     def log(self) -> Mean:
-        values = np.where(self.values > 0, self.values, np.nan)
-        plain = Mean(np.log(values), self.drift, self.undetermined | self.drift.beyond)
-        if self.gradient is None:
-            return plain
-        on_effects = None if self.on_effects is None else sp.diags_array(1 / values[0]) @ self.on_effects
-        return replace(plain, gradient=self.gradient / values.ravel(), on_effects=on_effects)
+        values = np.where(self.estimand.value > 0, self.estimand.value, np.nan)
+        return Mean(
+            self.estimand.through(np.log(values), 1 / values), self.drift, self.undetermined | self.drift.beyond
+        )
 
 
 class Population:
     """The rows over which predictions are averaged. A changed column changes its offsets, strata and groups too."""
 
-    def __init__(self, model: Model, path: Path, newdata: Any, by: Sequence[str], found: Estimates | None, time: Any):
+    def __init__(self, model: Model, path: Path, newdata: Any, by: Sequence[str], found: Posterior | None, time: Any):
         self.model, self.path, self.found, self.time = model, path, found, time
         given, weights = self._rows(newdata)
         self.columns = used_columns(path) if found is None else np.union1d(used_columns(path), found.kept)
@@ -75,9 +66,8 @@ class Population:
         self.codes, self.labels = _split(self.table, by)
         weights = np.ones(len(self.codes)) if weights is None else weights[self.own.used]
         shares = weights / np.bincount(self.codes, weights)[self.codes]
-        self.averaging = sp.csr_array(
-            (shares, self.codes, np.arange(len(shares) + 1))
-        )  # a column for each group of rows
+        # A column for each group of rows.
+        self.averaging = sp.csr_array((shares, self.codes, np.arange(len(shares) + 1)))
 
     def _rows(self, newdata: Any) -> tuple[Given, Array | None]:
         model, offset, weights, layout = self.model, None, None, self.model.layout
@@ -142,46 +132,29 @@ class Population:
         undetermined = moved.beyond & (not model.loss.in_response_units)
         if multipliers is not None:
             averaging, moved = sp.diags_array(multipliers) @ averaging, moved * multipliers
+        found = None if regroup and model.layout.absorbs else self.found  # absorbed effects have no standard errors
+        if self.time is not None:
+            return Mean(risks(model, self.path, found, rows, self.time, averaging), moved, undetermined)
         eta = rows.linear_predictors(self.path)[0]
-        values = model.loss.mean(eta) if self.time is None else risks(model, self.path, eta[0], rows.strata, self.time)
-        if self.found is None or (regroup and model.layout.absorbs):  # absorbed effects have no standard errors
-            return Mean(values @ averaging, moved, undetermined)
-        slopes, x = slopes_in_eta(model.loss.mean, eta, depth_of(model)), self._kept(rows)
-        if self.found.runaway is not None:  # at a fitted 0 or 1 the mean is flat, and the delta method sees no error
-            at_limit = self.found.diverges(images_of(model, self.found, design_of(rows, self.found))).any(axis=0)
-            slopes[..., at_limit & (at_limit @ self.averaging > MOST_AT_LIMIT)[self.codes]] = np.nan
-        gradient = []
-        for of_outputs in slopes:
-            weights = sp.hstack([sp.diags_array(each) @ averaging for each in of_outputs], "csr")
-            products = x @ weights
-            gradient.append(np.vstack([weights.sum(axis=0), products.toarray() if sp.issparse(products) else products]))
-        if (on_effects := rows.on_effects()) is not None:
-            on_effects = sp.csr_array((sp.diags_array(slopes[0, 0]) @ averaging).T @ on_effects)
-        return Mean(values @ averaging, moved, undetermined, np.array(gradient), on_effects)
+        return Mean(of_rows(model, found, rows, eta, model.loss.mean, averaging), moved, undetermined)
 
-    def determined(self, mean: Mean) -> Array:
-        """A mask of the groups of rows whose mean the training rows determine, with a warning about any others."""
-        rows = mean.drift.report(mean.undetermined | mean.drift.beyond, "Averages over such rows are NaN.")
-        return np.bincount(self.codes, rows) == 0
-
-    def _kept(self, rows: NewRows) -> Any:
-        assert self.found is not None
-        if len(rows.columns) == len(self.found.kept):
-            return rows.transposed
-        return rows.transposed[np.searchsorted(rows.columns, self.found.kept)]
-
-    def errors(self, mean: Mean) -> Array:
-        if self.found is None or mean.gradient is None:
-            return np.full(mean.values.shape, np.nan)
-        images = sum(images_of(self.model, self.found, own)[at] for at, own in enumerate(mean.gradient))
-        return self.found.errors_of(np.asarray(images), mean.on_effects).reshape(mean.values.shape)
+    def estimates(self, mean: Mean) -> Estimates:
+        """Flat, by group of rows and then output. They are NaN, with a warning, if the fit does not determine them."""
+        rows, value = (
+            mean.drift.report(mean.undetermined | mean.drift.beyond, "Averages over such rows are NaN."),
+            mean.estimand.value,
+        )
+        own = Estimates(value, value * np.nan, np.inf) if self.found is None else self.found.estimates(mean.estimand)
+        is_known = np.bincount(self.codes, rows) == 0
+        value, error = (np.where(is_known, each, np.nan).T.ravel() for each in own[:2])
+        return Estimates(value, error, own.df)
 
 
 def grouping_columns(model: Model) -> set[str]:
     """The columns of the data that make its groups and strata."""
     layout = model.layout
     strata = names_in(layout.strata.label) if isinstance(layout, Recipe) and layout.strata else set()
-    return strata.union(*(each.columns for each in layout.groupings))
+    return strata.union(*(each.data_columns for each in layout.groupings))
 
 
 def _named(layout: MatrixLayout, newdata: Any) -> pd.DataFrame:

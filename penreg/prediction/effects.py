@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,23 +11,22 @@ import pandas as pd
 import scipy.sparse as sp
 
 from penreg.arrays import Array
-from penreg.covariance.estimates import NoGroupCovariance
-from penreg.covariance.wald import critical_value
 from penreg.design.dates import dates_as_days
 from penreg.design.groupings import level_label
 from penreg.design.profiles import Profile
 from penreg.design.recipe import MatrixLayout
 from penreg.design.values import plain
 from penreg.errors import PenregError, listing, one_of, suggest, warn
-from penreg.inference import uncertainty
+from penreg.losses.cox import Cox
 from penreg.model.model import Model
-from penreg.model.typical import column_profiles, data_columns_of
+from penreg.model.posterior import IntervalRequest, has_standard_errors
+from penreg.model.typical import column_profiles, data_columns_of, typical_offset
 from penreg.path.models import Path
-from penreg.prediction.delta import depth_of, design_of, images_of, slopes_in_eta
+from penreg.posterior.normal import NoGroupCovariance, Posterior
+from penreg.prediction.delta import Function, limits_of_rows, of_rows
 from penreg.prediction.estimability import drift
 from penreg.prediction.new_rows import Given, new_rows, used_columns
 
-LEVEL = 0.95
 MOST_POINTS = 200_000
 
 
@@ -99,7 +98,9 @@ def profiles_with_groups(model: Model, purpose: str, also: Collection[str]) -> d
     return of_groups | column_profiles(model, purpose, also)
 
 
-def effect(model: Model, path: Path, variable: str, by: str | None, at: Any, kind: str, ref: Any = None) -> Effect:
+def effect(
+    model: Model, path: Path, variable: str, by: str | None, at: Any, kind: str, ref: Any, asked: IntervalRequest
+) -> Effect:
     one_of("type", kind, ("link", "response"))
     if not isinstance(at, Mapping | None):
         raise PenregError('at must be a dict by column, such as {"age": 50}.')
@@ -127,7 +128,7 @@ def effect(model: Model, path: Path, variable: str, by: str | None, at: Any, kin
     given = _grid_rows(model, profiles, varying, {name: own[0] for name, own in fixed.items()})
     count = len(values) * len(by_values)
     origins = np.full(count, -1) if ref is None else count + np.repeat(np.arange(len(by_values)), len(values))
-    fit, limits, is_ratio = _Grid(model, path, given, origins).predictions(kind, ref is not None)
+    fit, limits, is_ratio = _Grid(model, path, given, origins, asked).predictions(kind, ref is not None)
     shape = (len(fit), len(by_values), len(values))
     return Effect(
         variable, profiles[variable], profiles[variable].column(values), by, by and profiles[by].column(by_values),
@@ -156,7 +157,7 @@ def _grid_rows(
     for name, profile in profiles.items():
         typical = fixed.get(name, profile.typical)
         columns[name] = profile.column([*varying.get(name, [typical] * count), typical])
-    table, layout, offset = pd.DataFrame(columns), model.layout, model.stored.typical_offset
+    table, layout, offset = pd.DataFrame(columns), model.layout, typical_offset(model)
     if model.info.offset in profiles:
         offset = table[model.info.offset].to_numpy()
     elif offset is not None:
@@ -164,97 +165,70 @@ def _grid_rows(
     if isinstance(layout, MatrixLayout):
         table = table.reindex(columns=layout.given_labels, fill_value=0.0)
     return Given(
-        table, offset, groupings=[each.label for each in layout.groupings if each.columns <= {*varying, *fixed}]
+        table, offset, groupings=[each.label for each in layout.groupings if each.data_columns <= {*varying, *fixed}]
     )
 
 
 class _Grid:
     """Predictions on the first rows, each of which may be taken relative to its `origins` row."""
 
-    def __init__(self, model: Model, path: Path, given: Given, origins: Array) -> None:
-        self.model, self.loss, self.origins, self.count = model, model.loss, origins, len(origins)
-        self.rows = new_rows(model, given, None if model.has_standard_errors else used_columns(path))
-        self.eta = self._on_all_rows(self.rows.linear_predictors(path)[0])
+    def __init__(self, model: Model, path: Path, given: Given, origins: Array, asked: IntervalRequest) -> None:
+        self.model, self.loss, self.origins, self.asked = model, model.loss, origins, asked
+        self.here = np.arange(len(origins))
+        self.rows = new_rows(model, given, None if has_standard_errors(model) else used_columns(path))
+        self.eta = self.rows.linear_predictors(path)[0]
         found = drift(model, given, self.rows)
         self.drift = found.anchored(found.take(np.array([-1])))
 
     def _on_all_rows(self, values: Array) -> Array:
-        everywhere = np.full((len(values), len(self.rows.index)), np.nan)
-        everywhere[:, self.rows.used] = values
+        everywhere = np.full((*values.shape[:-1], len(self.rows.index)), np.nan)
+        everywhere[..., self.rows.used] = values
         return everywhere
 
     def predictions(self, kind: str, has_reference: bool) -> tuple[Array, Array | None, bool]:
         """The values, their limits, and whether they are ratios."""
         loss = self.loss
-        relative = has_reference or loss.strata is not None
+        relative = has_reference or isinstance(loss, Cox)
         is_ratio = relative and kind == "response" and loss.ratio is not None and loss.n_responses == 1
-        own, origins = self.drift.take(np.arange(self.count)), self.drift.take(self.origins)
-        if relative and (kind == "link" or is_ratio or loss.in_response_units):  # what they share then cancels
-            beyond = (own - origins).beyond
-        else:
-            beyond = own.beyond | (origins.beyond & relative)
+        function = None if kind == "link" or is_ratio else loss.mean
+        is_linear, own = function is None or loss.in_response_units, self.drift.take(self.here)
+        origins = self.drift.take(self.origins)
+        # What two rows share cancels in a difference of linear predictors.
+        beyond = (own - origins).beyond if relative and is_linear else own.beyond | (origins.beyond & relative)
         undetermined = own.report(beyond, "Such values are NaN, and at= can hold the other columns elsewhere.")
-        fit, limits = self._values(kind, relative, is_ratio)
-        fit = np.where(undetermined, np.nan, fit)
-        return fit, None if limits is None else np.where(undetermined, np.nan, limits), is_ratio
-
-    def _values(self, kind: str, relative: bool, is_ratio: bool) -> tuple[Array, Array | None]:
-        loss, eta = self.loss, self.eta[:, : self.count]
-        if kind == "link" or is_ratio:
-            fit = (eta - self.eta[:, self.origins] if relative else eta)[: loss.n_responses]
-            # With cut points for an intercept, only differences have a standard error.
-            limits = self._limits(fit, None, relative or bool(loss.cut_labels))
-            return (np.exp(fit), None if limits is None else np.exp(limits)) if is_ratio else (fit, limits)
-        fit = loss.mean(eta)
-        if relative:
-            fit = fit - loss.mean(self.eta[:, self.origins])
-            return fit, self._limits(fit, loss.mean, True)
-        if len(fit) == len(loss.classes) > 1:  # on each class's log odds, so that they stay between 0 and 1
-            from scipy.special import expit
-
-            limits = self._limits(self._log_odds(eta), self._log_odds, False)
-            return fit, None if limits is None else expit(limits)
-        limits = self._limits(eta[: loss.n_responses], None, False)
-        return fit, None if limits is None else np.sort(loss.mean(limits), axis=0)
-
-    def _log_odds(self, eta: Array) -> Array:
-        from scipy.special import logit
-
-        return logit(np.clip(self.loss.mean(eta), 1e-300, 1 - 1e-16))
-
-    def _limits(self, fit: Array, function: Callable[[Array], Array] | None, relative: bool) -> Array | None:
-        """Around a `function` of the linear predictors, or those themselves."""
-        model, rows, here = self.model, self.rows, np.arange(self.count)
-        if not model.has_standard_errors or not self._absorbed_cancel(function, relative):
-            return None
+        values = self._on_all_rows(self.eta[: loss.n_responses] if function is None else function(self.eta))
+        fit = np.where(undetermined, np.nan, values[:, self.here] - (values[:, self.origins] if relative else 0))
         try:
-            found = uncertainty.estimates(model, "effect()")
-        except PenregError:
-            if model.path.diverging:  # every estimate runs off
-                return None
-            raise
-        uncertainty.warn_of_few_clusters(found.clusters)
-        images = images_of(model, found, self._on_all_rows(design_of(rows, found)))
-        weights = np.ones(len(rows.index))
-        if function is not None:
-            slopes = slopes_in_eta(function, self.eta, depth_of(model))
-            slopes[..., found.diverges(images).any(axis=0)] = np.nan  # the delta method fails at a fitted 0 or 1
-            images, weights = np.einsum("mcr,mrk->crk", slopes, images), slopes[0, 0]
-        images = images[: len(fit), here] - images[: len(fit), self.origins] if relative else images[: len(fit), here]
-        if (on_effects := rows.on_effects()) is not None:
-            on_effects = sp.diags_array(weights, format="csc")[:, rows.used].tocsr() @ on_effects
-            on_effects = on_effects[here] - on_effects[self.origins] if relative else on_effects[here]
-        try:
-            half_width = critical_value(LEVEL, found.df) * found.errors_of(images, on_effects)
+            limits = self._limits(fit, function, relative, self._posterior(relative and is_linear))
         except NoGroupCovariance as reason:
             warn(str(reason))
-            return None
-        return np.array([fit - half_width, fit + half_width])
+            limits = None
+        back = np.exp if is_ratio else np.asarray
+        return back(fit), None if limits is None else back(np.where(np.isnan(fit), np.nan, limits)), is_ratio
 
-    def _absorbed_cancel(self, function: Callable[[Array], Array] | None, relative: bool) -> bool:
+    def _posterior(self, is_linear_difference: bool) -> Posterior | None:
         """Absorbed effects have no standard errors, so only a difference in which they cancel has limits."""
-        if self.rows.groups is None or not self.model.layout.absorbs:
-            return True
-        codes = self._on_all_rows(np.array(self.rows.groups.codes))
-        is_linear = function is None or self.loss.in_response_units
-        return relative and is_linear and np.array_equal(codes[:, : self.count], codes[:, self.origins])
+        model, groups = self.model, self.rows.groups
+        if groups is not None and model.layout.absorbs:
+            codes = self._on_all_rows(np.array(groups.codes))
+            if not (is_linear_difference and np.array_equal(codes[:, self.here], codes[:, self.origins])):
+                self.asked.refuse_errors("where absorbed effects do not cancel, since that has no limits")
+                return None
+        if self.asked.names_errors or (has_standard_errors(model) and not model.path.diverging):
+            return self.asked.posterior(model, "effect()")
+        found = self.asked.posterior_or_reason(model, "effect()")
+        return None if isinstance(found, str) else found
+
+    def _limits(self, fit: Array, function: Function | None, relative: bool, found: Posterior | None) -> Array | None:
+        model, rows, level = self.model, self.rows, self.asked.level
+        if found is None:
+            return None
+        # With cut points for an intercept, only differences of linear predictors have a standard error.
+        if relative or (function is None and self.loss.cut_labels):
+            chosen = sp.eye_array(len(rows.index), format="csr")[rows.used].tocsc()
+            differences = of_rows(
+                model, found, rows, self.eta, function, chosen[:, self.here] - chosen[:, self.origins]
+            )
+            return found.estimates(replace(differences, value=fit)).limits(level)
+        kind = "link" if function is None else "response"
+        return self._on_all_rows(limits_of_rows(model, found, rows, self.eta, kind, level))[..., self.here]

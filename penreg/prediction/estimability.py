@@ -7,13 +7,15 @@ along one gets a number from R, which depends on which of the aliased columns R 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from penreg.arrays import Array
+from penreg.arrays import UNSAVED, Array
 from penreg.errors import PenregError, collected_warnings, counted, listing, warn
-from penreg.model.diagnostics import kept_columns
 from penreg.model.model import Model
+from penreg.model.posterior import is_worth_saving, kept_columns
+from penreg.model.stored import stored
 from penreg.prediction.new_rows import Given, NewRows, new_rows
 from penreg.problem.group_system import GroupSystem
 from penreg.problem.grouped import GroupedProblem
@@ -42,15 +44,19 @@ def _effects_fitting(values: Array, groups: Groups, weights: Array) -> Array:
     return GroupSystem(groups, weights).solve(groups.sums(values * weights))
 
 
-def aliasing(model: Model) -> Array | None:
-    """For each aliased column, the combination of a constant and the columns that is zero on the training rows.
+class Aliasing(NamedTuple):
+    # For each aliased column, the combination of a constant and the columns that is zero on the training rows.
+    combinations: Annotated[Array, "aliased constant_and_columns"]
+    # A constant that differs between absorbed levels or strata is NaN there. It is each group's own value of some
+    # column, so no model file holds it.
+    by_level: Annotated[Array | None, UNSAVED] = None
 
-    The constant is NaN if it differs between absorbed levels or strata. It is then each group's own value of some
-    column, so it is kept apart, and no model file holds it.
-    """
-    aliased, stored = np.array(model.path.aliased, int), model.stored
-    if stored.aliasing is not None or not (model.is_unpenalised and len(aliased) and model.in_memory):
-        return stored.aliasing
+
+@stored("path", "to tell which new rows are undetermined", when=is_worth_saving)
+def aliasing(model: Model) -> Aliasing | None:
+    aliased = np.array(model.path.aliased, int)
+    if not (model.estimator.is_full_model and len(aliased) and model.in_memory):
+        return None
     problem, kept = model.problem(), kept_columns(model)
     if (ridge := model.penalty.fixed_ridge) is not None:
         kept = kept[ridge[kept] == 0]
@@ -67,32 +73,28 @@ def aliasing(model: Model) -> Array | None:
     combinations = np.zeros((len(aliased), problem.p))
     combinations[:, columns] = np.hstack([-slopes, np.eye(len(aliased))]) / sd[columns]
     constant = -combinations @ problem.mean if problem.centring else np.zeros(len(aliased))
+    by_level = None
     if groups is not None:
         left = x[len(kept) :] - slopes @ x[: len(kept)]
         by_level = _effects_fitting(constant[:, None] - left, groups, weights)
         varies = np.abs(left).max(axis=1) > OFF_SPAN
-        stored.aliasing_by_level, constant[varies] = groups.normalised(by_level[varies], weights), np.nan
-    stored.aliasing = np.column_stack([constant, combinations])
-    return stored.aliasing
+        by_level, constant[varies] = groups.normalised(by_level[varies], weights), np.nan
+    return Aliasing(np.column_stack([constant, combinations]), by_level)
 
 
-def unconnected(model: Model) -> Array:
-    """A change in the absorbed effects that cancels on every training row, as one row; or no row if they are connected.
+@stored("rows", "to tell which new rows are undetermined")
+def unconnected(model: Model) -> Annotated[Array, "1 effects"] | None:
+    """A change in the absorbed effects that cancels on every training row, or None if they are connected.
 
     It is what a fit on the dummies leaves of random effects, so it has a part in every such direction.
     """
-    if (
-        model.stored.unconnected is None
-        and model.layout.absorbs
-        and len(model.layout.groupings) > 1
-        and model.in_memory
-    ):
-        groups, weights = model.problem().groups, model.problem().loss.weights
-        assert groups is not None
-        drawn = PROBE * np.random.default_rng(0).standard_normal((1, sum(groups.sizes)))
-        left = groups.normalised(drawn - _effects_fitting(groups.spread(drawn), groups, weights), weights)
-        model.stored.unconnected = left[np.abs(left).max(axis=1) > OFF_SPAN]
-    return np.empty((0, 0)) if model.stored.unconnected is None else model.stored.unconnected
+    if not (model.layout.absorbs and len(model.layout.groupings) > 1 and model.in_memory):
+        return None
+    groups, weights = model.problem().groups, model.problem().loss.weights
+    assert groups is not None
+    drawn = PROBE * np.random.default_rng(0).standard_normal((1, sum(groups.sizes)))
+    left = groups.normalised(drawn - _effects_fitting(groups.spread(drawn), groups, weights), weights)
+    return left if np.abs(left).max() > OFF_SPAN else None
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,7 @@ class Drift:
 
 
 def _levels_of(model: Model, rows: NewRows) -> Groups | None:
-    if (by_level := model.stored.aliasing_by_level) is None:
+    if (found := aliasing(model)) is None or (by_level := found.by_level) is None:
         return None
     if rows.strata is not None:
         return _as_groups(rows.strata.codes, by_level.shape[1] - 1)
@@ -138,17 +140,18 @@ def _levels_of(model: Model, rows: NewRows) -> Groups | None:
 
 
 def _of_columns(model: Model, given: Given, rows: NewRows) -> Drift | None:
-    if (combinations := aliasing(model)) is None:
+    if (found := aliasing(model)) is None:
         return None
     try:
         with collected_warnings():  # the prediction itself gives them
             whole = new_rows(model, replace(given, offset=None), None, ("no offset", "no groups"))
     except PenregError:  # a prediction does not need the aliased columns
         return None
+    combinations, constants = found
     x, by_level = np.full((combinations.shape[1], len(rows.index)), np.nan), np.isnan(combinations[:, 0])
     x[0], x[1:, whole.used], combinations = 1, whole.dense(), np.nan_to_num(combinations)
     values = combinations @ x
-    if (levels := _levels_of(model, rows)) is not None and (constants := model.stored.aliasing_by_level) is not None:
+    if (levels := _levels_of(model, rows)) is not None and constants is not None:
         values[np.ix_(by_level, rows.used)] += levels.spread(constants)
     if rows.limits is not None:  # a row at its limit stays there, whatever the coefficients
         values[:, rows.used[~rows.limits.mask]] = np.nan
@@ -163,7 +166,7 @@ def drift(model: Model, given: Given, rows: NewRows) -> Drift:
     """The drift of the `given` rows, which have the groups and strata of `rows`."""
     nothing = np.zeros((0, len(rows.index)))
     found = _of_columns(model, given, rows) or Drift(nothing, nothing, np.zeros(0, bool), [])
-    if rows.groups is None or not len(change := unconnected(model)):
+    if rows.groups is None or (change := unconnected(model)) is None:
         return found
     across = np.zeros((1, len(rows.index)))
     across[:, rows.used] = rows.groups.spread(change) * (True if rows.limits is None else rows.limits.mask)

@@ -8,8 +8,7 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.errors import PenregError
-from penreg.model.model import Model
-from penreg.model.stored import CvResult
+from penreg.model.model import CvResult, Model
 from penreg.path.models import Path
 from penreg.resampling.cross_validation import held_out_predictions, refit
 from penreg.resampling.folds import Folds

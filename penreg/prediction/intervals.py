@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from penreg.arrays import Array
-from penreg.covariance.estimates import Estimates
-from penreg.covariance.wald import critical_value
-from penreg.errors import PenregError, number, one_of
-from penreg.inference import uncertainty
+from penreg.errors import PenregError, one_of
 from penreg.model.choice import Choice
 from penreg.model.cv import default_cv, follow_plan
-from penreg.model.fit_warnings import warn_if_unconverged
-from penreg.model.model import Model
-from penreg.model.stored import CvResult, key_of
+from penreg.model.model import CvResult, Model
+from penreg.model.posterior import IntervalRequest, has_standard_errors
+from penreg.model.stored import key_of, stored
 from penreg.path.models import Path
+from penreg.posterior.estimand import critical_value
+from penreg.prediction.delta import limits_of_rows, of_rows
 from penreg.prediction.estimability import not_estimable
 from penreg.prediction.held_out import held_out
 from penreg.prediction.new_rows import Given, NewRows, rows_of, used_columns
 from penreg.resampling.new_groups import unknown_levels
 from penreg.resampling.plan import CvPlan
 from penreg.resampling.residual_ranks import ResidualRanks
+
+LIMITS = ("fit", "lwr", "upr")
 
 
 def has_numeric_response(model: Model) -> bool:
@@ -31,14 +34,20 @@ def has_numeric_response(model: Model) -> bool:
 def needs_held_out(model: Model) -> bool:
     """Whether its prediction intervals come from residuals, rather than from predict.lm's formula."""
     return has_numeric_response(model) and not (
-        model.loss.quadratic and model.has_standard_errors and not model.layout.absorbs
+        model.loss.quadratic and has_standard_errors(model) and not model.layout.absorbs
     )
+
+
+@stored("rows", "for prediction intervals")
+def held_out_residuals(model: Model) -> dict[str, ResidualRanks]:
+    """By model, those of the default folds. `residual_ranks` fills this in."""
+    return {}
 
 
 def residual_ranks(model: Model, cv: CvResult | None, path: Path) -> list[ResidualRanks]:
     """The sorted held-out residuals of each model of `path`, from the first repeat."""
-    keys, cv = [key_of(path, at) for at in range(len(path))], cv or model.stored.picked_by
-    known = model.stored.residuals if cv is None else cv.residuals
+    keys, cv = [key_of(path, at) for at in range(len(path))], cv or model.picked_by
+    known = held_out_residuals(model) if cv is None else cv.residuals
     if any(key not in known for key in keys):
         if not model.in_memory:
             raise PenregError(
@@ -68,47 +77,47 @@ def _variance_of_new_groups(model: Model, path: Path, rows: NewRows) -> Array:
     total = np.zeros(len(rows.used))
     if rows.groups is None or path.effects is None:
         return total
-    spreads = model.info.random_sd or [path.known_effects()[0, span].std() for span in model.layout.level_spans]
-    for is_unseen, slope, sd in zip(rows.groups.unseen, rows.groups.slopes, spreads):
+    places = model.layout.special[-len(model.layout.groupings) :]
+    for is_unseen, slope, term, place in zip(rows.groups.unseen, rows.groups.slopes, model.layout.groupings, places):
+        sd = term.sd_of_new_level(path.effects[0, place.levels])
         total += np.where(is_unseen, sd if slope is None else sd * slope, 0) ** 2
     return total
 
 
-def standard_errors(model: Model, found: Estimates, rows: NewRows) -> Array:
-    """The standard error of each row's linear predictor."""
-    first, places = int(model.intercept), np.searchsorted(rows.columns, found.kept)
-    root = found.with_lone
-    return found.errors_of(rows.transposed[places].T @ root[first:] + root[:first].sum(axis=0), rows.on_effects())
-
-
 def with_interval(
-    model: Model, cv: CvResult | None, choice: Choice, given: Given, kind: str, interval: str, level: float
+    model: Model, cv: CvResult | None, choice: Choice, given: Given, kind: str, interval: str, asked: IntervalRequest
 ) -> pd.DataFrame:
-    level, path = number("level", level, 0, 1, strict=True), choice.path
-    one_of("interval", interval, ("none", "confidence", "prediction"))
-    _check(model, kind, interval)
+    path, loss, found = choice.path, model.loss, None
+    _check(model, kind, one_of("interval", interval, ("none", "confidence", "prediction")))
     if interval == "prediction" and needs_held_out(model):
-        ends = np.array([(0, *ranks.ends(level)) for ranks in residual_ranks(model, cv, path)])[..., None]
-        rows = rows_of(model, given, used_columns(path), "predict()")
-        of_new_groups = critical_value(level, np.inf) * np.sqrt(_variance_of_new_groups(model, path, rows))
-        ends = np.sign(ends) * np.hypot(ends, of_new_groups)
+        asked.refuse_errors("on a prediction interval from held-out residuals")
     else:
-        found = uncertainty.estimates(model, f'interval="{interval}"')
-        uncertainty.warn_of_few_clusters(found.clusters)
-        warn_if_unconverged(model)
-        rows = rows_of(model, given, found.kept, "predict()")
-        variance = standard_errors(model, found, rows) ** 2
-        if interval == "prediction":
-            variance += found.noise + _variance_of_new_groups(model, path, rows)
-        half_width = critical_value(level, found.df) * np.sqrt(variance)
-        ends = np.array([np.zeros(len(half_width)), -half_width, half_width])
-    values = np.full((len(path), 3, len(rows.index)), np.nan)
-    values[..., rows.used] = rows.linear_predictors(path)[:, :1] + ends
-    values[:, 1:, not_estimable(model, given, rows, "Each keeps R's number, and its limits are NaN.")] = np.nan
-    if kind == "response":
-        values = model.loss.mean(values.reshape(-1, 1, len(rows.index))).reshape(values.shape)
-        values[:, 1:] = np.sort(values[:, 1:], axis=1)  # a link may fall
-    return choice.frame(values, rows.index, ("fit", "lwr", "upr"))
+        found = asked.posterior(model, f'interval="{interval}"')
+    rows = rows_of(model, given, used_columns(path) if found is None else found.kept, "predict()")
+    eta = rows.linear_predictors(path)
+    fit = eta[:, : loss.n_responses] if kind == "link" else loss.mean(eta)
+    if found is None:
+        ends = np.array([ranks.ends(asked.level) for ranks in residual_ranks(model, cv, path)])[..., None]
+        of_new_groups = critical_value(asked.level, np.inf) * np.sqrt(_variance_of_new_groups(model, path, rows))
+        limits = (fit + np.sign(ends) * np.hypot(ends, of_new_groups))[:, :, None]
+    elif interval == "prediction":
+        mean = found.estimates(of_rows(model, found, rows, eta[0]))
+        error = np.sqrt(mean.error**2 + found.noise + _variance_of_new_groups(model, path, rows))
+        limits = mean._replace(error=error).limits(asked.level)[None]
+    else:
+        limits = limits_of_rows(model, found, rows, eta[0], kind, asked.level)[None]
+    values = np.full((len(path), 3, fit.shape[1], len(rows.index)), np.nan)
+    values[:, :1, :, rows.used], values[:, 1:, :, rows.used] = fit[:, None], limits
+    values[:, 1:, :, not_estimable(model, given, rows, "Each keeps R's number, and its limits are NaN.")] = np.nan
+    if fit.shape[1] == 1:
+        return choice.frame(values[:, :, 0], rows.index, LIMITS)
+    return long_table(rows.index, "response", loss.labels if kind == "link" else loss.mean_labels, values[0])
+
+
+def long_table(rows: pd.Index, name: str, inner: Any, values: Array) -> pd.DataFrame:
+    """A line for each row and `inner` label, from `values` of shape (fit and limits, those labels, rows)."""
+    keys = {"row": rows.repeat(len(inner)), name: pd.Index(inner)[np.tile(np.arange(len(inner)), len(rows))]}
+    return pd.DataFrame(keys | {heading: each.T.ravel() for heading, each in zip(LIMITS, values)})
 
 
 def _check(model: Model, kind: str, interval: str) -> None:
@@ -120,7 +129,7 @@ def _check(model: Model, kind: str, interval: str) -> None:
             f'interval="prediction" is for one numeric response with the squared, Huber or quantile loss, not for '
             f'{loss.title}. With penalty="none", interval="confidence" bounds the mean.'
         )
-    if interval == "confidence" and not model.is_unpenalised:
+    if interval == "confidence" and not model.estimator.is_full_model:
         other = 'interval="prediction"' if has_numeric_response(model) else "bootstrap()"
         raise PenregError(
             f'interval="confidence" needs penalty="none", since a penalty biases the predictions. Use {other}, or '
@@ -131,5 +140,3 @@ def _check(model: Model, kind: str, interval: str) -> None:
             'interval="confidence" is not offered with absorbed effects, which have no standard errors. Use '
             "effect(ref=) or avg_comparisons() for differences, or make the effects random."
         )
-    if loss.n_responses > 1 or not loss.has_intercept:
-        raise PenregError(f'interval="confidence" is not offered for {loss.title}. Use effect(), which has intervals.')

@@ -201,7 +201,7 @@ def _of_table(model: Model, recipe: Recipe, given: Given, columns: Array, parts:
 def _knowing(recipe: Recipe, dropped: Sequence[Collection[str]]) -> Recipe:
     """The recipe with each absorbed factor's `dropped` levels after its own."""
     groupings = [replace(each, levels=(*each.levels, *more)) for each, more in zip(recipe.groupings, dropped)]
-    return replace(recipe, groupings=groupings) if dropped else recipe
+    return recipe.with_groupings(groupings) if dropped else recipe
 
 
 def _at_limits(model: Model, rows: NewRows) -> NewRows:

@@ -16,7 +16,6 @@ from penreg.errors import PenregError, one_of
 from penreg.losses.classes import Classifier
 from penreg.model.choice import Choice
 from penreg.model.model import Model
-from penreg.model.stored import StoredResults
 from penreg.prediction.estimability import not_estimable
 from penreg.prediction.new_rows import Given, new_rows, training_rows, used_columns
 
@@ -53,7 +52,7 @@ def predict(model: Model, choice: Choice, given: Given, kind: str) -> Any:
         given = replace(given, newdata=training.spec.data)
     if is_dask(given.newdata):
         return by_partition(
-            partial(predict, replace(model, training=None, stored=StoredResults()), choice, kind=kind), given
+            partial(predict, replace(model, training=None, stored={}, picked_by=None), choice, kind=kind), given
         )
     rows = new_rows(model, given, used_columns(choice.path))
     not_estimable(model, given, rows, "As in R, each gets a number that depends on the order of the levels or terms.")

@@ -43,7 +43,7 @@ def mean_slope(population: Population, name: str, spread: float) -> Mean:
     terms = np.unique(layout.term_of[used_columns(population.path)])
     if (
         usage == {"expression"}
-        and not slope.values.any()
+        and not slope.estimand.value.any()
         and any(name in data_columns_of(model, each) for each in terms)
     ):
         raise no_slope

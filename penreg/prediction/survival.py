@@ -3,37 +3,39 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 
 from penreg.arrays import CHUNK, LARGEST_EXPONENT, TINY, Array, pieces
-from penreg.covariance.columns import raw_columns
-from penreg.covariance.estimates import Estimates
-from penreg.covariance.wald import critical_value
-from penreg.design.values import Factor
-from penreg.errors import PenregError, number, one_of, warn
-from penreg.inference import uncertainty
+from penreg.errors import PenregError, one_of, warn
 from penreg.losses.cox import ROUNDING, Cox
-from penreg.model.choice import Choice
-from penreg.model.fit_warnings import warn_if_unconverged
-from penreg.model.model import Model, NeedsRows
-from penreg.model.stored import BaselineErrors, key_of
+from penreg.model.model import Model
+from penreg.model.posterior import IntervalRequest, is_worth_saving, posterior
+from penreg.model.stored import NeedsRows, stored
 from penreg.path.models import Path
-from penreg.prediction.delta import design_of
+from penreg.posterior.columns import raw_columns
+from penreg.posterior.estimand import Estimand
+from penreg.posterior.normal import Posterior
+from penreg.prediction.delta import estimated_columns
+from penreg.prediction.intervals import long_table
 from penreg.prediction.new_rows import Given, NewRows, new_rows, used_columns
 
 MOST_SAVED_ERRORS = 2**22  # event times by coefficients: 32 MB
 
 
-def baseline(model: Model, path: Path) -> Array:
-    known, key = model.stored.baselines, key_of(path)
-    if key not in known:
-        problem = model.problem("The baseline hazard at this s")
-        efron = None if model.is_unpenalised else True  # glmnet's survfit has Efron's hazard, whatever the fit's ties
-        known[key] = problem.loss.need(Cox, "A baseline hazard").baseline(path.predict(problem)[0], efron)
-    return known[key]
+def _is_cox(model: Model) -> bool:
+    return isinstance(model.loss, Cox)
+
+
+@stored("model", "for survival() and risk()", when=_is_cox, whole_grid=False)
+def baseline(model: Model, path: Path) -> Annotated[Array, "3 times"]:
+    problem = model.problem("The baseline hazard at this s")
+    # glmnet's survfit has Efron's hazard, whatever the fit's ties.
+    efron = None if model.estimator.is_full_model else True
+    return problem.loss.need(Cox, "A baseline hazard").baseline(path.predict(problem)[0], efron)
 
 
 def read_times(times: Any) -> Array:
@@ -73,11 +75,20 @@ def survival_at(hazards: Array, eta: Array, strata: Array, times: Array) -> Arra
     return np.where(np.isin(strata, hazards[0]), curves, np.nan)
 
 
-def risks(model: Model, path: Path, eta: Array, strata: Factor | None, times: Array) -> Array:
-    """The chance of the event by each time, with a column for each linear predictor."""
-    hazards, codes = baseline(model, path), np.zeros(len(eta)) if strata is None else strata.codes
-    _warn_past_follow_up(hazards, codes, times)
-    return 1 - survival_at(hazards, eta, codes, times)
+def risks(model: Model, path: Path, found: Posterior | None, rows: NewRows, time: Array, combine: Any) -> Estimand:
+    """The chance of the event by one time, for each column of `combine`, which weighs the rows."""
+    hazards, eta, strata = baseline(model, path), rows.linear_predictors(path)[0, 0], _strata(rows)
+    _warn_past_follow_up(hazards, strata, time)
+    survival = survival_at(hazards, eta, strata, time)
+    if found is None:
+        return Estimand((1 - survival) @ combine)
+    of_logs = _log_survival(model, found, rows, baseline_steps(hazards, strata, time), survival)
+    weights = -combine.T @ sp.diags_array(survival[0])
+    return Estimand((1 - survival) @ combine, weights @ of_logs.gradient, on_own=weights @ of_logs.on_own)
+
+
+def _strata(rows: NewRows) -> Array:
+    return np.zeros(len(rows.used)) if rows.strata is None else rows.strata.codes
 
 
 def _warn_past_follow_up(hazards: Array, strata: Array, times: Array) -> None:
@@ -90,40 +101,44 @@ def _warn_past_follow_up(hazards: Array, strata: Array, times: Array) -> None:
         )
 
 
-def baseline_errors(model: Model, found: Estimates) -> BaselineErrors:
-    if model.stored.baseline_errors is None:
-        if model.training is None:
-            raise NeedsRows(
-                "Limits need the baseline hazard's errors, which this model file does not hold: it is of an earlier "
-                f"release, or has over {MOST_SAVED_ERRORS:,} event times by coefficients. Fit the model again."
-            )
-        problem, hazards = model.problem(), baseline(model, model.path)
-        loss = problem.loss.need(Cox, "Limits")
-        sets, x = loss.risk_sets(), raw_columns(problem, found.kept) - problem.mean[found.kept]
-        risks, firsts = sets.at(model.path.predict(problem)[0, 0]), sets.events[sets.firsts]
-        strata = loss.strata[firsts]
-        places = baseline_steps(hazards, strata, loss.y[0, firsts], pairwise=True)
-        # Each jump is taken as a share of its stratum's last cumulative hazard, so that none overflows.
-        last = hazards[2, np.searchsorted(hazards[0], strata, side="right") - 1]
-        jumps = np.exp(risks.log_jumps() - last[sets.time_of])
-        steps = sets.by_time(np.column_stack([jumps, jumps**2 / sets.mean_weight, jumps[:, None] * risks.means(x)]))
-        sums = np.vstack([np.cumsum(part, axis=0) for part in np.split(steps, np.flatnonzero(np.diff(strata)) + 1)])
-        total = np.maximum(sums[:, :1], np.sqrt(TINY))
-        model.stored.baseline_errors = BaselineErrors(
-            places, sums[:, 1] / total[:, 0] ** 2, sums[:, 2:] / total + problem.mean[found.kept]
+class BaselineErrors(NamedTuple):
+    """What the error of the log cumulative baseline hazard needs, at each event time."""
+
+    places: Annotated[Array, "int: events"]  # among the columns of `baseline`
+    variances: Annotated[Array, "events"]  # given the coefficients
+    means: Annotated[Array, "events kept"]  # of the risk sets, averaged over the hazard so far
+
+
+@stored("path", "for the limits of survival() and risk()", when=lambda model: _is_cox(model) and is_worth_saving(model))
+def baseline_errors(model: Model) -> BaselineErrors:
+    check_limits(model)
+    if model.training is None:
+        raise NeedsRows(
+            "Limits need the baseline hazard's errors, which this model file does not hold: it is of an earlier "
+            f"release, or has over {MOST_SAVED_ERRORS:,} event times by coefficients. Fit the model again."
         )
-    return model.stored.baseline_errors
+    problem, hazards, kept = model.problem(), baseline(model, model.path), posterior(model).kept
+    loss = problem.loss.need(Cox, "Limits")
+    sets, x = loss.risk_sets(), raw_columns(problem, kept) - problem.mean[kept]
+    risks, firsts = sets.at(model.path.predict(problem)[0, 0]), sets.events[sets.firsts]
+    strata = loss.strata[firsts]
+    places = baseline_steps(hazards, strata, loss.y[0, firsts], pairwise=True)
+    # Each jump is taken as a share of its stratum's last cumulative hazard, so that none overflows.
+    last = hazards[2, np.searchsorted(hazards[0], strata, side="right") - 1]
+    jumps = np.exp(risks.log_jumps() - last[sets.time_of])
+    steps = sets.by_time(np.column_stack([jumps, jumps**2 / sets.mean_weight, jumps[:, None] * risks.means(x)]))
+    sums = np.vstack([np.cumsum(part, axis=0) for part in np.split(steps, np.flatnonzero(np.diff(strata)) + 1)])
+    total = np.maximum(sums[:, :1], np.sqrt(TINY))
+    return BaselineErrors(places, sums[:, 1] / total[:, 0] ** 2, sums[:, 2:] / total + problem.mean[kept])
 
 
-def _limits(model: Model, rows: NewRows, steps: Array, curves: Array, found: Estimates, level: float) -> Array:
-    """survfit's: symmetric in the logarithm of survival. `steps` are those of `baseline_steps`."""
-    errors, x = baseline_errors(model, found), design_of(rows, found)[1:].T
-    places, spread = np.searchsorted(errors.places, steps, side="right") - 1, np.empty(curves.shape)
-    for part in pieces(len(steps), CHUNK / (x.size + 1)):
-        of_coefficients = found.errors_of((x - errors.means[places[part]]) @ found.with_lone)
-        spread[part] = np.sqrt(errors.variances[places[part]] + of_coefficients**2)
-    powers = 1 + critical_value(level, np.inf) * np.where(curves < 1, spread, 0) * np.array([1, -1])[:, None, None]
-    return curves ** np.maximum(powers, 0)
+def _log_survival(model: Model, found: Posterior, rows: NewRows, steps: Array, survival: Array) -> Estimand:
+    """The logarithm of some curves, on which survfit's limits are symmetric. `steps` are those of `baseline_steps`."""
+    errors, x, logs = baseline_errors(model), estimated_columns(found, rows), np.log(np.maximum(survival, TINY))
+    places = np.maximum(np.searchsorted(errors.places, steps, side="right") - 1, 0)
+    gradient = ((x.toarray() if sp.issparse(x) else x) - errors.means[places]).reshape(places.size, x.shape[1])
+    own = np.sqrt(errors.variances[places.ravel()]), places.ravel(), np.arange(places.size + 1)
+    return Estimand(logs, gradient, on_own=sp.csr_array(own, (places.size, len(errors.places)))).through(logs, logs)
 
 
 def check_limits(model: Model) -> None:
@@ -133,17 +148,12 @@ def check_limits(model: Model) -> None:
         raise PenregError(f'interval="confidence" is not offered with random effects. {remedy}')
 
 
-def _for_limits(model: Model) -> Estimates:
-    check_limits(model)
-    found = uncertainty.estimates(model, 'interval="confidence"')
+def warn_if_rough(found: Posterior) -> None:
     if found.vcov != "classical":
         warn(
             "These limits are survfit's, and are rough: the baseline hazard's part takes rows as independent and "
             "weights as counts, so they tend to be too narrow."
         )
-    uncertainty.warn_of_few_clusters(found.clusters)
-    warn_if_unconverged(model)
-    return found
 
 
 @dataclass(frozen=True)
@@ -156,29 +166,32 @@ class Curves:
     def table(self) -> pd.DataFrame:
         if len(self.values) == 1:
             return pd.DataFrame(self.values[0], pd.Index(self.times, name="time"), self.rows)
-        keys = {"row": self.rows.repeat(len(self.times)), "time": np.tile(self.times, len(self.rows))}
-        return pd.DataFrame(keys | {name: each.T.ravel() for name, each in zip(("fit", "lwr", "upr"), self.values)})
+        return long_table(self.rows, "time", self.times, self.values)
 
 
 def curves(
-    model: Model, choice: Choice, given: Given, times: Any, interval: str, level: float, as_risks: bool
+    model: Model, path: Path, given: Given, times: Any, interval: str, asked: IntervalRequest, as_risks: bool
 ) -> Curves:
-    loss = model.loss.need(Cox, "risk()" if as_risks else "survival()")
+    loss, found = model.loss.need(Cox, "risk()" if as_risks else "survival()"), None
     if not as_risks:
         loss.check_survival_curve()
-    level = number("level", level, 0, 1, strict=True)
-    found = None if one_of("interval", interval, ("none", "confidence")) == "none" else _for_limits(model)
-    hazards = baseline(model, choice.path)
-    asked = np.unique(hazards[1]) if times is None else read_times(times)
-    rows = new_rows(model, given, used_columns(choice.path) if found is None else found.kept, ("strata",))
-    eta = rows.linear_predictors(choice.path)[0, 0]
-    strata = np.zeros(len(eta)) if rows.strata is None else rows.strata.codes
+    if one_of("interval", interval, ("none", "confidence")) == "none":
+        asked.refuse_errors('without interval="confidence"')
+    else:
+        check_limits(model)
+        warn_if_rough(found := asked.posterior(model, 'interval="confidence"'))
+    hazards = baseline(model, path)
+    rows = new_rows(model, given, used_columns(path) if found is None else found.kept, ("strata",))
     if times is not None:
-        _warn_past_follow_up(hazards, strata, asked)
-    values = np.full((1 if found is None else 3, len(asked), len(rows.index)), np.nan)
-    values[0][:, rows.used] = fit = survival_at(hazards, eta, strata, asked)
+        _warn_past_follow_up(hazards, _strata(rows), read_times(times))
+    times = np.unique(hazards[1]) if times is None else read_times(times)
+    values = np.full((1 if found is None else 3, len(times), len(rows.index)), np.nan)
+    values[0][:, rows.used] = fit = survival_at(hazards, rows.linear_predictors(path)[0, 0], _strata(rows), times)
     if found is not None:
-        values[1:, :, rows.used] = _limits(model, rows, baseline_steps(hazards, strata, asked), fit, found, level)
+        steps = baseline_steps(hazards, _strata(rows), times)
+        for part in pieces(len(times), CHUNK / (len(rows.used) * len(found.kept) + 1)):
+            logs = found.estimates(_log_survival(model, found, rows, steps[part], fit[part]))
+            values[1:, part, rows.used] = np.exp(np.minimum(logs.limits(asked.level), 0))
     if as_risks:
         values = 1 - values[[0] if found is None else [0, 2, 1]]
-    return Curves(asked, rows.index, values, as_risks)
+    return Curves(times, rows.index, values, as_risks)

@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from penreg.covariance.columns import LARGEST_DENSE
 from penreg.errors import PenregError
 from penreg.model.choice import Choice
 from penreg.model.model import Model
 from penreg.model.typical import column_centres
+from penreg.posterior.columns import LARGEST_DENSE
 from penreg.prediction.new_rows import Given, rows_of, used_columns
 
 
@@ -30,8 +30,10 @@ def model_matrix(model: Model, given: Given) -> pd.DataFrame:
 def by_term(model: Model, choice: Choice, given: Given) -> pd.DataFrame:
     if len(choice.path) > 1:
         raise PenregError('type="terms" takes one s, not a list.')
-    path, layout, centres = choice.path.take([0]), model.layout, column_centres(model, 'type="terms"')
-    centres = np.where(np.arange(len(centres)) < model.n_ordinary, centres, 0)  # a smooth is centred as mgcv's is
+    path, layout, centres = choice.path.take([0]), model.layout, column_centres(model)
+    centres = np.where(
+        np.arange(len(centres)) < model.layout.n_ordinary, centres, 0
+    )  # a smooth is centred as mgcv's is
     rows = rows_of(model, replace(given, offset=None), used_columns(path), 'type="terms"', ("no offset",))
     slopes, term_of = path.slopes_on(rows.columns)[0], layout.term_of[rows.columns]
     parts = np.zeros((len(slopes), len(layout.term_labels), len(rows.used)))
@@ -40,7 +42,7 @@ def by_term(model: Model, choice: Choice, given: Given) -> pd.DataFrame:
         parts[:, term] = slopes[:, own] @ rows.transposed[own] - (slopes[:, own] @ centres[rows.columns[own]])[:, None]
     for gap in rows.gaps:
         parts[np.ix_(np.arange(len(slopes)), np.unique(layout.term_of[gap.columns]), gap.rows)] = np.nan
-    labels, names = model.loss.labels, layout.term_labels + [each.label for each in layout.groupings]
+    labels, names = model.loss.labels, [*layout.term_labels, *(each.label for each in layout.groupings)]
     if rows.groups is not None and path.effects is not None:
         effects = path.known_effects(rows.groups)[0]
         of_groups = [rows.groups.dummies[:, span] @ effects[span] for span in rows.groups.spans]

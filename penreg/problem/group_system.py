@@ -27,8 +27,8 @@ SMALL_MATRIX = 400  # rows, up to which waking SciPy's threads beside NumPy's co
 
 
 class GroupInverse(NamedTuple):
-    local: Any  # sparse
-    loadings: Any  # sparse, with a column for each level outside the largest factor
+    local: sp.csr_array
+    loadings: sp.csr_array  # with a column for each level outside the largest factor
     rest: Array
 
     def variances(self, rows: Any) -> Array:

@@ -188,7 +188,7 @@ class GroupedObjective(Objective):
         displaced = system.solve(cross_with_groups(self.inner, groups, columns, curvature))
         variances = system.inverse.variances(sp.eye_array(sum(groups.sizes), format="csr"))
         variances += ((covariance @ displaced) * displaced).sum(axis=0) / self.loss.total
-        return np.array([(1 - groups.ridge[span] * variances[span]).sum() for span in groups.spans])
+        return 1 - groups.ridge * variances
 
     def gram(self, columns: Array, others: Array | None = None) -> Array:
         """Cross-products: the Hessian under squared loss, and otherwise only a way to find aliased columns."""

@@ -72,7 +72,7 @@ class Objective:
         return np.zeros(len(coefs))
 
     def random_edf(self, point: Point, columns: Array, covariance: Array) -> Array:
-        """Each random term's degrees of freedom, given the inverse of the whole penalised Hessian on some columns."""
+        """Each random effect's degrees of freedom, given the inverse of the whole penalised Hessian on some columns."""
         return np.empty(0)
 
     def spread(self, point: Point) -> float:

@@ -171,7 +171,7 @@ class Criteria:
         return np.array([of_columns.sum() + of_random.sum() for of_columns, of_random in self.edf_in_parts(path)])
 
     def edf_in_parts(self, path: Path) -> list[tuple[Array, Array]]:
-        """For each model, the degrees of freedom of each column and of each random term."""
+        """For each model, the degrees of freedom of each column and of each random effect."""
         penalty = self.method.penalty
         if not penalty.has_edf:
             raise PenregError(f'penalty="{penalty.name}" has no known degrees of freedom here. {_USE_CV}')

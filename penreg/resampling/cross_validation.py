@@ -6,10 +6,11 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Annotated
 
 import numpy as np
 
-from penreg.arrays import Array
+from penreg.arrays import UNSAVED, Array
 from penreg.errors import PenregError
 from penreg.losses.base import MSE, Measure
 from penreg.path.method import Method, Where
@@ -37,11 +38,12 @@ MOST_MOMENTS = 2**25  # numbers in all the folds' cross-products: 270 MB
 class Curve:
     """A measure along a path, with its standard error."""
 
-    cvm: Array
-    cvsd: Array
+    cvm: Annotated[Array, "models"]
+    cvsd: Annotated[Array, "models"]
     larger_is_better: bool
-    paths: Sequence[Sequence[Path]] = field(default=(), repr=False)  # by repeat and fold
-    paired_sd: Array | None = None  # where the folds are new groups: the standard error of each excess over the best
+    paths: Annotated[Sequence[Sequence[Path]], UNSAVED] = field(default=(), repr=False)  # by repeat and fold
+    # Where the folds are new groups: the standard error of each model's excess over the best.
+    paired_sd: Annotated[Array, "models"] | None = None
 
     @property
     def _badness(self) -> Array:

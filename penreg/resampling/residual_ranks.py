@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -20,9 +20,9 @@ def rank_for(count: int, level: Fraction) -> int:
 
 class ResidualRanks(NamedTuple):
     total: int
-    ranks: Array  # from 1, rising
-    lower: Array  # the residual at each rank from the bottom
-    upper: Array  # and from the top
+    ranks: Annotated[Array, "int: ranks"]  # from 1, rising
+    lower: Annotated[Array, "ranks"]  # the residual at each rank from the bottom
+    upper: Annotated[Array, "ranks"]  # and from the top
 
     @classmethod
     def of(cls, residuals: Array) -> ResidualRanks:

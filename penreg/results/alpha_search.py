@@ -9,11 +9,11 @@ import pandas as pd
 
 from penreg.display import plots
 from penreg.display.document import Block, Shown, Table, figure
+from penreg.fitting.search import Search
 from penreg.keywords import checked
+from penreg.model.model import CvResult
 from penreg.model.sentences import cv_line
-from penreg.model.stored import CvResult
 from penreg.results.path_figures import cv_axis
-from penreg.steps.search import Search
 
 
 class AlphaSearch(Shown):

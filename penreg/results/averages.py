@@ -10,16 +10,15 @@ import pandas as pd
 
 from penreg.design.values import label, plain
 from penreg.display.axes import height_of_rows
-from penreg.display.document import Block, Table, figure, p_value
+from penreg.display.document import Block, Table, estimates_table
 from penreg.display.estimate_plots import draw_forest
 from penreg.display.page import picture
 from penreg.keywords import checked
 from penreg.prediction.averages import Averaged
-from penreg.results.inference import interval_text
+from penreg.results.inference import MOST_PLOTTED
 from penreg.results.sections import Includable, Section
 from penreg.results.summary import Summary
 
-MOST_PLOTTED = 40
 NUMBERS = 6  # the table's last columns
 
 
@@ -70,15 +69,10 @@ class Averages(Includable):
         True
         """
         found = self._found
-        headers = ["", "Ratio" if found.is_ratio else "Estimate", f"{100 * found.level:g}% interval", "Std. Error", "p"]
-        rows = [
-            [name, figure(estimate), interval_text(low, high), figure(error), p_value(p)]
-            for name, (estimate, error, _, p, low, high) in zip(
-                self._labels(), found.table.iloc[:, -NUMBERS:].to_numpy()
-            )
-        ]
-        width = len(headers) if found.table.iloc[:, -1].notna().any() else 2
-        table = Table(headers[:width], [row[:width] for row in rows])
+        numbers, headings = found.table.iloc[:, -NUMBERS:], {"estimate": "Ratio"} if found.is_ratio else {}
+        table = estimates_table(self._labels(), numbers, found.level, headings)
+        if numbers["conf_high"].isna().all():
+            table = Table(table.headers[:2], [row[:2] for row in table.rows])
         return Summary(found.title, [*found.about, "", table, "", *found.notes], self.tidy())
 
     @checked

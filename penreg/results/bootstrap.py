@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from penreg.arrays import Array
+from penreg.design.groupings import RandomEffect
 from penreg.display import plots
 from penreg.display.document import Block, Shown, Table, figure
 from penreg.errors import PenregError, number, warn, whole
@@ -57,7 +58,7 @@ class Bootstrap(Shown):
     ) -> None:
         problem, method = model.problem("bootstrap()"), model.trained().method
         where = path.lambdas if path.sizes is None else Sizes(path.sizes, model.floor)
-        random_sd = () if known_groups else model.info.random_sd
+        random_sd = () if known_groups else [term.sd for term in model.layout.of_kind(RandomEffect)]
         paths = bootstrap(problem, method, where, whole("n", n, 2, MOST_FITS), groups, random_sd, seed, n_jobs)
         warn_of_fits(paths, method, " in some resamples")
         if extra := sum(each.aliased != path.aliased for each in paths):
@@ -68,7 +69,7 @@ class Bootstrap(Shown):
         self._estimate = coefficient_array(model, path).ravel()
         sd = np.append(np.full(len(names) - len(model.sd), np.nan), model.sd)
         self._sd = pd.Series(np.tile(sd, model.loss.n_responses), columns)
-        self._label, self._biased = title(model), not model.is_unpenalised
+        self._label, self._biased = title(model), not model.estimator.is_full_model
         if model.info.has_lambda:
             self._label += f", lambda = {figure(path.lambdas[0])}"
 

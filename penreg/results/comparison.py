@@ -12,6 +12,7 @@ from penreg.display.document import Block, Table, figure
 from penreg.display.estimate_plots import draw_forest
 from penreg.display.page import picture
 from penreg.errors import PenregError
+from penreg.fitting.pick import chosen_model
 from penreg.keywords import checked
 from penreg.resampling.plan import TEN_FOLDS
 from penreg.resampling.request import FoldRequest
@@ -19,7 +20,6 @@ from penreg.results.members.coefficients import CoefficientMethods
 from penreg.results.model_table import by_name
 from penreg.results.sections import Includable, Section
 from penreg.results.summary import Summary
-from penreg.steps.pick import chosen_model
 from penreg.validation import comparison
 
 ROUGH = "Differences are paired by fold. Folds share training rows, so their standard errors are rough."

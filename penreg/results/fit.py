@@ -11,15 +11,19 @@ import pandas as pd
 from penreg.arrays import Array
 from penreg.display.document import Block
 from penreg.errors import suggest
+from penreg.fitting.adaptive import Adapt
+from penreg.fitting.pick import one_model
+from penreg.fitting.relax import Relax
 from penreg.fitting.run import run
+from penreg.fitting.search import Search
 from penreg.fitting.update import updated_spec
 from penreg.inference import proportional_hazards
 from penreg.inference.collinearity import variance_inflation
 from penreg.keywords import checked, our_member
 from penreg.model import coefficients, sentences
 from penreg.model.cv import requested_cv
-from penreg.model.model import Model
-from penreg.model.stored import CvResult
+from penreg.model.model import CvResult, Model
+from penreg.model.posterior import IntervalRequest
 from penreg.prediction.held_out import held_out
 from penreg.prediction.predict import as_type
 from penreg.resampling.plan import TEN_FOLDS
@@ -32,10 +36,6 @@ from penreg.results.members.predictions import PredictionMethods
 from penreg.results.members.questions import QuestionMethods
 from penreg.results.members.summaries import SummaryMethods
 from penreg.results.stability import Stability
-from penreg.steps.adaptive import Adapt
-from penreg.steps.pick import one_model
-from penreg.steps.relax import Relax
-from penreg.steps.search import Search
 
 
 def _where_to_find(name: str, members: list[str]) -> str:
@@ -146,10 +146,11 @@ class Fit(_Models):
         return None if own is None or self._model.loss.cut_labels else own[:, 0].copy()
 
     @checked
-    def confint(self, level: float = 0.95) -> pd.DataFrame:
+    def confint(self, level: float = 0.95, *, vcov: str | None = None, cluster: Any = None) -> pd.DataFrame:
         """R's confidence intervals, with ``penalty="none"``. For a penalised fit, use `infer`.
 
-        They are by profile likelihood for GLMs and ordinal fits. Otherwise, or with ``cluster()``, as `infer`.
+        They are by profile likelihood for GLMs and ordinal fits. Otherwise, or with robust or clustered errors,
+        they are those of `infer`, whose arguments these are.
 
         Examples
         --------
@@ -157,7 +158,7 @@ class Fit(_Models):
         >>> list(penlm("CONSO ~ POIDS", load_data("cars"), penalty="none").confint())
         ['2.5 %', '97.5 %']
         """
-        return unpenalised.confint(self._model, level)
+        return unpenalised.confint(self._model, IntervalRequest(level, vcov, cluster))
 
     def zph(self) -> pd.DataFrame:
         """R's cox.zph: for each term and for all, a test that its hazard ratio stays the same over time.
@@ -309,7 +310,9 @@ class Fit(_Models):
         [12.8, 12.0, 4.0]
         """
         data = self._model.trained("vif()").data
-        return pd.Series(variance_inflation(data), self._model.layout.names, name="vif")[: self._model.n_ordinary]
+        return pd.Series(variance_inflation(data), self._model.layout.names, name="vif")[
+            : self._model.layout.n_ordinary
+        ]
 
     @checked
     def agghoo(

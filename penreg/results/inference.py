@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from penreg.covariance.wald import holm
 from penreg.design.syntax import spelling_key
 from penreg.display.axes import height_of_rows
-from penreg.display.document import Block, Table, as_html, figure, p_value
+from penreg.display.document import Block, Table, as_html, estimates_table, figure, p_value
 from penreg.display.estimate_plots import draw_forest
 from penreg.display.page import picture
 from penreg.errors import PenregError, flag, suggest
 from penreg.inference.findings import Findings, TermTest, pooled
 from penreg.keywords import checked
+from penreg.posterior.estimand import holm
 from penreg.results.sections import Includable, Section
 from penreg.results.summary import Summary
 
@@ -76,13 +76,8 @@ class Intervals(Includable):
     def _table(self, exponentiate: bool) -> Table:
         found = self._findings
         letter = "z" if all(np.isinf(row.df) for row in found.coefficients) else "t"
-        estimate, error = (found.ratio, "SE of log") if exponentiate else ("Estimate", "Std. Error")
-        rows = [
-            [label, figure(row.estimate), interval_text(row.conf_low, row.conf_high), figure(row.std_error),
-             "NA" if np.isnan(row.statistic) else f"{row.statistic:.2f}", p_value(row.p_value)]
-            for label, row in zip(self._labels(), self.tidy(exponentiate).itertuples())
-        ]  # fmt: skip
-        return Table(["", str(estimate), f"{100 * found.level:g}% interval", error, letter, "p"], rows)
+        of_ratios = {"estimate": str(found.ratio), "std_error": "SE of log"} if exponentiate else {}
+        return estimates_table(self._labels(), self.tidy(exponentiate), found.level, {"statistic": letter, **of_ratios})
 
     def _more_blocks(self) -> list[Block]:
         return []
@@ -134,10 +129,6 @@ class Intervals(Includable):
             size = 7.0, height_of_rows(min(count, MOST_PLOTTED))
             html += picture("Forest plot", lambda ax: shown.plot(as_ratios, ax=ax), size=size)
         return Section(heading, html, [row.term for row in self._findings.coefficients if row.term])
-
-
-def interval_text(low: float, high: float) -> str:
-    return "NA" if np.isnan(low) else f"{figure(low)} to {figure(high)}"
 
 
 class Inference(Intervals):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from penreg.design.smooths.term import Smooth
 from penreg.design.syntax import spelling_key
 from penreg.display.document import Table, as_journal_latex, plain_figure
 from penreg.errors import PenregError, flag, suggest, whole
@@ -18,10 +19,10 @@ from penreg.inference.infer import find
 from penreg.keywords import checked
 from penreg.model.choice import choose_one
 from penreg.model.coefficients import coefficient_array, leading_names
-from penreg.model.diagnostics import deviances, edf_of_own_terms
-from penreg.model.likelihood import log_likelihood
+from penreg.model.likelihood import deviance, edf_by_term, log_likelihood
 from penreg.model.model import Model
-from penreg.model.sentences import grouping_labels, method_name, title
+from penreg.model.posterior import IntervalRequest, has_standard_errors
+from penreg.model.sentences import method_name, title
 from penreg.path.models import Path
 from penreg.results.inference import Intervals
 from penreg.results.members.coefficients import CoefficientMethods
@@ -137,8 +138,8 @@ class _Style:
     def of_fit(self, fit: CoefficientMethods, s: Any) -> _Column:
         model, layout = fit._model, fit._model.layout
         path = choose_one(model, fit._cv, s if len(model.path) > 1 else None, "modelsummary()").path
-        if model.has_standard_errors:
-            found = find(model, None, None, None, 0.95, None, strict=False)
+        if has_standard_errors(model):
+            found = find(model, None, IntervalRequest(), None, strict=False)
             column, p_values = self.of_findings(found), {test.label: test.p_value for test in found.tests}
             entries = [each for each in column.entries if each.label not in found.smooths]
             return replace(
@@ -153,16 +154,20 @@ class _Style:
                 shown = np.exp(value) if self.exponentiate and name not in model.loss.cut_labels else value
                 entries.append(_Entry(_label(name, response), term, shown, "." if value == 0 else self.number(shown)))
         entries += self._smooths(model, path, {})
-        return _Column(entries, _facts(model, path), set(layout.term_labels), grouping_labels(model), penalised=True)
+        return _Column(
+            entries,
+            _facts(model, path),
+            set(layout.term_labels),
+            [each.title for each in layout.groupings],
+            penalised=True,
+        )
 
     def _smooths(self, model: Model, path: Path, p_values: Mapping[str, float]) -> list[_Entry]:
-        labels = [each.label for each in model.layout.smooths]
+        labels = [each.label for each in model.layout.of_kind(Smooth)]
         try:
-            shown = (
-                ["Yes" if np.isnan(edf) else f"edf {edf:.1f}" for edf in edf_of_own_terms(model, path)]
-                if labels
-                else []
-            )
+            shown = [
+                "Yes" if np.isnan(edf) else f"edf {edf:.1f}" for edf in (edf_by_term(model, path) if labels else ())
+            ]
         except PenregError:
             shown = ["Yes"] * len(labels)
         return [
@@ -196,7 +201,7 @@ def _facts(model: Model, path: Path) -> dict[str, str]:
         facts["Separation"] = "yes"
     if model.info.has_lambda:
         facts["Lambda"] = plain_figure(path.lambdas[0])
-    if not np.isnan(explained := deviances(model, path)[1]):
+    if not np.isnan(explained := deviance(model, path).explained):
         facts[model.loss.wording.explained] = f"{explained:.3f}"
     facts |= {name: f"{share[0]:.3f}" for name, share in within_explained(model, path).items()}
     with contextlib.suppress(PenregError):

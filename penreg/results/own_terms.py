@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from penreg.arrays import Array
+from penreg.design.smooths.term import Smooth
 from penreg.display.document import Block, Table, figure, p_value
 from penreg.errors import PenregError, listing
 from penreg.inference.own_terms import smooths
 from penreg.model.choice import Choice
 from penreg.model.model import Model
+from penreg.model.posterior import has_standard_errors, posterior
 from penreg.model.sentences import few_groups_lines
 from penreg.path.models import Path
 
@@ -23,18 +25,18 @@ FAINT = 3  # degrees of freedom. With fewer, a smooth may be a flattened curve.
 
 def ordinary_rows(model: Model, table: pd.DataFrame) -> pd.DataFrame:
     """A table of coefficients without those of smooths, which mean nothing one by one."""
-    return table.iloc[: len(table) - len(model.mean) + model.n_ordinary]
+    return table.iloc[: len(table) - len(model.mean) + model.layout.n_ordinary]
 
 
 def own_term_blocks(model: Model, choice: Choice, headings: Sequence[str]) -> list[Block]:
     layout, path = model.layout, choice.path
-    if not layout.has_own_penalties:
+    if not layout.by_reml:
         return []
     try:
         tables = [smooths(model, path.take([at])) for at in range(len(path))]
     except PenregError as reason:
         return ["", str(reason)]
-    edf, count = np.array([table["edf"] for table in tables]).T, len(layout.smooths)
+    edf, count = np.array([table["edf"] for table in tables]).T, len(layout.of_kind(Smooth))
     headers = ["edf"] if len(path) == 1 else [f"edf at {each}" for each in headings]
     rows = [
         [label, *("NA" if np.isnan(each) else f"{each:.2f}" for each in own)]
@@ -44,42 +46,42 @@ def own_term_blocks(model: Model, choice: Choice, headings: Sequence[str]) -> li
     if count:
         blocks += ["", _with_tests(model, Table(["", *headers], rows[:count], "Smooths:"), tables[0])]
     if layout.groupings:
-        spreads = zip(rows[count:], layout.groupings, model.info.random_sd)
-        cells = [[row[0], f"{len(each.levels):,}", figure(sd), *row[1:]] for row, each, sd in spreads]
+        terms = zip(rows[count:], layout.groupings)
+        cells = [[row[0], f"{len(each.levels):,}", figure(each.random_sd), *row[1:]] for row, each in terms]
         blocks += ["", Table(["", "Levels", "Std. Dev.", *headers], cells, "Random effects:")]
     return blocks + _notes(model, edf.max(axis=1))
 
 
 def _with_tests(model: Model, table: Table, found: pd.DataFrame) -> Table:
-    if "p_value" not in found or found["p_value"].isna().all() or model.stored.estimates is None:
+    if "p_value" not in found or found["p_value"].isna().all():
         return table
-    name = "Chi-squared" if np.isinf(model.stored.estimates.df) else "F"
+    name = "Chi-squared" if np.isinf(posterior(model).df) else "F"
     rows = [[*row, figure(test.statistic), p_value(test.p_value)] for row, test in zip(table.rows, found.itertuples())]
     return replace(table, headers=[*table.headers, name, "p"], rows=rows)
 
 
 def _notes(model: Model, edf: Array) -> list[Block]:
     layout, lines = model.layout, list[Block]()
-    limited = [each.label for each, own in zip(layout.smooths, edf) if len(each.ridges) and own > NEAR_K * each.width]
-    if limited:
+    curves = [(each, own) for each, own in zip(layout.of_kind(Smooth), edf) if len(each.ridges)]
+    if limited := [each.label for each, own in curves if own > NEAR_K * each.width()]:
         lines.append(
             f"The edf of {listing(limited)} is close to the most that its k allows, so the curve may be too stiff. "
             "Refit with twice the k, and see whether the edf rises."
         )
-    faint = [each.label for each, own in zip(layout.smooths, edf) if len(each.ridges) and own < FAINT]
-    if faint and model.has_standard_errors:
+    faint = [each.label for each, own in curves if own < FAINT]
+    if faint and has_standard_errors(model):
         lines.append(
             f"The band of {listing(faint)} is rough: REML flattens a curve that the data show only faintly, and its "
             "band is then too narrow."
         )
-    if constant := [each.label for each, sd in zip(layout.groupings, model.info.random_sd) if sd == 0]:
+    if constant := [each.label for each in layout.groupings if each.random_sd == 0]:
         lines.append(
             f"The variance of {listing(constant)} is estimated as zero: its groups differ no more than by chance."
         )
-    if layout.groupings and model.has_standard_errors and model.loss.classes:
+    if layout.groupings and has_standard_errors(model) and model.loss.classes:
         lines.append("With two classes, the errors of ranef() are rough: a little too small.")
     lines += few_groups_lines(model)
-    if not model.is_unpenalised:
+    if not model.estimator.is_full_model:
         lines.append("These terms are always in. REML chose their strengths once, beside a pilot lasso's columns.")
     return ["", *lines] if lines else []
 

@@ -14,8 +14,7 @@ from penreg.display.path_plot import MOST_NAMES, draw_path
 from penreg.errors import PenregError, one_of
 from penreg.model import diagnostics
 from penreg.model.choice import CV_RULES, Choice, by_rule
-from penreg.model.model import Model
-from penreg.model.stored import CvResult
+from penreg.model.model import CvResult, Model
 from penreg.path.models import Path
 from penreg.resampling.criteria import CURVES
 
@@ -39,9 +38,13 @@ def plot_path(model: Model, cv: CvResult | None, xvar: str, ax: Any) -> Any:
     if one_of("xvar", xvar, _XLABELS) == "lambda" and np.isnan(path.lambdas).any():
         xvar = "df"
     if model.penalty.by_term:
-        curves, names, ylabel = diagnostics.norms_of_terms(model), layout.term_labels, "Standard deviation of the term"
+        curves, names, ylabel = diagnostics.term_norms(model), layout.term_labels, "Standard deviation of the term"
     else:
-        columns = np.arange(model.n_ordinary) if model.n_ordinary <= MOST_NAMES else path.support[path.is_ordinary]
+        columns = (
+            np.arange(model.layout.n_ordinary)
+            if model.layout.n_ordinary <= MOST_NAMES
+            else path.support[path.is_ordinary]
+        )
         slopes, names = path.slopes_on(columns) * model.sd[columns], [layout.names[j] for j in columns]
         several = slopes.shape[1] > 1
         curves = (np.linalg.norm(slopes, axis=1) if several else slopes[:, 0]).T

@@ -18,8 +18,7 @@ from penreg.files import written
 from penreg.model import sentences
 from penreg.model.choice import CV_RULES, Choice, choose
 from penreg.model.cv import default_cv
-from penreg.model.model import Model
-from penreg.model.stored import CvResult
+from penreg.model.model import CvResult, Model
 from penreg.results import path_figures, summary
 from penreg.results.report_diagnostics import diagnostics
 from penreg.results.report_terms import terms_and_effects
@@ -77,7 +76,7 @@ def _in_words(model: Model, cv: CvResult | None, terms: list[int]) -> list[Block
     else:
         lines.append(f"It keeps {len(terms):,}, the strongest first: {kept}.")
         lines.append(f"It leaves out {len(left_out):,}: {sentences.listed(left_out, MOST_LISTED)}.")
-    if model.info.unpenalised_terms and not model.is_unpenalised:
+    if model.info.unpenalised_terms and not model.estimator.is_full_model:
         lines.append(
             f"Unpenalised, and so always in: {sentences.listed([*model.info.unpenalised_terms], MOST_LISTED)}."
         )

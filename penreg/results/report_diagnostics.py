@@ -19,7 +19,8 @@ from penreg.losses.cox import Cox
 from penreg.losses.fine_gray import FineGray
 from penreg.losses.kaplan_meier import cumulative_incidence
 from penreg.model.choice import Choice
-from penreg.model.model import Model, NeedsRows
+from penreg.model.model import Model
+from penreg.model.stored import NeedsRows
 from penreg.prediction import scores
 from penreg.prediction.new_rows import Given
 

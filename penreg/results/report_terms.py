@@ -19,9 +19,10 @@ from penreg.inference.infer import find
 from penreg.model import coefficients
 from penreg.model.choice import Choice
 from penreg.model.model import Model
+from penreg.model.posterior import IntervalRequest, has_standard_errors
 from penreg.model.ratios import NO_RATIO, per_step, ratio_steps
 from penreg.model.typical import data_columns_of
-from penreg.prediction.effects import LEVEL, Effect, effect
+from penreg.prediction.effects import Effect, effect
 from penreg.results import effect_figures
 from penreg.results.inference import Intervals
 from penreg.results.own_terms import own_term_blocks
@@ -58,7 +59,7 @@ def _fixed_effects(model: Model, terms: list[int], asked: Collection[str]) -> li
         for term in terms
         if widths[term] > MOST_LEVELS
         and layout.is_of_factors(term)
-        and (model.is_unpenalised or layout.term_labels[term] in model.info.unpenalised_terms)
+        and (model.estimator.is_full_model or layout.term_labels[term] in model.info.unpenalised_terms)
         and layout.term_labels[term] not in asked
     ]
     return found if len(found) < len(terms) else []
@@ -66,10 +67,10 @@ def _fixed_effects(model: Model, terms: list[int], asked: Collection[str]) -> li
 
 def _with_intervals(model: Model, hidden: Collection[str]) -> list[Block]:
     """The table of estimates, or nothing where the fit has no intervals."""
-    if not model.has_standard_errors:
+    if not has_standard_errors(model):
         return []
     with contextlib.suppress(PenregError):  # the technical details say why there are no intervals
-        found = find(model, None, None, None, LEVEL, None, strict=False)
+        found = find(model, None, IntervalRequest(), None, strict=False)
         found = replace(found, coefficients=[row for row in found.coefficients if row.term not in hidden], notes=[])
         if found.ratio is not None:
             found = found.for_reading()
@@ -84,7 +85,7 @@ def _without_intervals(model: Model, choice: Choice, hidden: Collection[str]) ->
     leading = len(coefficients.leading_names(model))
     used = [
         at
-        for at in np.flatnonzero(values[: leading + model.n_ordinary].any(axis=1))
+        for at in np.flatnonzero(values[: leading + model.layout.n_ordinary].any(axis=1))
         if at < leading or layout.term_labels[layout.term_of[at - leading]] not in hidden
     ]
     headers = ["", *(map(str, model.loss.labels) if model.loss.labels else ["Coefficient"])]
@@ -95,7 +96,7 @@ def _without_intervals(model: Model, choice: Choice, hidden: Collection[str]) ->
         for row, at in zip(rows, used):
             row.append("" if at < leading else _ratio(values[at, 0], steps.get(names[at], 1.0)))
         notes += [NO_RATIO] if np.isnan(list(steps.values())).any() else []
-    if not model.is_unpenalised:
+    if not model.estimator.is_full_model:
         notes.append("Penalised coefficients are shrunk towards zero. They serve prediction, and have no p-values.")
     return [Table(headers, rows), *notes] if rows else []
 
@@ -109,7 +110,7 @@ def _ratio(slope: float, step: float) -> str:
 
 
 def _coefficients_in_order(model: Model, choice: Choice) -> str:
-    columns = np.arange(model.n_ordinary)
+    columns = np.arange(model.layout.n_ordinary)
     slopes = choice.path.slopes_on(columns)[0] * model.sd[columns]
     curves = dict(zip(map(str, model.loss.labels or [""]), slopes))
     caption = (
@@ -126,7 +127,7 @@ def _effects(model: Model, choice: Choice, terms: list[int]) -> str:
     for name in names[:MOST_EFFECTS]:
         try:
             with collected_warnings() as caught:
-                each = effect(model, choice.path, name, None, None, kind)
+                each = effect(model, choice.path, name, None, None, kind, None, IntervalRequest())
             lines += [message for message, _ in caught if message not in lines]
             if np.isfinite(each.fit).any():
                 found.append(each)

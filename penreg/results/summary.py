@@ -12,14 +12,14 @@ from penreg.display import document
 from penreg.display.document import Block, Shown, Table, coefficient, figure
 from penreg.display.r_style import unpenalised_blocks
 from penreg.errors import PenregError, counted
-from penreg.inference import uncertainty
 from penreg.losses.protocols import NuisanceParameters
 from penreg.model import coefficients, diagnostics
 from penreg.model.choice import CV_RULES, ONLY_MODEL, Choice, choose
 from penreg.model.cv import default_cv
-from penreg.model.model import Model
+from penreg.model.likelihood import deviance, edf_if_known
+from penreg.model.model import CvResult, Model
+from penreg.model.posterior import IntervalRequest
 from penreg.model.sentences import convergence_lines, cv_line, data_lines, method_lines, size_name, title
-from penreg.model.stored import CvResult
 from penreg.path.models import Path
 from penreg.results import unpenalised
 from penreg.results.own_terms import ordinary_rows, own_term_blocks, within_explained
@@ -118,11 +118,11 @@ def measures_table(model: Model, choice: Choice, cv: CvResult | None) -> Table:
     if model.info.has_lambda:
         rows["lambda"] = path.lambdas
     rows[size_name(path)] = path.df
-    rows["Effective df"] = diagnostics.effective_df(model, path)
-    deviance, explained = np.transpose([diagnostics.deviances(model, path.take([at])) for at in range(len(path))])
-    rows[model.loss.wording.explained] = explained
+    models = [path.take([at]) for at in range(len(path))]
+    rows["Effective df"] = np.array([edf_if_known(model, each) for each in models])
+    rows[model.loss.wording.explained] = np.array([deviance(model, each).explained for each in models])
     rows |= within_explained(model, path)
-    rows[model.loss.wording.deviance] = deviance
+    rows[model.loss.wording.deviance] = np.array([deviance(model, each).value for each in models])
     if cv is not None:
         places = cv.places(path)
         rows[f"Cross-validated {cv.measure}"] = np.append(cv.curve.cvm, np.nan)[places]
@@ -132,7 +132,8 @@ def measures_table(model: Model, choice: Choice, cv: CvResult | None) -> Table:
 
 
 def _nuisance_lines(model: Model, path: Path) -> list[Block]:
-    lines = [] if path.nuisance is None else model.loss.need(NuisanceParameters, "").describe_nuisance(path.nuisance)
+    loss, own = model.loss, path.nuisance
+    lines = loss.describe_nuisance(own) if own is not None and isinstance(loss, NuisanceParameters) else []
     return ["", *lines] if lines else []
 
 
@@ -142,12 +143,10 @@ def result_blocks(
     """How the models were chosen, their tables, and their coefficients."""
     if s is None and cv is None:
         if (facts := diagnostics.classical(model)) is not None:
-            table = unpenalised.with_aliased(model, facts.kept, facts.table, facts.columns)
-            return (
-                [],
-                unpenalised_blocks(list(table.index), table.to_numpy(), facts) + _nuisance_lines(model, model.path),
-                table,
-            )
+            headers, numbers = unpenalised.r_columns(facts.estimates)
+            table = unpenalised.with_aliased(model, facts.kept, numbers.T, headers)
+            tables = unpenalised_blocks(list(table.index), table.to_numpy(), headers, facts)
+            return [], tables + _nuisance_lines(model, model.path), table
         if len(model.path) > 1:
             s = list(CV_RULES)
     choice = choose(model, cv, s)
@@ -156,15 +155,16 @@ def result_blocks(
     lines += [f"{rule} {_RULES[rule]}." for rule in dict.fromkeys(choice.rules) if rule in _RULES]
     table = ordinary_rows(model, coefficients.coef(model, Choice(choice.path, choice.labels, False)))
     blocks = coefficient_blocks(table if model.loss.labels else table.set_axis(_headings(model, choice), axis=1))
-    if s is None and cv is None and model.is_unpenalised:
+    if s is None and cv is None and model.estimator.is_full_model:
         try:
-            blocks, table = unpenalised.wald_summary(model, uncertainty.estimates(model, "A standard error"))
+            found = IntervalRequest().posterior(model, "A standard error", warns=False)
+            blocks, table = unpenalised.wald_summary(model, found)
         except PenregError as reason:
             blocks += ["", str(reason)]
     blocks += own_term_blocks(model, choice, _headings(model, choice))
     blocks += ["", measures_table(model, choice, used_cv), *_nuisance_lines(model, choice.path)]
-    if line := diagnostics.down_weighted(model, choice.path):
-        line = line if name_rows else diagnostics.without_row_labels(line)
+    if outliers := diagnostics.outliers(model, choice.path.take([0])):
+        line = f"{outliers.how_many}{outliers.which if name_rows else ''}."
         blocks += ["", line if choice.single else f"At {_heading(choice.labels[0])}: {line}"]
     return lines, blocks, table
 

@@ -11,7 +11,7 @@ from penreg.arrays import Array, centred_within
 from penreg.errors import PenregError
 from penreg.penalties.elastic_net import ElasticNetFunction
 from penreg.penalties.function import weight_table
-from penreg.problem.objective import ALIASED, LARGEST_GRAM
+from penreg.problem.objective import ALIASED, LARGEST_GRAM, coef_on
 from penreg.solvers.choose import exact_runs, strategy_for
 from penreg.solvers.grid import Grid
 from penreg.solvers.solver import Solver
@@ -57,6 +57,18 @@ class Unpenalised(Solver):
             run = _iteratively(task, kept)
         run.aliased = aliased_columns(task, columns, kept)
         return [run]
+
+
+def confirmed(task: Task, columns: Array, coef: Array) -> Run:
+    """A solution that was found elsewhere. Newton's steps go on from it only if it misses the tolerance."""
+    point, kept = task.objective.at(columns, coef), columns[columns < task.data.p]
+    kkt = task.optimality.kkt(task.objective, _free(task).take(columns), point, 0.0)
+    if kkt <= task.optimality.tol:
+        run = Run.of_point(point, task.objective.value(point), kkt)
+    else:
+        run = _iteratively(replace(task, start=coef_on(point, np.arange(len(task.usable)))), kept)
+    run.aliased = aliased_columns(task, np.flatnonzero(task.usable[:-1]), kept)
+    return run
 
 
 def _triangle(task: Task, columns: Array) -> Array:

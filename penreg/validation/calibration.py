@@ -5,14 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.covariance.estimates import estimate
-from penreg.covariance.sandwich import Vcov
 from penreg.errors import PenregError
 from penreg.losses.base import Loss
 from penreg.losses.ordinal import Ordinal
 from penreg.losses.protocols import Inferable
 from penreg.matrix import store
 from penreg.path.method import unpenalised
+from penreg.posterior.normal import sampling_posterior
+from penreg.posterior.sandwich import Vcov
 from penreg.problem.rows import Problem
 
 Estimate = tuple[float, float]  # with its standard error
@@ -40,10 +40,10 @@ def _last_coefficient(loss: Inferable, columns: Array, offset: Array | None, clu
         path = unpenalised().path(problem, None)
         if path.diverging or path.aliased:
             return UNDEFINED
-        found = estimate(problem, path, np.arange(problem.p), _vcov(loss, clusters))
+        found = sampling_posterior(problem, path, np.arange(problem.p), _vcov(loss, clusters)).coefficients
     except PenregError:
         return UNDEFINED
-    return float(found.values[-1]), float(found.errors[-1])
+    return float(found.value[-1]), float(found.error[-1])
 
 
 def calibration(
@@ -52,8 +52,8 @@ def calibration(
     """The intercept is that of a refit with the predictions as an offset. The slope is their own coefficient."""
     if loss.n_responses > 1 or not loss.vcovs:
         return {}
-    if loss.cut_labels:
-        loss = loss.need(Ordinal, "").on_levels_present()
+    if isinstance(loss, Ordinal):
+        loss = loss.on_levels_present()
         if not loss.cut_labels:
             return {"calibration_slope": UNDEFINED}
     loss = loss.need(Inferable, "Calibration")

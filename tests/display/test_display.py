@@ -75,7 +75,7 @@ def test_the_summary(cars):
 def test_no_repr_is_longer_than_a_screen_or_computes():
     fit = fit_matrix(*simulate(60, 400), alpha=0.1)
     repr(fit), fit._repr_html_()
-    assert fit._model.stored == type(fit._model.stored)()
+    assert not fit._model.stored
     small = fit.at(fit.lambdas[-1])
     results = [fit, small, small.summary(), fit.cv(3), small.bootstrap(n=3), fit.agghoo(2, by="lambda")]
     assert max(repr(result).count("\n") for result in [*results, fit.stability(n=4)]) < 45

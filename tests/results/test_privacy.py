@@ -8,6 +8,7 @@ import pytest
 
 import penreg
 from penreg import load_data, penglm, penlm
+from penreg.prediction.survival import baseline, baseline_errors
 from tests.support import close, members, refuses, reloaded, sentences, warns
 
 RELEASED = Path(__file__).parents[1] / "released/v3"
@@ -106,10 +107,9 @@ def test_a_cox_file_does_not_hold_the_steps_between_risk_sets(lung, tmp_path):
     loaded, rows = reloaded(fit, tmp_path), {"age": [45, 75]}
 
     def error_in_ages(model):
-        stored = model._model.stored
-        hazard = np.exp(next(iter(stored.baselines.values()))[2])
+        hazard = np.exp(baseline(model._model, model._model.path)[2])
         jumps = np.diff(hazard, prepend=0)
-        sums = np.diff(hazard * stored.baseline_errors.means[:, 0], prepend=0) / jumps**2
+        sums = np.diff(hazard * baseline_errors(model._model).means[:, 0], prepend=0) / jumps**2
         return np.median(np.abs(np.diff(sums) / np.diff(1 / jumps) - table.sort_values("time")["age"].to_numpy()[:-1]))
 
     found, expected = (each.survival(rows, times=[30, 365, 700], interval="confidence") for each in (loaded, fit))

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from penreg import load_data, penglm, penlm
-from penreg.smoothing.reml import Reml
+from penreg.posterior.reml import Reml
 from tests.support import REFERENCE, cases, close, refuses, warns
 
 BY_NAME = {case["name"]: case for case in json.loads((REFERENCE / "reml.json").read_text("utf-8"))}

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from penreg import compare, load_data, model_matrix, modelsummary, penglm, penlm
-from penreg.smoothing.significance import tail
+from penreg.model.posterior import posterior
+from penreg.posterior.smooth_tests import tail
 from tests.support import FAMILY_OBJECTS, cases, close, refuses, reloaded, with_weights
 
 FAMILIES = {"Gamma": FAMILY_OBJECTS["Gamma(log)"], "probit": FAMILY_OBJECTS["Binomial(probit)"]}
@@ -25,7 +26,8 @@ def curves(n=300, p=0, seed=0):
 @cases("smooths")
 def test_fits_are_mgcvs(case, tmp_path):
     table, family = with_weights(case["data"]), FAMILIES.get(case["family"], case["family"])
-    arguments = {"weights": "w" if case["weights"] else None, "select": case["select"], "cox_ties": "breslow"}
+    arguments = {"weights": "w" if case["weights"] else None, "select": case["select"]}
+    arguments |= {"cox_ties": "breslow"} if family == "cox" else {}
     fit, new, link = penglm(case["formula"], table, family, "none", **arguments), table.loc[case["rows"]], case["link"]
     if case["beyond"]:
         new = new.assign(**{case["beyond"]: case["values"]})
@@ -36,7 +38,7 @@ def test_fits_are_mgcvs(case, tmp_path):
         limits = (fit if "|" in case["formula"] else loaded).predict(new, interval="confidence")  # groups need rows
         close(limits["fit"], link, atol=1e-4 * loose * np.std(link))
         half_widths = (limits["upr"] - limits["fit"]) / case["se"]
-        close(half_widths, stats.t.isf(0.025, fit._model.stored.estimates.df), 1e-4 * loose)
+        close(half_widths, stats.t.isf(0.025, posterior(fit._model).df), 1e-4 * loose)
     found, is_smooth = loaded.smooths(), fit.smooths()["sd"].isna().to_numpy()
     assert list(found.index[is_smooth]) == case["labels"][: is_smooth.sum()]
     close(found["edf"], case["edf"], atol=1e-3 * loose)

@@ -7,8 +7,8 @@ import pytest
 
 import penreg
 from penreg import fit_matrix
+from penreg.fitting.refit import refitted
 from penreg.solvers.registry import SOLVERS
-from penreg.steps.refit import refitted
 from tests.support import close, model_arguments, refuses, score, simulate
 
 LAMBDAS = [0.2, 0.05, 0.01]

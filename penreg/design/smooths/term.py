@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from penreg.design.smooths.tensor import Tensor
 from penreg.design.smooths.thin_plate import ThinPlate
 from penreg.design.special_terms import SmoothCall
 from penreg.design.syntax import Node, deparse
+from penreg.design.terms import Term, Variable
 from penreg.design.values import Columns, Factor, Value, entries, numeric, to_python
 from penreg.errors import PenregError, one_of, whole
 
@@ -24,28 +25,39 @@ LARGEST_K = 500  # functions in one smooth
 
 
 @dataclass(frozen=True)
-class Smooth:
-    """One term. A factor as `by` gives one for each level, and they share a basis."""
+class Smooth(Term):
+    """A factor as `by` gives one of these for each level, and they share a basis."""
 
-    label: str
     source: str
     inputs: tuple[int, ...]  # positions among the variables
     by: int | None
     by_level: int | None
     basis: SmoothBasis
-    combinations: Array  # of the basis's functions, for each column
-    ridges: Array  # for each penalty, its weight on each column's squared coefficient
+    combinations: Annotated[Array, "functions columns"]  # each column combines the basis's functions
+    ridges: Annotated[Array, "penalties columns"]  # each penalty's weight on each squared coefficient
 
-    @property
-    def width(self) -> int:
-        return self.combinations.shape[1]
+    kind = "smooths"
+    by_reml = True
 
     @property
     def variables(self) -> frozenset[int]:
         return frozenset(self.inputs if self.by is None else (*self.inputs, self.by))
 
-    def columns(self, values: Sequence[Value], by_counts: Sequence[int] | None) -> Array:
-        """Transposed. An unseen level of `by` gets the mean of the levels' curves, by their counts."""
+    @property
+    def spelling(self) -> str:
+        return self.source
+
+    def width(self, variables: Sequence[Variable] = ()) -> int:
+        return self.combinations.shape[1]
+
+    def penalties(self, select: bool) -> Sequence[Array]:
+        """With `select`, its straight part has one too, so that the whole term can vanish."""
+        is_straight = np.asarray(~self.ridges.any(axis=0))
+        return [*self.ridges, is_straight] if select and len(self.ridges) and is_straight.any() else [*self.ridges]
+
+    def columns(self, variables: Sequence[Variable], values: Sequence[Value]) -> Array:
+        """An unseen level of `by` gets the mean of the levels' curves, by their counts."""
+        by_counts = None if self.by is None else variables[self.by].counts
         x = np.array([numeric(values[at]) for at in self.inputs])
         factor = np.ones(x.shape[1])
         if self.by is not None and self.by_level is None:
@@ -53,7 +65,7 @@ class Smooth:
         elif self.by is not None and self.by_level is not None and by_counts is not None:
             by_code = np.append(np.arange(len(by_counts)) == self.by_level, by_counts[self.by_level] / sum(by_counts))
             factor = by_code[entries(values[self.by])]
-        out = np.empty((self.width, x.shape[1]))
+        out = np.empty((self.width(), x.shape[1]))
         for part in pieces(x.shape[1], CHUNK / len(self.combinations)):
             out[:, part] = self.combinations.T @ self.basis.functions(x[:, part]) * factor[part]
         return out

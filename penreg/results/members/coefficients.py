@@ -12,8 +12,7 @@ from penreg.inference import own_terms
 from penreg.keywords import checked
 from penreg.model import coefficients
 from penreg.model.choice import RULES, Choice, by_rule, choose, choose_one, rule_name
-from penreg.model.model import Model
-from penreg.model.stored import CvResult
+from penreg.model.model import CvResult, Model
 
 
 class CoefficientMethods(Shown):
@@ -29,7 +28,7 @@ class CoefficientMethods(Shown):
         return choose_one(self._model, self._cv, s, purpose)
 
     def __getitem__(self, rule: str) -> float:
-        if rule_name(rule) in ("aic", "bic") and self._model.is_unpenalised:
+        if rule_name(rule) in ("aic", "bic") and self._model.estimator.is_full_model:
             raise PenregError(f"This fit has no lambda for {rule!r} to pick. Use fit.{rule.upper()}().")
         return float(by_rule(self._model, self._cv, rule_name(rule)).lambdas[0])
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
+from penreg.fitting.pick import chosen_model
 from penreg.inference.infer import find
 from penreg.inference.to_statsmodels import to_statsmodels
 from penreg.keywords import checked
+from penreg.model.posterior import IntervalRequest
 from penreg.resampling.plan import TEN_FOLDS
 from penreg.resampling.request import FoldRequest
 from penreg.results.bootstrap import Bootstrap
 from penreg.results.inference import Inference
 from penreg.results.members.coefficients import CoefficientMethods
 from penreg.results.validation import Validation
-from penreg.steps.pick import chosen_model
 from penreg.validation.validate import validate
 
 
@@ -53,7 +54,7 @@ class InferenceMethods(CoefficientMethods):
         >>> round(float(fit.infer("e401k").tidy()["estimate"][0]))
         9
         """
-        return Inference(find(self._model, terms, vcov, cluster, level, n_jobs))
+        return Inference(find(self._model, terms, IntervalRequest(level, vcov, cluster), n_jobs))
 
     @checked
     def validate(

@@ -7,11 +7,13 @@ from typing import Any
 
 import pandas as pd
 
+from penreg.design.groupings import RandomEffect
 from penreg.design.tables import is_dask
 from penreg.display import plots
 from penreg.errors import PenregError, flag
 from penreg.inference import proportional_hazards
 from penreg.keywords import checked
+from penreg.model.posterior import IntervalRequest
 from penreg.prediction import effects, intervals, predict, scores, survival, terms
 from penreg.prediction.new_rows import Given
 from penreg.results import effect_figures
@@ -21,17 +23,9 @@ from penreg.results.members.coefficients import CoefficientMethods
 class PredictionMethods(CoefficientMethods):
     @checked
     def predict(
-        self,
-        newdata: Any = None,
-        s: Any = None,
-        *,
-        type: str = "link",
-        offset: Any = None,
-        interval: str = "none",
-        level: float = 0.95,
-        unseen: str = "error",
-        random: bool = True,
-    ) -> Any:
+        self, newdata: Any = None, s: Any = None, *, type: str = "link", offset: Any = None, interval: str = "none",
+        level: float = 0.95, unseen: str = "error", random: bool = True, vcov: str | None = None, cluster: Any = None,
+    ) -> Any:  # fmt: skip
         """Predictions, with the index of `newdata`.
 
         They need only the columns with a non-zero coefficient at `s`, and any offset. A row that lacks one of those
@@ -52,8 +46,10 @@ class PredictionMethods(CoefficientMethods):
         interval : {"none", "confidence", "prediction"}
             Give the columns `fit`, `lwr` and `upr`. "confidence" bounds the mean, and needs ``penalty="none"``.
             "prediction" bounds a new value of a numeric response. After a penalty it comes from held-out residuals,
-            and covers on average over rows, not for each one.
-        level : float
+            and covers on average over rows, not for each one. With several classes or responses the table is long, and
+            starts with `row` and `response`.
+        level, vcov, cluster
+            As in `infer`.
         unseen : {"error", "average", "na"}
             For a level that the training rows lacked. "average" is the mean over the known levels, by frequency.
         random : bool
@@ -68,15 +64,18 @@ class PredictionMethods(CoefficientMethods):
         [7.9, 11.1]
         """
         model, choice, given = self._model, self._choose(s), Given(newdata, offset, unseen)
-        if not flag("random", random) and model.layout.random_terms:
+        asked = IntervalRequest(level, vcov, cluster)
+        if not flag("random", random) and model.layout.of_kind(RandomEffect):
             given = replace(given, groupings=())
+        if interval == "none":
+            asked.refuse_errors("without interval=")
         if interval == "none" and type != "terms":
             return predict.predict(model, choice, given, type)
         if is_dask(newdata):
             raise PenregError('interval= and type="terms" need newdata in memory. Call .compute() on it first.')
         if interval == "none":
             return terms.by_term(model, choice, given)
-        return intervals.with_interval(model, self._cv, choice, given, type, interval, level)
+        return intervals.with_interval(model, self._cv, choice, given, type, interval, asked)
 
     @checked
     def model_matrix(self, newdata: Any = None) -> pd.DataFrame:
@@ -92,15 +91,9 @@ class PredictionMethods(CoefficientMethods):
 
     @checked
     def effect(
-        self,
-        variable: str,
-        s: Any = None,
-        *,
-        by: str | None = None,
-        at: Any = None,
-        type: str = "link",
-        ref: Any = None,
-    ) -> pd.DataFrame:
+        self, variable: str, s: Any = None, *, by: str | None = None, at: Any = None, type: str = "link",
+        ref: Any = None, level: float = 0.95, vcov: str | None = None, cluster: Any = None,
+    ) -> pd.DataFrame:  # fmt: skip
         """Predictions as one column of the data varies, with the others at their median or commonest level.
 
         Random effects are 0, and absorbed ones at their mean, unless the group is `variable` or `by`, or in `at`.
@@ -120,11 +113,13 @@ class PredictionMethods(CoefficientMethods):
         ref : optional
             A value of `variable`, to give differences from it, with their own limits. With ``type="response"`` they are
             rate ratios for a log link, odds ratios for a logit, and hazard ratios for Cox.
+        level, vcov, cluster
+            As in `infer`.
 
         Returns
         -------
         DataFrame
-            The variable, `by`, `response` if there are several, and `fit`. With ``penalty="none"``, also a 95%
+            The variable, `by`, `response` if there are several, and `fit`. With ``penalty="none"``, also a
             confidence interval, `lwr` and `upr`.
 
         Examples
@@ -133,20 +128,14 @@ class PredictionMethods(CoefficientMethods):
         >>> list(penlm("bwt ~ ns(age, 3) * smoke", load_data("birthwt"), "none").effect("age", by="smoke"))
         ['age', 'smoke', 'fit', 'lwr', 'upr']
         """
-        return effects.effect(self._model, self._choose_one(s, "effect()").path, variable, by, at, type, ref).table()
+        path, asked = self._choose_one(s, "effect()").path, IntervalRequest(level, vcov, cluster)
+        return effects.effect(self._model, path, variable, by, at, type, ref, asked).table()
 
     @checked
     def plot_effect(
-        self,
-        variable: str,
-        s: Any = None,
-        *,
-        by: str | None = None,
-        at: Any = None,
-        type: str = "link",
-        ax: Any = None,
-        ref: Any = None,
-    ) -> Any:
+        self, variable: str, s: Any = None, *, by: str | None = None, at: Any = None, type: str = "link",
+        ax: Any = None, ref: Any = None, level: float = 0.95, vcov: str | None = None, cluster: Any = None,
+    ) -> Any:  # fmt: skip
         """Plot `effect`, with where the training rows lie, and return the Axes. Groups are sorted by their effects.
 
         Examples
@@ -155,7 +144,8 @@ class PredictionMethods(CoefficientMethods):
         >>> fit = penglm("Surv(time, status == 2) ~ ns(age, 3) + log(bili)", load_data("pbc"), "cox", "none")
         >>> ax = fit.plot_effect("bili", type="response")
         """
-        found = effects.effect(self._model, self._choose_one(s, "plot_effect()").path, variable, by, at, type, ref)
+        path, asked = self._choose_one(s, "plot_effect()").path, IntervalRequest(level, vcov, cluster)
+        found = effects.effect(self._model, path, variable, by, at, type, ref, asked)
         return effect_figures.plot_effect(self._model, found, type, ax)
 
     @checked
@@ -279,16 +269,9 @@ class PredictionMethods(CoefficientMethods):
 
     @checked
     def survival(
-        self,
-        newdata: Any,
-        s: Any = None,
-        *,
-        times: Any = None,
-        offset: Any = None,
-        unseen: str = "error",
-        interval: str = "none",
-        level: float = 0.95,
-    ) -> pd.DataFrame:
+        self, newdata: Any, s: Any = None, *, times: Any = None, offset: Any = None, unseen: str = "error",
+        interval: str = "none", level: float = 0.95, vcov: str | None = None, cluster: Any = None,
+    ) -> pd.DataFrame:  # fmt: skip
         """A Cox model's survival curves: a row for each time, and a column for each row of `newdata`.
 
         Parameters
@@ -302,7 +285,8 @@ class PredictionMethods(CoefficientMethods):
             As in `predict`.
         interval : {"none", "confidence"}
             With ``penalty="none"``, survfit's limits. The table is then long: `row`, `time`, `fit`, `lwr` and `upr`.
-        level : float
+        level, vcov, cluster
+            As in `infer`.
 
         Examples
         --------
@@ -312,21 +296,16 @@ class PredictionMethods(CoefficientMethods):
         >>> fit.survival(lung.head(2), s=0.01, times=[180, 365]).shape
         (2, 2)
         """
-        choice, given = self._choose_one(s, "survival()"), Given(newdata, offset, unseen)
-        return survival.curves(self._model, choice, given, times, interval, level, as_risks=False).table()
+        path, asked = self._choose_one(s, "survival()").path, IntervalRequest(level, vcov, cluster)
+        return survival.curves(
+            self._model, path, Given(newdata, offset, unseen), times, interval, asked, as_risks=False
+        ).table()
 
     @checked
     def plot_survival(
-        self,
-        newdata: Any,
-        s: Any = None,
-        *,
-        offset: Any = None,
-        unseen: str = "error",
-        ax: Any = None,
-        interval: str = "none",
-        level: float = 0.95,
-    ) -> Any:
+        self, newdata: Any, s: Any = None, *, offset: Any = None, unseen: str = "error", ax: Any = None,
+        interval: str = "none", level: float = 0.95, vcov: str | None = None, cluster: Any = None,
+    ) -> Any:  # fmt: skip
         """Plot `survival` as a step curve for each row of `newdata`, and return the Axes.
 
         Examples
@@ -335,14 +314,16 @@ class PredictionMethods(CoefficientMethods):
         >>> fit = penglm("Surv(time, status) ~ age + sex", load_data("lung"), "cox", "none")
         >>> ax = fit.plot_survival({"age": [60, 60], "sex": ["female", "male"]})
         """
-        choice, given = self._choose_one(s, "plot_survival()"), Given(newdata, offset, unseen)
-        found = survival.curves(self._model, choice, given, None, interval, level, as_risks=False)
+        path, asked = self._choose_one(s, "plot_survival()").path, IntervalRequest(level, vcov, cluster)
+        found = survival.curves(
+            self._model, path, Given(newdata, offset, unseen), None, interval, asked, as_risks=False
+        )
         return effect_figures.plot_curves(found, newdata, ax)
 
     @checked
     def risk(
         self, newdata: Any, s: Any = None, *, times: Any = None, offset: Any = None, unseen: str = "error",
-        interval: str = "none", level: float = 0.95,
+        interval: str = "none", level: float = 0.95, vcov: str | None = None, cluster: Any = None,
     ) -> pd.DataFrame:  # fmt: skip
         """The cumulative incidence, with the arguments and the shape of `survival`.
 
@@ -355,13 +336,15 @@ class PredictionMethods(CoefficientMethods):
         >>> fit.risk({"age": [50], "bili": [1.5]}, times=[1826]).round(2).to_numpy().tolist()
         [[0.19]]
         """
-        choice, given = self._choose_one(s, "risk()"), Given(newdata, offset, unseen)
-        return survival.curves(self._model, choice, given, times, interval, level, as_risks=True).table()
+        path, asked = self._choose_one(s, "risk()").path, IntervalRequest(level, vcov, cluster)
+        return survival.curves(
+            self._model, path, Given(newdata, offset, unseen), times, interval, asked, as_risks=True
+        ).table()
 
     @checked
     def plot_risk(
         self, newdata: Any, s: Any = None, *, offset: Any = None, unseen: str = "error", ax: Any = None,
-        interval: str = "none", level: float = 0.95,
+        interval: str = "none", level: float = 0.95, vcov: str | None = None, cluster: Any = None,
     ) -> Any:  # fmt: skip
         """Plot `risk` as a step curve for each row of `newdata`, and return the Axes.
 
@@ -371,6 +354,6 @@ class PredictionMethods(CoefficientMethods):
         >>> fit = penglm("Surv(time, status) ~ age", load_data("pbc"), "finegray", "none", cause=1)
         >>> ax = fit.plot_risk({"age": [35, 60]})
         """
-        choice, given = self._choose_one(s, "plot_risk()"), Given(newdata, offset, unseen)
-        found = survival.curves(self._model, choice, given, None, interval, level, as_risks=True)
+        path, asked = self._choose_one(s, "plot_risk()").path, IntervalRequest(level, vcov, cluster)
+        found = survival.curves(self._model, path, Given(newdata, offset, unseen), None, interval, asked, as_risks=True)
         return effect_figures.plot_curves(found, newdata, ax)

@@ -11,7 +11,8 @@ from penreg.inference import influence, nested
 from penreg.inference.infer import find
 from penreg.keywords import checked
 from penreg.model import likelihood
-from penreg.prediction.averages import averages
+from penreg.model.posterior import IntervalRequest
+from penreg.prediction.averages import AverageRequest, averages
 from penreg.results import diagnostic_figures
 from penreg.results.averages import Averages
 from penreg.results.inference import Inference
@@ -19,8 +20,8 @@ from penreg.results.members.coefficients import CoefficientMethods
 
 
 class QuestionMethods(CoefficientMethods):
-    def _averages(self, question: str, given: dict[str, Any]) -> Averages:
-        return Averages(averages(self._model, self._choose_one(given["s"], f"avg_{question}()").path, question, given))
+    def _averages(self, s: Any, request: AverageRequest) -> Averages:
+        return Averages(averages(self._model, self._choose_one(s, f"avg_{request.question}()").path, request))
 
     @checked
     def avg_comparisons(
@@ -62,7 +63,8 @@ class QuestionMethods(CoefficientMethods):
         >>> fit.avg_comparisons({"lwt": [100, 150]}, by="smoke").tidy().shape
         (2, 9)
         """
-        return self._averages("comparisons", dict(locals()))
+        intervals = IntervalRequest(level, vcov, cluster)
+        return self._averages(s, AverageRequest("comparisons", variables, by, newdata, times, intervals, comparison))
 
     @checked
     def avg_slopes(
@@ -81,7 +83,8 @@ class QuestionMethods(CoefficientMethods):
         >>> round(float(fit.avg_slopes().tidy()["estimate"][0]), 4)
         0.0068
         """
-        return self._averages("slopes", dict(locals()))
+        intervals = IntervalRequest(level, vcov, cluster)
+        return self._averages(s, AverageRequest("slopes", variables, by, newdata, times, intervals))
 
     @checked
     def avg_predictions(
@@ -99,7 +102,8 @@ class QuestionMethods(CoefficientMethods):
         >>> fit.avg_predictions("smoke").tidy()["estimate"].round(2).tolist()
         [0.26, 0.4]
         """
-        return self._averages("predictions", dict(locals()))
+        intervals = IntervalRequest(level, vcov, cluster)
+        return self._averages(s, AverageRequest("predictions", variables, by, newdata, times, intervals))
 
     @checked
     def logLik(self, s: Any = None) -> float:
@@ -148,9 +152,9 @@ class QuestionMethods(CoefficientMethods):
         >>> penlm("CONSO ~ POIDS", load_data("cars"), "none").vcov().shape
         (2, 2)
         """
-        if not self._model.is_unpenalised:
+        if not self._model.estimator.is_full_model:
             raise PenregError('vcov() needs penalty="none". After a penalty, use infer() or bootstrap().')
-        return Inference(find(self._model, None, None, None, 0.95, None)).vcov()
+        return Inference(find(self._model, None, IntervalRequest(), None)).vcov()
 
     def drop1(self) -> pd.DataFrame:
         """R's drop1: `penreg.anova` against the fit without each term that no interaction contains, with its AIC.

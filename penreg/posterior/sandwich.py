@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.covariance.leverage import inflated_scores
 from penreg.errors import warn
 from penreg.losses.equations import Equations
 from penreg.losses.protocols import Inferable
+from penreg.posterior.leverage import inflated_scores
 from penreg.resampling.splits import dense_codes
 
 POWERS = {"HC2": 0.5, "HC3": 1.0}

@@ -11,13 +11,12 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.errors import PenregError, number
+from penreg.fitting.refit import first_stage, refitted
+from penreg.fitting.relax import Relax
 from penreg.model.cv import follow_plan
-from penreg.model.model import Model
+from penreg.model.model import CvResult, Model
 from penreg.model.spec import Step
-from penreg.model.stored import CvResult
 from penreg.resampling.plan import CvPlan
-from penreg.steps.refit import first_stage, refitted
-from penreg.steps.relax import Relax
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,6 @@ class Screen(Step):
     exclude: Callable[..., Any]
 
     def prepare(self, training: Training) -> Training:
-        assert training.layout is not None
         return replace(training, method=Screened.around(training.method, exclude=self._on(training.layout)))
 
     def _on(self, layout: Layout) -> Callable[[Any, Any, Any], Any]:
@@ -44,8 +43,9 @@ class Screen(Step):
     def response_chose_columns(self, problem: Problem, layout: Layout) -> bool:
         """A function such as a filter of rare columns ignores the response, which shows when that is shuffled."""
         random, y, exclude = np.random.default_rng(0), problem.loss.plain_response(), self._on(layout)
-        chosen = _excluded(exclude, problem, y)
-        return any((_excluded(exclude, problem, random.permutation(y)) != chosen).any() for _ in range(SHUFFLES))
+        chosen = _excluded(exclude, problem, layout.n_ordinary, y)
+        shuffled = (random.permutation(y) for _ in range(SHUFFLES))
+        return any((_excluded(exclude, problem, layout.n_ordinary, each) != chosen).any() for each in shuffled)
 
 
 def _with_names(exclude: Callable[..., Any], names: list[str], x: Any, y: Array, weights: Array) -> Any:
@@ -54,18 +54,19 @@ def _with_names(exclude: Callable[..., Any], names: list[str], x: Any, y: Array,
     return [places.get(each, each) for each in found] if pd.api.types.is_list_like(found) else places.get(found, found)
 
 
-def _excluded(exclude: Callable[[Any, Any, Any], Any], problem: Problem, y: Array) -> Array:
-    """A mask of the columns that the caller's function leaves out."""
+def _excluded(exclude: Callable[[Any, Any, Any], Any], whole: Problem, n_ordinary: int | None, y: Array) -> Array:
+    """A mask of the columns that the caller's function leaves out. It sees only the ordinary ones."""
+    problem = whole if n_ordinary in (None, whole.p) else whole.columns(np.arange(whole.p)[:n_ordinary])
     found = exclude(problem.x.original(), y.copy(), problem.loss.weights.copy())
     positions = np.atleast_1d([] if found is None else found)
     if positions.dtype == bool and positions.shape == (problem.p,):
-        return positions
-    whole = positions.ndim == 1 and (positions.dtype.kind in "iu" or not positions.size)
-    if not whole or ((positions < 0) | (positions >= problem.p)).any():
+        positions = np.flatnonzero(positions)
+    are_whole = positions.ndim == 1 and (positions.dtype.kind in "iu" or not positions.size)
+    if not are_whole or ((positions < 0) | (positions >= problem.p)).any():
         raise PenregError(
             f"The function given as exclude must return positions of columns, from 0 to {problem.p - 1:,}."
         )
-    return np.isin(np.arange(problem.p), positions)
+    return np.isin(np.arange(whole.p), positions)
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,7 @@ class Screened(TwoStage):
     def settled(self, data: Data) -> Method:
         if not isinstance(data, Problem):
             raise PenregError("A function as exclude needs the rows in memory. With a Dask table, list the terms.")
-        smooth_columns = self.penalty.count_smooth_columns()
-        ordinary = data.columns(np.arange(data.p - smooth_columns)) if smooth_columns else data
-        excluded = np.pad(_excluded(self.exclude, ordinary, data.loss.plain_response()), (0, smooth_columns))
+        excluded = _excluded(self.exclude, data, self.penalty.n_ordinary, data.loss.plain_response())
         factors = np.ones(data.p) if self.penalty.factors is None else self.penalty.factors
         return self.inner.with_penalty(factors=np.where(excluded, np.inf, factors))
 

@@ -7,20 +7,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.design.recipe import Layout
+from penreg.design.groupings import RandomEffect
+from penreg.design.recipe import Layout, Recipe
 from penreg.errors import ConvergenceWarning, PenregError, warn
+from penreg.losses.cox import Cox
 from penreg.losses.family import Family
 from penreg.losses.negative_binomial import NegativeBinomial
-from penreg.model.model import Model, Training
+from penreg.model.model import Training
 from penreg.model.spec import Step
+from penreg.path.driver import from_solution
 from penreg.path.method import Method
+from penreg.path.models import Path
 from penreg.penalties.elastic_net import ElasticNet
+from penreg.posterior.reml import Reml, Smoothness
 from penreg.problem.grouped import GroupedProblem
 from penreg.problem.objective import LARGEST_GRAM
 from penreg.problem.rows import Problem
 from penreg.resampling.plan import AtMost, CvPlan
 from penreg.resampling.tuning import tune
-from penreg.smoothing.reml import Reml, Smoothness
 from penreg.solvers.unpenalised import check_width
 
 MOST_OTHER_LEVELS = 3000  # beside the largest factor's: their dense block takes about a second in each step of REML
@@ -39,7 +43,7 @@ class EstimateSmoothness(Step):
 
     def prepare(self, training: Training) -> Training:
         layout, problem = training.layout, training.data
-        if layout is None or not layout.has_own_penalties:
+        if not layout.by_reml:
             return training
         assert isinstance(problem, Problem)
         _check_size(problem, layout)
@@ -58,47 +62,30 @@ class EstimateSmoothness(Step):
             )
         return found
 
-    def apply(self, model: Model) -> Model:
-        """Beside random effects and without a penalty, REML's own coefficients replace the solver's.
-
-        Effects that are hardly shrunk can stand in for the intercept, and for any column that is constant within
-        groups. The gradient in those is then below the solver's tolerance, however wrong they are.
-        """
-        found, problem = model.trained().smoothness, model.trained().data
-        if found is None or not isinstance(problem, GroupedProblem):
-            return model
-        if not model.is_unpenalised or model.info.limited or model.path.diverging:
-            return model
-        support, sizes = found.columns[found.columns < problem.p], problem.groups.sizes
-        coefs, effects = np.split(found.parameters, [len(found.columns)])
-        slopes = coefs[: len(support)] / found.scale[support]
-        intercept = coefs[-1] - problem.mean[support] @ slopes if problem.intercept else 0.0
-        path = replace(
-            model.path,
-            intercepts=np.atleast_2d(intercept + problem.objective(found.scale).level),
-            support=support,
-            slopes=slopes[None, None],
-            scale=found.scale[support],
-            effects=np.where(np.repeat(found.vanished[-len(sizes) :], sizes), 0, effects)[None],
-        )
-        return replace(model, path=path.with_deviance(problem))
-
     def after_update(self) -> tuple[Step, ...]:
         return ()  # the new formula says whether there is one
 
 
+def solved_by_reml(training: Training) -> Path | None:
+    """The fit itself, where there is no other penalty and so REML's own coefficients are the answer."""
+    found, problem, method = training.smoothness, training.data, training.method
+    if found is None or method.penalty.has_lambda or method.penalty.limited:
+        return None
+    support = found.columns[found.columns < problem.p]
+    slopes, level = found.parameters[: len(support)] / found.scale[support], problem.objective(found.scale).level
+    intercept = found.parameters[len(support)] - problem.mean[support] @ slopes if problem.intercept else 0.0
+    unknown = np.full(1, np.nan)
+    known = Path(unknown, np.atleast_2d(intercept + level), support, slopes[None, None], unknown, unknown, 0, unknown)
+    return from_solution(problem, method.settled(problem).settings, known)
+
+
 def _check_size(problem: Problem, layout: Layout) -> None:
-    if (width := sum(smooth.width for smooth in layout.smooths)) > LARGEST_GRAM:
-        raise PenregError(
-            f"The smooths have {width:,} columns, and the limit is {LARGEST_GRAM:,}. Lower k, or merge the levels of "
-            "by."
-        )
     if not layout.groupings:
         return
     largest = max(layout.groupings, key=lambda each: len(each.levels))
     others = sum(len(each.levels) for each in layout.groupings if each.factors != largest.factors)
     if (
-        problem.loss.strata is not None
+        isinstance(problem.loss, Cox)
         and (count := sum(len(each.levels) for each in layout.groupings)) > MOST_COX_LEVELS
     ):
         raise PenregError(
@@ -114,24 +101,21 @@ def _check_size(problem: Problem, layout: Layout) -> None:
 
 def _penalties(layout: Layout, select: bool) -> Array:
     """A row for each penalty of each smooth, with its weight on each of the design's columns."""
-    rows, width, first = [], len(layout.term_of), len(layout.ordinary.term_of)
-    for smooth in layout.smooths:
-        ridges, is_straight = smooth.ridges, ~smooth.ridges.any(axis=0)
-        if select and len(ridges) and is_straight.any():
-            ridges = np.vstack([ridges, is_straight])
-        rows.append(np.pad(ridges, ((0, 0), (first, width - first - smooth.width))))
-        first += smooth.width
-    return np.vstack([np.empty((0, width)), *rows])
+    own = [(place.columns, weights) for place in layout.by_reml for weights in place.term.penalties(select)]
+    rows = np.zeros((len(own), len(layout.term_of)))
+    for row, (columns, weights) in zip(rows, own):
+        row[columns] = weights
+    return rows
 
 
 def _estimated(training: Training, columns: Array, penalties: Array) -> Training:
     """The training at REML's strengths, with `columns` in the model."""
-    problem = training.data
+    problem, layout = training.data, training.layout
     assert isinstance(problem, Problem)
     check_width(len(columns))
     try:
-        if problem.loss.n_nuisance:
-            problem = _with_theta(problem, columns, penalties)
+        if isinstance(problem.loss, NegativeBinomial):
+            problem = _with_theta(problem, problem.loss, columns, penalties)
         smoothness = Reml(problem, columns, penalties).solve()
     except np.linalg.LinAlgError:
         raise PenregError(
@@ -144,8 +128,11 @@ def _estimated(training: Training, columns: Array, penalties: Array) -> Training
         problem = problem.with_loss(loss)
     if isinstance(problem, GroupedProblem):
         problem = GroupedProblem(problem.plain, replace(problem.groups, precision=_precisions(problem, smoothness)))
+        assert isinstance(layout, Recipe)
+        spreads = zip(layout.of_kind(RandomEffect), smoothness.standard_deviations(len(layout.groupings)))
+        layout = layout.with_groupings(replace(term, sd=sd) for term, sd in spreads)
     method = training.method.with_penalty(fixed_ridge=smoothness.fixed_ridge)
-    return replace(training, data=problem, method=method, smoothness=smoothness)
+    return replace(training, data=problem, method=method, layout=layout, smoothness=smoothness)
 
 
 def _precisions(problem: GroupedProblem, smoothness: Smoothness) -> Array:
@@ -153,7 +140,7 @@ def _precisions(problem: GroupedProblem, smoothness: Smoothness) -> Array:
     return np.where(smoothness.vanished[-len(precisions) :], INFINITE * precisions, precisions)
 
 
-def _with_theta(problem: Problem, columns: Array, penalties: Array) -> Problem:
+def _with_theta(problem: Problem, loss: NegativeBinomial, columns: Array, penalties: Array) -> Problem:
     """A negative binomial problem with theta held at REML's estimate.
 
     Each theta is judged at its own best strengths, since a wigglier curve or a larger variance can stand in for a small
@@ -161,26 +148,25 @@ def _with_theta(problem: Problem, columns: Array, penalties: Array) -> Problem:
     """
     from scipy.optimize import minimize_scalar
 
-    loss = problem.loss.need(NegativeBinomial, "")
     if loss.given_theta is not None and not loss.by_reml:
         return problem
 
-    def held_at(log_theta: float) -> Problem:
-        return problem.with_loss(NegativeBinomial(float(np.exp(log_theta)), by_reml=True).bind(loss.y, loss.weights))
+    def held_at(log_theta: float) -> NegativeBinomial:
+        return NegativeBinomial(float(np.exp(log_theta)), by_reml=True).bind(loss.y, loss.weights)
 
     last: Smoothness | None = None
 
     def criterion(log_theta: float) -> float:
         nonlocal last
         held = held_at(log_theta)
-        last = Reml(held, columns, penalties).solve(last)
-        return last.criterion + held.loss.need(NegativeBinomial, "").saturated_deviance()
+        last = Reml(problem.with_loss(held), columns, penalties).solve(last)
+        return last.criterion + held.saturated_deviance()
 
     top = THETA_REACH + np.log1p(loss.y.mean())
     grid = [LEAST_THETA, *np.arange(THETA_GRID_START, top - THETA_GRID_STEP, THETA_GRID_STEP), top + 1]
     at = int(np.argmin([criterion(each) for each in grid[1:-1]]))
     log_theta = minimize_scalar(criterion, bounds=(grid[at], grid[at + 2]), options={"xatol": THETA_SETTLED}).x
-    return held_at(np.inf if log_theta > top else log_theta)
+    return problem.with_loss(held_at(np.inf if log_theta > top else log_theta))
 
 
 def _pilot_columns(training: Training) -> Array:

@@ -14,6 +14,7 @@ import scipy.sparse as sp
 
 from penreg.arrays import CHUNK, Array, pieces
 from penreg.losses.base import Curvature
+from penreg.losses.protocols import WorkingWeights
 from penreg.matrix.dense import SHORTEST_BLOCK
 from penreg.problem.group_system import GroupSystem, inverse_and_log_determinant
 from penreg.problem.grouped import cross_with_groups
@@ -40,6 +41,10 @@ class LocalFit:
     curvature: Curvature
     hessian: Array  # of the coefficients
     cross: Array  # between them and the effects
+
+    @property
+    def loss(self) -> WorkingWeights:
+        return self.objective.loss.need(WorkingWeights, "REML")
 
     @classmethod
     def at(
@@ -82,7 +87,7 @@ def linear_predictor(objective: RowObjective, groups: Groups | None, columns: Ar
     return eta if objective.offset is None else eta + objective.offset
 
 
-class Posterior:
+class Laplace:
     """The inverse of a local fit's Hessian plus a ridge, with the effects eliminated first."""
 
     def __init__(self, local: LocalFit, ridge: Array) -> None:

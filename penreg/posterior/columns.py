@@ -56,8 +56,8 @@ class Conditioned:
         """Absorbed effects are taken out with the working weights at `eta`."""
         loss, first = problem.loss, int(problem.intercept)
         weights = loss.weights
-        if problem.absorbs and eta is not None and problem.hides_rows:
-            weights = loss.need(WorkingWeights, "").working_weights(eta)
+        if problem.absorbs and eta is not None and problem.hides_rows and isinstance(loss, WorkingWeights):
+            weights = loss.working_weights(eta)
         x = problem.partialled(dense_columns(problem, columns, *problem.standard_units), weights)
         rotation = np.eye(x.shape[1])
         if not _clearly_independent(x, loss.normalised_weights):

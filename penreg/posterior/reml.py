@@ -17,14 +17,14 @@ from penreg.errors import PenregError
 from penreg.losses.base import Curvature
 from penreg.losses.protocols import WorkingWeights
 from penreg.path.method import unpenalised
+from penreg.posterior.laplace import CANCELLED, CurvatureOf, Laplace, LocalFit, linear_predictor
+from penreg.posterior.reml_dispersion import Dispersion, Profiled
+from penreg.posterior.reml_minima import other_dips
 from penreg.problem.grouped import GroupedProblem
 from penreg.problem.groups import Groups
 from penreg.problem.objective import Objective
 from penreg.problem.row_objective import RowObjective
 from penreg.problem.rows import Problem
-from penreg.smoothing.dispersion import Dispersion, Profiled
-from penreg.smoothing.minima import other_dips
-from penreg.smoothing.posterior import CANCELLED, CurvatureOf, LocalFit, Posterior, linear_predictor
 from penreg.solvers.unpenalised import independent
 
 # A search starts with this share of a term's columns as its degrees of freedom. The first is about mgcv's. The second
@@ -69,23 +69,23 @@ class Smoothness:
         ridge[self.columns] = self.ridges[:, : len(self.columns)].sum(axis=0)
         return ridge[:-1] * self.scale**2
 
-    def posterior(self, problem: Problem) -> Posterior:
+    def laplace(self, problem: Problem) -> Laplace:
         """The posterior with the expected curvature, as mgcv's covariance has it."""
         objective = problem.objective(self.scale)
-        loss = objective.loss.need(WorkingWeights, "")
+        loss = objective.loss.need(WorkingWeights, "REML")
 
         def expected(eta: Array) -> Curvature:
             own = loss.curvature(eta)
             return Curvature(loss.working_weights(eta)[None] / loss.total) if own.coupling is None else own
 
         local = LocalFit.at(objective, problem.groups, self.columns, self.parameters, expected)
-        return Posterior(local, self.ridges.sum(axis=0))
+        return Laplace(local, self.ridges.sum(axis=0))
 
 
 @dataclass(frozen=True)
 class _Trial:
     logs: Array
-    posterior: Posterior
+    laplace: Laplace
     parameters: Array
     deviance: float  # penalised
     profiled: Profiled
@@ -145,7 +145,7 @@ class Reml:
                 starts.append(self._first_logs(SECOND_SHARE))
             while starts:
                 with contextlib.suppress(np.linalg.LinAlgError):
-                    other = self._search(starts.pop(), best.trial.posterior.local)
+                    other = self._search(starts.pop(), best.trial.laplace.local)
                     if other.converged and other.trial.criterion < best.trial.criterion - LEVELLING_OFF:
                         best, starts = other, starts + self._other_starts(other.trial)
         trial = best.trial
@@ -160,7 +160,7 @@ class Reml:
             self.scale,
             ridges,
             trial.parameters,
-            (ridges > 0) @ trial.posterior.edf < VANISHED,
+            (ridges > 0) @ trial.laplace.edf < VANISHED,
             best.hessian / 2,
             trial.criterion,
             trial.profiled.dispersion,
@@ -174,7 +174,7 @@ class Reml:
             return trial.deviance / trial.profiled.dispersion * np.log(np.maximum(1 + change / trial.deviance, TINY))
 
         ridges = np.exp(trial.logs)[:, None] * self.penalties
-        return [trial.logs + step for step in other_dips(trial.posterior, ridges, trial.parameters, of_deviance)]
+        return [trial.logs + step for step in other_dips(trial.laplace, ridges, trial.parameters, of_deviance)]
 
     def _search(self, start: Array, local: LocalFit) -> _Minimum:
         """Newton's method, downhill from some log strengths."""
@@ -192,7 +192,7 @@ class Reml:
             if (better := self._line_search(trial, trial.logs + step)) is None:
                 break
             trial = better
-        return _Minimum(trial, hessian, trial.posterior.is_resolved and bool((np.abs(gradient) < LEVELLING_OFF).all()))
+        return _Minimum(trial, hessian, trial.laplace.is_resolved and bool((np.abs(gradient) < LEVELLING_OFF).all()))
 
     def _first_logs(self, share: float) -> Array:
         information = self.local.hessian.diagonal()
@@ -210,11 +210,11 @@ class Reml:
         ridge = np.exp(logs) @ self.penalties + self.holding
         for _ in range(MOST_STEPS):
             try:
-                posterior = Posterior(local, ridge)
+                laplace = Laplace(local, ridge)
             except np.linalg.LinAlgError:  # far from the fit, the observed Hessian need not be positive
-                posterior = Posterior(self._local(local.parameters, self.loss.curvature), ridge)
+                laplace = Laplace(self._local(local.parameters, self.loss.curvature), ridge)
             score = local.score - ridge * local.parameters
-            step, before = posterior.solve(score[None])[0], local.deviance + ridge @ local.parameters**2
+            step, before = laplace.solve(score[None])[0], local.deviance + ridge @ local.parameters**2
             deviance = before - score @ step
             if self.loss.quadratic and deviance > CANCELLED * before:
                 break
@@ -226,8 +226,8 @@ class Reml:
             local = self._local(better)
         deviance = max(deviance, self.least_deviance)
         profiled = self.dispersion.at(deviance)
-        criterion = profiled.criterion + posterior.log_determinant - np.log(ridge[self.penalised]).sum()
-        return _Trial(logs, posterior, local.parameters + step, deviance, profiled, float(criterion))
+        criterion = profiled.criterion + laplace.log_determinant - np.log(ridge[self.penalised]).sum()
+        return _Trial(logs, laplace, local.parameters + step, deviance, profiled, float(criterion))
 
     def _descended(self, local: LocalFit, ridge: Array, step: Array, before: float) -> Array | None:
         for halvings in range(MOST_HALVINGS):
@@ -240,34 +240,32 @@ class Reml:
     def _line_search(self, trial: _Trial, target: Array) -> _Trial | None:
         for halvings in range(MOST_HALVINGS):
             with contextlib.suppress(np.linalg.LinAlgError):  # too weak a ridge on columns that are nearly aliased
-                new = self._trial(trial.logs + (target - trial.logs) / 2**halvings, trial.posterior.local)
+                new = self._trial(trial.logs + (target - trial.logs) / 2**halvings, trial.laplace.local)
                 if new.criterion < trial.criterion + (ROUNDING * abs(trial.criterion) if halvings == 0 else 0):
                     return new
         return None
 
     def _derivatives(self, trial: _Trial) -> tuple[Array, Array]:
         """The exact gradient. The Hessian leaves out most of how a GLM's weights move."""
-        posterior, dispersion = trial.posterior, trial.profiled.dispersion
+        laplace, dispersion = trial.laplace, trial.profiled.dispersion
         ridges = np.exp(trial.logs)[:, None] * self.penalties
-        shares, gradients = ridges / np.maximum(posterior.ridge, TINY), ridges * trial.parameters
-        moves, sizes = -posterior.solve(gradients), gradients @ trial.parameters / dispersion
-        gradient = sizes + (ridges * posterior.variances - shares).sum(axis=1)
-        hessian = (
-            np.diag(gradient) + 2 * gradients @ moves.T / dispersion - posterior.traces(ridges) + shares @ shares.T
-        )
+        shares, gradients = ridges / np.maximum(laplace.ridge, TINY), ridges * trial.parameters
+        moves, sizes = -laplace.solve(gradients), gradients @ trial.parameters / dispersion
+        gradient = sizes + (ridges * laplace.variances - shares).sum(axis=1)
+        hessian = np.diag(gradient) + 2 * gradients @ moves.T / dispersion - laplace.traces(ridges) + shares @ shares.T
         hessian -= np.outer(sizes, sizes) / trial.profiled.curvature
         if self.loss.quadratic:
             return gradient, hessian
-        through_weights = self._through_weights(posterior, moves)
-        if posterior.local.curvature.diagonal.min() < 0 and np.abs(through_weights).max() > self.penalised.sum():
+        through_weights = self._through_weights(laplace, moves)
+        if laplace.local.curvature.diagonal.min() < 0 and np.abs(through_weights).max() > self.penalised.sum():
             raise np.linalg.LinAlgError("The search is heading for a singular Hessian, where Laplace's method fails.")
         # That part grows with a weak penalty, and fades again as the penalty comes to dominate its columns.
         dominance = (ridges * moves**2).sum(axis=1) / np.maximum(-(gradients * moves).sum(axis=1), TINY)
         return gradient + through_weights, hessian + np.diag(through_weights * (1 - 2 * dominance))
 
-    def _through_weights(self, posterior: Posterior, moves: Array) -> Array:
+    def _through_weights(self, laplace: Laplace, moves: Array) -> Array:
         """The derivative of log|H + S| through H, along each of some moves in the parameters."""
-        local, loss = posterior.local, self.loss
+        local, loss = laplace.local, self.loss
         if local.curvature.coupling is not None:
             in_eta = [
                 linear_predictor(self.objective, self.groups, self.columns, local.parameters + move) - local.eta
@@ -276,7 +274,7 @@ class Reml:
             lengths = NUDGE / (np.abs(in_eta).max(axis=(1, 2)) + NUDGE)
             ends = [
                 [
-                    Posterior(self._local(local.parameters + side * length * move), posterior.ridge).log_determinant
+                    Laplace(self._local(local.parameters + side * length * move), laplace.ridge).log_determinant
                     for side in (1, -1)
                 ]
                 for length, move in zip(lengths, moves)
@@ -284,7 +282,7 @@ class Reml:
             return -np.diff(ends)[:, 0] / (2 * lengths)
         nudge = NUDGE * np.minimum(np.abs(local.eta) + np.abs(local.eta).mean() / 100, 1) + TINY
         above, below = (self.curvature(local.eta + side * nudge).diagonal for side in (1, -1))
-        by_row = loss.total * (above - below) / (2 * nudge) * posterior.row_variances()
+        by_row = loss.total * (above - below) / (2 * nudge) * laplace.row_variances()
         by_parameter = self.objective.z.correlate(self.columns, by_row)[0]
         return moves @ (by_parameter if self.groups is None else np.append(by_parameter, self.groups.sums(by_row)))
 

@@ -12,10 +12,10 @@ from penreg.arrays import Array
 from penreg.errors import PenregError
 from penreg.model.choice import ONLY_MODEL, by_constraint, choose_one
 from penreg.model.cv import follow_plan
-from penreg.model.model import Model
+from penreg.model.model import CvResult, Model
 from penreg.model.sizes import by_size
 from penreg.model.spec import Step
-from penreg.model.stored import CvResult
+from penreg.model.stored import for_one_model
 from penreg.path.models import Path
 from penreg.resampling.plan import CvPlan
 
@@ -62,7 +62,10 @@ def one_model(model: Model, cv: CvResult | None, arguments: Mapping[str, Any]) -
         notes += (f"Picked by {name}={value!r}.",)
     path = replace(path, cut_short=False, sizes=None if model.info.has_lambda else path.sizes)
     derived = model.derived(path, automatic=False, notes=notes).with_step(step, None if cv is None else cv.request)
-    return replace(derived, stored=model.stored.of_one_model(len(model.path) == 1, cv))
+    kept = dict(model.stored) if len(model.path) == 1 else for_one_model(model.stored)
+    if cv is not None:  # its folds now give the residuals for prediction intervals
+        kept["held_out_residuals", ""] = cv.residuals
+    return replace(derived, stored=kept, picked_by=cv or model.picked_by)
 
 
 def _is_numpy_number(value: Any) -> bool:

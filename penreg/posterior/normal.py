@@ -1,23 +1,25 @@
-"""An unpenalised fit's parameters, with their covariance."""
+"""A fit's posterior: the normal approximation from which every error and interval comes."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from penreg.arrays import Array
-from penreg.covariance.absorbed import informative_rows
-from penreg.covariance.columns import Conditioned
-from penreg.covariance.leverage import lone_directions, rests_on_one
-from penreg.covariance.runaway import Runaway
-from penreg.covariance.sandwich import Vcov
 from penreg.errors import PenregError, warn
 from penreg.losses.base import Loss
 from penreg.losses.protocols import Inferable, Likelihood
 from penreg.path.models import Path
+from penreg.posterior.absorbed import informative_rows
+from penreg.posterior.columns import Conditioned
+from penreg.posterior.estimand import Estimand, Estimates
+from penreg.posterior.leverage import lone_directions, rests_on_one
+from penreg.posterior.runaway import Runaway
+from penreg.posterior.sandwich import Vcov
 from penreg.problem.group_system import GroupInverse
 from penreg.problem.rows import Problem
 
@@ -30,29 +32,35 @@ NO_INFORMATION = (
 class RandomErrors(NamedTuple):
     """The rest of the covariance, where there are random effects too."""
 
-    displacement: Array  # how far each parameter, as it rises, lowers each effect
+    displacement: Annotated[Array, "parameters effects"]  # how far each parameter, as it rises, lowers each effect
     inverse: GroupInverse  # times the dispersion, the effects' covariance given the parameters
-    dispersion: float
 
 
 @dataclass(frozen=True)
-class Estimates:
-    """Coefficients and their covariance: for each contrast, the intercept or cut points, then the columns `kept`."""
+class Posterior:
+    """The parameters are, for each contrast of responses, the intercept or cut points and then the columns `kept`.
 
-    kept: Array
-    values: Array
-    root: Array  # times its transpose, the covariance
-    unsupported: Array  # a mask of those with no error: they diverge, or it is robust and rests on one row or cluster
+    Without smooths or random effects the prior is flat, and the covariance is that of sampling.
+    """
+
+    kept: Annotated[Array, "columns: kept"]
+    values: Annotated[Array, "parameters"]
+    root: Annotated[Array, "parameters parameters"]  # times its transpose, the covariance
+    unsupported: Annotated[
+        Array, "bool: parameters"
+    ]  # they diverge, or a robust error would rest on one row or cluster
     df: float
     vcov: str
     clusters: int | None
-    noise: float  # the variance of a new row of the mean weight
+    dispersion: float  # the variance of a row of weight 1
+    noise: float  # that of a row of the mean weight, as a new row is taken to be
     concordance: float | None = None
-    lone: Array | None = None  # like `root`, for the directions that one row or cluster alone determines
+    lone: Annotated[Array, "parameters lone"] | None = None  # like `root`, for what one row or cluster alone determines
+    runaway: Annotated[Array, "parameters runaway"] | None = None  # like `root`, for where a separated fit runs off
     random: RandomErrors | None = None
-    saved_effect_errors: Array | None = None  # what a model file holds in place of `random`
-    smooth_tests: Array | None = None  # for each smooth: the test's degrees of freedom, its statistic and its p-value
-    runaway: Array | None = None  # like `root`, for the directions in which a separated fit runs off
+    saved_effect_errors: Annotated[Array, "effects"] | None = None  # what a model file holds in place of `random`
+    # For each term with a penalty of its own: its test's degrees of freedom, statistic and p-value.
+    tests: Annotated[Array, "reml_terms 3"] | None = None
 
     @property
     def diverging(self) -> Array:
@@ -60,7 +68,7 @@ class Estimates:
         return self.diverges(self.with_lone)
 
     def diverges(self, images: Array) -> Array:
-        """The same for some combinations of `with_lone`'s rows."""
+        """Which of some combinations of `with_lone`'s rows separation leaves without a finite estimate."""
         on_root, _, on_runaway = self._parts(images)
         return rests_on_one(on_runaway, on_root)
 
@@ -68,18 +76,20 @@ class Estimates:
         widths = [self.root.shape[1], 0 if self.lone is None else self.lone.shape[1]]
         return np.split(images, np.cumsum(widths), axis=-1)
 
-    def beside(self, runaway: Runaway) -> Estimates:
-        """The estimates of a separated fit, from those with its runaway directions held still."""
+    def beside(self, runaway: Runaway | None) -> Posterior:
+        """The posterior of a separated fit, from that with its runaway directions held still."""
+        if runaway is None:
+            return self
         found = replace(self, runaway=runaway.comparable_to(self.root))
         return replace(found, unsupported=self.unsupported | found.diverging)
 
     @property
-    def errors(self) -> Array:
-        return np.where(self.unsupported, np.nan, np.linalg.norm(self.root, axis=1))
+    def coefficients(self) -> Estimates:
+        return Estimates(self.values, np.where(self.unsupported, np.nan, np.linalg.norm(self.root, axis=1)), self.df)
 
-    @property
+    @cached_property
     def with_lone(self) -> Array:
-        """`root`, `lone` and `runaway` side by side, to be combined as the parameters are, for `errors_of`."""
+        """`root`, `lone` and `runaway` side by side, to be combined as the parameters are."""
         others = [each for each in (self.lone, self.runaway) if each is not None]
         return np.hstack([self.root, *others]) if others else self.root
 
@@ -88,24 +98,27 @@ class Estimates:
         """The standard error of each random effect."""
         if self.random is None:
             return self.saved_effect_errors
-        each_effect = sp.eye_array(self.random.displacement.shape[1], format="csr")
-        return self.errors_of(np.zeros(len(self.root)), each_effect)
+        count = self.random.displacement.shape[1]
+        none = sp.csr_array((count, len(self.values)))
+        return self.estimates(Estimand(np.zeros(count), none, sp.eye_array(count, format="csr"))).error
 
-    def errors_of(self, images: Array, on_effects: Any = None) -> Array:
-        """Standard errors of some combinations. They are NaN, with a warning, where `unsupported` would be true.
-
-        `on_effects` is a sparse matrix of their weights on any random effects.
-        """
-        given_parameters: Any = 0.0
+    def estimates(self, estimand: Estimand) -> Estimates:
+        """The delta method. An error is NaN, with a warning, where a coefficient's would be `unsupported`."""
+        value, on_effects, variance = estimand.value, estimand.on_effects, np.zeros(estimand.value.size)
+        if estimand.gradient is None:
+            return Estimates(value, np.full(value.shape, np.nan), self.df)
         if self.saved_effect_errors is not None and on_effects is not None and on_effects.count_nonzero():
             raise NoGroupCovariance(
                 "Limits for a known group need its rows, which a model file does not hold. Fit the model again, or "
                 "ask about a new group, as predict(random=False) does. ranef() has each effect's own error."
             )
+        images = estimand.gradient @ self.with_lone
         (on_root, on_lone, _), diverging = self._parts(images), self.diverges(images)
         if self.random is not None and on_effects is not None:
             on_root = on_root - on_effects @ (self.random.displacement.T @ self.root)
-            given_parameters = self.random.dispersion * np.maximum(self.random.inverse.variances(on_effects), 0)
+            variance += self.dispersion * np.maximum(self.random.inverse.variances(on_effects), 0)
+        if estimand.on_own is not None:
+            variance += estimand.on_own.power(2).sum(axis=1)
         if diverging.any():
             warn("Some of these limits are NaN: the data are separated, and those estimates run off to infinity.")
         if (unsupported := rests_on_one(on_lone, on_root) & ~diverging).any():
@@ -114,11 +127,13 @@ class Estimates:
                 f"Some of these limits are NaN: the estimate rests on one {unit}, as for a level that only one {unit} "
                 "has, so a robust standard error would be too small. Merge such levels."
             )
-        errors = np.hypot(np.linalg.norm(on_root, axis=-1), np.sqrt(given_parameters))
-        return np.where(unsupported | diverging, np.nan, errors)
+        errors = np.hypot(np.linalg.norm(on_root, axis=-1), np.sqrt(variance))
+        return Estimates(value, np.where(unsupported | diverging, np.nan, errors).reshape(value.shape), self.df)
 
 
-def estimate(problem: Problem, path: Path, columns: Array, vcov: Vcov, runaway: Runaway | None = None) -> Estimates:
+def sampling_posterior(
+    problem: Problem, path: Path, columns: Array, vcov: Vcov, runaway: Runaway | None = None
+) -> Posterior:
     """Any `runaway` directions are held still, which leaves the errors of all that does not move with them."""
     problem, vcov, absorbed = informative_rows(problem, vcov)
     loss, eta = problem.loss.need(Inferable, "Inference"), path.predict(problem)
@@ -142,14 +157,14 @@ def estimate(problem: Problem, path: Path, columns: Array, vcov: Vcov, runaway: 
         covariance, lone = vcov.covariance(equations), None
         root = vcov.root(covariance, np.kron(np.eye(len(contrasts)), conditioned.back))
         if vcov.is_robust and conditioned.x.size:
-            found = lone_directions(equations, vcov.clusters, held)
-            unsupported[cuts:] = found.decide(conditioned.back[cuts:, cuts:])
-            unit = (np.sqrt(np.abs(covariance.trace())) or 1) / np.linalg.norm(found.root)  # so that the two compare
-            lone = np.kron(np.eye(len(contrasts)), unit * conditioned.back[:, cuts:] @ found.lone)
+            alone = lone_directions(equations, vcov.clusters, held)
+            unsupported[cuts:] = alone.decide(conditioned.back[cuts:, cuts:])
+            unit = (np.sqrt(np.abs(covariance.trace())) or 1) / np.linalg.norm(alone.root)  # so that the two compare
+            lone = np.kron(np.eye(len(contrasts)), unit * conditioned.back[:, cuts:] @ alone.lone)
     except np.linalg.LinAlgError:
         raise PenregError(NO_INFORMATION) from None
     values = contrasts @ np.hstack([path.leading(problem.intercept, cuts)[0], path.slopes_on(columns)[0]])
-    return Estimates(
+    found = Posterior(
         kept=columns,
         values=values.ravel(),
         root=root,
@@ -157,10 +172,12 @@ def estimate(problem: Problem, path: Path, columns: Array, vcov: Vcov, runaway: 
         df=vcov.df(loss, spare_rows),
         vcov=vcov.label,
         clusters=vcov.count,
+        dispersion=equations.dispersion,
         noise=equations.dispersion * problem.n / problem.total,
         concordance=concordance(loss, eta),
         lone=lone,
     )
+    return found.beside(runaway)
 
 
 def concordance(loss: Loss, eta: Array) -> float | None:

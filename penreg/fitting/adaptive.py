@@ -8,6 +8,7 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.errors import PenregError, number, one_of
+from penreg.fitting.refit import first_stage, refitted
 from penreg.model.model import Model
 from penreg.model.spec import Step
 from penreg.path.method import Method, TwoStage, unpenalised
@@ -17,7 +18,6 @@ from penreg.problem.data import Data
 from penreg.problem.rows import Problem
 from penreg.resampling.plan import CvPlan
 from penreg.resampling.tuning import tune
-from penreg.steps.refit import first_stage, refitted
 
 PILOTS = ("ridge", "lasso", "none")
 

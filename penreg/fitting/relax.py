@@ -8,13 +8,13 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.errors import number
+from penreg.fitting.refit import first_stage, refitted
 from penreg.model.model import Model
 from penreg.model.spec import Step
 from penreg.path.method import TwoStage, unpenalised
 from penreg.path.models import Path, join
 from penreg.problem.data import Data
 from penreg.problem.rows import Problem
-from penreg.steps.refit import first_stage, refitted
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Relaxed(TwoStage):
             if active.tobytes() not in known:
                 method = unpenalised(replace(self.settings, penalty=self.penalty.columns(active)))
                 refit = method.path(problem.columns(active), None)
-                known[active.tobytes()] = replace(refit, support=active[refit.support], first_smooth=path.first_smooth)
+                known[active.tobytes()] = replace(refit, support=active[refit.support], n_ordinary=path.n_ordinary)
             refits.append(known[active.tobytes()])
         return join(refits)
 

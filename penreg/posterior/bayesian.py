@@ -8,49 +8,50 @@ from dataclasses import replace
 import numpy as np
 
 from penreg.arrays import TINY, Array
-from penreg.covariance.estimates import Estimates, RandomErrors, concordance
-from penreg.covariance.sandwich import Vcov
 from penreg.errors import PenregError
-from penreg.losses.protocols import WorkingWeights
 from penreg.path.models import Path
+from penreg.posterior.degrees import reference_df
+from penreg.posterior.laplace import Laplace
+from penreg.posterior.normal import Posterior, RandomErrors, concordance
+from penreg.posterior.reml import Smoothness
+from penreg.posterior.runaway import Runaway
+from penreg.posterior.sandwich import Vcov
+from penreg.posterior.smooth_tests import smooth_test, variance_test
 from penreg.problem.rows import Problem
 from penreg.resampling.splits import is_nested
-from penreg.smoothing.degrees import reference_df
-from penreg.smoothing.posterior import Posterior
-from penreg.smoothing.reml import Smoothness
-from penreg.smoothing.significance import smooth_test, variance_test
 
 BAYESIAN = "Bayesian"
 NUDGE = 1e-6  # of a mean, for the slope of the variance function
 LEAST_SKEW = -0.9  # Fletcher's correction, as mgcv bounds it
 
 
-def dispersion_of(posterior: Posterior) -> float:
+def dispersion_of(laplace: Laplace) -> float:
     """Pearson's estimate, with Fletcher's (2012) correction for small means."""
-    loss, eta = posterior.local.objective.loss, posterior.local.eta
-    if loss.need(WorkingWeights, "").known_dispersion:
+    loss, eta = laplace.local.loss, laplace.local.eta
+    if loss.known_dispersion:
         return 1.0
     mean, pearson = loss.mean(eta), loss.residuals(eta, "pearson")[0]
     nudge = NUDGE * np.abs(mean) + TINY
     slope = (loss.variance(mean + nudge) - loss.variance(mean - nudge)) / (2 * nudge)
     skew = max(float(np.mean(slope * (loss.y - mean) / loss.variance(mean))), LEAST_SKEW)
-    return float(pearson @ pearson / (len(pearson) - posterior.edf.sum()) / (1 + skew))
+    return float(pearson @ pearson / (len(pearson) - laplace.edf.sum()) / (1 + skew))
 
 
-def bayesian_estimate(
-    problem: Problem, path: Path, smoothness: Smoothness, smooths: Sequence[Array], vcov: Vcov
-) -> Estimates:
-    """`smooths` lists each one's columns of the design."""
+def bayesian_posterior(
+    problem: Problem, path: Path, smoothness: Smoothness, laplace: Laplace, own_columns: Sequence[slice], vcov: Vcov,
+    runaway: Runaway | None,
+) -> Posterior:  # fmt: skip
+    """`own_columns` has those of each term with a penalty of its own. A random term has none, and so no test."""
     _check_nesting(problem, vcov)
-    loss, posterior = problem.loss.need(WorkingWeights, "Inference"), smoothness.posterior(problem)
-    dispersion, spare_rows = dispersion_of(posterior), problem.n - float(posterior.edf.sum())
-    covariance = _sandwich(posterior, dispersion, vcov) if vcov.is_robust else dispersion * posterior.covariance
+    loss = laplace.local.loss
+    dispersion, spare_rows = dispersion_of(laplace), problem.n - float(laplace.edf.sum())
+    covariance = _sandwich(laplace, dispersion, vcov) if vcov.is_robust else dispersion * laplace.covariance
     kept, df = smoothness.columns[smoothness.columns < problem.p], vcov.df(loss, spare_rows)
     back, random = _to_data_scale(problem, kept, smoothness.scale[kept]), None
-    if posterior.system is not None:
-        random = RandomErrors(np.linalg.solve(back.T, posterior.on_effects), posterior.system.inverse, dispersion)
-    unit = np.sqrt(posterior.covariance.diagonal())  # within and between groups, errors can differ by many digits
-    return Estimates(
+    if laplace.system is not None:
+        random = RandomErrors(np.linalg.solve(back.T, laplace.on_effects), laplace.system.inverse)
+    unit = np.sqrt(laplace.covariance.diagonal())  # within and between groups, errors can differ by many digits
+    found = Posterior(
         kept=kept,
         values=np.append(path.leading(problem.intercept, 0)[0], path.slopes_on(kept)[0]),
         root=vcov.root(covariance / np.outer(unit, unit), back * unit),
@@ -58,11 +59,15 @@ def bayesian_estimate(
         df=df,
         vcov=vcov.label if vcov.is_robust else BAYESIAN,
         clusters=vcov.count,
+        dispersion=dispersion,
         noise=dispersion * problem.n / problem.total,
-        concordance=concordance(loss, posterior.local.eta[None]),
+        concordance=concordance(loss, laplace.local.eta[None]),
         random=random,
-        smooth_tests=_tests(posterior, covariance, dispersion, smooths, df),
-    )
+    ).beside(runaway)
+    tests, diverging = _tests(laplace, covariance, dispersion, own_columns, df), np.zeros(problem.p, bool)
+    diverging[kept] = found.diverging[int(problem.intercept) :]
+    tests[[diverging[own].any() for own in own_columns], 1:] = np.nan
+    return replace(found, tests=tests)
 
 
 def _check_nesting(problem: Problem, vcov: Vcov) -> None:
@@ -75,14 +80,14 @@ def _check_nesting(problem: Problem, vcov: Vcov) -> None:
         )
 
 
-def _sandwich(posterior: Posterior, dispersion: float, vcov: Vcov) -> Array:
+def _sandwich(laplace: Laplace, dispersion: float, vcov: Vcov) -> Array:
     """Summed over a cluster, the scores given the random effects are those of the marginal model."""
-    local, ridge, bread = posterior.local, posterior.ridge[: posterior.p], posterior.covariance
-    loss = local.objective.loss.need(WorkingWeights, "")
+    local, ridge, bread = laplace.local, laplace.ridge[: laplace.p], laplace.covariance
+    loss = local.loss
     equations = replace(
         loss.equations(local.objective.z.block(local.columns).T, local.eta),
-        information=posterior.information + np.diag(ridge),
-        extra_df=float(posterior.edf[: posterior.p].sum()) - posterior.p,
+        information=laplace.information + np.diag(ridge),
+        extra_df=float(laplace.edf[: laplace.p].sum()) - laplace.p,
     )
     return vcov.covariance(equations) + dispersion * (bread * ridge) @ bread
 
@@ -94,20 +99,20 @@ def _to_data_scale(problem: Problem, kept: Array, scale: Array) -> Array:
     return np.vstack([np.append(-problem.mean[kept] / scale, 1), np.eye(len(kept), len(kept) + 1) / scale[:, None]])
 
 
-def _tests(posterior: Posterior, covariance: Array, dispersion: float, smooths: Sequence[Array], df: float) -> Array:
-    local, parts = posterior.local, np.zeros((len(smooths), len(posterior.ridge)), bool)
+def _tests(laplace: Laplace, covariance: Array, dispersion: float, smooths: Sequence[slice], df: float) -> Array:
+    local, parts = laplace.local, np.zeros((len(smooths), len(laplace.ridge)), bool)
     for part, columns in zip(parts, smooths):
-        part[: posterior.p] = np.isin(local.columns, columns)
+        part[: laplace.p] = (columns.start <= local.columns) & (local.columns < columns.stop)
     tests = np.full((len(smooths), 3), np.nan)
-    for at, rank in enumerate(reference_df(posterior, parts)):
+    for at, rank in enumerate(reference_df(laplace, parts)):
         own = np.flatnonzero(parts[at])
         block = np.ix_(own, own)
-        if len(own) and posterior.ridge[own].all():
-            inverse = posterior.covariance[own]
-            sampling = covariance[block] - dispersion * (inverse * posterior.ridge[: posterior.p]) @ inverse.T
+        if len(own) and laplace.ridge[own].all():
+            inverse = laplace.covariance[own]
+            sampling = covariance[block] - dispersion * (inverse * laplace.ridge[: laplace.p]) @ inverse.T
             # mgcv weights the statistic by a precision to which the random effects add their covariance.
-            precision = local.hessian + local.cross / posterior.ridge[posterior.p :] @ local.cross.T
-            weighting = np.linalg.inv(precision + np.diag(posterior.ridge[: posterior.p]))[block]
+            precision = local.hessian + local.cross / laplace.ridge[laplace.p :] @ local.cross.T
+            weighting = np.linalg.inv(precision + np.diag(laplace.ridge[: laplace.p]))[block]
             tests[at] = variance_test(local.parameters[own], dispersion * weighting, sampling, df)
         elif len(own):
             tests[at] = smooth_test(local.parameters[own], covariance[block], local.hessian[block], rank, df)

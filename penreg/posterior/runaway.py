@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.covariance.columns import from_standard_units
 from penreg.path.models import Path
 from penreg.path.runaway import directions_of
 from penreg.penalties.base import Penalty
+from penreg.posterior.columns import from_standard_units
 from penreg.problem.rows import Problem
 
 ROUNDING = 1e-6  # a parameter's move along the directions, beside the sum of the terms that make it up
@@ -18,7 +18,7 @@ ROUNDING = 1e-6  # a parameter's move along the directions, beside the sum of th
 
 @dataclass(frozen=True)
 class Runaway:
-    """The parameters are those of `Estimates`."""
+    """The parameters are those of `Posterior`."""
 
     directions: Array  # orthonormal columns, in standard units
     back: Array  # from those units to the data's

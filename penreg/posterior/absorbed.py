@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from penreg.covariance.sandwich import Vcov
 from penreg.errors import PenregError
 from penreg.losses.equations import Equations
 from penreg.losses.protocols import Inferable, WorkingWeights
+from penreg.posterior.sandwich import Vcov
 from penreg.problem.group_system import GroupSystem
 from penreg.problem.grouped import GroupedProblem
 from penreg.problem.groups import Groups
@@ -28,7 +28,7 @@ class Absorbed(NamedTuple):
         """The equations of columns from which the effects were taken out, with those counted."""
         if not self.rank:
             return equations
-        if not loss.need(WorkingWeights, "").known_dispersion:
+        if isinstance(loss, WorkingWeights) and not loss.known_dispersion:
             spare_rows = len(equations.x) - equations.x.shape[1]
             equations = replace(equations, dispersion=equations.dispersion * spare_rows / (spare_rows - self.rank))
         return replace(equations, extra_df=self.outside_clusters)

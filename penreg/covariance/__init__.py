@@ -1,1 +1,0 @@
-"""The covariance of estimates: classical, robust and clustered."""
