@@ -14,7 +14,7 @@ from penreg.losses.protocols import Inferable
 from penreg.model.fit_warnings import UNCONVERGED
 from penreg.model.model import Model
 from penreg.model.sentences import few_groups_lines
-from penreg.posterior.bayesian import BAYESIAN
+from penreg.posterior.normal import BAYESIAN
 from penreg.posterior.sandwich import TWO_WAY, Vcov
 
 INFLATED = 100  # a standard error this many times that of an uncorrelated column comes from near collinearity

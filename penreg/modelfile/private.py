@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from penreg.arrays import TINY, Array
 from penreg.design.evaluate import Context
 from penreg.design.imputation import uses
 from penreg.design.profiles import Profile
@@ -18,6 +19,7 @@ from penreg.design.values import label
 from penreg.model.choice import CV_RULES
 from penreg.model.diagnostics import Outliers
 from penreg.model.model import CvResult, Model
+from penreg.model.posterior import posterior
 from penreg.model.stored import key_of
 from penreg.modelfile.codec import Hooks
 from penreg.path.models import Path
@@ -27,6 +29,7 @@ from penreg.resampling.residual_ranks import ResidualRanks
 
 OTHER = "(other)"  # stands for the values of a text column that the formula does not tell apart
 POOLED_TIMES = 10  # event times, over which a file averages the risk sets' means
+MOST_SHIFT = 0.01  # in the width of an interval, past which the file holds none at that time
 _PROFILES = ("known_profiles", "")
 
 
@@ -36,7 +39,7 @@ def cuts(model: Model, cv: CvResult | None) -> Hooks:
         Path: partial(_with_effects_only_at, _models_with_effects(model, cv), model),
         # The covariance of an effect with the coefficients is a multiple of its group's mean of each column.
         Posterior: lambda found: replace(found, random=None, saved_effect_errors=found.effect_errors),
-        BaselineErrors: lambda errors: _pooled(errors, baseline(model, model.path)),
+        BaselineErrors: lambda errors: _pooled(errors, baseline(model, model.path), posterior(model).root),
         ResidualRanks: ResidualRanks.thinned,
         Outliers: lambda found: found._replace(which=""),
         Context: lambda context: replace(context, functions=dict.fromkeys(context.functions)),
@@ -69,8 +72,10 @@ def _with_effects_only_at(chosen: Collection[str], model: Model, path: Path) -> 
     return replace(path, effects=effects)
 
 
-def _pooled(errors: BaselineErrors, hazards: np.ndarray) -> BaselineErrors:
+def _pooled(errors: BaselineErrors, hazards: Array, root: Array) -> BaselineErrors:
     """The step in a risk set's mean from one event time to the next is the row of the subject who left it."""
+    if np.isnan(errors.means).any():  # it comes from a file, and is pooled already
+        return errors
     strata, _, log_hazard = hazards[:, errors.places]
     means = np.empty(errors.means.shape)
     for own in (np.flatnonzero(strata == stratum) for stratum in np.unique(strata)):
@@ -80,7 +85,9 @@ def _pooled(errors: BaselineErrors, hazards: np.ndarray) -> BaselineErrors:
         for mean, column in zip(means.T, errors.means[own].T):
             sums = np.interp(hazard, np.append(0, hazard[ends]), np.append(0, (hazard * column)[ends]))
             mean[own] = np.divide(sums, hazard, out=np.full(len(own), column[ends[0]]), where=hazard > 0)
-    return errors._replace(means=means)
+    # For no row can a standard error move by more than this share.
+    shift = np.linalg.norm((means - errors.means) @ root, axis=1) / (2 * np.sqrt(errors.variances) + TINY)
+    return errors._replace(means=np.where((shift > MOST_SHIFT)[:, None], np.nan, means))
 
 
 def _without_unused_text(model: Model) -> Model:

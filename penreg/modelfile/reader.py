@@ -120,6 +120,7 @@ def _recipe(found: Recipe) -> Recipe:
     variables, context = found.variables, found.context
     for each in variables:
         _require(each.counts is None or len(each.counts) == len(each.levels or ()), "a factor's counts are cut short")
+    _require(found.strata is None or found.strata.levels, "its strata have no levels")
     for term in found.of_kind(Ordinary):
         for at, coding in term.parts:
             codings = ("numbers",) if variables[at].levels is None else FACTOR_CODINGS

@@ -12,7 +12,7 @@ from penreg.errors import PenregError
 from penreg.path.models import Path
 from penreg.posterior.degrees import reference_df
 from penreg.posterior.laplace import Laplace
-from penreg.posterior.normal import Posterior, RandomErrors, concordance
+from penreg.posterior.normal import BAYESIAN, Posterior, RandomErrors, concordance
 from penreg.posterior.reml import Smoothness
 from penreg.posterior.runaway import Runaway
 from penreg.posterior.sandwich import Vcov
@@ -20,7 +20,6 @@ from penreg.posterior.smooth_tests import smooth_test, variance_test
 from penreg.problem.rows import Problem
 from penreg.resampling.splits import is_nested
 
-BAYESIAN = "Bayesian"
 NUDGE = 1e-6  # of a mean, for the slope of the variance function
 LEAST_SKEW = -0.9  # Fletcher's correction, as mgcv bounds it
 

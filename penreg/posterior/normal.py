@@ -23,6 +23,7 @@ from penreg.posterior.sandwich import Vcov
 from penreg.problem.group_system import GroupInverse
 from penreg.problem.rows import Problem
 
+BAYESIAN = "Bayesian"
 NO_INFORMATION = (
     "The fit holds no information on some combination of its coefficients, so it has no standard errors. "
     "Drop the terms that fit some rows perfectly, or merge rare levels."
@@ -61,6 +62,10 @@ class Posterior:
     saved_effect_errors: Annotated[Array, "effects"] | None = None  # what a model file holds in place of `random`
     # For each term with a penalty of its own: its test's degrees of freedom, statistic and p-value.
     tests: Annotated[Array, "reml_terms 3"] | None = None
+
+    @property
+    def is_robust(self) -> bool:
+        return self.vcov not in ("classical", BAYESIAN)
 
     @property
     def diverging(self) -> Array:

@@ -119,9 +119,13 @@ def _posterior_or_reason(model: Model, asked: IntervalRequest, cancels: bool) ->
     try:
         baseline_errors(model)
     except PenregError:
+        asked.refuse_errors("on these risks, which have no intervals")
         return "Risks have no intervals here, since those would need the baseline hazard's error too."
-    if found.vcov != "classical" and not asked.names_errors:
-        return "Risks have no intervals here, since the baseline hazard's error is not robust to clusters or weights."
+    if found.is_robust and not asked.names_errors:
+        return (
+            "Risks have no intervals here, since the baseline hazard's error is not robust to clusters or weights. "
+            "Naming vcov or cluster gives rough ones."
+        )
     warn_if_rough(found)
     return found
 

@@ -84,9 +84,10 @@ def of_rows(
 
 
 def _log_odds(loss: Loss, eta: Array) -> Array:
-    from scipy.special import logit
-
-    return logit(np.clip(loss.mean(eta), 1e-300, 1 - 1e-16))
+    """NaN where a chance underflows. The other classes' chances are summed, since 1 less a class's can cancel."""
+    chances = loss.mean(eta)
+    logs = np.log([np.where(each > 0, each, np.nan) for each in (chances, (1 - np.eye(chances.shape[-2])) @ chances)])
+    return logs[0] - logs[1]
 
 
 def limits_of_rows(model: Model, found: Posterior, rows: NewRows, eta: Array, kind: str, level: float) -> Array:
@@ -97,6 +98,8 @@ def limits_of_rows(model: Model, found: Posterior, rows: NewRows, eta: Array, ki
     function, back = None, np.asarray if kind == "link" else loss.mean
     if kind == "response" and len(loss.mean_labels) == len(loss.classes) > 1:
         function, back = partial(_log_odds, loss), expit
-    parts = pieces(max(eta.shape[1], 1), AT_ONCE / (len(eta) * len(found.values) + 1))
+    if not eta.shape[1]:
+        return np.empty((2, loss.n_responses if function is None else len(loss.classes), 0))
+    parts = pieces(eta.shape[1], AT_ONCE / (len(eta) * len(found.values) + 1))
     each = (found.estimates(of_rows(model, found, rows, eta, function, part=part)) for part in parts)
     return np.concatenate([own.limits(level, back) for own in each], axis=-1)

@@ -215,7 +215,7 @@ class _Grid:
                 self.asked.refuse_errors("where absorbed effects do not cancel, since that has no limits")
                 return None
         if self.asked.names_errors or (has_standard_errors(model) and not model.path.diverging):
-            return self.asked.posterior(model, "effect()")
+            return self.asked.posterior(model, "An interval")
         found = self.asked.posterior_or_reason(model, "effect()")
         return None if isinstance(found, str) else found
 

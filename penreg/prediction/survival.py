@@ -136,7 +136,13 @@ def _log_survival(model: Model, found: Posterior, rows: NewRows, steps: Array, s
     """The logarithm of some curves, on which survfit's limits are symmetric. `steps` are those of `baseline_steps`."""
     errors, x, logs = baseline_errors(model), estimated_columns(found, rows), np.log(np.maximum(survival, TINY))
     places = np.maximum(np.searchsorted(errors.places, steps, side="right") - 1, 0)
-    gradient = ((x.toarray() if sp.issparse(x) else x) - errors.means[places]).reshape(places.size, x.shape[1])
+    if np.isnan(errors.means[places][logs < 0]).any():
+        warn(
+            "Some of these limits are NaN: few rows are at risk then, so a model file could not hold what they need "
+            "without giving those rows away. Fit the model again."
+        )
+    means = np.where((logs < 0)[..., None], errors.means[places], 0)
+    gradient = ((x.toarray() if sp.issparse(x) else x) - means).reshape(places.size, x.shape[1])
     own = np.sqrt(errors.variances[places.ravel()]), places.ravel(), np.arange(places.size + 1)
     return Estimand(logs, gradient, on_own=sp.csr_array(own, (places.size, len(errors.places)))).through(logs, logs)
 
@@ -149,7 +155,7 @@ def check_limits(model: Model) -> None:
 
 
 def warn_if_rough(found: Posterior) -> None:
-    if found.vcov != "classical":
+    if found.is_robust:
         warn(
             "These limits are survfit's, and are rough: the baseline hazard's part takes rows as independent and "
             "weights as counts, so they tend to be too narrow."

@@ -115,3 +115,15 @@ def test_a_mixed_models_residual_deviation_is_that_of_weight_one():
         float(text.split("Residual standard deviation: ")[1].split()[0].rstrip(".").replace(",", "")) for text in lines
     )
     close(four, 2 * one, 1e-3)
+
+
+def test_limits_of_a_nearly_certain_class_and_of_no_rows():
+    fit = penglm("race ~ lwt", BIRTHS, "multinomial", "none")
+    far = fit.predict({"lwt": [4000]}, type="response", interval="confidence")
+    assert far["fit"].max() > 1 - 1e-14 and far["lwr"].max() < 1 - far["upr"].nlargest(2).iloc[1] + 1e-3
+    assert fit.predict(BIRTHS[:0], type="response", interval="confidence").empty
+
+
+def test_a_smooth_does_not_make_risks_rough(lung):
+    fit = penglm("Surv(time, status) ~ s(age)", lung, "cox", "none")
+    assert fit.avg_predictions(times=365).tidy()["std_error"].notna().all()

@@ -110,7 +110,7 @@ def test_a_cox_file_does_not_hold_the_steps_between_risk_sets(lung, tmp_path):
         hazard = np.exp(baseline(model._model, model._model.path)[2])
         jumps = np.diff(hazard, prepend=0)
         sums = np.diff(hazard * baseline_errors(model._model).means[:, 0], prepend=0) / jumps**2
-        return np.median(np.abs(np.diff(sums) / np.diff(1 / jumps) - table.sort_values("time")["age"].to_numpy()[:-1]))
+        return np.nanmedian(np.abs(np.diff(sums) / np.diff(1 / jumps) - table.sort_values("time")["age"].to_numpy()[:-1]))
 
     found, expected = (each.survival(rows, times=[30, 365, 700], interval="confidence") for each in (loaded, fit))
     close(found[["fit", "lwr", "upr"]], expected[["fit", "lwr", "upr"]], atol=5e-4)
@@ -125,3 +125,14 @@ def test_an_old_files_wrong_deviance_is_shown_nowhere(name, tmp_path):
         for text in (sentences(model.summary()), sentences(penreg.modelsummary([model]))):
             assert "nan" not in text and not any(f"R-squared {digit}" in text for digit in "-0123456789")
         assert "are unknown" in (tmp_path / "report").read_text("utf-8")
+
+
+def test_a_loaded_cox_model_has_the_fits_limits_or_none(lung, tmp_path):
+    """With few events, pooling the risk sets moves some limits far."""
+    fit = penglm("Surv(time, status) ~ age + wt.loss", lung[:30], "cox", "none")
+    expected = fit.survival(lung[1:20], interval="confidence")
+    with warns("few rows are at risk"):
+        found = reloaded(fit, tmp_path).survival(lung[1:20], interval="confidence")
+    known = found["lwr"].notna() & (found["fit"] < 1)
+    assert 0.1 < known.mean() < 0.9
+    close(*(np.log(each["lwr"] / each["fit"])[known] for each in (found, expected)), 0.01)
