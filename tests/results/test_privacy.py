@@ -110,7 +110,9 @@ def test_a_cox_file_does_not_hold_the_steps_between_risk_sets(lung, tmp_path):
         hazard = np.exp(baseline(model._model, model._model.path)[2])
         jumps = np.diff(hazard, prepend=0)
         sums = np.diff(hazard * baseline_errors(model._model).means[:, 0], prepend=0) / jumps**2
-        return np.nanmedian(np.abs(np.diff(sums) / np.diff(1 / jumps) - table.sort_values("time")["age"].to_numpy()[:-1]))
+        return np.nanmedian(
+            np.abs(np.diff(sums) / np.diff(1 / jumps) - table.sort_values("time")["age"].to_numpy()[:-1])
+        )
 
     found, expected = (each.survival(rows, times=[30, 365, 700], interval="confidence") for each in (loaded, fit))
     close(found[["fit", "lwr", "upr"]], expected[["fit", "lwr", "upr"]], atol=5e-4)
