@@ -202,7 +202,7 @@ class Criteria:
             factors = self.method.penalty.factors
             return path.components + (0.0 if factors is None else float(np.count_nonzero(factors[path.support] == 0)))
         free, penalty = path.slopes != 0, self.method.penalty
-        if not (penalty.has_lambda or penalty.limited):  # a slope that happens to be 0 was estimated all the same
+        if not (penalty.has_lambda or penalty.limited) and path.sizes is None:  # a slope may be estimated as 0
             estimated = np.delete(self.standardisation.columns.usable[:-1], list(path.aliased))
             return np.full(len(path), float(estimated.sum() * self.loss.n_free_responses))
         for limits in (penalty.lower, penalty.upper):

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from penreg import fit_matrix, modelsummary, penglm
-from tests.support import close, refuses, reloaded, warns
+from penreg import fit_matrix, load_data, modelsummary, penglm, penlm
+from tests.support import close, refuses, reloaded, sentences, warns
 
 RANDOM = np.random.default_rng(0)
 TABLE = pd.DataFrame(RANDOM.normal(size=(300, 8)), columns=list("abcdefgh"))
@@ -100,3 +100,10 @@ def test_components_on_wide_data_and_in_a_file(tmp_path):
     with refuses("this PLS fit"):
         pls.at(size=2).AIC()
     assert "AIC" not in str(modelsummary([pls.at(size=2)]))
+
+
+@pytest.mark.parametrize("solver", ["exhaustive", "forward", "backward"])
+def test_a_subset_counts_only_its_own_columns(solver):
+    fit = penlm("bwt ~ age + lwt + smoke + ui + ftv", load_data("birthwt"), "none", solver=solver)
+    close(fit.criteria()["edf"], fit.df)
+    assert fit.selected("bic") == ["smokeTRUE", "ui"] and "Effective df 2 " in sentences(fit.at(size=2).summary())
