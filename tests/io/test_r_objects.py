@@ -60,6 +60,6 @@ def test_a_sparse_table_can_be_fitted():
 
 
 def test_partly_labelled_columns_stay_numbers():
-    with warns(r"Only some values of 'hours' have.*Don't know.*na_values=\{'hours': \[98\]\}"):
+    with warns(r"Only some values of 'hours' have.*Don't know.*na_values=\{'hours': \[code\]\}"):
         assert read_data(INPUTS / "partly-labelled.rds")["age"].tolist() == [79, 89, 30]
     assert read_data(INPUTS / "partly-labelled.rds", na_values={"hours": [98]})["hours"].sum() == 75
