@@ -30,3 +30,10 @@ pbc, heart, ames, guns, contraception = map(_data_fixture, ["pbc", "heart", "ame
 cars, birthwt, diabetes, breast_cancer, insurance, iris, lung, stackloss = map(
     _data_fixture, ["cars", "birthwt", "diabetes", "breast_cancer", "insurance", "iris", "lung", "stackloss"]
 )
+
+
+@pytest.fixture
+def by_reml(monkeypatch):
+    """A GLM's random effects stay at REML's estimates, as they do for a lasso's pilot and for a smooth's strength."""
+    for module in ("fitting.smoothness", "model.likelihood"):
+        monkeypatch.setattr(f"penreg.{module}.has_marginal_likelihood", lambda loss: False)

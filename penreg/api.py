@@ -130,6 +130,7 @@ def penlm(
     hierarchy: bool = _OWN["hierarchy"],
     exclude: Any = None,
     select: bool = Arguments.select,
+    REML: bool = Arguments.REML,
     subset: Any = None,
     **registered: Any,
 ) -> Fit:
@@ -149,6 +150,8 @@ def penlm(
         held-out residuals.
     tau : float
     {shared}
+    REML : bool
+        False fits least squares with random effects by maximum likelihood. GLMs with a likelihood always are.
     select : bool
         Give each smooth's straight part a penalty too, so that a whole term can vanish.
     subset : str or array, optional
@@ -202,6 +205,7 @@ def penglm(
     hierarchy: bool = _OWN["hierarchy"],
     exclude: Any = None,
     select: bool = Arguments.select,
+    REML: bool = Arguments.REML,
     subset: Any = None,
     link: str | None = None,
     var_power: float = _OWN["var_power"],
@@ -227,7 +231,7 @@ def penglm(
     type_multinomial : {"ungrouped", "grouped"}
         With "grouped", a column enters for all classes at once.
     {shared}
-    select, subset
+    select, REML, subset
         As in `penlm`.
     link : str, optional
         R's name for another link than the family's own, such as "probit", "cloglog", "log" or "identity".

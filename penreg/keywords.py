@@ -46,7 +46,8 @@ _ADVICE = {
     "subset": "Pass subset= to penlm or penglm, or pick the rows first.",
     "family": "Use penglm for a family.",
     "link": "Use penglm for a link.",
-    **dict.fromkeys(["method", "REML"], "Smooths and random effects always use REML. For an algorithm, pass solver=."),
+    "method": "Smooths use REML, and REML=False asks for maximum likelihood. For an algorithm, pass solver=.",
+    "nAGQ": "One random intercept always gets quadrature on 25 nodes, and other terms Laplace's approximation.",
     **dict.fromkeys(["se_fit", "se"], 'Pass interval="confidence".'),
     **dict.fromkeys(["re_form", "allow_new_levels"], "A new group has effect 0, and random=False sets all to 0."),
     **dict.fromkeys(

@@ -58,7 +58,7 @@ def test_the_public_surface(cars):
     shared = """assess at bootstrap coef confusion fitted lambda_1se lambda_min lambdas plot_path plot_roc plot_trace
         predict report residuals save selected summary survival tidy to_statsmodels trace
         effect infer model_matrix plot_effect plot_survival validate plot
-        smooths ranef absorbed avg_comparisons avg_slopes avg_predictions logLik AIC BIC vcov drop1 influence
+        smooths ranef VarCorr absorbed avg_comparisons avg_slopes avg_predictions logLik AIC BIC vcov drop1 influence
         plot_diagnostics risk plot_risk"""
     of_fit = """adaptive agghoo alpha confint criteria cv cv_alpha dev_ratio df formula kkt nobs plot_criterion relax
         stability update vif cv_gamma theta zph"""

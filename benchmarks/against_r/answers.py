@@ -21,6 +21,8 @@ def fitted(case, table):
         arguments |= {"solver": case["solver"], "standardize": case["standardize"]}
     if case.get("select"):
         arguments["select"] = True
+    if "REML" in case:
+        arguments["REML"] = case["REML"]
     if case["family"] == "gaussian":
         return penreg.penlm(case["formula"], table, "none", **arguments)
     arguments |= {"var_power": 1.5} if case["family"] == "tweedie" else {"link": case["link"]}
@@ -90,7 +92,7 @@ def questions(case, fit, table):
     def link_error():
         """From the width of a band, which is t's on the residual degrees of freedom where the dispersion is free."""
         band = fit.predict(used[:10], type="link", interval="confidence")
-        row = fit.infer().tidy().iloc[0]
+        row = fit.infer().tidy().nlargest(1, "df").iloc[0]
         return (band["upr"] - band["fit"]) * row["std_error"] / (row["conf_high"] - row["estimate"])
 
     return {
@@ -121,6 +123,7 @@ def questions(case, fit, table):
         "BIC": fit.BIC,
         "drop1": lambda: fit.drop1()["p_value"][1:],
         "anova": nested,
+        "type3": lambda: fit.infer().anova(type=3)["p_value"],
         "influence": fit.influence,
         "link": lambda: fit.predict(s=fit.lambdas),
         "cvm": lambda: curve().cvm[2],

@@ -9,16 +9,16 @@ from benchmarks.against_r.printed import Figure
 # R's own optimisers and interpolated profiles set the looser ones.
 TOLERANCE = 2e-5
 OF_KIND = {"polr": 3e-3, "glmnet": 1e-3, "negbin": 2e-4, "gam": 3e-3, "lmer": 1e-3, "glmer": 3e-3, "margins": 1e-3}
-OF_QUANTITY = {"confint": 5e-3}
+OF_QUANTITY = {"confint": 5e-3, "df": 0.01, "type3": 0.01}
 # A printed figure's gap is a share of its own size plus this, so that one near 0 is not held to its every digit.
 FLOORS = {"statistic": 1, "smooth_statistic": 1, "F": 1, "LR": 1, "edf": 1, "smooth_edf": 1, "random_edf": 1}
 FLOORS |= {"explained": 0.01, "within": 0.01, "adjusted": 0.01, "deviance": 1e-3}
-FLOORS |= {"pearson": 0.1, "deviance_residuals": 0.1, "sd": 1e-3, "ranef": 1e-3}
+FLOORS |= {"pearson": 0.1, "deviance_residuals": 0.1, "sd": 1e-3, "correlation": 1, "ranef": 1e-3}
 SHARING_A_SCALE = {"quartiles", "interval", "sd"}
 LIKELIHOODS = {"logLik", "AIC", "BIC", "printed_AIC"}  # their differences are what matters, however large they are
 COUNTS = {"rows", "dropped", "gaps", "columns", "events", "levels", "clusters", "clusters_in_errors", "size"}
 COUNTS |= {"perfect_rows", "perfect_groups", "aliased", "zeros", "null_df", "model_df", "residual_df"}
-P_VALUES = {"p", "smooth_p", "F_p", "LR_p"}
+P_VALUES = {"p", "smooth_p", "F_p", "LR_p", "type3"}
 # These describe our solver and not the model, so R has none. They are held to a limit.
 LIMITS = {"kkt": 1e-6}
 # Where R has one of these, a summary without it differs.

@@ -216,6 +216,16 @@ EXCUSED = [
         against_better("restart"),
     ),
     Rule(
+        "lmer stops at a boundary: from another start it finds our fit, and scores it lower",
+        "lmer",
+        f"{OF_SMOOTHS} {OF_THE_FIT} df correlation intraclass nakagawa ranef type3",
+        5e-3,
+        against_better("restart"),
+    ),
+    Rule(
+        "glmer's Hessian is rough, and our errors are glmmTMB's", "glmer", "error statistic p", 3e-3, against("glmmTMB")
+    ),
+    Rule(
         "A weight divides a Tweedie row's dispersion, and mgcv agrees when its likelihood does the same",
         "gam",
         f"{OF_SMOOTHS} fitted deviance explained",
@@ -327,35 +337,6 @@ EXCUSED = [
 ]
 # Until each is mended, it is bounded by the method that we do follow.
 OPEN = [
-    Rule(
-        "Mixed least squares lacks Satterthwaite's degrees of freedom; its tests are mgcv's",
-        "lmer",
-        "p",
-        3e-3,
-        against("mgcv"),
-    ),
-    Rule(
-        "With random effects, the likelihood is mgcv's conditional one, not lme4's marginal one",
-        "lmer glmer",
-        "logLik",
-        3e-3,
-        against("mgcv"),
-    ),
-    Rule(
-        "With random effects, AIC is mgcv's conditional one, not lme4's marginal one",
-        "lmer glmer",
-        "AIC",
-        4,
-        lambda answer: corrected_aic(answer, evidence(answer, "mgcv")),
-    ),
-    Rule(
-        "Random effects in a GLM are by mgcv's REML, not by glmer's maximum likelihood",
-        "glmer",
-        "estimate error statistic p sd random_edf edf explained deviance fitted ranef",
-        3e-3,
-        against("mgcv"),
-    ),
-    Rule("Correlated random effects are refused", "lmer", "fit", 0, lacks("correlations")),
     Rule(
         "Firth's summary has Wald's tests, not logistf's of the penalised likelihood",
         "firth",

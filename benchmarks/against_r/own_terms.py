@@ -22,9 +22,20 @@ KINDS = {
     ),
     "lmer": (
         ["gaussian"],
-        ["x + f + (1 | g)", "z + b + (1 | g) + (1 | h)", "z + (1 | g) + (0 + z | g)", "x * b + (1 | h)", "z + (1 | f)"],
+        [
+            "x + f + (1 | g)",
+            "z + b + (1 | g) + (1 | h)",
+            "z + (1 | g) + (0 + z | g)",
+            "x * b + (1 | h)",
+            "z + (1 | f)",
+            "z * b + (z | g)",
+            "z + f + (z + b | g) + (1 | h)",
+        ],
     ),
-    "glmer": (["binomial", "poisson"], ["x + f + (1 | g)", "z + b + (1 | g) + (1 | h)", "x * b + (1 | h)"]),
+    "glmer": (
+        ["binomial", "poisson"],
+        ["x + f + (1 | g)", "z + b + (1 | g) + (1 | h)", "x * b + (1 | h)", "z + b + (z | g)", "z + (1 | h/f)"],
+    ),
     "fixest": (
         ["gaussian", "poisson", "binomial"],
         [
@@ -38,7 +49,10 @@ KINDS = {
         ],
     ),
 }
+BY_REML = ["quasipoisson", "tweedie", "cox"]  # with random effects, only these families' fits are mgcv's
 LOG_LINKS = ["Gamma", "inverse.gaussian"]
+CAKE = "angle ~ {} + (1 | recipe:replicate)"
+TICKS = "TICKS ~ factor(YEAR) + scale(HEIGHT) + (1 | BROOD) + (1 | INDEX) + (1 | LOCATION)"
 PRODUC = "log(gsp) ~ log(pcap) + unemp + {} | state + year"
 # The kind, the table, the family, the formula, and anything else that the case needs.
 NAMED = {
@@ -51,7 +65,7 @@ NAMED = {
     "epil": ("gam", "MASS::epil", "negbin", "y ~ s(base) + trt", {}),
     "veteran": ("gam", "survival::veteran", "cox", "time ~ s(karno) + s(age) + trt", {}),
     "prestige": ("gam", "carData::Prestige", "gaussian", "prestige ~ s(income) + s(women) + type", {"select": True}),
-    "selected": ("gam", "simulated", "gaussian", "y ~ s(x) + s(t) + s(z) + (1 | g)", {"select": True}),
+    "selected": ("gam", "simulated", "quasipoisson", "y ~ s(x) + s(t) + s(z) + b + (1 | g)", {"select": True}),
     "skewed": ("gam", "simulated", "Gamma", "y ~ s(x) + b", {}),
     "shared-curve": ("gam", "simulated", "gaussian", "y ~ s(x) + s(x, by = f) + f", {"lacks": "side conditions"}),
     "interaction": ("gam", "simulated", "gaussian", "y ~ s(x) + s(z) + ti(x, z)", {"lacks": "basis"}),
@@ -59,17 +73,25 @@ NAMED = {
     "dyestuff": ("lmer", "lme4::Dyestuff", "gaussian", "Yield ~ 1 + (1 | Batch)", {}),
     "singular": ("lmer", "lme4::Dyestuff2", "gaussian", "Yield ~ 1 + (1 | Batch)", {}),
     "sleep": ("lmer", "lme4::sleepstudy", "gaussian", "Reaction ~ Days + (1 | Subject) + (0 + Days | Subject)", {}),
-    "correlated": (
-        "lmer",
-        "lme4::sleepstudy",
-        "gaussian",
-        "Reaction ~ Days + (Days | Subject)",
-        {"lacks": "correlations"},
-    ),
+    "correlated": ("lmer", "lme4::sleepstudy", "gaussian", "Reaction ~ Days + (Days | Subject)", {}),
+    "apart": ("lmer", "lme4::sleepstudy", "gaussian", "Reaction ~ Days + (Days || Subject)", {}),
+    "likelihood": ("lmer", "lme4::sleepstudy", "gaussian", "Reaction ~ Days + (Days | Subject)", {"REML": False}),
+    "curved": ("lmer", "lme4::sleepstudy", "gaussian", "Reaction ~ poly(Days, 2) + (poly(Days, 2) | Subject)", {}),
+    "growth": ("lmer", "nlme::Orthodont", "gaussian", "distance ~ age * Sex + (age | Subject)", {}),
+    "machines": ("lmer", "nlme::Machines", "gaussian", "score ~ Machine + (0 + Machine | Worker)", {}),
+    "oats": ("lmer", "nlme::Oats", "gaussian", "yield ~ Variety * factor(nitro) + (1 | Block/Variety)", {}),
+    "casks": ("lmer", "lme4::Pastes", "gaussian", "strength ~ (1 | batch/cask)", {}),
+    "cake": ("lmer", "lme4::cake", "gaussian", CAKE.format("recipe * ordered(temperature)"), {"REML": False}),
+    "cake-linear": ("lmer", "lme4::cake", "gaussian", CAKE.format("recipe + temp"), {"REML": False}),
+    "lecturers": ("lmer", "lme4::InstEval", "gaussian", "y ~ service + (1 | s) + (1 | d)", {}),
+    "chicks": ("lmer", "datasets::ChickWeight", "gaussian", "weight ~ Time * factor(Diet) + (Time | Chick)", {}),
     "penicillin": ("lmer", "lme4::Penicillin", "gaussian", "diameter ~ 1 + (1 | plate) + (1 | sample)", {}),
     "pastes": ("lmer", "lme4::Pastes", "gaussian", "strength ~ 1 + (1 | batch) + (1 | sample)", {}),
     "orthodont": ("lmer", "nlme::Orthodont", "gaussian", "distance ~ age * Sex + (1 | Subject)", {}),
     "cbpp": ("glmer", "lme4::cbpp", "binomial", "cbind(incidence, size - incidence) ~ factor(period) + (1 | herd)", {}),
+    "ticks": ("glmer", "lme4::grouseticks", "poisson", TICKS, {}),
+    "aggression": ("glmer", "lme4::VerbAgg", "binomial", 'I(r2 == "Y") ~ Anger + btype + (1 | id) + (1 | item)', {}),
+    "periods": ("glmer", "MASS::epil", "poisson", "y ~ lbase * trt + period + (period | subject)", {}),
     "seizures": ("glmer", "MASS::epil", "poisson", "y ~ lbase + trt + V4 + (1 | subject)", {}),
     "bacteria": ("glmer", "MASS::bacteria", "binomial", 'I(y == "y") ~ trt + week + (1 | ID)', {}),
     "grunfeld": ("fixest", "plm::Grunfeld", "gaussian", "inv ~ value + capital | firm + year", {}),
@@ -127,13 +149,14 @@ def described(kind, family, formula, table):
     case["formula"] = re.sub(r"^(\w+)", r"Surv(\1, status)", formula) if family == "cox" else formula
     case["theirs"] = theirs.replace(clusters[0], "") if clusters else theirs
     case["clusters"] = clusters[1].split(", ") if clusters else []
-    case["terms"] = [f"{group} {column or '(Intercept)'}" for column, group in random_terms]
     return case, table
 
 
 def draw(kind, seed, random):
     families, sides = KINDS[kind]
     family, side = families[seed % len(families)], sides[seed % len(sides)]
+    if kind == "gam" and "|" in side and family not in BY_REML:
+        family = BY_REML[seed % len(BY_REML)]
     if family in ("poisson", "negbin") and random.random() < 0.4:
         side = f"offset(O) + {side}"
     case, table = described(kind, family, f"y ~ {side}", simulated(family, random))

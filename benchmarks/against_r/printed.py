@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 NUMBER = r"(?:< ?)?-?(?:\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?|[Ii]nf|NaN|NA|nan)"
 ALONE = re.compile(rf"(?<![\w.]){NUMBER}(?!\w)")
-LABELS = re.compile(r"'[^' ][^']*'(?!\w)|\([01] [^|]*\|[^)]*\)")  # quoted names, and terms such as (1 | g)
+LABELS = re.compile(r"'[^' ][^']*'(?!\w)|\((?:[^|()]|\([^()]*\))*\|[^)]*\)")  # quoted names, and terms such as (1 | g)
 
 # A # is a figure, and the names are theirs in order. Sentences with no names hold labels and constants.
 SENTENCES = {
@@ -42,15 +42,16 @@ SENTENCES = {
     r"^AIC: #": "printed_AIC",
     r"Concordance: #": "concordance",
     r"Likelihood ratio test: # on # df, p (?:= )?#": "LR model_df LR_p",
-    r"has only # groups\. With under \d+": "few_groups",
+    r"Intraclass correlation: #": "intraclass",
+    r"R-squared: # marginal, # conditional": "nakagawa nakagawa",
     r"power #": "power",
 }
 # The columns of a table, by the start of its caption.
 COLUMNS = {
     "Residuals": dict.fromkeys(["Min", "1Q", "Median", "3Q", "Max"], "quartiles"),
     "Smooths": {"edf": "smooth_edf", "F": "smooth_statistic", "Chi-squared": "smooth_statistic", "p": "smooth_p"},
-    "Random": {"Levels": "levels", "Std. Dev.": "sd", "edf": "random_edf"},
-    "": {"Std. Error": "error", "95% interval": "interval"}
+    "Random": {"Levels": "levels", "Std. Dev.": "sd", "Corr.": "correlation", "edf": "random_edf"},
+    "": {"Std. Error": "error", "df": "df", "95% interval": "interval"}
     | {"Hazard ratio": "ratio", "2.5 %": "ratio_low", "97.5 %": "ratio_high"}
     | dict.fromkeys(["Estimate", "Ratio", "lambda.min", "lambda.1se", "bic", "cp"], "estimate")
     | dict.fromkeys(["t value", "z value"], "statistic")

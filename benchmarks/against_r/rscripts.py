@@ -12,7 +12,7 @@ PACKAGES = {
     "stats": ["MASS", "survival", "sandwich"],
     "glmnet": ["glmnet", "survival"],
     "mgcv": ["mgcv", "survival"],
-    "lme4": ["lme4", "lmerTest", "mgcv"],
+    "lme4": ["lme4", "lmerTest", "glmmTMB"],
     "fixest": ["fixest"],
     "logistf": ["logistf"],
     "marginaleffects": ["marginaleffects", "mgcv"],
@@ -50,7 +50,7 @@ def versions(script, rscript):
 
 def ask(script, rscript, function, drawn, cache):
     """What a script's `answers` or `evidence` gives for each case. R is asked only for those not in the cache."""
-    sources = [SCRIPTS / f"{name}.R" for name in ("common", *["mgcv"] * (script == "lme4"), script)]
+    sources = [SCRIPTS / f"{name}.R" for name in ("common", script)]
     shared = "".join(source.read_text() for source in sources) + versions(script, rscript) + function
     files = []
     with tempfile.TemporaryDirectory() as folder:

@@ -14,11 +14,12 @@ import numpy as np
 import pandas as pd
 from tabulate import tabulate
 
-from benchmarks.calibration import own_terms, questions, selection, unpenalised, validation
+from benchmarks.calibration import mixed, own_terms, questions, selection, unpenalised, validation
 
 SCENARIOS = (
     unpenalised.SCENARIOS | selection.SCENARIOS | validation.SCENARIOS | own_terms.SCENARIOS | questions.SCENARIOS
 )
+SCENARIOS |= mixed.SCENARIOS
 LOW, HIGH = 0.92, 0.98
 RUNS_AT_ONCE = 25
 

@@ -55,7 +55,9 @@ def expand(
     right, after_bar = special_terms.split_at_bar(right)
     absorbed = [] if after_bar is None else special_terms.absorbed_terms(after_bar)
     no_predictors = _names([left, after_bar, *_outside_dot(right, specials, is_number)])
-    expansion = _Expansion([name for name in columns if name not in no_predictors], specials & set(SMOOTHERS))
+    expansion = _Expansion(
+        [name for name in columns if name not in no_predictors], specials & set(SMOOTHERS), is_number
+    )
     response = expansion.place(left) if left else None
     found = [term for term in expansion.terms(right, True) if term != (response,)]
     nodes = list(expansion.places)
@@ -80,8 +82,14 @@ def expand(
         names, by_name = tuple(map(deparse, inputs)), "" if by is None else deparse(by)
         smooths.append(SmoothCall(node, tuple(map(place, inputs)), names, place(by), by_name, tuple(options.items())))
     for node in of_kind("random"):
-        slope, factors = special_terms.random_parts(node)
-        random[slope, frozenset(factors)] = GroupingCall(deparse(node), factors, place(slope))
+        (before, factors, is_independent), own = special_terms.random_parts(node), _Expansion([], (), is_number)
+        products, own_nodes = sorted(own.terms(before, True), key=len), list(own.places)
+        if misplaced := [each for each in own_nodes if each.kind == "call" and each.value in specials]:
+            raise PenregError(f"In {deparse(node)}: {deparse(misplaced[0])} cannot have a random slope. Move it out.")
+        products = [tuple(place(own_nodes[v]) for v in term) for term in products]
+        random[before, frozenset(factors)] = GroupingCall(
+            deparse(node), factors, own.intercept, products, is_independent
+        )
     if absorbed and (smooths or random):
         raise PenregError(
             "Absorbed effects are not offered beside smooths or random effects. Make them random too, as in "
@@ -118,14 +126,14 @@ def _check_interaction(nodes: Sequence[Node], kinds: Collection[str | None]) -> 
             "for a surface, te(x, z)."
         )
     if "random" in kinds:
-        raise PenregError(f"{label} puts a random effect in an interaction. For random slopes, write (0 + x | g).")
+        raise PenregError(f"{label} puts a random effect in an interaction. For random slopes, write (x | g).")
     if "offset" in kinds or "cluster" in kinds:
         raise PenregError(f"{label} puts an offset or cluster in an interaction. Add it as a term of its own.")
 
 
 class _Expansion:
-    def __init__(self, dot: list[str], smoothers: Collection[str]) -> None:
-        self.dot, self.smoothers, self.intercept = dot, smoothers, True
+    def __init__(self, dot: list[str], smoothers: Collection[str], is_number: Callable[[str], bool]) -> None:
+        self.dot, self.smoothers, self.is_number, self.intercept = dot, smoothers, is_number, True
         self.places: dict[Node, int] = {}
 
     def place(self, node: Node) -> int:
@@ -138,7 +146,7 @@ class _Expansion:
         if special_terms.is_random(node) or (
             kind == "call" and value in self.smoothers and special_terms.is_random_smooth(node)
         ):
-            return [(self.place(each),) for each in special_terms.random_terms(node)]
+            return [(self.place(each),) for each in special_terms.random_terms(node, self.is_number)]
         if kind in ("name", "call") or (kind, value) == ("unary", "!"):
             return [(self.place(node),)]
         if kind == "number" and value in (0, 1):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -265,7 +265,7 @@ class ExpandedFormula:
             self.formula,
             self.response and deparse(self.response),
             variables,
-            [*ordinary, *self._smooths(frame, evaluator), *self._groupings(frame)],
+            [*ordinary, *self._smooths(frame, evaluator), *self._groupings(frame, variables)],
             self.terms.intercept and not self.terms.absorbed,
             [deparse(node) for node in self.terms.offsets],
             Variable(deparse(self.strata), frame.strata.labels) if self.strata and frame.strata else None,
@@ -287,17 +287,22 @@ class ExpandedFormula:
             )
         return list(smooths.values())
 
-    def _groupings(self, frame: Frame) -> list[Grouping]:
-        found, kind = list[Grouping](), AbsorbedEffect if self.terms.absorbed else RandomEffect
+    def _groupings(self, frame: Frame, variables: list[Variable]) -> list[Grouping]:
+        """A random term gives one for each of its columns, and the frame's factors are repeated to match."""
+        found: list[tuple[Grouping, Factor]] = []
         for call, group in zip(self.terms.groupings, frame.groups):
-            if call.slope is not None and not isinstance(frame.variables[call.slope], np.ndarray):
-                name = deparse(self.terms.variables[call.slope])
-                raise PenregError(
-                    f"In {call.label}, a random slope needs one column of numbers, and {name} is not. For an effect of "
-                    f"each of its levels in each group, write (1 | {':'.join(map(deparse, call.factors))}:{name})."
-                )
-            found.append(kind(call.label, tuple(map(deparse, call.factors)), call.slope, group.levels))
-        return found
+            own = replace(self.terms, terms=list(call.products), intercept=call.intercept)
+            coded = _coded(own, variables, "treatment" if self.contrasts == "onehot" else self.contrasts)
+            terms, factors = [Ordinary.of(parts, variables) for parts in coded], tuple(map(deparse, call.factors))
+            if self.terms.absorbed:
+                found.append((AbsorbedEffect(call.label, factors, None, group.levels), group))
+            else:
+                whole = RandomEffect(call.label, factors, None, group.levels)
+                found += [
+                    (each, group) for each in whole.by_column(terms, call.intercept, call.is_independent, variables)
+                ]
+        frame.groups = [group for _, group in found]
+        return [term for term, _ in found]
 
 
 def _describe(label: str, value: Value, drop_levels: bool, allow_one_level: bool) -> tuple[Variable, Value]:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,12 +14,30 @@ import pandas as pd
 from penreg.arrays import Array
 from penreg.design.collation import english_order
 from penreg.design.evaluate import Evaluator
+from penreg.design.ordinary import Ordinary
 from penreg.design.syntax import Node, deparse, names_in, walk
-from penreg.design.terms import Term
+from penreg.design.terms import Term, Variable
 from penreg.design.values import Factor, as_factor, label
 from penreg.errors import PenregError, quoted
 
+INTERCEPT, MOST_COLUMNS = "(Intercept)", 20  # the most before a random term's bar
 _ARITHMETIC = ("*", "/", "^", ":", "%%", "%/%")  # beside the + and - of a sum
+
+
+class Slope(NamedTuple):
+    """What an effect is multiplied by: a combination of the columns before a random term's bar."""
+
+    terms: Sequence[Ordinary]
+    intercept: bool
+    weights: Annotated[Array, "columns"]
+
+    @property
+    def variables(self) -> frozenset[int]:
+        return frozenset().union(*(term.variables for term in self.terms))
+
+    def values(self, variables: Sequence[Variable], values: Any) -> Array:
+        columns = np.vstack([term.columns(variables, values) for term in self.terms])
+        return np.asarray(self.weights[int(self.intercept) :] @ columns + self.intercept * self.weights[0])
 
 
 @dataclass(frozen=True)
@@ -27,7 +45,7 @@ class Grouping(Term):
     """A term with an effect for each level of a factor, and no columns."""
 
     factors: tuple[str, ...]  # their sources
-    slope: int | None  # what its effects are multiplied by, as a position among the variables
+    slope: Slope | None
     levels: Sequence[str]
 
     @property
@@ -72,7 +90,14 @@ class Grouping(Term):
 
 @dataclass(frozen=True)
 class RandomEffect(Grouping):
-    sd: float = np.nan  # which REML fills in
+    """Effects of one variance. A term of correlated columns is as many of these, which share its label.
+
+    Each starts as one column. The fit then turns them to their covariance's axes, where they are independent.
+    """
+
+    sd: float = np.nan  # which the fit fills in
+    column_name: str = INTERCEPT  # of the column in whose place it stands
+    source: str = ""  # the term, if this is one of its independent columns
 
     kind = "random effects"
     by_reml = True
@@ -80,6 +105,37 @@ class RandomEffect(Grouping):
     @property
     def random_sd(self) -> float:
         return self.sd
+
+    @property
+    def spelling(self) -> str:
+        return self.source or self.label
+
+    def by_column(
+        self, terms: Sequence[Ordinary], intercept: bool, apart: bool, variables: Sequence[Variable]
+    ) -> list[RandomEffect]:
+        """One of these for each column before the bar. Those that are fitted `apart` get labels of their own."""
+        if (count := intercept + sum(term.width(variables) for term in terms)) > MOST_COLUMNS:
+            raise PenregError(
+                f"{self.label} has {count:,} columns, and the limit is {MOST_COLUMNS}. Give fewer a random slope, "
+                f"or for the levels of a factor f, write (1 | {self.factor_label}:f)."
+            )
+        found = []
+        for name, weights in zip(
+            [INTERCEPT] * intercept + [name for term in terms for name in term.names(variables)], np.eye(count)
+        ):
+            is_plain = name == INTERCEPT and (apart or not terms)
+            own = replace(self, slope=None if is_plain else Slope(terms, intercept, weights), column_name=name)
+            label = f"({'1' if is_plain else f'0 + {name}'} | {self.factor_label})"
+            found.append(replace(own, label=label, source=self.label) if apart else own)
+        return found
+
+    def along(self, weights: Array) -> RandomEffect:
+        """The effect on a combination of its term's columns. A term of one column has no other."""
+        return (
+            self
+            if len(weights) == 1 or self.slope is None
+            else replace(self, slope=self.slope._replace(weights=weights))
+        )
 
     def check_new_rows(self, known: Collection[str]) -> None:
         if absent := self.data_columns.difference(known):

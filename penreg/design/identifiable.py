@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import reduce
 
 import numpy as np
@@ -14,7 +14,7 @@ from penreg.design.groupings import RandomEffect, combined_codes
 from penreg.design.matrix import design_matrix
 from penreg.design.recipe import Recipe
 from penreg.design.smooths.term import Smooth
-from penreg.design.values import entries, numeric
+from penreg.design.values import entries
 from penreg.errors import PenregError
 
 
@@ -26,20 +26,31 @@ def check_terms(recipe: Recipe, frame: Frame) -> None:
                 f"The curves of {source} are centred, so they cannot differ in height. Add "
                 f"{recipe.variables[by].label} to the formula as a term too."
             )
-    for (one, its), (other, theirs) in itertools.combinations(zip(recipe.of_kind(RandomEffect), frame.groups), 2):
-        slopes = (
-            np.ones(len(its.codes)) if at is None else numeric(frame.variables[at]) for at in (one.slope, other.slope)
-        )
-        if len(its.levels) == len(theirs.levels) and _is_constant(its.codes, theirs.codes) and _are_parallel(*slopes):
+    terms = recipe.of_kind(RandomEffect)
+    slopes = [
+        np.ones(len(frame.rows)) if each.slope is None else each.slope.values(recipe.variables, frame.variables)
+        for each in terms
+    ]
+    for block in recipe.blocks if terms else ():
+        if _are_dependent([slopes[at] for at in block]):
+            raise PenregError(
+                f"In {terms[block[0]].label}, a column is zero or the others determine it, so its variance cannot be "
+                "estimated. Leave it out."
+            )
+    for j, k in itertools.combinations(range(len(terms)), 2):
+        one, other, codes = terms[j], terms[k], (frame.groups[j].codes, frame.groups[k].codes)
+        if len(one.levels) == len(other.levels) and _is_constant(*codes) and _are_dependent([slopes[j], slopes[k]]):
             raise PenregError(
                 f"{one.label} and {other.label} put the rows in the same groups, so their variances cannot be told "
-                f"apart. Keep only {one.label}."
+                f"apart. Keep only {(other if other.slope and other.slope.intercept else one).label}."
             )
 
 
 def _has_heights(recipe: Recipe, frame: Frame, by: Array) -> bool:
     """Whether the other terms give each level of a factor a height of its own."""
-    random = (group.codes for each, group in zip(recipe.groupings, frame.groups) if each.slope is None)
+    random = (
+        group.codes for each, group in zip(recipe.groupings, frame.groups) if each.slope is None or each.slope.intercept
+    )
     if any(_is_constant(by, codes) and _is_constant(codes, by) for codes in random):
         return True
     if frame.strata and _is_constant(by, frame.strata.codes):
@@ -69,5 +80,6 @@ def _is_constant(values: Array, within: Array) -> bool:
     return bool(np.allclose(values, values[..., some_row[within]], rtol=1e-12, atol=0))
 
 
-def _are_parallel(first: Array, second: Array) -> bool:
-    return bool(np.isclose((first @ second) ** 2, (first @ first) * (second @ second), rtol=1e-12, atol=0))
+def _are_dependent(columns: Sequence[Array]) -> bool:
+    sizes = np.linalg.norm(columns, axis=1, keepdims=True)
+    return not sizes.all() or np.linalg.matrix_rank((columns / sizes).T, 1e-10) < len(columns)

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from penreg.arrays import Array
 from penreg.design.frame import Frame
 from penreg.design.recipe import Recipe
-from penreg.design.values import Value, numeric
+from penreg.design.values import Value
 from penreg.errors import PenregError
 from penreg.problem.groups import Groups
 
@@ -24,7 +24,9 @@ FEWEST_SPARSE_COLUMNS, FEWEST_SPARSE_VALUES, MOST_FILLED = 50, 10**5, 0.15
 
 def group_design(recipe: Recipe, codes: Sequence[Array], variables: Sequence[Value] | Mapping[int, Value]) -> Groups:
     """The random or absorbed effects on some rows. Each term has one more level, which stands for the unseen."""
-    slopes = [None if each.slope is None else numeric(variables[each.slope]) for each in recipe.groupings]
+    slopes = [
+        None if each.slope is None else each.slope.values(recipe.variables, variables) for each in recipe.groupings
+    ]
     same_levels = [[other.factors for other in recipe.groupings].index(each.factors) for each in recipe.groupings]
     precision = np.zeros(len(codes)) if recipe.absorbs else np.ones(len(codes))
     return Groups(

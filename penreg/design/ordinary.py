@@ -92,6 +92,15 @@ def _contrasts(variables: Sequence[Variable], part: Part) -> Any:
     return sp.csr_array(kind.get_coding_matrix(list(range(count)), sparse=True))
 
 
+def coding_matrix(variables: Sequence[Variable], part: Part) -> Array:
+    """A row for each level of a factor, or for each column of numbers, with the part's columns there."""
+    return (
+        np.eye(len(variables[part.variable].suffixes))
+        if part.coding == "numbers"
+        else _contrasts(variables, part).toarray()
+    )
+
+
 def _coding(variables: Sequence[Variable], part: Part, codes: Array) -> Any:
     """A factor's coding matrix, with a last row for any unseen level: the others' mean, by frequency."""
     contrasts, counts = _contrasts(variables, part), variables[part.variable].counts

@@ -49,6 +49,13 @@ class Layout:
         return self.of_kind(Grouping)
 
     @cached_property
+    def blocks(self) -> list[list[int]]:
+        """For each random or absorbed term of the formula, the positions of its `groupings`."""
+        return [
+            [at for at, _ in own] for _, own in itertools.groupby(enumerate(self.groupings), lambda each: each[1].label)
+        ]
+
+    @cached_property
     def special(self) -> list[Place]:
         """The terms that are not ordinary, which summaries show whole and not by their coefficients."""
         places, column, level = [], 0, 0

@@ -102,13 +102,17 @@ def _evaluator_for(evaluator: Evaluator, node: Node, variable: Variable) -> Eval
 
 def _groups(recipe: Recipe, evaluator: Evaluator, unseen: str, read: Collection[str] | None) -> tuple[Groups, Array]:
     """The rows' random or absorbed effects, and a mask of the rows that can have no prediction."""
-    lost, codes, slopes = np.zeros(evaluator.n, bool), [], {}
+    lost, codes, slopes = np.zeros(evaluator.n, bool), [], dict[int, Value]()
     levels = _UnseenLevels(unseen, lost.copy())
+    for at in sorted({at for each in recipe.groupings if each.slope for at in each.slope.variables}):
+        variable, node = recipe.variables[at], parse(recipe.variables[at].label)
+        value = _evaluator_for(evaluator, node, variable).predictor(node)
+        if variable.levels is None:
+            slopes[at], lost = _numbers(variable, value, missing(value)), lost | missing(value)
+        else:
+            slopes[at], unknown = levels.conformed(variable, value)
+            lost |= unknown | missing(value)
     for each in recipe.groupings:
-        if each.slope is not None:
-            variable = recipe.variables[each.slope]
-            value = evaluator.predictor(parse(variable.label))
-            slopes[each.slope], lost = _numbers(variable, value, missing(value)), lost | missing(value)
         if read is not None and each.label not in read:
             codes.append(np.full(evaluator.n, len(each.levels)))
             continue

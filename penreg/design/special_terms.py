@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -11,6 +11,19 @@ from penreg.errors import PenregError, suggest
 
 SMOOTHERS = ("s", "te")
 _OPTIONS = ("k", "bs", "by", "fx", "knots")
+_OF_SEVERAL_COLUMNS = {
+    "factor",
+    "as.factor",
+    "ordered",
+    "as.ordered",
+    "relevel",
+    "C",
+    "cut",
+    "poly",
+    "ns",
+    "bs",
+    "cbind",
+}
 _ONE, _ZERO = Node("number", 1.0), Node("number", 0.0)
 
 
@@ -26,7 +39,9 @@ class SmoothCall(NamedTuple):
 class GroupingCall(NamedTuple):
     label: str
     factors: tuple[Node, ...]  # whose combinations are the levels
-    slope: int | None  # a position among the variables
+    intercept: bool = True
+    products: Sequence[tuple[int, ...]] = ()  # the terms before the bar, as positions among the variables
+    is_independent: bool = False  # it has the bar ||
 
 
 def smooth_parts(node: Node) -> tuple[list[Node], Node | None, dict[str, Node]]:
@@ -55,42 +70,46 @@ def is_random_smooth(node: Node) -> bool:
     return dict(zip(node.tags, node.parts)).get("bs") == Node("text", "re")
 
 
-def _random_node(slope: Node | None, factors: Sequence[Node]) -> Node:
-    left = _ONE if slope is None else Node("sum", None, (_ZERO, slope), ("+", "+"))
+def _random_node(left: Node, factors: Sequence[Node], bar: str = "|") -> Node:
     right = reduce(lambda first, second: Node("binary", ":", (first, second)), factors)
-    return Node("group", None, (Node("binary", "|", (left, right)),))
+    return Node("group", None, (Node("binary", bar, (left, right)),))
 
 
-def random_terms(node: Node) -> list[Node]:
-    """A random term as those of one variance each, in lme4's spelling: (1 | g) or (0 + x | g)."""
+def random_terms(node: Node, is_number: Callable[[str], bool]) -> list[Node]:
+    """A random term as lme4 spells it out: one for each nested factor, and after || one for each column of numbers."""
     if node.kind == "call":
         inputs, by, options = smooth_parts(node)
         if len(inputs) > 1 or by is not None or len(options) > 1:
             raise PenregError(f'In {deparse(node)}: bs = "re" takes one factor alone. For slopes, write (0 + x | g).')
-        return [_random_node(None, inputs)]
-    (left, right), slopes, intercept = node.parts[0].parts, [], True
+        return [_random_node(_ONE, inputs)]
+    (left, right), bar, intercept = node.parts[0].parts, node.parts[0].value, True
     for sign, part in _summands(left):
-        if part in (_ZERO, _ONE):
-            intercept = (part == _ONE) == (sign == "+")
-        elif part.kind in ("name", "call") and sign == "+":
-            slopes.append(part)
-        else:
-            raise PenregError(f"In {deparse(node)}: a random slope is one number. Put arithmetic inside I().")
-    effects = [None] * intercept + slopes
-    if not effects:
+        intercept = (part == _ONE) == (sign == "+") if part in (_ZERO, _ONE) else intercept
+    slopes = [(sign, part) for sign, part in _summands(left) if part not in (_ZERO, _ONE)]
+    if not (intercept or slopes):
         raise PenregError(f"{deparse(node)} has neither an intercept nor a slope. Write (1 | {deparse(right)}).")
-    if len(effects) > 1 and node.parts[0].value == "|":
-        raise PenregError(
-            f"{deparse(node)} asks for correlated random effects, and correlations are not fitted. For independent "
-            f"ones, write ({deparse(left)} || {deparse(right)})."
+    if DOT in walk(left) or any(each.kind == "binary" and each.value in ("|", "||") for _, each in slopes):
+        raise PenregError(f"In {deparse(node)}: name each column that has a random slope, as in (x + z | g).")
+
+    def is_one_number(part: Node) -> bool:
+        return (
+            is_number(part.value)
+            if part.kind == "name"
+            else part.kind == "call" and part.value not in _OF_SEVERAL_COLUMNS
         )
-    return [_random_node(slope, factors) for factors in _nested(right) for slope in effects]
+
+    if (intercept + len(slopes) > 1 and bar == "|") or not all(
+        sign == "+" and is_one_number(part) for sign, part in slopes
+    ):
+        return [_random_node(left, factors, bar) for factors in _nested(right)]
+    lefts = [_ONE] * intercept + [Node("sum", None, (_ZERO, part), ("+", "+")) for _, part in slopes]
+    return [_random_node(each, factors) for factors in _nested(right) for each in lefts]
 
 
-def random_parts(node: Node) -> tuple[Node | None, tuple[Node, ...]]:
-    """The slope and the factors of one of `random_terms`."""
+def random_parts(node: Node) -> tuple[Node, tuple[Node, ...], bool]:
+    """Of one of `random_terms`: what stands before the bar, its factors, and whether the bar is ||."""
     left, right = node.parts[0].parts
-    return (None if left == _ONE else left.parts[1]), _factors(right, (":",))
+    return left, _factors(right, (":",)), node.parts[0].value == "||"
 
 
 def absorbed_terms(node: Node) -> list[GroupingCall]:
@@ -98,7 +117,7 @@ def absorbed_terms(node: Node) -> list[GroupingCall]:
     if any(sign == "-" for sign, _ in _summands(node)):
         raise PenregError(f"After the bar, list all the effects to absorb. {deparse(node)} takes one away.")
     found = [
-        GroupingCall(deparse(part), _factors(part, (":", "^")), None)
+        GroupingCall(deparse(part), _factors(part, (":", "^")))
         for _, part in _summands(node)
         if part not in (_ZERO, _ONE)
     ]

@@ -204,6 +204,10 @@ class Shown:
         return as_html(*self._document())
 
 
+def df_text(df: float) -> str:
+    return "Inf" if math.isinf(df) else "NA" if math.isnan(df) else f"{df:.1f}".removesuffix(".0")
+
+
 def estimates_table(labels: Sequence[str], tidy: pd.DataFrame, level: float, headings: Mapping[str, str]) -> Table:
     """broom's columns as text. `headings` renames some, and names "statistic" if it is to be shown."""
     limits = zip(tidy["conf_low"], tidy["conf_high"])
@@ -212,6 +216,8 @@ def estimates_table(labels: Sequence[str], tidy: pd.DataFrame, level: float, hea
         f"{100 * level:g}% interval": ("NA" if math.isnan(a) else f"{figure(a)} to {figure(b)}" for a, b in limits),
         headings.get("std_error", "Std. Error"): map(figure, tidy["std_error"]),
     }
+    if tidy["df"].nunique() > 1:
+        columns["df"] = map(df_text, tidy["df"])
     if "statistic" in headings:
         columns[headings["statistic"]] = ("NA" if math.isnan(each) else f"{each:.2f}" for each in tidy["statistic"])
     return Table(["", *columns, "p"], [*map(list, zip(labels, *columns.values(), map(p_value, tidy["p_value"])))])

@@ -38,7 +38,7 @@ def _p_values(values: Array, digits: int) -> list[str]:
 
 
 def coefficient_table(
-    names: Sequence[str], table: Array, headers: Sequence[str], caption: str = "Coefficients"
+    names: Sequence[str], table: Array, headers: Sequence[str], caption: str = "Coefficients", df: Array | None = None
 ) -> list[Block]:
     known = np.flatnonzero(~np.isnan(table[:, 0]))
     sizes = np.abs(table[known, :2])
@@ -53,7 +53,11 @@ def coefficient_table(
         rows[at][1:] = [*numbers, marks.ljust(width)]
     aliased = len(names) - len(known)
     caption = f"{caption}: ({aliased} not defined because of singularities)" if aliased else f"{caption}:"
-    shown = Table(["", *headers, ""], rows, caption, tight=True)
+    columns = ["", *headers, ""]
+    if df is not None:  # where lmerTest has it
+        for row, text in zip([columns, *rows], ["df", *("Inf" if np.isinf(each) else f"{each:.2f}" for each in df)]):
+            row.insert(3, "NA" if row[1] == "NA" else text)
+    shown = Table(columns, rows, caption, tight=True)
     return [shown, "---", _LEGEND] if width else [shown]
 
 

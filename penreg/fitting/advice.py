@@ -14,6 +14,7 @@ from penreg.losses.protocols import WorkingWeights
 from penreg.penalties.base import Penalty
 from penreg.problem.data import Data
 from penreg.problem.grouped import GroupedProblem
+from penreg.problem.groups import fitted_perfectly
 from penreg.problem.objective import ALIASED
 
 FEW_PER_GROUP = 10  # rows. The bias of a logit's slopes is about one over their count.
@@ -51,9 +52,31 @@ def check_censoring(loss: Loss, response: str) -> None:
         )
 
 
+def _is_all_or_none(data: Data, term: int) -> bool:
+    """Whether a term's groups, not all of which are single rows, each have responses at one end of their range."""
+    if not isinstance(data, GroupedProblem) or (codes := data.groups.codes[term]).max() + 1 == data.n:
+        return False
+    return bool(fitted_perfectly(data.loss, np.arange(data.n), codes).all())
+
+
 def check_groupings(layout: Layout, data: Data, in_refit: bool) -> None:
-    for each in () if in_refit else layout.groupings:
-        each.check_levels(data.n, has_residuals=not data.loss.need(WorkingWeights, each.label).known_dispersion)
+    for block in () if in_refit else layout.blocks:
+        term = layout.groupings[block[0]]
+        has_residuals, effects = (
+            not data.loss.need(WorkingWeights, term.label).known_dispersion,
+            len(block) * len(term.levels),
+        )
+        term.check_levels(data.n, has_residuals)
+        if _is_all_or_none(data, block[0]) and not term.absorbs:
+            raise PenregError(
+                f"The response is constant within every group of {term.factor_label}, so the variance of "
+                f"{term.label} is infinite. Keep one row for each group, and drop its random effect."
+            )
+        if len(block) > 1 and effects > data.n - has_residuals:
+            raise PenregError(
+                f"{term.label} has {effects:,} effects for {data.n:,} rows, so their variances cannot be told from "
+                f"each other or the residuals. Give it fewer columns, as in (1 | {term.factor_label})."
+            )
     if not isinstance(data, GroupedProblem) or not layout.absorbs:
         return
     if len(lost := np.flatnonzero((data.variance == 0) & (data.plain.variance > 0))):

@@ -9,6 +9,7 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.design.frame import FILL_THEM
+from penreg.design.groupings import RandomEffect
 from penreg.design.recipe import Layout, Recipe
 from penreg.design.smooths.term import Smooth
 from penreg.design.tables import is_dask
@@ -34,6 +35,7 @@ from penreg.path.models import Path
 from penreg.path.settings import Settings
 from penreg.path.standardisation import Standardisation
 from penreg.penalties.base import Penalty
+from penreg.posterior.mixed.marginal import has_marginal_likelihood
 from penreg.problem.rows import Problem
 from penreg.resampling.new_groups import with_copies_apart
 from penreg.solvers.registry import read_solver
@@ -47,7 +49,7 @@ def with_arguments(spec: Spec, arguments: Arguments) -> Spec:
     if callable(arguments.exclude):
         opening.append(Screen(arguments.exclude))
     if spec.formula is not None:  # it does nothing unless the formula has smooths or random effects
-        opening.append(EstimateSmoothness(flag("select", arguments.select)))
+        opening.append(EstimateSmoothness(flag("select", arguments.select), flag("REML", arguments.REML)))
     return replace(spec, arguments=arguments, steps=(*opening, *spec.steps))
 
 
@@ -77,6 +79,11 @@ def _fit(spec: Spec) -> Model:
     advise_on_coding(layout, settings.penalty, arguments.contrasts)
     if arguments.select and not layout.of_kind(Smooth):
         raise PenregError("select=True has no effect without a smooth. Write a term as s(x), or leave it out.")
+    is_unpenalised = not (settings.penalty.has_lambda or settings.penalty.limited)
+    if not arguments.REML and not (layout.of_kind(RandomEffect) and is_unpenalised and has_marginal_likelihood(loss)):
+        raise PenregError(
+            'REML=False is for a fit with random effects, a likelihood, no limits and penalty="none". Leave it out.'
+        )
     check_groupings(layout, source.data, in_refit=spec.source_rows is not None)
     method = Method(settings, read_solver(arguments.solver, arguments.control, source.data, settings.penalty))
     training = Training(source.data, method, source.rows, source.spec, layout, source.factors)
@@ -87,7 +94,7 @@ def _fit(spec: Spec) -> Model:
     data, method = training.data, training.method
     lambdas = _checked_lambdas(lambdas, method, loss)
     with unresolved_terms(layout):
-        path = with_certain_deviance(solved_by_reml(training) or method.solve(data, lambdas), data)
+        path = with_certain_deviance(solved_by_reml(training) or method.solve(data, lambdas), data, method.settings)
     warn_of_fits([path], method, problem=data)
     path = _as_reported(path, method, data.loss, automatic=lambdas is None)
     mean = data.mean if data.intercept or data.loss.cut_labels else np.zeros(data.p)
@@ -223,6 +230,10 @@ def _info(source: Source, training: Training, automatic: bool) -> FitInfo:
         perfect_levels=source.perfect_levels,
         outside_subset=source.outside_subset,
         unpenalised_terms=_unpenalised_terms(source.layout.ordinary, settings.penalty.factors),
+        integration="" if training.smoothness is None else training.smoothness.integration,
+        dispersion=None
+        if training.smoothness is None or not data.loss.free_dispersion
+        else training.smoothness.dispersion,
     )
 
 

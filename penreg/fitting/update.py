@@ -49,9 +49,11 @@ def _updated_formula(old: Recipe, formula: str) -> str:
     left, right = parse_formula(formula)
     assert old.response is not None
     response, (right, after_bar) = substitute_dot(left or DOT, parse(old.response)), split_at_bar(right)
-    terms = expand(
-        response, substitute_dot(right, Node("group", None, (parse(old.right_side()),))), [], old.context.functions
+    right, factors = (
+        substitute_dot(right, Node("group", None, (parse(old.right_side()),))),
+        {each.label for each in old.variables if each.levels},
     )
+    terms = expand(response, right, [], old.context.functions, lambda name: name not in factors)
     absorbed = " + ".join(each.label for each in old.terms if each.absorbs)
     if after_bar is not None:
         absorbed = " + ".join(

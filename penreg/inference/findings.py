@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -34,6 +34,7 @@ class TermTest(NamedTuple):
     df: float  # whole, except for a smooth
     statistic: float
     p_value: float
+    df_residual: float = np.inf
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Findings:
     tested: Mapping[str, tuple[Array, Array]] = field(default_factory=dict)  # by test: the values, and their root
     groupings: Sequence[str] = ()  # the model's random or absorbed terms
     smooths: Sequence[str] = ()
+    type3: Callable[[], Sequence[TermTest]] | None = None  # they are worked out only if asked for
     ratio_steps: Mapping[str, float] = field(default_factory=dict)  # where a ratio for one unit would mislead
 
     def for_reading(self) -> Findings:
@@ -80,7 +82,9 @@ class Findings:
         if exponentiate:
             check_ratio(self.ratio, self.title)
         columns = {"term": rows["name"], **estimates.tidy(self.level, exponentiate & ~rows["is_cut"].to_numpy(bool))}
-        return pd.DataFrame(columns | ({"response": rows["response"]} if self.has_responses else {}))
+        return pd.DataFrame(
+            columns | ({"response": rows["response"]} if self.has_responses else {}) | {"df": estimates.df}
+        )
 
 
 def check_ratio(ratio: str | None, title: str) -> None:
@@ -131,7 +135,7 @@ def pooled(each: Sequence[Findings]) -> Findings:
     return replace(
         first, title=f"{first.title}, pooled", method=[*first.method, sentence], coefficients=coefficients,
         tests=[_pooled_test(test.label, each) for test in first.tests], f_tests=True,
-        notes=notes, controls={}, covariance=None, errors=f"{first.errors}, pooled",
+        notes=notes, controls={}, covariance=None, type3=None, errors=f"{first.errors}, pooled",
     )  # fmt: skip
 
 
@@ -149,7 +153,8 @@ def _pooled_test(label: str, each: Sequence[Findings]) -> TermTest:
     increase = (1 + 1 / m) * white.var(axis=0, ddof=1).mean()
     statistic = float((white.mean(axis=0) ** 2).mean() / (1 + increase))
     complete = min(min(row.df, row.complete_df) for findings in each for row in findings.coefficients)
-    return TermTest(label, k, statistic, float(fdtrc(k, _d1_df(increase, k, m, complete), statistic)))
+    df = _d1_df(increase, k, m, complete)
+    return TermTest(label, k, statistic, float(fdtrc(k, df, statistic)), df)
 
 
 def _d1_df(increase: float, k: int, m: int, complete: float) -> float:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from penreg.arrays import Array
 from penreg.design.smooths.term import Smooth
@@ -15,6 +16,7 @@ from penreg.errors import PenregError, listing
 from penreg.inference import wording
 from penreg.inference.double_selection import Adjusted, DoubleSelection, Separated, TooManyControls
 from penreg.inference.findings import Coefficient, Findings, TermTest
+from penreg.inference.type3 import type3_hypothesis
 from penreg.losses.protocols import Inferable, WorkingWeights
 from penreg.model.coefficients import leading_names
 from penreg.model.model import Model
@@ -106,30 +108,30 @@ def _of_the_fit(model: Model, questions: list[Question], found: Posterior, level
     entries: list[tuple[str, str | None, int]] = [(name, None, at) for at, name in enumerate(leading) if whole]
     entries += [(layout.names[j], layout.term_labels[layout.term_of[j]], place[j]) for j in dict.fromkeys(shown)]
     complete_df = _complete_df(model, len(found.values) // (len(responses) if loss.classes == () else 1))
-    values, errors = (np.append(each, np.nan) for each in found.coefficients[:2])
+    values, errors, df = (np.append(each, np.nan) for each in found.coefficients)
     diverging, rows, positions = np.append(found.diverging, False), [], []
     for turn, response in enumerate(responses):
         for name, term, at in entries:
             positions.append(turn * width + at if at >= 0 else -1)
             is_cut = term is None and bool(loss.cut_labels)
-            numbers = values[positions[-1]], errors[positions[-1]], found.df
+            numbers = values[positions[-1]], errors[positions[-1]], df[positions[-1]] if at >= 0 else found.df
             rows.append(Coefficient(name, term, response, *numbers, is_cut, complete_df, diverging[positions[-1]]))
     finite_root = np.where(found.diverging[:, None], np.nan, found.root)
     root = np.vstack([finite_root, np.full(len(found.root), np.nan)])[np.array(positions, int)]
-    tests, tested, f_df = [], {}, loss.f_df(found.df)
-    if layout.by_reml and np.isfinite(found.df):  # as in mgcv, wherever the dispersion is estimated
-        f_df = found.df
-    own_tests = [place.term.label for place in layout.by_reml]
+    tests, tested, own_tests = [], {}, [place.term.label for place in layout.by_reml]
     for each in questions:
         if found.tests is not None and (label := layout.term_labels[layout.term_of[each.shown[0]]]) in own_tests:
-            tests.append(TermTest(label, *found.tests[own_tests.index(label)].tolist()))
+            rank, statistic, p_value = found.tests[own_tests.index(label)].tolist()
+            is_chi_squared_among_f = np.isinf(found.df) and _has_f_tests(model, found)
+            tests.append(
+                TermTest(label, rank, statistic / rank if is_chi_squared_among_f else statistic, p_value, found.df)
+            )
             continue
         own = parameters(each.tested)
         tested[each.label] = found.values[own], finite_root[own]
-        outcome = wald_test(*tested[each.label], f_df)
-        tests.append(TermTest(each.label, len(own), *((np.nan, np.nan) if found.unsupported[own].any() else outcome)))
+        tests.append(_term_test(model, found, each.label, sp.eye_array(len(found.values), format="csr")[own]))
     controls = {each.label: [layout.names[j] for j in np.setdiff1d(found.kept, each.shown)] for each in questions}
-    method = wording.of_the_fit(model, found.vcov, found.clusters, found.df)
+    method = wording.of_the_fit(model, found)
     found_by = _heading(model, method, level, wording.error_kind(model, found.vcov, found.clusters))
     return replace(
         found_by,
@@ -138,8 +140,42 @@ def _of_the_fit(model: Model, questions: list[Question], found: Posterior, level
         controls=controls,
         covariance=root @ root.T,
         tested=tested,
-        f_tests=f_df is not None,
+        f_tests=_has_f_tests(model, found),
+        type3=partial(_type3_tests, model, found, tests),
     )
+
+
+def _has_f_tests(model: Model, found: Posterior) -> bool:
+    """With smooths they are F wherever the dispersion is estimated, as in mgcv."""
+    has_f = model.loss.need(Inferable, "infer()").f_df(found.df) is not None
+    return has_f or found.has_own_df or bool(model.layout.by_reml and np.isfinite(found.df))
+
+
+def _term_test(model: Model, found: Posterior, label: str, gradient: Any) -> TermTest:
+    """Wald's test that some combinations of the parameters are all zero."""
+    df = found.joint_df(gradient) if found.has_own_df else found.df if _has_f_tests(model, found) else None
+    is_unsupported = found.unsupported[abs(gradient).sum(axis=0) > 0].any()
+    outcome = (np.nan, np.nan) if is_unsupported else wald_test(gradient @ found.values, gradient @ found.root, df)
+    return TermTest(label, gradient.shape[0], *outcome, np.inf if df is None else df)
+
+
+def _type3_tests(model: Model, found: Posterior, others: Sequence[TermTest]) -> list[TermTest]:
+    """A smooth, or a single column, keeps its test among the `others`."""
+    layout, tests = model.layout, []
+    responses = len(model.loss.need(Inferable, "infer()").contrasts()[1])
+    for test in others:
+        if test.label not in layout.ordinary.term_labels:
+            tests.append(test)
+            continue
+        on_columns = type3_hypothesis(layout, layout.term_labels.index(test.label))
+        if np.delete(on_columns, found.kept, axis=1).any():
+            raise PenregError(
+                f"{test.label} has no Type III test, since some of the means that it compares cannot be estimated, as "
+                "with an empty cell or an aliased column. Merge levels, or use anova() without type=3."
+            )
+        gradient = np.pad(on_columns[:, found.kept], ((0, 0), (len(leading_names(model)), 0)))
+        tests.append(_term_test(model, found, test.label, np.kron(np.eye(responses), gradient)))
+    return tests
 
 
 def _complete_df(model: Model, parameters: int) -> int:
@@ -198,7 +234,8 @@ def _by_double_selection(
         own = [place[j] for j in each.tested if j in place]
         tested[each.label] = found.values[own], found.root[own]
         outcome = wald_test(*tested[each.label], loss.f_df(found.df))
-        tests.append(TermTest(each.label, len(own), *((np.nan, np.nan) if found.unsupported[own].any() else outcome)))
+        outcome = (np.nan, np.nan) if found.unsupported[own].any() else outcome
+        tests.append(TermTest(each.label, len(own), *outcome, loss.f_df(found.df) or np.inf))
         others = {*found.controls, *found.targets} - set(each.shown)
         controls[each.label] = [layout.names[j] for j in sorted(others)]
     vcov = selection.vcov  # which leaves out singletons

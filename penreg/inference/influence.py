@@ -25,7 +25,7 @@ class RowDiagnostics(NamedTuple):
 
 
 def row_diagnostics(model: Model, purpose: str) -> RowDiagnostics:
-    check_maximum_likelihood(model, purpose, absorbed_too=False)
+    check_maximum_likelihood(model, purpose, groups_too=False)
     problem = model.problem(purpose)
     loss, eta = problem.loss.need(Glm, purpose), model.path.predict(problem)
     x = Conditioned.of(problem, kept_columns(model)).x * np.sqrt(loss.working_weights(eta[0]))[:, None]

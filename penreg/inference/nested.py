@@ -9,16 +9,28 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from penreg.arrays import TINY
+from penreg.arrays import TINY, Array
+from penreg.design.groupings import AbsorbedEffect
+from penreg.design.smooths.term import Smooth
 from penreg.errors import PenregError
 from penreg.losses.protocols import Likelihood
 from penreg.model.fit_warnings import warn_if_unconverged, warn_of_fits
-from penreg.model.likelihood import at_fit, count_coefficients
+from penreg.model.likelihood import (
+    LogLikelihood,
+    at_fit,
+    count_coefficients,
+    integration_of,
+    is_mixed,
+    likelihood_by_laplace,
+    log_likelihood,
+    marginal_likelihood,
+)
 from penreg.model.model import Model
 from penreg.model.posterior import check_gates, check_plain, kept_columns
 from penreg.path.method import unpenalised
 from penreg.path.models import Path
 from penreg.posterior.columns import Conditioned
+from penreg.posterior.mixed.fit import LAPLACE, QUADRATURE
 from penreg.problem.rows import Problem
 
 OUTSIDE_SPAN = 1e-6  # what is left of a column after regression on a larger model's, beside its size
@@ -44,6 +56,11 @@ class _Fitted(NamedTuple):
         )
 
 
+def _of_likelihood(found: LogLikelihood) -> _Fitted:
+    """Beside random effects every test is a likelihood ratio, and the deviance is minus twice the log-likelihood."""
+    return _Fitted(round(found.df), found.sample_size - round(found.df), -2 * found.value, np.nan, found.aic)
+
+
 def _test(first: _Fitted, second: _Fitted, largest: _Fitted) -> tuple[float, float, float, float]:
     """The degrees of freedom and the deviance from the first fit to the second, the statistic and its p-value."""
     from scipy.special import chdtrc, fdtrc
@@ -58,27 +75,36 @@ def _test(first: _Fitted, second: _Fitted, largest: _Fitted) -> tuple[float, flo
     return df, deviance, statistic, fdtrc(abs(df), largest.spare_rows, statistic)
 
 
-def check_maximum_likelihood(model: Model, purpose: str, absorbed_too: bool = True) -> None:
-    if model.layout.by_reml or not absorbed_too:
+def check_maximum_likelihood(model: Model, purpose: str, groups_too: bool = True) -> None:
+    if model.layout.of_kind(Smooth) or not groups_too:
         check_plain(model, purpose, "Use infer().anova(), AIC() or plot_diagnostics().")
     if model.penalty.reduces_bias:
         raise PenregError(f'{purpose} is not offered with penalty="firth". Use infer().anova() or confint().')
     if not model.estimator.is_full_model:
         raise PenregError(f'{purpose} needs penalty="none". After a penalty, use infer().anova() or compare().')
     check_gates(model, purpose)
+    if model.layout.by_reml and not is_mixed(model):
+        raise PenregError(
+            f"With random effects, {purpose} needs a marginal likelihood, which {model.loss.title} lacks here. Use "
+            "infer().anova()."
+        )
     warn_if_unconverged(model)
 
 
-def _checked(model: Model, purpose: str) -> _Fitted:
+def _checked(model: Model, purpose: str, among: Sequence[Model]) -> _Fitted:
     check_maximum_likelihood(model, purpose)
     model.loss.need(Likelihood, purpose).check_likelihood(purpose, "Use infer().anova().")
     if model.info.clusters:
         raise PenregError(f"{purpose} assumes independent rows, and this fit has clusters. Use infer().anova().")
+    if model.info.integration == QUADRATURE and any(each.info.integration == LAPLACE for each in among):
+        return _of_likelihood(likelihood_by_laplace(model))
+    if any(map(is_mixed, among)):
+        return _of_likelihood(log_likelihood(model, model.path, purpose))
     return _Fitted.of(model.problem(purpose), model.path, len(kept_columns(model)))
 
 
 def anova(models: Sequence[Model]) -> pd.DataFrame:
-    fits = [_checked(model, "anova()") for model in models]
+    fits = [_checked(model, "anova()", models) for model in models]
     for at in range(1, len(fits)):
         smaller, larger = sorted([at - 1, at], key=lambda each: fits[each].coefficients)
         _check_nested(models[smaller], models[larger], f"Fits {at} and {at + 1}")
@@ -108,7 +134,9 @@ def _check_nested(smaller: Model, larger: Model, which: str) -> None:
         )
     if not (np.array_equal(first.y, second.y) and np.array_equal(first.weights, second.weights)):
         raise PenregError(f"{which} differ in their response or weights. Give them the same ones.")
-    absorbed = [{frozenset(each.factors) for each in model.layout.groupings} for model in (smaller, larger)]
+    absorbed = [
+        {frozenset(each.factors) for each in model.layout.of_kind(AbsorbedEffect)} for model in (smaller, larger)
+    ]
     if absorbed[0] != absorbed[1] or not np.array_equal(np.asarray(first.strata), np.asarray(second.strata)):
         raise PenregError(f"{which} differ in their strata or absorbed effects. Give them the same ones.")
     offsets = [np.zeros((1, small.n)) if each.offset is None else each.offset for each in (small, large)]
@@ -119,22 +147,45 @@ def _check_nested(smaller: Model, larger: Model, which: str) -> None:
     x = np.hstack(inner)
     within = large.partialled(x, second.weights)
     left = within - outer @ np.linalg.lstsq(outer, within)[0]
-    if (np.linalg.norm(left, axis=0) > OUTSIDE_SPAN * np.linalg.norm(x, axis=0)).any():
+    if (np.linalg.norm(left, axis=0) > OUTSIDE_SPAN * np.linalg.norm(x, axis=0)).any() or not _holds_effects(
+        large, small
+    ):
         raise PenregError(f"{which} are not nested: neither holds all that the other does. Use AIC() or compare().")
 
 
+def _without(model: Model, columns: Array, label: str) -> _Fitted:
+    """The fit on the `columns` that are left without one term."""
+    if is_mixed(model):
+        return _of_likelihood(marginal_likelihood(model, integration_of(model), columns))
+    others, method = model.problem().columns(columns), unpenalised()
+    path = method.path(others, None)
+    warn_of_fits([path], method, f" without {label}")
+    return _Fitted.of(others, path, others.p - len(path.aliased))
+
+
+def _holds_effects(larger: Problem, smaller: Problem) -> bool:
+    """Whether one model's random effects can make any pattern that the other's can, which is tried on one at random."""
+    if smaller.groups is None or smaller.absorbs:
+        return True
+    if larger.groups is None:
+        return False
+    from scipy.sparse.linalg import lsmr, norm
+
+    pattern = smaller.groups.spread(np.random.default_rng(0).standard_normal(sum(smaller.groups.sizes)))
+    dummies = larger.groups.dummies / np.maximum(norm(larger.groups.dummies, axis=0), TINY)
+    left = lsmr(dummies, pattern, atol=1e-10, btol=1e-10, maxiter=2000)[3]
+    return bool(left < 1e-3 * np.linalg.norm(pattern))
+
+
 def drop1(model: Model) -> pd.DataFrame:
-    whole, layout, problem = _checked(model, "drop1()"), model.layout, model.problem()
+    whole, layout = _checked(model, "drop1()", [model]), model.layout
     usable, rows = (
         np.union1d(kept_columns(model), model.path.aliased).astype(int),
         {"<none>": (*[np.nan] * 4, whole.aic)},
     )
     for term, label in enumerate(layout.term_labels):
         if layout.terms_containing(term) == [term]:
-            others, method = problem.columns(usable[layout.term_of[usable] != term]), unpenalised()
-            path = method.path(others, None)
-            warn_of_fits([path], method, f" without {label}")
-            smaller = _Fitted.of(others, path, others.p - len(path.aliased))
+            smaller = _without(model, usable[layout.term_of[usable] != term], label)
             rows[label] = (*_test(smaller, whole, whole), smaller.aic)
     return pd.DataFrame(
         rows.values(), pd.Index(list(rows), name="term"), ["df", "deviance", "statistic", "p_value", "AIC"]

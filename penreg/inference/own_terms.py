@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
+from collections import Counter
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,11 +32,61 @@ def smooths(model: Model, path: Path) -> pd.DataFrame:
         raise PenregError("smooths() is for a formula with smooths or random effects, such as y ~ s(x) + (1 | g).")
     labels, sd = pd.Index([each.label for each in terms], name="term"), np.array([each.random_sd for each in terms])
     table = pd.DataFrame({"edf": np.where(sd == 0, 0, edf_by_term(model, path)), "sd": sd}, labels)
-    if not model.estimator.is_full_model:
-        return table
-    found = _posterior(model)
-    tests = np.full((len(labels), 3), np.nan) if found is None or found.tests is None else found.tests
-    return table.assign(statistic=tests[:, 1], p_value=tests[:, 2])
+    if model.estimator.is_full_model:
+        found = _posterior(model)
+        tests = np.full((len(labels), 3), np.nan) if found is None or found.tests is None else found.tests
+        table = table.assign(statistic=tests[:, 1], p_value=tests[:, 2])
+    table["sd"] = table["sd"].mask(labels.duplicated(keep=False))  # a term of several columns has one row
+    return table.groupby("term", sort=False).sum(min_count=1)
+
+
+class RandomTerm(NamedTuple):
+    """A random term of the formula, whose columns may be correlated."""
+
+    parts: list[RandomEffect]
+    axes: Array  # a column for each part, with its weights on the term's columns
+
+    @classmethod
+    def all_of(cls, model: Model, purpose: str = "") -> list[RandomTerm]:
+        if not (terms := model.layout.of_kind(RandomEffect)) and purpose:
+            remedy = "Use absorbed()." if model.layout.absorbs else "Write them as in y ~ x + (1 | g)."
+            raise PenregError(f"{purpose} is for a formula with random effects. {remedy}")
+        blocks = [[terms[at] for at in block] for block in model.layout.blocks if terms]
+        return [
+            cls(own, np.transpose([each.slope.weights if each.slope and len(own) > 1 else [1.0] for each in own]))
+            for own in blocks
+        ]
+
+    @property
+    def covariance(self) -> Array:
+        root = self.axes * [each.sd for each in self.parts]
+        return root @ root.T
+
+    @property
+    def correlations(self) -> Array:
+        sd = np.sqrt(self.covariance.diagonal())
+        return np.clip(self.covariance / np.outer(*2 * [np.where(sd > 0, sd, np.nan)]), -1, 1)
+
+
+def variances(model: Model) -> pd.DataFrame:
+    """lme4 lists the terms from that with most levels, and tells a repeated factor's apart by a suffix."""
+    terms, rows, seen = RandomTerm.all_of(model, "VarCorr()"), list[tuple[Any, ...]](), Counter[str]()
+    if (np.diff(levels := [len(each.parts[0].levels) for each in terms]) > 0).any():
+        terms = [terms[at] for at in np.argsort(levels, kind="stable")[::-1]]
+    for term in terms:
+        factor, names, covariance = (
+            term.parts[0].factor_label,
+            [each.column_name for each in term.parts],
+            term.covariance,
+        )
+        group = f"{factor}.{seen[factor]}" if seen[factor] else factor
+        seen[factor] += 1
+        rows += [(group, name, None, own, np.sqrt(own)) for name, own in zip(names, covariance.diagonal())]
+        pairs = itertools.combinations(range(len(names)), 2)
+        rows += [(group, names[j], names[k], covariance[j, k], term.correlations[j, k]) for j, k in pairs]
+    if (dispersion := model.info.dispersion) is not None:
+        rows.append(("Residual", None, None, dispersion, np.sqrt(dispersion)))
+    return pd.DataFrame(rows, columns=["grp", "var1", "var2", "vcov", "sdcor"])
 
 
 def _by_level(model: Model, path: Path) -> tuple[pd.DataFrame, Array]:
@@ -45,17 +98,20 @@ def _by_level(model: Model, path: Path) -> tuple[pd.DataFrame, Array]:
 
 
 def ranef(model: Model, path: Path) -> pd.DataFrame:
-    if not (terms := model.layout.of_kind(RandomEffect)):
-        remedy = "Use absorbed()." if model.layout.absorbs else "Write them as in y ~ x + (1 | g)."
-        raise PenregError(f"ranef() is for a formula with random effects. {remedy}")
-    table, places = _by_level(model, path)
-    varies = np.repeat([each.sd > 0 for each in terms], [len(each.levels) for each in terms])
-    table["estimate"] = np.where(varies, table["estimate"], 0)
+    terms, (table, places) = RandomTerm.all_of(model, "ranef()"), _by_level(model, path)
+    ends = np.cumsum([len(each.parts) * len(each.parts[0].levels) for each in terms])
+    by_term = (
+        own.reshape(len(term.parts), -1) for term, own in zip(terms, np.split(table["estimate"].to_numpy(), ends))
+    )
+    on_columns = [term.axes * [each.sd > 0 for each in term.parts] @ own for term, own in zip(terms, by_term)]
+    table["estimate"], parts = np.concatenate(on_columns, axis=None), [each for term in terms for each in term.parts]
+    counts = [len(each.levels) for each in parts]
     if model.estimator.is_full_model:
         table["std_error"] = np.nan
         if (found := _posterior(model)) is not None and (errors := found.effect_errors) is not None:
-            table["std_error"] = np.where(varies, errors[places], 0)
-    return table
+            varies = np.concatenate([term.covariance.diagonal() > 0 for term in terms])
+            table["std_error"] = np.where(np.repeat(varies, counts), errors[places], 0)
+    return table.assign(column=np.repeat([each.column_name for each in parts], counts))
 
 
 def absorbed(model: Model, path: Path) -> pd.DataFrame:

@@ -13,8 +13,7 @@ from penreg.losses.cox import Cox
 from penreg.losses.protocols import Inferable
 from penreg.model.fit_warnings import UNCONVERGED
 from penreg.model.model import Model
-from penreg.model.sentences import few_groups_lines
-from penreg.posterior.normal import BAYESIAN
+from penreg.posterior.normal import BAYESIAN, MODEL_BASED, Posterior
 from penreg.posterior.sandwich import TWO_WAY, Vcov
 
 INFLATED = 100  # a standard error this many times that of an uncorrelated column comes from near collinearity
@@ -43,6 +42,8 @@ def errors_sentence(model: Model, kind: str, clusters: int | None) -> str:
         return f"Standard errors are {_classical_errors(model)}: they assume independent rows and a right model."
     if kind == BAYESIAN:
         return "Standard errors are Bayesian, as in mgcv: they assume a right model, and take REML's choices as known."
+    if kind == MODEL_BASED:
+        return "Standard errors are model-based: they assume a right model, with normal random effects."
     if kind == TWO_WAY:
         return f"Standard errors are clustered two ways (HC1), the smaller of which has {clusters:,} clusters."
     if clusters is None:
@@ -57,11 +58,24 @@ def separation_sentence(names: Sequence[str]) -> str:
     )
 
 
-def of_the_fit(model: Model, kind: str, clusters: int | None, df: float) -> list[str]:
-    law = "the normal distribution" if np.isinf(df) else f"t on {df:,.0f} degrees of freedom"
+def own_df_lines(found: Posterior) -> list[str]:
+    lines = [] if found.sensitivities is None else ["Degrees of freedom are Satterthwaite's, as in lmerTest."]
+    if found.most_df is not None and np.isfinite(found.most_df).any():
+        lines.append(
+            "A term that is constant within groups, or has a random slope, gets t on "
+            f"{'at most ' * np.isfinite(found.df).item()}the count of groups less such coefficients."
+        )
+    return lines
+
+
+def of_the_fit(model: Model, found: Posterior) -> list[str]:
+    kind, clusters = found.vcov, found.clusters
+    law = "the normal distribution" if np.isinf(found.df) else f"t on {found.df:,.0f} degrees of freedom"
+    law = "t on each one's own degrees of freedom" if own_df_lines(found) else law
     lines = [
         f"Estimates are {model.estimator.whose}, and intervals are Wald's, from {law}.",
         errors_sentence(model, kind, clusters),
+        *own_df_lines(found),
     ]
     if model.penalty.reduces_bias:
         lines.append("Near separation Wald's intervals are rough, and those of confint() are better.")
@@ -94,7 +108,7 @@ def of_double_selection(model: Model, vcov: Vcov, controls: Mapping[str, list[st
 
 
 def notes(model: Model, questions: Sequence[Any], found: Findings) -> list[str]:
-    rows, lines = found.coefficients, few_groups_lines(model)
+    rows, lines = found.coefficients, []
     if model.estimator.is_full_model and not model.converged:
         lines.append(UNCONVERGED)
     if joint := [each.label for each in questions if len(each.tested) > len(each.shown)]:

@@ -24,6 +24,8 @@ NAMES = (
     "mgus2",
     "hitters",
     "meats",
+    "sleepstudy",
+    "blues",
 )
 
 
@@ -54,6 +56,9 @@ def load_data(name: str) -> pd.DataFrame:
         - "hitters": 322 baseball salaries of 1987, published by the ASA Graphics Section in 1988.
         - "meats": near-infrared spectra of 215 samples of meat, recorded on a Tecator Infratec analyser;
           Borggaard and Thodberg (1992).
+        - "sleepstudy": reaction times of 18 subjects over 10 days of short sleep; Belenky and others (2003).
+        - "blues": the Beat the Blues trial of computerised therapy for depression, with a row for each of 4 visits of
+          100 patients; Proudfoot and others (2003).
 
     Examples
     --------

@@ -191,7 +191,7 @@ class NegativeBinomial(Poisson, NuisanceParameters):
 
     def describe_nuisance(self, nuisance: Array) -> list[str]:
         if self.given_theta is not None:
-            return [f"Theta is {self.given_theta:.4g}, {'by REML' if self.by_reml else 'as given'}."]
+            return [f"Theta is {self.given_theta:.4g}, {'as estimated' if self.by_reml else 'as given'}."]
         lines = [f"Theta: {', '.join(f'{theta:.4g}' for theta in nuisance[:, 0])}."]
         if np.isinf(nuisance).any():
             lines.append("An infinite theta means that no overdispersion is left, so that model is the Poisson fit.")

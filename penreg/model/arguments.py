@@ -58,6 +58,7 @@ class Arguments:
     tol: float = 1e-6
     exclude: Any = None
     select: bool = False
+    REML: bool = True
     subset: Any = None
 
     def changed(self, changes: Mapping[str, Any]) -> Arguments:

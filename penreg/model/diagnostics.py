@@ -9,6 +9,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from penreg.arrays import Array
+from penreg.design.groupings import RandomEffect
 from penreg.errors import PenregError, counted
 from penreg.losses.huber import Huber
 from penreg.losses.protocols import Glm
@@ -107,3 +108,23 @@ def classical(model: Model) -> Classical | None:
         null_deviance=of_null,
         aic=free.minus_twice_log_likelihood(eta) + 2 * len(values),
     )
+
+
+class VarianceShares(NamedTuple):
+    intraclass: float
+    marginal: float
+    conditional: float
+
+
+@stored("path", "for summary()")
+def variance_shares(model: Model) -> VarianceShares | None:
+    """Nakagawa and Schielzeth's (2013), extended to slopes by Johnson (2014). A logit's are on its latent scale."""
+    terms, loss = model.layout.of_kind(RandomEffect), model.loss
+    is_logit = loss.ratio == "Odds ratio" and bool(loss.classes) and loss.has_likelihood
+    if not (terms and model.in_memory and model.estimator.is_full_model and (loss.quadratic or is_logit)):
+        return None
+    problem, noise = model.problem(), np.pi**2 / 3 if is_logit else posterior(model).noise
+    assert problem.groups is not None
+    fixed = float(np.var(problem.x.product(model.path.support, model.path.slopes[0]), ddof=1))
+    random = float((problem.groups.multipliers(range(len(terms))) ** 2).mean(axis=1) @ [each.sd**2 for each in terms])
+    return VarianceShares(random / (random + noise), *np.array([fixed, fixed + random]) / (fixed + random + noise))

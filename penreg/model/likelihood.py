@@ -7,16 +7,20 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.errors import PenregError
+from penreg.design.smooths.term import Smooth
+from penreg.errors import ConvergenceWarning, PenregError, warn
 from penreg.losses.protocols import Glm, Likelihood
-from penreg.model.model import REML, Model
+from penreg.model.model import MARGINAL, REML, Model
 from penreg.model.posterior import kept_columns, reml_result
 from penreg.model.stored import stored
 from penreg.path.method import unpenalised
 from penreg.path.models import Path
 from penreg.posterior.bayesian import dispersion_of
 from penreg.posterior.degrees import corrected_df
+from penreg.posterior.mixed.fit import EXACTLY, LAPLACE, QUADRATURE, fit_mixed
+from penreg.posterior.mixed.marginal import has_marginal_likelihood
 from penreg.problem.group_system import GroupSystem
+from penreg.problem.grouped import GroupedProblem
 from penreg.problem.rows import Problem
 
 
@@ -35,7 +39,7 @@ class LogLikelihood(NamedTuple):
 
 
 def _is_remls_own(model: Model) -> bool:
-    return model.estimator is REML and not model.info.limited
+    return model.estimator in (REML, MARGINAL) and not model.info.limited
 
 
 @stored("model", "for summaries")
@@ -97,6 +101,8 @@ def log_likelihood(model: Model, path: Path, purpose: str = "A likelihood") -> L
     """A penalised model counts its effective degrees of freedom."""
     model.loss.need(Likelihood, purpose)
     problem = model.problem(f"{purpose} at this s")
+    if is_mixed(model):
+        return marginal_likelihood(model, integration_of(model))
     if _is_remls_own(model):
         smoothness, laplace = reml_result(model)
         df = corrected_df(laplace, smoothness, dispersion_of(laplace))
@@ -107,6 +113,38 @@ def log_likelihood(model: Model, path: Path, purpose: str = "A likelihood") -> L
     else:
         df = count_coefficients(problem, 0, with_absorbed=False) + edf_if_known(model, path)
     return at_fit(problem, path, df)
+
+
+def is_mixed(model: Model) -> bool:
+    """Whether its likelihood is the one with its random effects integrated out."""
+    return bool(model.layout.groupings) and _is_remls_own(model) and has_marginal_likelihood(model.loss)
+
+
+def integration_of(model: Model) -> str:
+    return model.info.integration or EXACTLY
+
+
+@stored("path", "for modelsummary() beside other mixed models", when=lambda model: model.info.integration == QUADRATURE)
+def likelihood_by_laplace(model: Model) -> LogLikelihood:
+    return marginal_likelihood(model, LAPLACE)
+
+
+def marginal_likelihood(model: Model, integration: str, columns: Array | None = None) -> LogLikelihood:
+    """Its maximum, on some `columns` or on all. Smooths keep their strengths, and count their degrees of freedom."""
+    problem, found = model.problem("A marginal likelihood"), model.trained().smoothness
+    assert found is not None and isinstance(problem, GroupedProblem)
+    if columns is not None or integration != found.integration:
+        columns, ridge = kept_columns(model) if columns is None else columns, found.fixed_ridge
+        _, found = fit_mixed(problem, columns, ridge[None], found.blocks, integration, held=True)
+        if not found.converged:
+            warn(
+                "A refit by maximum likelihood did not converge, so its likelihood may be too low.", ConvergenceWarning
+            )
+    df = float(len(found.columns) + sum(len(block) * (len(block) + 1) // 2 for block in found.blocks))
+    if model.layout.of_kind(Smooth):
+        laplace = reml_result(model)[1]
+        df += float(laplace.edf[: laplace.p].sum()) - laplace.p
+    return LogLikelihood(-found.criterion / 2, df + problem.loss.need(Likelihood, "AIC").n_dispersions, problem.n)
 
 
 def count_coefficients(problem: Problem, columns: int, with_absorbed: bool = True) -> int:

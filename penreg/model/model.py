@@ -90,6 +90,8 @@ class FitInfo:
     outside_subset: int = 0
     unpenalised_terms: tuple[str, ...] = ()  # those with a penalty factor of 0
     promises_tol: bool = True  # its solver does, so a larger violation means that it did not converge
+    integration: str = ""  # how maximum likelihood integrated the random effects out, if it did
+    dispersion: float | None = None  # that was estimated with any variances of random effects
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,7 @@ class Estimator(NamedTuple):
 MAXIMUM_LIKELIHOOD = Estimator("unpenalised", "the unpenalised model's")  # or Huber's, or a quantile's, equations
 FIRTH = Estimator("Firth", "Firth's")
 REML = Estimator("REML", "REML's")
+MARGINAL = Estimator("ML", "those of maximum likelihood")  # with the random effects integrated out
 SELECTION = Estimator("penalised", "penalised", is_full_model=False)  # by a lambda, or by size
 
 
@@ -164,6 +167,8 @@ class Model:
     def estimator(self) -> Estimator:
         if self.penalty.has_lambda or self.path.sizes is not None:
             return SELECTION
+        if self.info.integration:
+            return MARGINAL
         return REML if self.layout.by_reml else FIRTH if self.penalty.reduces_bias else MAXIMUM_LIKELIHOOD
 
     @property

@@ -13,7 +13,7 @@ from penreg.errors import PenregError, number, one_of, warn
 from penreg.losses.equations import WITH_LEVERAGE, WITHOUT_LEVERAGE
 from penreg.losses.protocols import Inferable, WorkingWeights
 from penreg.model.fit_warnings import warn_if_unconverged
-from penreg.model.model import REML, Model
+from penreg.model.model import Model
 from penreg.model.stored import NeedsRows, stored
 from penreg.posterior.bayesian import bayesian_posterior
 from penreg.posterior.laplace import Laplace
@@ -53,7 +53,7 @@ BEFORE_INFERENCE = (
     ),
     Gate(lambda model: model.info.limited, "{} does not hold for coefficients with limits. Refit without the limits."),
     Gate(
-        lambda model: bool(model.layout.by_reml) and model.estimator is not REML,
+        lambda model: bool(model.layout.by_reml) and not model.estimator.is_full_model,
         'Beside smooths or random effects, {} needs penalty="none". For double selection, write each curve as '
         "ns(x, 4), and absorb the groups, as in y ~ x | g.",
     ),
@@ -193,7 +193,7 @@ def _solved(model: Model, vcov: Vcov) -> Posterior:
     kept = kept_columns(model)
     if (runaway := runaway_of(model, kept)) is not None and runaway.diverging.all():
         raise PenregError(SEPARATED)
-    if model.estimator is REML:
+    if layout.by_reml:
         own_columns = [place.columns for place in layout.by_reml]
         return bayesian_posterior(problem, model.path, *reml_result(model, runaway), own_columns, vcov, runaway)
     try:

@@ -11,11 +11,10 @@ from penreg.design.groupings import RandomEffect
 from penreg.design.smooths.term import Smooth
 from penreg.errors import counted
 from penreg.model.fit_warnings import UNCONVERGED
-from penreg.model.model import REML, CvResult, Model
+from penreg.model.model import MARGINAL, REML, CvResult, Model
 from penreg.path.models import Path
 
 MOST_VARIABLES, MOST_STEPS = 4, 25  # that a sentence lists
-FEW_GROUPS = 20  # with fewer, a variance is too uncertain to take as known
 ROUGH = "Its standard errors are rough."  # as are cv.glmnet's, since folds share training rows
 
 
@@ -23,7 +22,7 @@ def title(model: Model) -> str:
     if model.path.sizes is not None and not model.info.has_lambda:
         return f"{model.info.solver.capitalize()} for {model.loss.title}"
     name = f"{model.penalty.title} {model.loss.title}"
-    if model.estimator is REML:
+    if model.estimator in (REML, MARGINAL):
         name = model.loss.title[0].upper() + model.loss.title[1:]
     kinds = " and ".join(dict.fromkeys(place.term.kind for place in model.layout.by_reml))
     return f"{name} with {kinds}" if kinds else name
@@ -71,7 +70,7 @@ def row_lines(model: Model) -> list[str]:
     smooths = f", and {counted(count, 'smooth')}" if (count := len(layout.of_kind(Smooth))) else ""
     lines = [f"{rows}. Columns: {layout.n_ordinary:,}{smooths}.{events}"]
     for kind, terms in itertools.groupby(layout.groupings, lambda term: term.kind):
-        counts = (f"{term.label}, {counted(len(term.levels), 'level')}" for term in terms)
+        counts = dict.fromkeys(f"{term.label}, {counted(len(term.levels), 'level')}" for term in terms)
         lines.append(f"{kind.capitalize()}: {'; '.join(counts)}.")
     if info.filled:
         lines.append(f"Filled in: {sum(info.filled.values()):,} missing values ({_largest(info.filled)}).")
@@ -82,14 +81,11 @@ def data_lines(model: Model) -> list[str]:
     return [f"Call: {model.info.call}", *row_lines(model), *model.loss.describe()]
 
 
-def few_groups_lines(model: Model) -> list[str]:
-    few = [each for each in model.layout.of_kind(RandomEffect) if len(each.levels) < FEW_GROUPS]
-    if not few or not model.estimator.is_full_model:
+def likelihood_lines(model: Model) -> list[str]:
+    if not (model.layout.of_kind(RandomEffect) and model.estimator.is_full_model):
         return []
-    return [
-        f"{few[0].label} has only {len(few[0].levels)} groups. With under {FEW_GROUPS}, tests of terms that vary only "
-        "between groups are too liberal, and their intervals are rough."
-    ]
+    how = model.info.integration
+    return [f"Fitted by {f'maximum likelihood, with the effects integrated out {how}' if how else 'REML'}."]
 
 
 def convergence_lines(model: Model) -> list[str]:
@@ -108,7 +104,7 @@ def method_lines(model: Model) -> list[str]:
         measure = model.loss.wording.violation
         reached = "" if np.isnan(path.kkt).all() else f"; worst {measure} {np.nanmax(path.kkt):.1e}"
         lines.append(f"Solver: {info.solver}{reached}.")
-    lines += convergence_lines(model)
+    lines += likelihood_lines(model) + convergence_lines(model)
     if path.actions:
         steps = [("" if j > 0 else "drop ") + model.layout.names[abs(j) - 1] for j in path.actions]
         lines.append(f"Order of entry: {listed(steps, MOST_STEPS)}")

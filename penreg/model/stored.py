@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, cast, get_type_hints
 
 from penreg.errors import PenregError
 from penreg.path.models import Path
@@ -43,6 +43,11 @@ class Answer:
     why: str  # a loaded model needs it
     when: Callable[[Model], bool]  # it is worked out before saving. Otherwise a file has it only if it was asked for.
     whole_grid: bool  # a file has it for every model of the path, and not only for those of the rules
+
+    @functools.cached_property
+    def result(self) -> Any:
+        """The annotation of what it returns, which is how a file's is checked."""
+        return get_type_hints(self.ask, include_extras=True)["return"]
 
 
 ANSWERS: dict[str, Answer] = {}

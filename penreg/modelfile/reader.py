@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Annotated, Any, TypeVar, get_type_hints
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 
@@ -47,11 +47,10 @@ def read_model(saved: dict[str, Any], functions: Mapping[str, Any]) -> tuple[Mod
     def read(owner: dict[str, Any], key: str, hint: Any) -> Any:
         return decoded(owner[key], hint, dict(lengths), hooks, key)
 
-    results = {name: get_type_hints(answer.ask, include_extras=True)["return"] for name, answer in ANSWERS.items()}
     answers = {
         (each["name"], read(each, "key", str)): read(each, "refusal", Refusal)
         if "refusal" in each
-        else read(each, "value", results[each["name"]])
+        else read(each, "value", ANSWERS[each["name"]].result)
         for each in saved["answers"]
     }
     mean, sd = (read(saved, key, Annotated[Array, "width"]) for key in ("mean", "sd"))
@@ -121,7 +120,10 @@ def _recipe(found: Recipe) -> Recipe:
     for each in variables:
         _require(each.counts is None or len(each.counts) == len(each.levels or ()), "a factor's counts are cut short")
     _require(found.strata is None or found.strata.levels, "its strata have no levels")
-    for term in found.of_kind(Ordinary):
+    for term in [
+        *found.of_kind(Ordinary),
+        *(own for each in found.groupings if each.slope for own in each.slope.terms),
+    ]:
         for at, coding in term.parts:
             codings = ("numbers",) if variables[at].levels is None else FACTOR_CODINGS
             _require(at >= 0 and coding in codings, "a term does not match its variables")
@@ -133,9 +135,13 @@ def _recipe(found: Recipe) -> Recipe:
         _require(
             fits and all(variables[at].levels is None for at in smooth.inputs), "a smooth does not match its basis"
         )
-    for grouping in found.groupings:
-        is_slope = grouping.slope is None or variables[grouping.slope].levels is None
-        _require(grouping.factors and is_slope, "a grouping does not match its variables")
+    for block in found.blocks:
+        for own in (found.groupings[at] for at in block):
+            width = (
+                1 if own.slope is None else own.slope.intercept + sum(each.width(variables) for each in own.slope.terms)
+            )
+            fits = len(block) in (1, width) and (own.slope is None or len(own.slope.weights) == width)
+            _require(own.factors and fits, "a grouping does not match its variables")
     _require(all(each.as_level or not isinstance(each.value, str) for each in context.fills.values()), "a fill is text")
     state = {(call, what): _learned(what, value) for (call, what), value in context.state.items()}
     return replace(found, context=replace(context, state=state))

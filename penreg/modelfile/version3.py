@@ -30,6 +30,8 @@ def to_version4(old: dict[str, Any]) -> dict[str, Any]:
         new["matrix"] = matrix | {"given_names": matrix["names"], "given_terms": matrix["terms"]}
         new["matrix"]["marked"] = matrix.get("marked") or []
     new["facts"] = {key: value for key, value in facts.items() if value is not None}
+    if random := (old["answers"].get("estimates") or {}).get("random"):
+        new["facts"]["dispersion"] = None if random["dispersion"] == 1 else random["dispersion"]
     answers = [{"name": name, "key": key, "value": value} for name, key, value in _answers(old) if value is not None]
     for rule, reason in old["answers"]["refusals"]:
         name, key = ("default_cv", "") if rule.startswith("lambda.") else ("model_of_rule", rule)
@@ -46,6 +48,9 @@ def _recipe(old: dict[str, Any], random_sd: list[float]) -> dict[str, Any]:
     for each in old.get("smooths") or ():
         terms.append(each | {"is": "smooth", "basis": {"is": each["basis"], **each["arrays"]}})
     for each in old.get("groupings") or ():
+        if (at := each["slope"]) is not None:
+            slope = {"terms": [ordinary([[at, "numbers"]])], "intercept": False, "weights": np.ones(1)}
+            each = each | {"slope": slope, "column_name": old["variables"][at]["label"]}
         terms.append(each | ({"is": "absorbed"} if each["absorbed"] else {"is": "random", "sd": next(sd)}))
     learned = [(each["call"], each["what"], each["value"]) for each in old["learned"]]
     context = {

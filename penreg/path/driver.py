@@ -22,6 +22,7 @@ from penreg.solvers.task import Run
 from penreg.solvers.unpenalised import confirmed
 
 FEWEST = 5  # glmnet's rule never stops a path sooner
+NEARLY_EXACT = 0.999  # an R-squared past which a deviance from cross-products starts to lose digits
 DEVIANCE_TOL = 1e-7  # as a share of the deviance
 LONGEST_RIDGE = 250  # its ridge grid often ends with the fit still changing, so ours goes on
 
@@ -41,18 +42,20 @@ def fit_path(data: Data, settings: Settings, solver: Solver, lambdas: Array | No
     return replace(path, cut_short=grid.cut_short, separated=grid.separated)
 
 
-def from_solution(data: Data, settings: Settings, known: Path) -> Path:
+def from_solution(data: Data, settings: Settings, known: Path, violation: float | None) -> Path:
     """The unpenalised model that REML has solved for already, with the certificates that any other fit gets."""
     penalty = replace(settings.penalty, factors=settings.penalty.excluded_only())  # so the null model is no second fit
     standardisation = Standardisation(data, replace(settings, penalty=penalty))
     columns, coefs = standardisation.to_coordinates(known)
-    return to_path(standardisation, np.zeros(1), [confirmed(standardisation.task, columns, coefs[0])])
+    return to_path(standardisation, np.zeros(1), [confirmed(standardisation.task, columns, coefs[0], violation)])
 
 
-def with_certain_deviance(path: Path, data: Data) -> Path:
+def with_certain_deviance(path: Path, data: Data, settings: Settings) -> Path:
     """Solvers give the deviance as a by-product, which can lose its digits. The last model's residuals must agree."""
     if not isinstance(data, Problem) or path.effects is not None:  # groups' deviances come from residuals already
         return path
+    if data.loss.quadratic and settings.penalty.fixed_ridge is None and path.dev_ratio[-1] < NEARLY_EXACT:
+        return path  # nothing cancels, and a pass over the rows would add a sixth to a tall fit
     own = path.take([-1]).with_deviance(data).deviance[0]
     is_off = np.isfinite(own) and abs(path.deviance[-1] - own) > DEVIANCE_TOL * own
     return path.with_deviance(data) if is_off else path

@@ -4,19 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from penreg.arrays import TINY, Array
 from penreg.errors import PenregError
 from penreg.path.models import Path
 from penreg.posterior.degrees import reference_df
 from penreg.posterior.laplace import Laplace
-from penreg.posterior.normal import BAYESIAN, Posterior, RandomErrors, concordance
+from penreg.posterior.mixed.errors import MarginalErrors, marginal_errors, most_df, sensitivities
+from penreg.posterior.mixed.fit import LAPLACE, QUADRATURE
+from penreg.posterior.normal import BAYESIAN, MODEL_BASED, Posterior, RandomErrors, VarianceErrors, concordance
 from penreg.posterior.reml import Smoothness
 from penreg.posterior.runaway import Runaway
 from penreg.posterior.sandwich import Vcov
 from penreg.posterior.smooth_tests import smooth_test, variance_test
+from penreg.problem.grouped import GroupedProblem
 from penreg.problem.rows import Problem
 from penreg.resampling.splits import is_nested
 
@@ -43,12 +48,21 @@ def bayesian_posterior(
     """`own_columns` has those of each term with a penalty of its own. A random term has none, and so no test."""
     _check_nesting(problem, vcov)
     loss = laplace.local.loss
-    dispersion, spare_rows = dispersion_of(laplace), problem.n - float(laplace.edf.sum())
-    covariance = _sandwich(laplace, dispersion, vcov) if vcov.is_robust else dispersion * laplace.covariance
+    dispersion, spare_rows = (
+        smoothness.dispersion if smoothness.integration else dispersion_of(laplace),
+        problem.n - float(laplace.edf.sum()),
+    )
+    covariance, marginal = dispersion * laplace.covariance, None
+    if isinstance(problem, GroupedProblem) and smoothness.integration in (LAPLACE, QUADRATURE):
+        covariance = (marginal := marginal_errors(problem, smoothness, laplace)).covariance
+    if vcov.is_robust:
+        covariance = _sandwich(laplace, dispersion, vcov, marginal)
     kept, df = smoothness.columns[smoothness.columns < problem.p], vcov.df(loss, spare_rows)
     back, random = _to_data_scale(problem, kept, smoothness.scale[kept]), None
     if laplace.system is not None:
-        random = RandomErrors(np.linalg.solve(back.T, laplace.on_effects), laplace.system.inverse)
+        random = RandomErrors(
+            np.linalg.solve(back.T, laplace.on_effects), laplace.system.inverse, _to_columns(laplace, smoothness)
+        )
     unit = np.sqrt(laplace.covariance.diagonal())  # within and between groups, errors can differ by many digits
     found = Posterior(
         kept=kept,
@@ -56,17 +70,37 @@ def bayesian_posterior(
         root=vcov.root(covariance / np.outer(unit, unit), back * unit),
         unsupported=np.zeros(len(back), bool),
         df=df,
-        vcov=vcov.label if vcov.is_robust else BAYESIAN,
+        vcov=vcov.label
+        if vcov.is_robust
+        else BAYESIAN
+        if any(own.stop > own.start for own in own_columns)
+        else MODEL_BASED,
         clusters=vcov.count,
         dispersion=dispersion,
         noise=dispersion * problem.n / problem.total,
         concordance=concordance(loss, laplace.local.eta[None]),
         random=random,
     ).beside(runaway)
+    if isinstance(problem, GroupedProblem):
+        most = np.roll(most_df(laplace, smoothness), int(problem.intercept))  # REML's intercept is last
+        found = replace(found, most_df=most if np.isfinite(most).any() or not loss.quadratic else None)
+        if loss.quadratic and not vcov.is_robust and len(back):
+            found = replace(found, sensitivities=sensitivities(problem, smoothness, np.linalg.solve(back, found.root)))
+    if marginal is not None:
+        on_parameters = np.linalg.solve(back.T, marginal.on_coefficients.T).T
+        found = replace(found, variances=VarianceErrors(marginal.entries, on_parameters, marginal.on_own))
     tests, diverging = _tests(laplace, covariance, dispersion, own_columns, df), np.zeros(problem.p, bool)
     diverging[kept] = found.diverging[int(problem.intercept) :]
     tests[[diverging[own].any() for own in own_columns], 1:] = np.nan
     return replace(found, tests=tests)
+
+
+def _to_columns(laplace: Laplace, smoothness: Smoothness) -> Any:
+    if (axes := smoothness.axes) is None:
+        return None
+    sizes = [span.stop - span.start for span in laplace.spans]
+    blocks = (sp.kron(axes[np.ix_(block, block)], sp.eye_array(sizes[block[0]])) for block in smoothness.blocks)
+    return sp.csr_array(sp.block_diag(list(blocks)))
 
 
 def _check_nesting(problem: Problem, vcov: Vcov) -> None:
@@ -79,7 +113,7 @@ def _check_nesting(problem: Problem, vcov: Vcov) -> None:
         )
 
 
-def _sandwich(laplace: Laplace, dispersion: float, vcov: Vcov) -> Array:
+def _sandwich(laplace: Laplace, dispersion: float, vcov: Vcov, marginal: MarginalErrors | None) -> Array:
     """Summed over a cluster, the scores given the random effects are those of the marginal model."""
     local, ridge, bread = laplace.local, laplace.ridge[: laplace.p], laplace.covariance
     loss = local.loss
@@ -88,7 +122,14 @@ def _sandwich(laplace: Laplace, dispersion: float, vcov: Vcov) -> Array:
         information=laplace.information + np.diag(ridge),
         extra_df=float(laplace.edf[: laplace.p].sum()) - laplace.p,
     )
-    return vcov.covariance(equations) + dispersion * (bread * ridge) @ bread
+    if marginal is None:
+        return vcov.covariance(equations) + dispersion * (bread * ridge) @ bread
+    equations, bread = (
+        replace(equations, information=marginal.information, residuals=marginal.residuals),
+        np.linalg.inv(marginal.information),
+    )
+    of_variances = marginal.covariance - bread
+    return vcov.covariance(equations) + (bread * ridge) @ bread / dispersion + of_variances
 
 
 def _to_data_scale(problem: Problem, kept: Array, scale: Array) -> Array:

@@ -83,6 +83,9 @@ def as_ratio(logs: Array) -> Array:
 def critical_value(level: float, df: Array | float) -> Array:
     from scipy.special import ndtri, stdtrit
 
+    df = (
+        np.ravel(df)[0] if np.size(df) and np.min(df) == np.max(df) else df
+    )  # t's quantile is slow, so it is found once
     return np.where(np.isinf(df), ndtri((1 + level) / 2), stdtrit(df, (1 + level) / 2))
 
 
@@ -97,8 +100,8 @@ def wald_test(values: Array, root: Array, f_df: float | None) -> tuple[float, fl
     if not singular[-1] > SINGULAR * singular[0]:
         return np.nan, np.nan
     statistic = float((((values / errors) @ left / singular) ** 2).sum())
-    if f_df is None:
-        return statistic, float(chdtrc(len(values), statistic))
+    if f_df is None or np.isinf(f_df):
+        return statistic / (1 if f_df is None else len(values)), float(chdtrc(len(values), statistic))
     return statistic / len(values), float(fdtrc(len(values), f_df, statistic / len(values)))
 
 

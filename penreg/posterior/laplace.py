@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from penreg.arrays import CHUNK, Array, pieces
+from penreg.arrays import CHUNK, TINY, Array, pieces
 from penreg.losses.base import Curvature
 from penreg.losses.protocols import WorkingWeights
 from penreg.matrix.dense import SHORTEST_BLOCK
@@ -23,6 +23,7 @@ from penreg.problem.row_objective import RowObjective
 
 CANCELLED = 1e-6  # a difference this small beside its terms has lost too many digits
 ALL_ROUNDING = 1e14  # a variance inflation that leaves under two digits
+NUDGE = 1e-3  # in the linear predictor, for the derivative of the curvature
 
 CurvatureOf = Callable[[Array], Curvature]  # a linear predictor
 
@@ -87,6 +88,12 @@ def linear_predictor(objective: RowObjective, groups: Groups | None, columns: Ar
     return eta if objective.offset is None else eta + objective.offset
 
 
+def slope_of_curvature(curvature: CurvatureOf, eta: Array) -> Array:
+    """The derivative of each row's curvature in its own linear predictor."""
+    nudge = NUDGE * np.minimum(np.abs(eta) + np.abs(eta).mean() / 100, 1) + TINY
+    return (curvature(eta + nudge).diagonal - curvature(eta - nudge).diagonal) / (2 * nudge)
+
+
 class Laplace:
     """The inverse of a local fit's Hessian plus a ridge, with the effects eliminated first."""
 
@@ -98,7 +105,8 @@ class Laplace:
         if (groups := local.groups) is not None:
             self.spans = groups.spans
             with_ridge = replace(groups, precision=ridge[[self.p + span.start for span in self.spans]])
-            vars(with_ridge)["dummies"] = groups.dummies  # which are slow to make, and the same
+            if len(set(groups.factor_of)) > 1:  # only then are the dummies needed. They are slow to make, and the same.
+                vars(with_ridge)["dummies"] = groups.dummies
             self.system = with_ridge.system(local.objective.loss, local.curvature)
             self.on_effects = self.system.solve(local.cross)
         self.information = self._information()

@@ -23,7 +23,8 @@ from penreg.posterior.sandwich import Vcov
 from penreg.problem.group_system import GroupInverse
 from penreg.problem.rows import Problem
 
-BAYESIAN = "Bayesian"
+BAYESIAN, MODEL_BASED = "Bayesian", "model-based"  # the default errors with smooths, and with random effects alone
+NEGLIGIBLE = 1e-6  # a parameter's share of an error, where it cancels but for rounding
 NO_INFORMATION = (
     "The fit holds no information on some combination of its coefficients, so it has no standard errors. "
     "Drop the terms that fit some rows perfectly, or merge rare levels."
@@ -35,6 +36,15 @@ class RandomErrors(NamedTuple):
 
     displacement: Annotated[Array, "parameters effects"]  # how far each parameter, as it rises, lowers each effect
     inverse: GroupInverse  # times the dispersion, the effects' covariance given the parameters
+    to_columns: Any = None  # a sparse matrix, from the effects on a term's own axes to those on its formula's columns
+
+
+class VarianceErrors(NamedTuple):
+    """The errors of a GLM's variances and covariances of random effects."""
+
+    terms: Annotated[Array, "int: entries 2"]  # the two of each
+    on_parameters: Annotated[Array, "entries parameters"]  # how each moves with the errors of those
+    on_own: Annotated[Array, "entries own"]  # and with independent ones of variance 1
 
 
 @dataclass(frozen=True)
@@ -62,10 +72,43 @@ class Posterior:
     saved_effect_errors: Annotated[Array, "effects"] | None = None  # what a model file holds in place of `random`
     # For each term with a penalty of its own: its test's degrees of freedom, statistic and p-value.
     tests: Annotated[Array, "reml_terms 3"] | None = None
+    # For Satterthwaite's degrees of freedom: how the covariance, on the columns of `root`, moves with each independent
+    # error in the variances.
+    sensitivities: Annotated[Array, "errors parameters parameters"] | None = None
+    most_df: Annotated[Array, "parameters"] | None = None  # a limit for whatever involves each parameter
+    variances: VarianceErrors | None = None
+
+    @property
+    def has_own_df(self) -> bool:
+        """Whether each estimate has degrees of freedom of its own."""
+        return self.sensitivities is not None or self.most_df is not None
+
+    def df_of(self, gradient: Any) -> Array:
+        df = np.full(gradient.shape[0], self.df)
+        if self.sensitivities is not None:
+            images = gradient @ self.root
+            spread = sum(np.einsum("ij,ij->i", images @ each, images) ** 2 for each in self.sensitivities)
+            np.divide(2 * (images**2).sum(axis=1) ** 2, spread, out=df, where=np.asarray(spread) > 0)
+        if self.most_df is not None:
+            sizes, errors = abs(gradient), np.linalg.norm(self.root, axis=1)
+            for most in np.unique(self.most_df[np.isfinite(self.most_df)]):
+                is_involved = sizes @ (errors * (self.most_df == most)) > NEGLIGIBLE * (sizes @ errors)
+                df = np.where(is_involved, np.minimum(df, most), df)
+        return df
+
+    def joint_df(self, gradient: Any) -> float:
+        """The denominator's degrees of freedom for a joint test, as lmerTest's (Fai and Cornelius, 1996)."""
+        if not gradient.shape[0]:
+            return np.nan
+        each = self.df_of(np.linalg.svd(gradient @ self.root, full_matrices=False)[0].T @ gradient)
+        if np.allclose(each, each[0]) or self.sensitivities is None:
+            return float(each.min())
+        mean = np.mean(each / (each - 2)) if each.min() > 2 else np.inf
+        return float(2 + 2 / (mean - 1))
 
     @property
     def is_robust(self) -> bool:
-        return self.vcov not in ("classical", BAYESIAN)
+        return self.vcov not in ("classical", BAYESIAN, MODEL_BASED)
 
     @property
     def diverging(self) -> Array:
@@ -90,7 +133,8 @@ class Posterior:
 
     @property
     def coefficients(self) -> Estimates:
-        return Estimates(self.values, np.where(self.unsupported, np.nan, np.linalg.norm(self.root, axis=1)), self.df)
+        errors = np.where(self.unsupported, np.nan, np.linalg.norm(self.root, axis=1))
+        return Estimates(self.values, errors, self.df_of(sp.eye_array(len(errors), format="csr")))
 
     @cached_property
     def with_lone(self) -> Array:
@@ -105,7 +149,8 @@ class Posterior:
             return self.saved_effect_errors
         count = self.random.displacement.shape[1]
         none = sp.csr_array((count, len(self.values)))
-        return self.estimates(Estimand(np.zeros(count), none, sp.eye_array(count, format="csr"))).error
+        each = sp.eye_array(count, format="csr") if self.random.to_columns is None else self.random.to_columns
+        return self.estimates(Estimand(np.zeros(count), none, each)).error
 
     def estimates(self, estimand: Estimand) -> Estimates:
         """The delta method. An error is NaN, with a warning, where a coefficient's would be `unsupported`."""
@@ -119,11 +164,13 @@ class Posterior:
             )
         images = estimand.gradient @ self.with_lone
         (on_root, on_lone, _), diverging = self._parts(images), self.diverges(images)
+        df = self.df_of(estimand.gradient)
         if self.random is not None and on_effects is not None:
+            df[abs(on_effects).sum(axis=1) > 0] = self.df  # a known group's own rows inform its prediction
             on_root = on_root - on_effects @ (self.random.displacement.T @ self.root)
             variance += self.dispersion * np.maximum(self.random.inverse.variances(on_effects), 0)
         if estimand.on_own is not None:
-            variance += estimand.on_own.power(2).sum(axis=1)
+            variance += (estimand.on_own * estimand.on_own).sum(axis=1)
         if diverging.any():
             warn("Some of these limits are NaN: the data are separated, and those estimates run off to infinity.")
         if (unsupported := rests_on_one(on_lone, on_root) & ~diverging).any():
@@ -133,7 +180,9 @@ class Posterior:
                 "has, so a robust standard error would be too small. Merge such levels."
             )
         errors = np.hypot(np.linalg.norm(on_root, axis=-1), np.sqrt(variance))
-        return Estimates(value, np.where(unsupported | diverging, np.nan, errors).reshape(value.shape), self.df)
+        return Estimates(
+            value, np.where(unsupported | diverging, np.nan, errors).reshape(value.shape), df.reshape(value.shape)
+        )
 
 
 def sampling_posterior(

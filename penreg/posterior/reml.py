@@ -8,6 +8,7 @@ it is profiled out, and for least squares D becomes (rows - unpenalised coeffici
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +18,15 @@ from penreg.errors import PenregError
 from penreg.losses.base import Curvature
 from penreg.losses.protocols import WorkingWeights
 from penreg.path.method import unpenalised
-from penreg.posterior.laplace import CANCELLED, CurvatureOf, Laplace, LocalFit, linear_predictor
+from penreg.posterior.laplace import (
+    CANCELLED,
+    NUDGE,
+    CurvatureOf,
+    Laplace,
+    LocalFit,
+    linear_predictor,
+    slope_of_curvature,
+)
 from penreg.posterior.reml_dispersion import Dispersion, Profiled
 from penreg.posterior.reml_minima import other_dips
 from penreg.problem.grouped import GroupedProblem
@@ -40,7 +49,6 @@ LEAST_CURVATURE = 1e-7
 MOST_STEPS, MOST_HALVINGS = 200, 20
 INNER_SETTLED = 1e-14  # the fall in the penalised deviance that a Newton step expects, as a share of it
 ROUNDING = 1e-11  # of the criterion
-NUDGE = 1e-3  # in the linear predictor, for the derivative of the curvature
 
 
 @dataclass(frozen=True)
@@ -56,6 +64,10 @@ class Smoothness:
     criterion: float
     dispersion: float
     converged: bool
+    axes: Array | None = None  # a column for each random term, which combines the formula's slopes into its own
+    blocks: Sequence[Sequence[int]] = ()  # the random terms that are the axes of one term of the formula
+    integration: str = ""  # how the effects were integrated out, if by maximum likelihood
+    violation: float | None = None  # the largest score, where that is not the penalised deviance's
 
     def standard_deviations(self, count: int) -> tuple[float, ...]:
         """The standard deviations of the last `count` terms, which are the random ones."""
@@ -83,7 +95,7 @@ class Smoothness:
 
 
 @dataclass(frozen=True)
-class _Trial:
+class RemlTrial:
     logs: Array
     laplace: Laplace
     parameters: Array
@@ -94,7 +106,7 @@ class _Trial:
 
 @dataclass(frozen=True)
 class _Minimum:
-    trial: _Trial
+    trial: RemlTrial
     hessian: Array
     converged: bool
 
@@ -149,11 +161,8 @@ class Reml:
                     if other.converged and other.trial.criterion < best.trial.criterion - LEVELLING_OFF:
                         best, starts = other, starts + self._other_starts(other.trial)
         trial = best.trial
-        if self.groups is not None and not best.converged and trial.deviance <= self.least_deviance:
-            raise PenregError(
-                "The terms fit the response exactly, as when it is constant within groups, so there is no noise to "
-                "estimate. Keep one row for each group, and drop its random effect."
-            )
+        if not best.converged:
+            self.check_noise(trial)
         ridges = np.exp(trial.logs)[:, None] * self.penalties
         return Smoothness(
             self.columns,
@@ -167,7 +176,14 @@ class Reml:
             best.converged,
         )
 
-    def _other_starts(self, trial: _Trial) -> list[Array]:
+    def check_noise(self, trial: RemlTrial) -> None:
+        if self.groups is not None and trial.deviance <= self.least_deviance:
+            raise PenregError(
+                "The terms fit the response exactly, as when it is constant within groups, so there is no noise to "
+                "estimate. Keep one row for each group, and drop its random effect."
+            )
+
+    def _other_starts(self, trial: RemlTrial) -> list[Array]:
         def of_deviance(change: Array) -> Array:
             if self.loss.known_dispersion:
                 return change
@@ -180,7 +196,7 @@ class Reml:
         """Newton's method, downhill from some log strengths."""
         trial, last = self._trial(start, local), None
         for _ in range(MOST_STEPS):
-            gradient, hessian = self._derivatives(trial)
+            gradient, hessian = self.derivatives(trial)
             moving = (np.abs(gradient) > SETTLED / 100) | (gradient * (trial.logs - start) > 0)
             if not (np.abs(gradient) > SETTLED).any():
                 break
@@ -205,7 +221,7 @@ class Reml:
             logs.append(np.quantile(np.log(information[own] / weights[own]), 1 - share) if own.any() else 0.0)
         return np.array(logs)
 
-    def _trial(self, logs: Array, local: LocalFit) -> _Trial:
+    def _trial(self, logs: Array, local: LocalFit) -> RemlTrial:
         """The penalised fit at some strengths, by Newton's steps from a local fit."""
         ridge = np.exp(logs) @ self.penalties + self.holding
         for _ in range(MOST_STEPS):
@@ -227,7 +243,7 @@ class Reml:
         deviance = max(deviance, self.least_deviance)
         profiled = self.dispersion.at(deviance)
         criterion = profiled.criterion + laplace.log_determinant - np.log(ridge[self.penalised]).sum()
-        return _Trial(logs, laplace, local.parameters + step, deviance, profiled, float(criterion))
+        return RemlTrial(logs, laplace, local.parameters + step, deviance, profiled, float(criterion))
 
     def _descended(self, local: LocalFit, ridge: Array, step: Array, before: float) -> Array | None:
         for halvings in range(MOST_HALVINGS):
@@ -237,7 +253,7 @@ class Reml:
                 return trial
         return None
 
-    def _line_search(self, trial: _Trial, target: Array) -> _Trial | None:
+    def _line_search(self, trial: RemlTrial, target: Array) -> RemlTrial | None:
         for halvings in range(MOST_HALVINGS):
             with contextlib.suppress(np.linalg.LinAlgError):  # too weak a ridge on columns that are nearly aliased
                 new = self._trial(trial.logs + (target - trial.logs) / 2**halvings, trial.laplace.local)
@@ -245,7 +261,7 @@ class Reml:
                     return new
         return None
 
-    def _derivatives(self, trial: _Trial) -> tuple[Array, Array]:
+    def derivatives(self, trial: RemlTrial) -> tuple[Array, Array]:
         """The exact gradient. The Hessian leaves out most of how a GLM's weights move."""
         laplace, dispersion = trial.laplace, trial.profiled.dispersion
         ridges = np.exp(trial.logs)[:, None] * self.penalties
@@ -280,9 +296,7 @@ class Reml:
                 for length, move in zip(lengths, moves)
             ]
             return -np.diff(ends)[:, 0] / (2 * lengths)
-        nudge = NUDGE * np.minimum(np.abs(local.eta) + np.abs(local.eta).mean() / 100, 1) + TINY
-        above, below = (self.curvature(local.eta + side * nudge).diagonal for side in (1, -1))
-        by_row = loss.total * (above - below) / (2 * nudge) * laplace.row_variances()
+        by_row = loss.total * slope_of_curvature(self.curvature, local.eta) * laplace.row_variances()
         by_parameter = self.objective.z.correlate(self.columns, by_row)[0]
         return moves @ (by_parameter if self.groups is None else np.append(by_parameter, self.groups.sums(by_row)))
 

@@ -11,16 +11,17 @@ import pandas as pd
 
 from penreg.arrays import Array
 from penreg.design.dates import days_as_dates
+from penreg.design.groupings import RandomEffect
 from penreg.design.profiles import Profile, of_column
 from penreg.design.recipe import MatrixLayout, Recipe
 from penreg.design.syntax import names_in, parse
 from penreg.design.values import from_column, label
 from penreg.errors import PenregError, one_of, warn
-from penreg.inference.wording import errors_sentence
+from penreg.inference.wording import errors_sentence, own_df_lines
 from penreg.losses.cox import Cox
 from penreg.model.model import Model
 from penreg.model.posterior import IntervalRequest
-from penreg.model.sentences import data_lines, few_groups_lines
+from penreg.model.sentences import data_lines
 from penreg.model.typical import column_profiles, data_columns_of
 from penreg.path.models import Path
 from penreg.posterior.normal import Posterior
@@ -67,14 +68,18 @@ def averages(model: Model, path: Path, request: AverageRequest) -> Averaged:
     by = [request.by] if isinstance(request.by, str) else list(request.by or ())
     time = _time(model, request.times)
     either = _posterior_or_reason(model, request.intervals, cancels=question != "predictions" and not is_ratio)
-    found, reason = (None, [either]) if isinstance(either, str) else (either, few_groups_lines(model))
+    found, reason = (None, [either]) if isinstance(either, str) else (either, [])
     if found is not None and model.path.diverging:
         reason.append("An average that rests on separated rows has no interval.")
     population = Population(model, path, request.newdata, by, found, time)
-    if found is not None and found.saved_effect_errors is not None and population.own.on_effects().count_nonzero():
+    asked = _variables(population, request.variables, question)
+    known = population.known_groups([name for name, *_ in asked if question != "slopes"])
+    if found is not None and found.saved_effect_errors is not None and known:
         reason = ["There are no intervals, since those for known groups need rows that a model file does not hold."]
         found = population.found = None
-    asked = _variables(population, request.variables, question)
+    if others := [each.factor_label for each in model.layout.of_kind(RandomEffect) if each.label not in known]:
+        factors = " and ".join(dict.fromkeys(others))
+        reason.insert(0, f"The random effects of {factors} are integrated out, so it is the population's.")
     changes = _Changes(population, is_ratio, as_slopes=question == "slopes")
     if question == "predictions":
         contrasts: Iterable[Contrast] = changes.predictions(asked)
@@ -91,7 +96,11 @@ def averages(model: Model, path: Path, request: AverageRequest) -> Averaged:
     notes = [f"Each estimate is of {quantity[0].lower()}{quantity[1:]}, averaged over {rows}{weighted}.", *reason]
     if found is not None:
         scale = ", on the log scale, and tests are against 1" if is_ratio else ""
-        notes += [f"Intervals are by the delta method{scale}.", errors_sentence(model, found.vcov, found.clusters)]
+        notes += [
+            f"Intervals are by the delta method{scale}.",
+            errors_sentence(model, found.vcov, found.clusters),
+            *own_df_lines(found),
+        ]
         if model.layout.absorbs and grouping_columns(model) & {name for name, *_ in asked}:
             notes.append("A change of absorbed level has no interval, since those effects have no standard errors.")
     title = f"Average {'ratios' if is_ratio else question} for {model.loss.title}"
@@ -229,4 +238,6 @@ def _rows(population: Population, contrast: Contrast, level: float, is_ratio: bo
     groups = population.labels.iloc[np.repeat(np.arange(len(population.labels)), len(responses) or 1)]
     before = pd.DataFrame({"term": contrast.term, "contrast": contrast.label}, range(len(groups)))
     after = {"response": list(responses) * len(population.labels)} if responses else {}
-    return pd.concat([before, groups.reset_index(drop=True), pd.DataFrame({**after, **numbers})], axis=1)
+    return pd.concat(
+        [before, groups.reset_index(drop=True), pd.DataFrame({**after, **numbers, "df": found.df})], axis=1
+    )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,10 +24,11 @@ from penreg.path.models import Path
 from penreg.posterior.columns import LARGEST_DENSE
 from penreg.posterior.estimand import Estimand, Estimates
 from penreg.posterior.normal import Posterior
-from penreg.prediction.delta import of_rows
 from penreg.prediction.estimability import Drift, drift
+from penreg.prediction.new_groups import mean_response
 from penreg.prediction.new_rows import Given, NewRows, new_rows, used_columns
 from penreg.prediction.survival import risks
+from penreg.resampling.splits import is_nested
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,12 @@ class Population:
         self.model, self.path, self.found, self.time = model, path, found, time
         given, weights = self._rows(newdata)
         self.columns = used_columns(path) if found is None else np.union1d(used_columns(path), found.kept)
-        self.own = new_rows(self.model, given, self.columns, ("strata",)).complete()
+        at_hand = {*given.newdata.columns, *model.constants}
+        self.by, self.read = (
+            by,
+            [each.label for each in model.layout.groupings if each.absorbs or each.data_columns <= at_hand],
+        )
+        self.own = new_rows(self.model, replace(given, groupings=self.read), self.columns, ("strata",)).complete()
         if not len(self.own.used):
             raise PenregError("newdata has no complete row to average over.")
         if dropped := len(self.own.index) - len(self.own.used):
@@ -92,9 +98,28 @@ class Population:
             column = filled(column, layout.context.fills[name])
         return numeric(column)
 
+    def known_groups(self, changed: Collection[str]) -> list[str]:
+        """The terms whose effects are used, because the question names their levels. The others are integrated out."""
+        terms, named = self.model.layout.groupings, {*changed, *self.by}
+        if self.own.groups is None:
+            return []
+        is_by_groups = any(each.data_columns <= set(self.by) for each in terms)
+        return [
+            term.label
+            for term, codes in zip(terms, self.own.groups.codes)
+            if term.absorbs
+            or term.data_columns <= named
+            or (is_by_groups and term.label in self.read and is_nested(self.codes, codes))
+        ]
+
     def _changed(self, changes: Mapping[str, Any], regroup: bool) -> tuple[Given, NewRows]:
         """The rows that still have a prediction after some changes. Unless they `regroup`, each stays in its groups."""
-        own, given = self.own, Given(self.table.assign(**changes), self.offset, "na", groupings=None if regroup else ())
+        own, given = (
+            self.own,
+            Given(
+                self.table.assign(**changes), self.offset, "na", groupings=self.known_groups(changes) if regroup else ()
+            ),
+        )
         with collected_warnings() as caught:
             rows = new_rows(self.model, given, self.columns, ("strata",) if regroup else ()).complete()
         for message, category in caught:
@@ -102,7 +127,12 @@ class Population:
                 warn(message, category)
         if regroup:
             return given, rows if rows.strata is None else rows.without(np.flatnonzero(missing(rows.strata)))
-        groups = rows.groups and own.groups and replace(rows.groups, codes=own.groups.rows(rows.used).codes)
+        groups, known = rows.groups, self.known_groups(())
+        if groups is not None and own.groups is not None:
+            each = zip(self.model.layout.groupings, own.groups.rows(rows.used).codes, groups.codes)
+            groups = replace(
+                groups, codes=tuple(kept if term.label in known else unseen for term, kept, unseen in each)
+            )
         limits = None if own.limits is None else own.limits[rows.used]
         strata = own.strata and replace(own.strata, codes=own.strata.codes[rows.used])
         return given, replace(rows, groups=groups, limits=limits, strata=strata)
@@ -135,8 +165,7 @@ class Population:
         found = None if regroup and model.layout.absorbs else self.found  # absorbed effects have no standard errors
         if self.time is not None:
             return Mean(risks(model, self.path, found, rows, self.time, averaging), moved, undetermined)
-        eta = rows.linear_predictors(self.path)[0]
-        return Mean(of_rows(model, found, rows, eta, model.loss.mean, averaging), moved, undetermined)
+        return Mean(mean_response(model, self.path, found, rows, averaging), moved, undetermined)
 
     def estimates(self, mean: Mean) -> Estimates:
         """Flat, by group of rows and then output. They are NaN, with a warning, if the fit does not determine them."""
@@ -147,7 +176,7 @@ class Population:
         own = Estimates(value, value * np.nan, np.inf) if self.found is None else self.found.estimates(mean.estimand)
         is_known = np.bincount(self.codes, rows) == 0
         value, error = (np.where(is_known, each, np.nan).T.ravel() for each in own[:2])
-        return Estimates(value, error, own.df)
+        return Estimates(value, error, np.broadcast_to(own.df, own.value.shape).T.ravel())
 
 
 def grouping_columns(model: Model) -> set[str]:

@@ -19,7 +19,8 @@ from penreg.posterior.estimand import critical_value
 from penreg.prediction.delta import limits_of_rows, of_rows
 from penreg.prediction.estimability import not_estimable
 from penreg.prediction.held_out import held_out
-from penreg.prediction.new_rows import Given, NewRows, rows_of, used_columns
+from penreg.prediction.new_groups import variance_of_new_groups
+from penreg.prediction.new_rows import Given, rows_of, used_columns
 from penreg.resampling.new_groups import unknown_levels
 from penreg.resampling.plan import CvPlan
 from penreg.resampling.residual_ranks import ResidualRanks
@@ -72,18 +73,6 @@ def _in_known_groups(model: Model, path: Path) -> tuple[Array, Array]:
     return eta[..., is_known[used]], used[is_known[used]]
 
 
-def _variance_of_new_groups(model: Model, path: Path, rows: NewRows) -> Array:
-    """What each row's unseen groups add to the variance of a new value."""
-    total = np.zeros(len(rows.used))
-    if rows.groups is None or path.effects is None:
-        return total
-    places = model.layout.special[-len(model.layout.groupings) :]
-    for is_unseen, slope, term, place in zip(rows.groups.unseen, rows.groups.slopes, model.layout.groupings, places):
-        sd = term.sd_of_new_level(path.effects[0, place.levels])
-        total += np.where(is_unseen, sd if slope is None else sd * slope, 0) ** 2
-    return total
-
-
 def with_interval(
     model: Model, cv: CvResult | None, choice: Choice, given: Given, kind: str, interval: str, asked: IntervalRequest
 ) -> pd.DataFrame:
@@ -98,11 +87,11 @@ def with_interval(
     fit = eta[:, : loss.n_responses] if kind == "link" else loss.mean(eta)
     if found is None:
         ends = np.array([ranks.ends(asked.level) for ranks in residual_ranks(model, cv, path)])[..., None]
-        of_new_groups = critical_value(asked.level, np.inf) * np.sqrt(_variance_of_new_groups(model, path, rows))
+        of_new_groups = critical_value(asked.level, np.inf) * np.sqrt(variance_of_new_groups(model, path, rows))
         limits = (fit + np.sign(ends) * np.hypot(ends, of_new_groups))[:, :, None]
     elif interval == "prediction":
         mean = found.estimates(of_rows(model, found, rows, eta[0]))
-        error = np.sqrt(mean.error**2 + found.noise + _variance_of_new_groups(model, path, rows))
+        error = np.sqrt(mean.error**2 + found.noise + variance_of_new_groups(model, path, rows))
         limits = mean._replace(error=error).limits(asked.level)[None]
     else:
         limits = limits_of_rows(model, found, rows, eta[0], kind, asked.level)[None]

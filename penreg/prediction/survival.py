@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from penreg.posterior.estimand import Estimand
 from penreg.posterior.normal import Posterior
 from penreg.prediction.delta import estimated_columns
 from penreg.prediction.intervals import long_table
+from penreg.prediction.new_groups import integrated, variance_of_new_groups
 from penreg.prediction.new_rows import Given, NewRows, new_rows, used_columns
 
 MOST_SAVED_ERRORS = 2**22  # event times by coefficients: 32 MB
@@ -79,7 +81,10 @@ def risks(model: Model, path: Path, found: Posterior | None, rows: NewRows, time
     """The chance of the event by one time, for each column of `combine`, which weighs the rows."""
     hazards, eta, strata = baseline(model, path), rows.linear_predictors(path)[0, 0], _strata(rows)
     _warn_past_follow_up(hazards, strata, time)
-    survival = survival_at(hazards, eta, strata, time)
+    at_time = partial(survival_at, hazards, strata=strata, times=time)
+    survival = (integrated(at_time, np.sqrt(variance_of_new_groups(model, path, rows))) if rows.groups else at_time)(
+        eta
+    )
     if found is None:
         return Estimand((1 - survival) @ combine)
     of_logs = _log_survival(model, found, rows, baseline_steps(hazards, strata, time), survival)

@@ -42,13 +42,13 @@ def by_term(model: Model, choice: Choice, given: Given) -> pd.DataFrame:
         parts[:, term] = slopes[:, own] @ rows.transposed[own] - (slopes[:, own] @ centres[rows.columns[own]])[:, None]
     for gap in rows.gaps:
         parts[np.ix_(np.arange(len(slopes)), np.unique(layout.term_of[gap.columns]), gap.rows)] = np.nan
-    labels, names = model.loss.labels, [*layout.term_labels, *(each.label for each in layout.groupings)]
+    labels, names = model.loss.labels, [*layout.term_labels, *dict.fromkeys(each.label for each in layout.groupings)]
     if rows.groups is not None and path.effects is not None:
         effects = path.known_effects(rows.groups)[0]
         of_groups = [rows.groups.dummies[:, span] @ effects[span] for span in rows.groups.spans]
         if rows.limits is not None:
             of_groups = list(np.where(rows.groups.unseen & ~rows.limits.mask, rows.limits.data, of_groups))
-        parts = np.concatenate([parts, [of_groups]], axis=1)
+        parts = np.concatenate([parts, [[sum(of_groups[at] for at in block) for block in layout.blocks]]], axis=1)
     columns = pd.MultiIndex.from_product([labels, names]) if labels else names
     values = np.full((len(rows.index), len(columns)), np.nan)
     values[rows.used] = parts.reshape(len(columns), len(rows.used)).T

@@ -6,6 +6,7 @@ for each of the other factors' levels. The inverse is then  local + loadings @ i
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,6 +16,7 @@ import scipy.sparse as sp
 
 from penreg.arrays import CHUNK, TINY, Array, pieces
 from penreg.errors import ConvergenceWarning, warn
+from penreg.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from penreg.problem.groups import Groups
@@ -24,6 +26,8 @@ REDUNDANT = 1e-10  # an eigenvalue of their scaled cross-products that is zero b
 SOLVED = 1e-13  # the residual of conjugate gradients, beside the first
 MOST_ITERATIONS = 20_000
 SMALL_MATRIX = 400  # rows, up to which waking SciPy's threads beside NumPy's costs more than its inverse saves
+LARGE_MATRIX = 2000  # and up to which its inverse is quicker on one thread than on several that contend with those
+FILLED = 0.03  # the share of a sparse matrix's entries past which a dense product is quicker
 
 
 class GroupInverse(NamedTuple):
@@ -38,13 +42,24 @@ class GroupInverse(NamedTuple):
             out[part] += np.asarray(images[part].multiply(images[part] @ self.rest).sum(axis=1)).ravel()
         return out
 
+    def trace(self, first: slice, second: slice) -> float:
+        """That of the inverse's block for two terms with the same levels."""
+        of_others = np.vdot((self.loadings[second].T @ self.loadings[first]).toarray(), self.rest)
+        return float(
+            self.local.diagonal(second.start - first.start)[min(first.start, second.start) :][
+                : first.stop - first.start
+            ].sum()
+            + of_others
+        )
+
     def squares(self, spans: Sequence[slice]) -> Array:
         """For each pair of terms, the sum of the squared entries of the inverse's block."""
         out, local, loadings = np.zeros((len(spans), len(spans))), self.local, self.loadings
-        grams = [(loadings[span].T @ loadings[span]) @ self.rest for span in spans]
+        products = (loadings[span].T @ loadings[span] for span in spans)
+        grams = [(each.toarray() if each.nnz > FILLED * self.rest.size else each) @ self.rest for each in products]
         for j, k in itertools.combinations_with_replacement(range(len(spans)), 2):
             block = local[spans[j], spans[k]]
-            mixed = (loadings[spans[j]].T @ block @ loadings[spans[k]]).multiply(self.rest).sum()
+            mixed = np.vdot((loadings[spans[j]].T @ block @ loadings[spans[k]]).toarray(), self.rest)
             out[j, k] = out[k, j] = block.data @ block.data + 2 * mixed + np.vdot(grams[j], grams[k].T)
         return out
 
@@ -160,8 +175,11 @@ def inverse_and_log_determinant(matrix: Array) -> tuple[Array, float]:
         factor = np.linalg.cholesky(matrix)
         half = np.linalg.inv(factor)
         return half.T @ half, 2 * float(np.log(factor.diagonal()).sum())
-    factor, failed = lapack.dpotrf(matrix, lower=True)
-    if failed:
-        raise np.linalg.LinAlgError("The matrix is not positive definite.")
-    lower = lapack.dpotri(factor, lower=True)[0]
-    return lower + np.tril(lower, -1).T, 2 * float(np.log(factor.diagonal()).sum())
+    with one_blas_thread() if len(matrix) <= LARGE_MATRIX else contextlib.nullcontext():
+        factor, failed = lapack.dpotrf(matrix, lower=True)
+        if failed:
+            raise np.linalg.LinAlgError("The matrix is not positive definite.")
+        lower = lapack.dpotri(factor, lower=True)[0]
+    inverse = np.ascontiguousarray(lower.T) + lower  # sparse products copy a matrix that is not by rows
+    np.fill_diagonal(inverse, lower.diagonal())
+    return inverse, 2 * float(np.log(factor.diagonal()).sum())

@@ -58,6 +58,10 @@ class Groups:
         """For each term and row, whether its level is the last, which stands for those that training lacked."""
         return np.array([codes == size - 1 for codes, size in zip(self.codes, self.sizes)])
 
+    def multipliers(self, terms: Sequence[int]) -> Array:
+        """The slopes of some terms, with ones for an intercept's."""
+        return np.array([np.ones(len(self.codes[at])) if self.slopes[at] is None else self.slopes[at] for at in terms])
+
     def spread(self, effects: Array) -> Array:
         """Each row's part of the linear predictor. The last axis goes from levels to rows."""
         total: Any = 0
@@ -79,7 +83,7 @@ class Groups:
         """The levels' dummies as a sparse matrix, with a row for each observation."""
         n = len(self.codes[0])
         places = np.column_stack([codes + span.start for codes, span in zip(self.codes, self.spans)])
-        values = np.column_stack([np.ones(n) if slope is None else slope for slope in self.slopes])
+        values = self.multipliers(range(len(self.codes))).T
         return sp.csr_array((values.ravel(), places.ravel(), len(self.codes) * np.arange(n + 1)), (n, sum(self.sizes)))
 
     def system(self, loss: Loss, curvature: Curvature, floor: Array | float = 0.0) -> GroupSystem:

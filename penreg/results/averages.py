@@ -19,7 +19,7 @@ from penreg.results.inference import MOST_PLOTTED
 from penreg.results.sections import Includable, Section
 from penreg.results.summary import Summary
 
-NUMBERS = 6  # the table's last columns
+NUMBERS = 7  # the table's last columns
 
 
 class Averages(Includable):
@@ -85,7 +85,7 @@ class Averages(Includable):
         >>> ax = penglm("low ~ smoke + race", load_data("birthwt"), "binomial", "none").avg_comparisons().plot()
         """
         found, labels = self._found, self._labels()
-        estimate, *_, low, high = found.table.iloc[:MOST_PLOTTED, -NUMBERS:].to_numpy().T
+        estimate, *_, low, high, _ = found.table.iloc[:MOST_PLOTTED, -NUMBERS:].to_numpy().T
         xlabel = found.title.partition(" for ")[0].removesuffix("s")
         if np.isfinite(low).any():
             xlabel += f" and {100 * found.level:g}% interval"

@@ -10,7 +10,7 @@ import pandas as pd
 
 from penreg.design.syntax import spelling_key
 from penreg.display.axes import height_of_rows
-from penreg.display.document import Block, Table, as_html, estimates_table, figure, p_value
+from penreg.display.document import Block, Table, as_html, df_text, estimates_table, figure, p_value
 from penreg.display.estimate_plots import draw_forest
 from penreg.display.page import picture
 from penreg.errors import PenregError, flag, suggest
@@ -54,20 +54,37 @@ class Intervals(Includable):
         """
         return self._findings.table(flag("exponentiate", exponentiate))
 
-    def anova(self) -> pd.DataFrame:
+    @checked
+    def anova(self, *, type: int | None = None) -> pd.DataFrame:
         """A Wald test of each term, jointly with every interaction that contains it.
 
-        The statistic is F for least squares, and otherwise chi-squared. `p_adjusted` is Holm's, over these terms.
-        After `pool` it is the F of ``mice::D1``.
+        Parameters
+        ----------
+        type : {3}, optional
+            Type III tests instead, as lmerTest's, and car's under sum contrasts: a term is averaged over the factors
+            that it interacts with, and any numbers that it interacts with are at 0. It needs ``penalty="none"``.
+
+        Returns
+        -------
+        DataFrame
+            `df`, `statistic`, `p_value`, Holm's `p_adjusted`, and `df_residual`, which is infinite for chi-squared.
 
         Examples
         --------
         >>> from penreg import load_data, penlm
-        >>> penlm("bwt ~ race * smoke", load_data("birthwt"), "none").infer().anova()["df"].to_dict()
-        {'race': 4, 'smoke': 3, 'race:smoke': 2}
+        >>> fit = penlm("bdi ~ treatment * factor(month) + (1 | patient)", load_data("blues"), "none")
+        >>> fit.infer().anova(type=3)["df"].tolist()
+        [1, 3, 3]
         """
-        table = pd.DataFrame(self._findings.tests, columns=TermTest._fields).set_index("label").rename_axis("term")
-        return table.assign(p_adjusted=holm(table["p_value"].to_numpy(float)))
+        found = self._findings
+        if type not in (None, 3):
+            raise PenregError(f"type must be 3, or left out, not {type!r}. For likelihood ratio tests, use drop1().")
+        if type is not None and found.type3 is None:
+            raise PenregError('type=3 needs one fit with penalty="none". Leave it out.')
+        tests = found.type3() if type is not None and found.type3 is not None else found.tests
+        table = pd.DataFrame(tests, columns=TermTest._fields).set_index("label").rename_axis("term")
+        table.insert(3, "p_adjusted", holm(table["p_value"].to_numpy(float)))
+        return table
 
     def _labels(self) -> list[str]:
         rows = self._findings.coefficients
@@ -186,6 +203,9 @@ class Inference(Intervals):
             for label, row in zip(tests.index, tests.itertuples())
         ]
         headers = ["", "Df", "F" if self._findings.f_tests else "Chi-squared", "p", "Adjusted p (Holm)"]
+        if tests["df_residual"].nunique() > 1:
+            for row, text in zip([headers, *rows], ["Den. df", *map(df_text, tests["df_residual"])]):
+                row.insert(2, text)
         return ["", Table(headers, rows, "Tests of whole terms:")]
 
 

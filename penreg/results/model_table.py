@@ -19,11 +19,12 @@ from penreg.inference.infer import find
 from penreg.keywords import checked
 from penreg.model.choice import choose_one
 from penreg.model.coefficients import coefficient_array, leading_names
-from penreg.model.likelihood import deviance, edf_by_term, log_likelihood
+from penreg.model.likelihood import deviance, edf_by_term, likelihood_by_laplace, log_likelihood
 from penreg.model.model import Model
 from penreg.model.posterior import IntervalRequest, has_standard_errors
 from penreg.model.sentences import method_name, title
 from penreg.path.models import Path
+from penreg.posterior.mixed.fit import LAPLACE, QUADRATURE
 from penreg.results.inference import Intervals
 from penreg.results.members.coefficients import CoefficientMethods
 from penreg.results.own_terms import within_explained
@@ -108,6 +109,7 @@ class _Style:
     exponentiate: bool
     stars: bool
     decimals: int | None
+    by_laplace: bool  # some mixed model needs that approximation, and quadrature would not compare with it
 
     def number(self, value: float) -> str:
         return plain_figure(value, self.decimals)
@@ -143,7 +145,9 @@ class _Style:
             column, p_values = self.of_findings(found), {test.label: test.p_value for test in found.tests}
             entries = [each for each in column.entries if each.label not in found.smooths]
             return replace(
-                column, entries=entries + self._smooths(model, path, p_values), facts=column.facts | _facts(model, path)
+                column,
+                entries=entries + self._smooths(model, path, p_values),
+                facts=column.facts | _facts(model, path, self.by_laplace),
             )
         if self.exponentiate:
             check_ratio(model.loss.ratio, title(model))
@@ -156,7 +160,7 @@ class _Style:
         entries += self._smooths(model, path, {})
         return _Column(
             entries,
-            _facts(model, path),
+            _facts(model, path, self.by_laplace),
             set(layout.term_labels),
             [each.title for each in layout.groupings],
             penalised=True,
@@ -179,6 +183,8 @@ class _Style:
         if any(entry.below for column in columns for entry in column.entries):
             in_brackets = "Ratios, with their intervals in brackets."
             lines.append(in_brackets if self.exponentiate else "Standard errors are in parentheses.")
+        if self.by_laplace:
+            lines.append("Each mixed model's AIC is by Laplace's approximation.")
         if self.stars:
             lines.append(
                 f"Significance: {', '.join(f'{mark} p < {below:g}' for mark, below in reversed(STARS.items()))}."
@@ -191,7 +197,7 @@ class _Style:
         return lines
 
 
-def _facts(model: Model, path: Path) -> dict[str, str]:
+def _facts(model: Model, path: Path, by_laplace: bool) -> dict[str, str]:
     facts = {"Rows": f"{model.info.nobs:,}", "Method": method_name(model)}
     if model.info.events is not None:
         facts["Events"] = f"{model.info.events:,}"
@@ -205,7 +211,10 @@ def _facts(model: Model, path: Path) -> dict[str, str]:
         facts[model.loss.wording.explained] = f"{explained:.3f}"
     facts |= {name: f"{share[0]:.3f}" for name, share in within_explained(model, path).items()}
     with contextlib.suppress(PenregError):
-        if np.isfinite(aic := log_likelihood(model, path, "AIC").aic):
+        is_refitted = by_laplace and model.info.integration == QUADRATURE
+        if np.isfinite(
+            aic := (likelihood_by_laplace(model) if is_refitted else log_likelihood(model, path, "AIC")).aic
+        ):
             facts["AIC"] = f"{aic:,.1f}"
     return facts
 
@@ -253,8 +262,12 @@ def modelsummary(
     ['(Intercept)', 'smokeTRUE', 'lwt']
     """
     decimals = None if fmt is None else whole("fmt", fmt, 0, MOST_DECIMALS)
-    style, columns = _Style(flag("exponentiate", exponentiate), flag("stars", stars), decimals), {}
-    for name, each in by_name(models, "modelsummary()").items():
+    named, columns = by_name(models, "modelsummary()"), {}
+    by_laplace = any(
+        isinstance(each, CoefficientMethods) and each._model.info.integration == LAPLACE for each in named.values()
+    )
+    style = _Style(flag("exponentiate", exponentiate), flag("stars", stars), decimals, by_laplace)
+    for name, each in named.items():
         if isinstance(each, Intervals):
             columns[name] = style.of_findings(each._findings)
         elif isinstance(each, CoefficientMethods):

@@ -12,11 +12,10 @@ from penreg.arrays import Array
 from penreg.design.smooths.term import Smooth
 from penreg.display.document import Block, Table, figure, p_value
 from penreg.errors import PenregError, listing
-from penreg.inference.own_terms import smooths
+from penreg.inference.own_terms import RandomTerm, smooths
 from penreg.model.choice import Choice
 from penreg.model.model import Model
 from penreg.model.posterior import has_standard_errors, posterior
-from penreg.model.sentences import few_groups_lines
 from penreg.path.models import Path
 
 NEAR_K = 0.9  # of a smooth's columns. With more degrees of freedom than this, its basis may be what limits it.
@@ -46,10 +45,20 @@ def own_term_blocks(model: Model, choice: Choice, headings: Sequence[str]) -> li
     if count:
         blocks += ["", _with_tests(model, Table(["", *headers], rows[:count], "Smooths:"), tables[0])]
     if layout.groupings:
-        terms = zip(rows[count:], layout.groupings)
-        cells = [[row[0], f"{len(each.levels):,}", figure(each.random_sd), *row[1:]] for row, each in terms]
-        blocks += ["", Table(["", "Levels", "Std. Dev.", *headers], cells, "Random effects:")]
+        blocks += ["", _random_table(RandomTerm.all_of(model), rows[count:], headers)]
     return blocks + _notes(model, edf.max(axis=1))
+
+
+def _random_table(terms: Sequence[RandomTerm], edf_rows: Sequence[Sequence[str]], headers: Sequence[str]) -> Table:
+    """As lme4 prints it: a row for each column of a term, with its correlations with those above it."""
+    rows, widest = [], max(len(each.parts) for each in terms) - 1
+    for term, (label, *edf) in zip(terms, edf_rows):
+        for at, part in enumerate(term.parts):
+            name = label if len(term.parts) == 1 else f"{label} {part.column_name}"
+            correlations = ["NA" if np.isnan(each) else f"{each:.2f}" for each in term.correlations[at, :at]]
+            cells = [figure(np.sqrt(term.covariance[at, at])), *correlations, *[""] * (widest - at)]
+            rows.append([name, "", *cells, *[""] * len(edf)] if at else [name, f"{len(part.levels):,}", *cells, *edf])
+    return Table(["", "Levels", "Std. Dev.", *["Corr."] * widest, *headers], rows, "Random effects:")
 
 
 def _with_tests(model: Model, table: Table, found: pd.DataFrame) -> Table:
@@ -74,13 +83,17 @@ def _notes(model: Model, edf: Array) -> list[Block]:
             f"The band of {listing(faint)} is rough: REML flattens a curve that the data show only faintly, and its "
             "band is then too narrow."
         )
-    if constant := [each.label for each in layout.groupings if each.random_sd == 0]:
-        lines.append(
-            f"The variance of {listing(constant)} is estimated as zero: its groups differ no more than by chance."
-        )
+    for term in RandomTerm.all_of(model):
+        label, deviations = term.parts[0].label, [each.sd for each in term.parts]
+        if not any(deviations):
+            lines.append(f"The variance of {label} is estimated as zero: its groups differ no more than by chance.")
+        elif not all(deviations):
+            lines.append(
+                f"The fit is singular: some combination of the effects of {label} has no variance, as when two are "
+                "perfectly correlated. The data do not support so many. Drop a column from it, or write ||."
+            )
     if layout.groupings and has_standard_errors(model) and model.loss.classes:
         lines.append("With two classes, the errors of ranef() are rough: a little too small.")
-    lines += few_groups_lines(model)
     if not model.estimator.is_full_model:
         lines.append("These terms are always in. REML chose their strengths once, beside a pilot lasso's columns.")
     return ["", *lines] if lines else []

@@ -11,7 +11,7 @@ from penreg.design.groupings import RandomEffect
 from penreg.display.document import Block, Table, figure, p_value
 from penreg.display.r_style import coefficient_table
 from penreg.inference.profile import firth_intervals, profile_intervals
-from penreg.inference.wording import errors_sentence
+from penreg.inference.wording import errors_sentence, own_df_lines
 from penreg.losses.protocols import Inferable
 from penreg.model import diagnostics
 from penreg.model.coefficients import coefficient_array, leading_names, positions_of, row_names
@@ -49,7 +49,10 @@ def _own_coefficients(model: Model, found: Posterior, count: int) -> Estimates:
     errors[:, places] = np.where(
         (found.unsupported & ~found.diverging)[: len(places)], np.nan, own.reshape(len(values), len(places))
     )
-    return Estimates(values[:, :count], errors[:, :count], found.df)
+    df = np.full(values.shape, found.df)
+    if found.has_own_df:
+        df[0, places] = found.coefficients.df
+    return Estimates(values[:, :count], errors[:, :count], df[:, :count] if found.has_own_df else found.df)
 
 
 def wald_summary(model: Model, found: Posterior) -> tuple[list[Block], pd.DataFrame]:
@@ -57,21 +60,28 @@ def wald_summary(model: Model, found: Posterior) -> tuple[list[Block], pd.DataFr
     names, loss = leading_names(model) + model.layout.ordinary.names, model.loss
     own = _own_coefficients(model, found, len(names))
     headers, numbers = r_columns(own)
+    df = np.ravel(own.df) if found.has_own_df and own.letter == "t" else None
     blocks: list[Block] = []
     for at, label in enumerate(loss.labels or (None,) if names else ()):
         caption = "Coefficients" if label is None else f"Coefficients of {label}"
-        blocks += [*coefficient_table(names, numbers[:, at].T, headers, caption), ""]
+        blocks += [*coefficient_table(names, numbers[:, at].T, headers, caption, df), ""]
     if found.concordance is not None:
         blocks += _survival_blocks(model, found, own)
     if model.layout.of_kind(RandomEffect) and loss.in_response_units:
         blocks.append(f"Residual standard deviation: {figure(np.sqrt(found.dispersion))}.")
-    blocks.append(errors_sentence(model, found.vcov, found.clusters))
+    if (shares := diagnostics.variance_shares(model)) is not None:
+        blocks.append(
+            f"Intraclass correlation: {shares.intraclass:.3f}. Nakagawa's R-squared: {shares.marginal:.3f} marginal, "
+            f"{shares.conditional:.3f} conditional."
+        )
+    blocks += [errors_sentence(model, found.vcov, found.clusters), *own_df_lines(found)]
     if (found.unsupported & ~found.diverging).any():
         blocks.append("An error is NaN where the estimate rests on one row or cluster.")
     if found.diverging.any():
         blocks.append(SEPARATED_ERRORS)
     columns = pd.MultiIndex.from_product([headers, loss.labels]) if loss.labels else headers
-    return blocks, pd.DataFrame(numbers.reshape(len(columns), len(names)).T, names, columns)
+    table = pd.DataFrame(numbers.reshape(len(columns), len(names)).T, names, columns)
+    return blocks, table if df is None else table.assign(df=df)
 
 
 def _survival_blocks(model: Model, found: Posterior, own: Estimates) -> list[Block]:

@@ -59,11 +59,14 @@ class Unpenalised(Solver):
         return [run]
 
 
-def confirmed(task: Task, columns: Array, coef: Array) -> Run:
-    """A solution that was found elsewhere. Newton's steps go on from it only if it misses the tolerance."""
+def confirmed(task: Task, columns: Array, coef: Array, violation: float | None) -> Run:
+    """A solution that was found elsewhere. Newton's steps go on from it only if it misses the tolerance.
+
+    One that maximises another likelihood brings its own `violation`, and is taken as it is.
+    """
     point, kept = task.objective.at(columns, coef), columns[columns < task.data.p]
-    kkt = task.optimality.kkt(task.objective, _free(task).take(columns), point, 0.0)
-    if kkt <= task.optimality.tol:
+    kkt = task.optimality.kkt(task.objective, _free(task).take(columns), point, 0.0) if violation is None else violation
+    if violation is not None or kkt <= task.optimality.tol:
         run = Run.of_point(point, task.objective.value(point), kkt)
     else:
         run = _iteratively(replace(task, start=coef_on(point, np.arange(len(task.usable)))), kept)

@@ -166,7 +166,7 @@ def test_rs_habits_get_our_word(birthwt):
         _ = penreg.gam
     for arguments, ours in [
         ({"ties": "efron"}, "cox_ties"),
-        ({"method": "REML"}, "always use REML"),
+        ({"method": "REML"}, "REML=False"),
         ({"family": "nb"}, 'Ours is family="negbin"'),
         ({"family": "cox", "link": "log"}, "link has no effect"),
     ]:

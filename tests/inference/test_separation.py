@@ -29,7 +29,7 @@ def row(found, term):
     return found.tidy().query("term == @term")[["estimate", "std_error"]].iloc[0]
 
 
-def test_large_counts_with_a_random_effect_are_not_separated():
+def test_large_counts_with_a_random_effect_are_not_separated(by_reml):
     fit = penglm("deaths ~ x + (1 | g)", DATA, "poisson", "none")
     close(row(fit.infer(), "x"), R["deaths"]["slope"], 1e-4)
     close(fit.smooths()["sd"], R["deaths"]["sd"], 1e-3)
@@ -76,7 +76,7 @@ def test_a_singleton_baseline_takes_the_intercept_and_every_level():
     close(fit.confint().loc["x"], R["profile"], 1e-4)
 
 
-@pytest.mark.filterwarnings("ignore:REML did not converge")
+@pytest.mark.filterwarnings("ignore:.*variances did not converge")
 def test_a_smooth_that_fits_every_row_is_separation():
     band = DATA.assign(y=DATA["x"].abs() < 0.5)
     with refuses("separated"):

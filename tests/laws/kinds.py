@@ -133,6 +133,8 @@ TERMS = {
     "tensor": "+ te(z, t, k = 3)",
     "random": "+ z + (1 | g)",
     "slopes": "+ z + (x || g)",
+    "correlated": "+ z + (x | g)",
+    "curved": "+ s(z, k = 6) + (0 + f | g)",
     "crossed": "+ z + (1 | g) + (1 | t)",
     "mixed": "+ s(z, k = 6) + (1 | g)",
     "absorbed": "+ z | g",
@@ -180,6 +182,9 @@ gaussian none splines weights offset cluster
 gaussian none smooth
 gaussian none by weights cluster
 gaussian none random
+gaussian none correlated weights offset
+gaussian none curved
+gaussian lasso correlated
 gaussian none crossed weights offset
 gaussian none absorbed cluster
 gaussian none text
@@ -208,6 +213,7 @@ mgaussian lasso plain weights
 binomial none plain weights offset
 binomial none smooth
 binomial none random cluster
+binomial none correlated
 binomial none absorbed
 binomial firth splines
 binomial lasso mixed
@@ -220,8 +226,10 @@ poisson none mixed offset
 poisson lasso absorbed weights offset
 poisson firth plain offset
 quasipoisson none twoway cluster
+quasipoisson none correlated
 quasipoisson lasso smooth
 negbin none plain offset
+negbin none random offset
 negbin none smooth
 negbin lasso plain weights
 Gamma none smooth weights

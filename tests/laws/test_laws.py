@@ -57,6 +57,23 @@ class Case:
             return self.model.risk(rows, self.s, times=[TIME]).T
         return pd.DataFrame(self.model.predict(rows, self.s, type="response"))
 
+    def over_groups(self, rows, g_is_known):
+        """The same, integrated over the random effects."""
+        model, s, variance = self.model, self.s, np.zeros(len(rows))
+        columns = {"(Intercept)": 1, "x": rows["x"], **{f"f{level}": rows["f"] == level for level in "abc"}}
+        for group, first, second, value, _ in model.VarCorr().itertuples(index=False):
+            if group != "Residual" and not (g_is_known and group.startswith("g")):
+                variance += value * columns[first] * (columns[first] if pd.isna(second) else 2 * columns[second])
+        nodes, masses = np.polynomial.hermite_e.hermegauss(31)
+        stacked = pd.concat([rows] * len(nodes), ignore_index=True).assign(**{} if g_is_known else {"g": -1})
+        stacked = stacked.assign(t=-1) if self.kind.terms == "crossed" else stacked
+        shifts = np.outer(nodes, np.sqrt(np.maximum(variance, 0))).ravel()
+        if self.kind.is_survival:
+            each = 1 - (1 - self.response(stacked).to_numpy().ravel()) ** np.exp(shifts)
+        else:
+            each = self.fit._model.loss.mean((model.predict(stacked, s).to_numpy() + shifts)[None])
+        return (masses @ each.reshape(len(nodes), -1) / masses.sum())[:, None]
+
     def written(self, write):
         with tempfile.TemporaryDirectory() as folder:
             write(Path(folder) / "file")
@@ -148,7 +165,7 @@ def test_a_number_is_the_same_wherever_it_is_shown(case):
         assert is_printed(model.dev_ratio[0], EXPLAINED, table)
     if not case.is_path:
         found = model.infer().tidy().set_index("term").loc["x"]
-        close(summary.coefficients.loc["x"], found[["estimate", "std_error", "statistic", "p_value"]], 1e-5)
+        close(summary.coefficients.loc["x"][:4], found[["estimate", "std_error", "statistic", "p_value"]], 1e-5)
         close(model.vcov().loc["x", "x"], found["std_error"] ** 2)
         assert is_printed(found["std_error"], rf"\nx +{NUMBER}", str(table).replace("(", " "))
         with contextlib.suppress(penreg.PenregError):
@@ -186,7 +203,13 @@ def test_an_average_effect_is_what_predict_gives(case):
     weights = case.weights
 
     def mean(**changes):
-        return weights.to_numpy() @ case.response(rows.assign(**changes)).to_numpy() / weights.sum()
+        changed = rows.assign(**changes)
+        each = (
+            case.response(changed).to_numpy()
+            if case.kind.absorbs or not case.kind.has_groups
+            else case.over_groups(changed, "g" in changes)
+        )
+        return weights.to_numpy() @ each / weights.sum()
 
     def estimates(member, *variables):
         return member(*variables, s=case.s, **case.times).tidy()["estimate"]
@@ -264,4 +287,4 @@ def test_the_order_of_the_rows_does_not_matter(case):
 
 def test_the_callers_table_is_unchanged(case):
     pd.testing.assert_frame_equal(case.table, TABLE)
-    assert not (case.fit.kkt > 1e-6).any()
+    assert not (case.fit.kkt > (1e-4 if case.fit._model.info.integration else 1e-6)).any()  # docs/terms.md says why

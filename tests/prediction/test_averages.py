@@ -97,14 +97,14 @@ def test_each_class_has_its_own_average(family):
 def test_smooths_and_groups(contraception, guns, tmp_path):
     fit = penglm("use ~ s(age) + urban + (1 | district)", contraception, "binomial", "none")
     one = contraception[:1]
-    limits, found = fit.predict(one, interval="confidence").iloc[0], fit.avg_predictions(newdata=one)
-    of_file = reloaded(fit, tmp_path).avg_predictions(newdata=one)
+    limits, found = fit.predict(one, interval="confidence").iloc[0], fit.avg_predictions("district", newdata=one)
+    of_file = reloaded(fit, tmp_path).avg_predictions("district", newdata=one)
     close(numbers(of_file)[0, 0], numbers(found)[0, 0])
     assert np.isnan(numbers(of_file)[0, 1]) and "model file does not hold" in str(of_file)
     p = expit(limits["fit"])
     close(numbers(found)[0], [p, p * (1 - p) * (limits["upr"] - limits["fit"]) / stats.norm.isf(0.025)], 1e-6)
-    urban, rural = (fit.predict(contraception.assign(urban=each), type="response").mean() for each in "YN")
-    close(numbers(fit.avg_comparisons("urban"))[0, 0], urban - rural)
+    of_population = reloaded(fit, tmp_path).avg_comparisons("urban", newdata=contraception.drop(columns="district"))
+    close(numbers(of_population), numbers(fit.avg_comparisons("urban")))
     panel = penlm("violent ~ law + male + cluster(state) | state + year", guns, "none")
     close(panel.avg_slopes().tidy().iloc[:, 2:], panel.infer().tidy().iloc[:, 1:], 1e-6)
     assert np.isnan(numbers(panel.avg_predictions("law"))[:, 1]).all() and "do not cancel" in str(

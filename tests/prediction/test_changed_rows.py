@@ -109,7 +109,7 @@ def test_the_offset_column_of_a_matrix_or_a_loaded_model(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:The absorbed effects explain")
 @pytest.mark.parametrize(
-    "right", ["z + z:f | f", "z * f | f + g", "z | f", "z | f^h", "z + (1 | f)", "z + f + (1 | f:g)", "z + (z || f)"]
+    "right", ["z + z:f | f", "z * f | f + g", "z | f", "z | f^h", "z + (1 | f)", "z + (z | f)", "z + (z || f)"]
 )
 def test_a_changed_column_changes_its_group(right):
     fit = penlm(f"y ~ {right}", TABLE, "none")
@@ -149,7 +149,7 @@ def test_a_ratio_of_means_that_are_not_positive_says_why():
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
-def test_errors_follow_the_joint_covariance_with_the_random_effects(family):
+def test_errors_follow_the_joint_covariance_with_the_random_effects(family, by_reml):
     """Henderson's matrix is written out here, so that the sign of the effects' part of a gradient counts."""
     is_linear = family == "gaussian"
     fit = penglm(f"{'y' if is_linear else 'event'} ~ z + (1 | g)", TABLE, family, "none")
@@ -170,10 +170,9 @@ def test_errors_follow_the_joint_covariance_with_the_random_effects(family):
     covariance = inverse * fit.vcov().iloc[1, 1] / inverse[1, 1]
     (low, of_low), (high, of_high) = mean_and_gradient(g=1), mean_and_gradient(g=2)
     for found, gradient in [
-        (fit.avg_predictions(), mean_and_gradient()[1]),
         (fit.avg_predictions({"g": 2}), of_high),
         (fit.avg_comparisons({"g": [1, 2]}), of_high - of_low),
-        (fit.avg_comparisons({"z": [0, 2]}), mean_and_gradient(z=2)[1] - mean_and_gradient(z=0)[1]),
+        (fit.avg_predictions({"z": 2}, newdata=TABLE.assign(g=1), by="g"), mean_and_gradient(z=2, g=1)[1]),
         (fit.avg_comparisons({"g": [1, 2]}, comparison="ratio"), (of_high / high - of_low / low) * high / low),
     ]:
         close(found.tidy()["std_error"], np.sqrt(gradient @ covariance @ gradient), 1e-4)

@@ -184,7 +184,21 @@ V3_CASES = {
     "solver-pcr": lm(BIRTHS, "birthwt", solver="pcr"),
     "solver-pls": lm(BIRTHS, "birthwt", solver="pls", then=cv),
 }
-BY_VERSION = {"v1": CASES, "v2": V2_CASES, "v3": V3_CASES}
+SLEEP = "Reaction ~ Days + (Days | Subject)"
+V4_CASES = {
+    **{name: CASES[name] for name in ("basis-polynomials", "basis-callers", "matrix-named-terms", "solver-lars")},
+    **{name: V2_CASES[name] for name in ("family-negbin", "penalty-hierarchy")},
+    **{name: V3_CASES[name] for name in ("cv", "none-lm", "none-cox", "imputed", "smooth-random", "smooth-bases")},
+    **{name: V3_CASES[name] for name in ("smooth-lasso", "random-slopes", "absorbed", "solver-exhaustive")},
+    "correlated": lm(SLEEP, "sleepstudy", "none"),
+    "correlated-lasso": lm("bdi ~ baseline + treatment + drug + month + (month | patient)", "blues", **SHORT),
+    "correlated-gamma": glm(SLEEP, "sleepstudy", "Gamma", "none", link="log"),
+    "random-factor": lm("log(violent) ~ law + (law || state)", "guns", "none", REML=False),
+    "none-multinomial": glm("race ~ age + lwt", "birthwt", "multinomial", "none"),
+    "none-huber": lm("stack.loss ~ .", "stackloss", "none", loss="huber"),
+    "aliased": lm("bwt ~ age + I(2 * age) + offset(lwt)", "birthwt", "none"),
+}
+BY_VERSION = {"v1": CASES, "v2": V2_CASES, "v3": V3_CASES, "v4": V4_CASES}
 
 # Files of which only the answers are frozen, with the data for their new rows.
 FILES_ALONE = {
@@ -199,7 +213,9 @@ FILES_ALONE = {
 
 
 def new_rows(name):
-    return load_data(FILES_ALONE[name])[:5] if name in FILES_ALONE else (CASES | V2_CASES | V3_CASES)[name][1]()
+    return (
+        load_data(FILES_ALONE[name])[:5] if name in FILES_ALONE else (CASES | V2_CASES | V3_CASES | V4_CASES)[name][1]()
+    )
 
 
 def load(file):
@@ -268,6 +284,9 @@ def _questions(model, rows):
         yield "risk", lambda: model.risk(rows, s, times=[100, 365, 700])
         yield "limits", lambda: model.survival(rows, s, times=[365], interval="confidence").select_dtypes("number")
         yield "average", lambda: model.avg_predictions(s=s, newdata=rows).tidy().select_dtypes("number")
+    if hasattr(model, "VarCorr"):  # new in version 4
+        yield "VarCorr", lambda: model.VarCorr().select_dtypes("number")
+        yield "type 3", lambda: model.infer().anova(type=3)
     for rule in RULES:
         yield rule, lambda rule=rule: model.coef(rule)
         yield f"summary at {rule}", lambda rule=rule: figures_in(model.summary(rule))

@@ -24,15 +24,20 @@ KNOWN_GROUPS = {  # limits for these need each group's means, which version 3 he
     "smooth-random": ("confidence interval", "average"),
     "random-slopes": ("confidence interval", "prediction interval", "average"),
 }
+RANDOM_EFFECTS = ("smooth-random", "smooth-lasso", "random-slopes")  # which an average now integrates out
 MOVED = {  # the answers that a later release changed on purpose, as the changelog says
     **{("v3", name): ("dev_ratio", "criteria") for name in WRONG_DEVIANCE},
     **{("v3", name): questions for name, questions in KNOWN_GROUPS.items()},
-    ("v3", "smooth-random"): (*KNOWN_GROUPS["smooth-random"], "AIC", "BIC"),  # now nearer to mgcv's
+    ("v3", "smooth-random"): ("",),  # every answer, since a GLM's variances are now those of maximum likelihood
+    ("v3", "random-slopes"): (*KNOWN_GROUPS["random-slopes"], "logLik", "AIC", "BIC", "confint"),
+    ("v3", "smooth-lasso"): ("average",),
 }
 
 
 def agree(found, frozen, rtol, where=""):
     if isinstance(frozen, dict):
+        if len(found.get("columns", ())) > (count := len(frozen.get("columns", ()))):  # new columns come last
+            found = found | {"columns": found["columns"][:count], "values": [row[:count] for row in found["values"]]}
         assert found.keys() == frozen.keys(), where
         for key in frozen:
             agree(found[key], frozen[key], rtol, f"{where}/{key}")
@@ -77,6 +82,8 @@ def test_a_file_gives_its_frozen_answers(version, name):
     if version == "v3" and name in WRONG_DEVIANCE:
         assert np.isnan(model.dev_ratio).all() and "are unknown" in sentences(model.summary())
         frozen = without(frozen, "dev_ratio", "criteria", "summary")
+    if version == "v3" and name in RANDOM_EFFECTS:
+        frozen = without(frozen, "average")
     check(model, name, frozen, {None: ROUNDING})
 
 
@@ -89,6 +96,8 @@ def test_saving_a_file_again_drops_only_what_gives_back_rows(version, name, tmp_
         frozen = without(frozen, "summary")
     if version == "v3" and name in KNOWN_GROUPS:
         frozen = without(frozen, *KNOWN_GROUPS[name])
+    if version == "v3" and name in RANDOM_EFFECTS:
+        frozen = without(frozen, "average")
     cases.load(HERE / version / f"{name}.penreg").save(tmp_path / "again")
     check(cases.load(tmp_path / "again"), name, frozen, {None: ROUNDING, "limits": POOLED})
 

@@ -176,3 +176,16 @@ def test_a_shortened_array_is_refused_on_loading(cars, tmp_path):
                     new.writestr(name, content)
             with refuses("damaged"):
                 load(tmp_path / "edited")
+
+
+@pytest.mark.parametrize("part", ["variables", "terms"])
+def test_a_file_that_lost_a_variable_or_a_term_is_refused(part, cars, tmp_path):
+    penlm(CARS, cars, nlambda=4).save(file := tmp_path / "model")
+
+    def without_first(text):
+        content = json.loads(text)
+        del content["recipe"][part][0]
+        return json.dumps(content)
+
+    with refuses("damaged"):
+        load(edited(file, without_first))

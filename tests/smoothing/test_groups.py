@@ -92,11 +92,10 @@ def test_edges_of_random_effects(birthwt):
     table["flat"] = table["y"] - table.groupby("t")["y"].transform("mean")
     fit = penlm("flat ~ 1 + (1 | t)", table, "none")
     assert fit.smooths().iloc[0, :2].tolist() == [0, 0] and not fit.ranef()["estimate"].any()
-    assert "estimated as zero" in str(fit.summary()) and "too liberal" in " ".join(str(fit.infer()).split())
+    assert "estimated as zero" in str(fit.summary()) and "Satterthwaite" in " ".join(str(fit.infer()).split())
     for right, message in [
         ("(1 | row)", "every row"),
         ("(1 | one)", "single level"),
-        ("(a | g)", r"\|\|"),
         ("a | row", "every row"),
     ]:
         with refuses(message):

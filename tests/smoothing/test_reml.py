@@ -19,7 +19,7 @@ def fit_case(case, **changes):
 
 
 @cases("reml")
-def test_fits_are_mgcvs(case):
+def test_fits_are_mgcvs(case, by_reml):
     fit = fit_case(case)
     close(fit.predict(type="link")[:20], case["link"], atol=1e-3)
     close(fit.smooths()["edf"], case["edf"], 1e-3)
@@ -80,21 +80,21 @@ def test_no_noise_is_refused_and_too_little_is_said():
 
 
 def test_cox_curves_by_a_factor_settle_in_few_steps(monkeypatch):
-    steps, derivatives = [], Reml._derivatives
-    monkeypatch.setattr(Reml, "_derivatives", lambda *given: steps.append(1) or derivatives(*given))
+    steps, derivatives = [], Reml.derivatives
+    monkeypatch.setattr(Reml, "derivatives", lambda *given: steps.append(1) or derivatives(*given))
     table = load_data("lung").assign(f=lambda t: pd.Categorical(t["sex"]))
     fit = penglm("Surv(time, status) ~ s(wt.loss, by = f) + f", table, "cox", "none", cox_ties="breslow")
     close(fit.smooths()["edf"], BY_NAME["Cox"]["by"], 0.01)
     assert len(steps) < 40
 
 
-def test_a_singular_observed_hessian_does_not_trap_the_search():
+def test_a_singular_observed_hessian_does_not_trap_the_search(by_reml):
     """A skewed Gamma with the identity link is far from convex. Laplace's criterion falls without limit at a fold."""
     random = np.random.default_rng(1)
     x, g = random.random(100), np.arange(100) % 10
     mean = np.exp(np.sin(6 * x) + random.standard_normal(10)[g] / 2)
     table = pd.DataFrame({"x": x, "g": g, "y": random.gamma(0.7, mean / 0.7)})
-    with warns("REML did not converge"):
+    with warns("variances did not converge"):
         fit = penglm("y ~ s(x) + (1 | g)", table, "Gamma", "none", link="identity")
     assert fit.smooths()["edf"].iloc[0] > 3 and 0.1 < fit.smooths()["sd"].iloc[1] < 1
 

@@ -24,7 +24,7 @@ def curves(n=300, p=0, seed=0):
 
 
 @cases("smooths")
-def test_fits_are_mgcvs(case, tmp_path):
+def test_fits_are_mgcvs(case, tmp_path, by_reml):
     table, family = with_weights(case["data"]), FAMILIES.get(case["family"], case["family"])
     arguments = {"weights": "w" if case["weights"] else None, "select": case["select"]}
     arguments |= {"cox_ties": "breslow"} if family == "cox" else {}

@@ -39,11 +39,15 @@ of_gam <- function(fit, case, d) {
   link <- predict(fit, head(d[rownames(fit$model), ], 10), se.fit = TRUE)
   own <- if (!intercept) of_cox_gam(fit, table) else ask(
     events = events_in(fit$y, fit$prior.weights), deviance = deviance(fit), explained = table$dev.expl, fitted = fitted(fit))
-  c(own, of_rows(case, d, nrow(fit$model)), of_table(table$p.table), ask(
+  # Beside a random intercept, the intercept alone is constant within groups, so it has their count less 1.
+  df <- rep(if (fit$scale.estimated) df.residual(fit) else Inf, nrow(table$p.table))
+  if (intercept && any(random)) df[1] <- levels - 1
+  c(own, of_rows(case, d, nrow(fit$model)), of_table(wald(table$p.table[, 1], table$p.table[, 2], df)), ask(
+    df = df,
     columns = fit$nsdf - intercept, size = fit$nsdf - intercept, smooths = sum(!random), edf = sum(fit$edf) - intercept,
     smooth_edf = edf[!random], smooth_statistic = table$s.table[!random, 3], smooth_p = table$s.table[!random, 4],
     mean_statistic = summary_of_both_signs(fit)$s.table[!random, 3],
-    levels = levels, few_groups = head(levels[levels < 20], 1), random_edf = edf[random], sigma = sqrt(fit$sig2),
+    levels = levels, random_edf = edf[random], sigma = sqrt(fit$sig2),
     sd = vapply(fit$smooth[random], function(s) sqrt(fit$reml.scale * s$S.scale / fit$sp[s$first.sp]), 1),
     theta = fit$family$getTheta(TRUE), power = 1.5, link_error = if (intercept) link$se.fit, residual_df = df.residual(fit),
     logLik = logLik(fit), AIC = AIC(fit), criterion = fit$gcv.ubre,

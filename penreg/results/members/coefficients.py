@@ -108,7 +108,7 @@ class CoefficientMethods(Shown):
 
     @checked
     def ranef(self, s: Any = None) -> pd.DataFrame:
-        """The random effects: `term`, `level` and `estimate`.
+        """The random effects: `term`, `level`, `estimate`, and the term's `column`, such as ``(Intercept)``.
 
         With ``penalty="none"`` there is also `std_error`. It includes the uncertainty of the coefficients, so it is
         larger than lme4's `condsd`.
@@ -117,9 +117,27 @@ class CoefficientMethods(Shown):
         --------
         >>> from penreg import load_data, penlm
         >>> penlm("log(violent) ~ law + (1 | state)", load_data("guns"), "none").ranef().shape
-        (51, 4)
+        (51, 5)
         """
         return own_terms.ranef(self._model, self._choose_one(s, "ranef()").path)
+
+    @checked
+    def VarCorr(self, s: Any = None) -> pd.DataFrame:
+        """The variances and correlations of the random effects, as R's ``as.data.frame(VarCorr(fit))``.
+
+        `grp` is the factor. A row with no `var2` has the variance of `var1` in `vcov`, and its root in `sdcor`. One
+        with both has their covariance and their correlation. They are the same at every `s`.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> fit = penlm("Reaction ~ Days + (Days | Subject)", load_data("sleepstudy"), "none")
+        >>> fit.VarCorr()["sdcor"].round(2).tolist()
+        [24.74, 5.92, 0.07, 25.59]
+        """
+        if s is not None:
+            self._choose(s)
+        return own_terms.variances(self._model)
 
     @checked
     def absorbed(self, s: Any = None) -> pd.DataFrame:

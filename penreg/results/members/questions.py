@@ -61,7 +61,7 @@ class QuestionMethods(CoefficientMethods):
         >>> from penreg import load_data, penglm
         >>> fit = penglm("low ~ smoke * lwt + race", load_data("birthwt"), "binomial", "none")
         >>> fit.avg_comparisons({"lwt": [100, 150]}, by="smoke").tidy().shape
-        (2, 9)
+        (2, 10)
         """
         intervals = IntervalRequest(level, vcov, cluster)
         return self._averages(s, AverageRequest("comparisons", variables, by, newdata, times, intervals, comparison))
@@ -107,7 +107,9 @@ class QuestionMethods(CoefficientMethods):
 
     @checked
     def logLik(self, s: Any = None) -> float:
-        """R's log-likelihood; with smooths or random effects, mgcv's. It is NaN for the quasi and Tweedie families.
+        """R's log-likelihood, which is NaN for the quasi and Tweedie families.
+
+        With random effects and no penalty it is the marginal one at its maximum, as lme4's after `refitML`.
 
         Examples
         --------
@@ -121,7 +123,8 @@ class QuestionMethods(CoefficientMethods):
     def AIC(self, s: Any = None) -> float:
         """R's AIC. A penalised fit counts its effective degrees of freedom.
 
-        With smooths or random effects it is mgcv's, which allows for their strengths having been estimated.
+        With random effects and no penalty, each variance and correlation counts. With smooths alone it is mgcv's, which
+        allows for their strengths having been estimated.
 
         Examples
         --------
@@ -204,7 +207,7 @@ def anova(*fits: Any) -> pd.DataFrame:
     """R's anova of two or more nested fits without a penalty, on the same rows.
 
     Each is tested against the one before it: by F where the dispersion is estimated, and otherwise by the likelihood
-    ratio.
+    ratio. If any has random effects, all are tested by their likelihood ratios at the maximum, as in lme4.
 
     Returns
     -------
