@@ -84,7 +84,8 @@ def variances(model: Model) -> pd.DataFrame:
         rows += [(group, name, None, own, np.sqrt(own)) for name, own in zip(names, covariance.diagonal())]
         pairs = itertools.combinations(range(len(names)), 2)
         rows += [(group, names[j], names[k], covariance[j, k], term.correlations[j, k]) for j, k in pairs]
-    if (dispersion := model.info.dispersion) is not None:
+    if model.loss.free_dispersion:
+        dispersion = np.nan if model.info.dispersion is None else model.info.dispersion  # an earlier file may lack it
         rows.append(("Residual", None, None, dispersion, np.sqrt(dispersion)))
     return pd.DataFrame(rows, columns=["grp", "var1", "var2", "vcov", "sdcor"])
 

@@ -60,6 +60,8 @@ def separation_sentence(names: Sequence[str]) -> str:
 
 def own_df_lines(found: Posterior) -> list[str]:
     lines = [] if found.sensitivities is None else ["Degrees of freedom are Satterthwaite's, as in lmerTest."]
+    if found.most_df is not None and found.clusters is not None:
+        return ["Degrees of freedom are the clusters less 1, or fewer for a term that the groups alone inform."]
     if found.most_df is not None and np.isfinite(found.most_df).any():
         lines.append(
             "A term that is constant within groups, or has a random slope, gets t on "

@@ -55,7 +55,7 @@ def bayesian_posterior(
     covariance, marginal = dispersion * laplace.covariance, None
     if isinstance(problem, GroupedProblem) and smoothness.integration in (LAPLACE, QUADRATURE):
         covariance = (marginal := marginal_errors(problem, smoothness, laplace)).covariance
-    if vcov.is_robust:
+    if vcov.is_robust and laplace.p:
         covariance = _sandwich(laplace, dispersion, vcov, marginal)
     kept, df = smoothness.columns[smoothness.columns < problem.p], vcov.df(loss, spare_rows)
     back, random = _to_data_scale(problem, kept, smoothness.scale[kept]), None
@@ -83,6 +83,7 @@ def bayesian_posterior(
     ).beside(runaway)
     if isinstance(problem, GroupedProblem):
         most = np.roll(most_df(laplace, smoothness), int(problem.intercept))  # REML's intercept is last
+        most = most if vcov.count is None else np.minimum(most, vcov.count - 1)
         found = replace(found, most_df=most if np.isfinite(most).any() or not loss.quadratic else None)
         if loss.quadratic and not vcov.is_robust and len(back):
             found = replace(found, sensitivities=sensitivities(problem, smoothness, np.linalg.solve(back, found.root)))

@@ -107,6 +107,8 @@ class Bootstrap(Shown):
         tables = [(each.draws * each._sd).loc[:, each._sd.notna()] for each in everyone]
         sizes = pd.concat([table.abs().mean() for table in tables], axis=1).max(axis=1)
         shown = sizes.index[sizes.rank(ascending=False, method="first") <= MOST_BOXES]
+        if shown.empty:
+            raise PenregError("plot() draws slopes, and this model has none. See summary() for its intercept.")
         labels = [each._label for each in everyone]
         labels = labels if len(set(labels)) == len(labels) else [f"{at + 1}: {text}" for at, text in enumerate(labels)]
         samples = {label: table.reindex(columns=shown).to_numpy() for label, table in zip(labels, tables)}

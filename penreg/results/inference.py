@@ -126,6 +126,8 @@ class Intervals(Includable):
         >>> ax = fit.infer().plot(exponentiate=True)
         """
         found, table = self._findings, self.tidy(exponentiate).assign(label=self._labels())
+        if table.empty:
+            raise PenregError("There is no coefficient to draw. For a smooth or a grouping, use plot_effect().")
         slopes = table[[row.term is not None for row in found.coefficients]].dropna(subset="std_error")
         shown = (slopes if len(slopes) else table).nsmallest(MOST_PLOTTED, "p_value").sort_index()
         xlabel = f"{found.ratio if exponentiate else 'Estimate'} and {100 * found.level:g}% interval"
@@ -234,4 +236,6 @@ def pool(inferences: Iterable[Inference]) -> Intervals:
     each = list(inferences.values() if isinstance(inferences, dict) else inferences) if np.iterable(inferences) else []
     if len(each) < 2 or not all(isinstance(one, Inference) for one in each):
         raise PenregError("pool() takes a list of two or more results of infer(), one for each imputed data set.")
+    if not each[0]._findings.coefficients:
+        raise PenregError("There is no coefficient to pool. Ask infer() for a term that is not a smooth.")
     return Intervals(pooled([one._findings for one in each]))

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from penreg.display.axes import height_of_rows
 from penreg.display.document import Block, Table, as_html, coefficient, figure
@@ -81,7 +82,7 @@ def _with_intervals(model: Model, hidden: Collection[str]) -> list[Block]:
 
 def _without_intervals(model: Model, choice: Choice, hidden: Collection[str]) -> list[Block]:
     table, layout = coefficients.coef(model, Choice(choice.path, choice.labels, True)), model.layout
-    names, values = list(table.index), table.to_numpy().reshape(len(table), -1)
+    names, values = list(table.index), pd.DataFrame(table).to_numpy()
     leading = len(coefficients.leading_names(model))
     used = [
         at

@@ -227,3 +227,19 @@ def test_a_ratio_has_its_coefficients_interval():
     fit = penglm("bdi ~ treatment + (1 | patient) + (1 | month)", BLUES, "poisson", "none")
     columns = ["estimate", "conf_low", "conf_high", "df"]
     close(fit.avg_comparisons(comparison="ratio").tidy()[columns], fit.infer("treatment").tidy(True)[columns], 1e-5)
+
+
+def test_clusters_limit_the_degrees_of_freedom():
+    fit = penglm("bdi ~ treatment + month + (1 | patient)", BLUES, "poisson", "none")
+    assert fit.infer(cluster=BLUES["patient"] % 25).tidy()["df"].tolist() == [24] * 3
+
+
+def test_models_without_slopes_or_coefficients(tmp_path):
+    fit = penglm("bdi ~ 0 + (1 | patient) + cluster(patient)", BLUES, "poisson", "none")
+    assert reloaded(fit, tmp_path).infer().tidy().empty and "(1 | patient)" in str(fit.summary())
+    for each in (fit, fit.update(". ~ 0")):
+        each.report(tmp_path / "report.html")
+    null = penlm("bdi ~ (1 | patient)", BLUES, "none")
+    for call in (fit.infer().plot, lambda: penreg.pool([fit.infer()] * 2), null.bootstrap(n=3).plot):
+        with refuses("no coefficient|has none"):
+            call()
