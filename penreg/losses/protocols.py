@@ -41,6 +41,10 @@ class Inferable(Capability):
         """The responses that inference reports, and the matrix that makes them from the fit's own."""
         return self.labels, np.eye(self.n_responses)
 
+    def from_contrasts(self) -> Array:
+        """The matrix that gives back the fit's own responses from those that inference reports."""
+        return np.linalg.pinv(self.contrasts()[1])
+
     def held_at(self, eta: Array) -> Self:
         """The loss with any dispersion of its own held at a fit's."""
         return self

@@ -45,7 +45,7 @@ def estimated_columns(found: Posterior, rows: NewRows, part: slice = slice(None)
 def _gradient(model: Model, x: Any, slopes: Array, combine: Any) -> Any:
     """The chain rule, from `_slopes` to the parameters. Its rows are the outputs, and within those the combinations."""
     count, blocks = model.loss.n_responses, []
-    on_contrasts = np.linalg.pinv(model.loss.need(Inferable, "Inference").contrasts()[1])
+    on_contrasts = model.loss.need(Inferable, "Inference").from_contrasts()
     for of_output in slopes.swapaxes(0, 1):
         leading = [(each @ combine)[:, None] for each in of_output[count:]]  # the cut points'
         blocks.append(leading)

@@ -42,7 +42,7 @@ def with_aliased(model: Model, kept: Array, rows: Array, columns: list[str]) -> 
 def _own_coefficients(model: Model, found: Posterior, count: int) -> Estimates:
     """The first coefficients as the fit reports them, rather than as contrasts, with a row for each response."""
     values, places = coefficient_array(model, model.path)[0], positions_of(model, found.kept)
-    on_contrasts = np.linalg.pinv(model.loss.need(Inferable, "Inference").contrasts()[1])
+    on_contrasts = model.loss.need(Inferable, "Inference").from_contrasts()
     images = sp.kron(on_contrasts, sp.eye_array(len(places))) @ found.with_lone
     own = np.where(found.diverges(images), np.nan, np.linalg.norm(images[:, : len(found.root)], axis=1))
     errors = np.full(values.shape, np.nan)

@@ -45,9 +45,8 @@ def marginal_errors(problem: GroupedProblem, found: Smoothness, laplace: Laplace
     marginal.suit(spread)
     with np.errstate(all="ignore"):
         gradient, residuals = marginal(spread, point)[1], marginal.residuals
-        if isinstance(
-            local.loss, Family
-        ):  # its curvature is by differences too, so a short step would show their noise
+        # A Family's curvature is by differences too, so a short step would show their noise.
+        if isinstance(local.loss, Family):
             rises = [marginal(spread, point + move)[1] - marginal(spread, point - move)[1] for move in WIDE * scale.T]
             hessian = np.array(rises) @ scale / (2 * WIDE)
         else:
@@ -75,9 +74,7 @@ def marginal_errors(problem: GroupedProblem, found: Smoothness, laplace: Laplace
 
 def sensitivities(problem: GroupedProblem, found: Smoothness, root: Array) -> Array:
     """What Satterthwaite's degrees of freedom need, on the columns of the standardised coefficients' `root`."""
-    ridge = np.zeros(problem.p + 1)
-    ridge[found.columns] = found.ridges[:, : len(found.columns)].sum(axis=0)  # with any that holds a runaway
-    reml = MixedReml(problem, found.columns[found.columns < problem.p], ridge[None, :-1] * found.scale**2, found.blocks)
+    reml = MixedReml(problem, found.columns[found.columns < problem.p], found.fixed_ridge[None], found.blocks)
     inverse = np.linalg.inv(root)
     return inverse @ reml.sensitivities(restricted=not found.integration) @ inverse.T
 
@@ -88,7 +85,7 @@ def most_df(laplace: Laplace, found: Smoothness) -> Array:
     Those are the columns that are constant within groups, and apart from them those that have a random slope.
     """
     local, most = laplace.local, np.full(laplace.p, np.inf)
-    groups, edf = local.groups, 1 - laplace.ridge[: laplace.p] * laplace.covariance.diagonal()
+    groups, edf = local.groups, laplace.edf[: laplace.p]
     assert groups is not None
     for factor in set(groups.factor_of):
         terms, levels = [at for at, own in enumerate(groups.factor_of) if own == factor], groups.sizes[factor] - 1

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,7 @@ def has_marginal_likelihood(loss: Loss) -> bool:
     return loss.known_dispersion or loss.quadratic or loss.family_name in ("Gamma", "InverseGaussian", "Gaussian")
 
 
+@cache
 def normal_nodes(count: int) -> tuple[Array, Array]:
     """Gauss and Hermite's nodes and weights, for the mean over a standard normal variable."""
     nodes, weights = np.polynomial.hermite_e.hermegauss(count)
