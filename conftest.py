@@ -35,5 +35,5 @@ cars, birthwt, diabetes, breast_cancer, insurance, iris, lung, stackloss = map(
 @pytest.fixture
 def by_reml(monkeypatch):
     """A GLM's random effects stay at REML's estimates, as they do for a lasso's pilot and for a smooth's strength."""
-    for module in ("fitting.smoothness", "model.likelihood"):
+    for module in ("posterior.tuned", "model.likelihood"):
         monkeypatch.setattr(f"penreg.{module}.has_marginal_likelihood", lambda loss: False)

@@ -59,6 +59,5 @@ def ranks_of(scores: Array) -> Array:
 
 def centred_within(x: Array, codes: Array, weights: Array) -> Array:
     """The columns of `x`, less their weighted means among the rows of each code."""
-    totals = np.zeros((codes.max() + 1, x.shape[1]))
-    np.add.at(totals, codes, x * weights[:, None])
+    totals = np.array([np.bincount(codes, weights * column) for column in x.T]).reshape(-1, codes.max() + 1).T
     return x - (totals / np.maximum(np.bincount(codes, weights), TINY)[:, None])[codes]

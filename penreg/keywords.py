@@ -104,8 +104,11 @@ _MEMBERS = {
     "drop1() or infer().anova(), or penreg.anova(smaller, larger)": "anova lrtest waldtest",
     "avg_slopes()": "margins marginaleffects slopes getmargeff",
     "avg_comparisons()": "comparisons",
-    "avg_predictions()": "emmeans predictions",
-    "smooths()": "varcorr edf gamvcomp kcheck",
+    "avg_predictions()": "predictions",
+    "emmeans()": "lsmeans emmip",
+    "emmeans().pairs()": "pairs tukeyhsd contrast glht",
+    "VarCorr()": "varcorr",
+    "smooths()": "edf gamvcomp",
     "plot_diagnostics()": "gamcheck qqplot",
     "plot_effect()": "termplot visgam",
     "plot_roc()": "roc rocglmnet",
@@ -122,7 +125,7 @@ _FUNCTIONS = {
     'penglm(..., penalty="none")': "glm glmer gam bam coxph polr glmnb fepois feglm",
     "fit_matrix()": "glmnet",
     "fit_matrix().cv()": "cvglmnet",
-    "a fit's member of that name": "summary coef predict aic bic loglik drop1 vcov confint ranef update",
+    "a fit's member of that name": "summary coef predict aic bic loglik drop1 vcov confint ranef update emmeans",
 }
 
 

@@ -27,11 +27,6 @@ def covered(found, truth):
     return holds(*found.tidy()[["conf_low", "conf_high"]].to_numpy().T, truth)
 
 
-def marked(quantity, shown):
-    """The quantity's name, with a remark if the output itself calls its errors rough."""
-    return f"{quantity} [said to be rough]" if "rough" in str(shown) else quantity
-
-
 @dataclass
 class World:
     """`condition` is "plain", "weights", "clusters", "controls", "strong" or "rare"."""

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 import penreg
-from benchmarks.calibration.draws import World, covered, crossed, holds, marked, table
+from benchmarks.calibration.draws import World, covered, crossed, holds, table
 
 GRID = np.linspace(0.02, 0.98, 25)
 
@@ -18,7 +18,7 @@ def of_smooths(random, family, condition):
     """Bands on average over x, and the test of a smooth of noise. Cox's band is relative to the median."""
     world = World(random, family, condition, 1500 if condition == "rare" else 400)
     x, z, d = random.random(world.n), random.random(world.n), world.normal()
-    size = 3 if condition == "strong" else 1
+    size = {"strong": 3, "faint": 0.3}.get(condition, 1)
     fit = world.fit(
         "s(u) + s(z) + d",
         world.data(np.empty((world.n, 0)), size * curve(x) + 0.4 * d, u=x, z=z, d=d),
@@ -33,13 +33,23 @@ def of_smooths(random, family, condition):
         }
     band = fit.effect("u", at={"u": GRID, "d": 0})
     truth = size * curve(GRID) + (-size * curve(np.median(x)) if family == "cox" else world.baseline)
-    is_rough = "band of 's(u)'" in " ".join(str(fit.summary()).split())
     return {
-        "band [said to be rough]" if is_rough else "band": holds(band["lwr"], band["upr"], truth),
-        "all bands [for the record]": holds(band["lwr"], band["upr"], truth),
+        "band": holds(band["lwr"], band["upr"], truth),
         "smooth of noise [8% at most]": fit.smooths()["p_value"]["s(z)"] > 0.05,
         "infer": covered(fit.infer("d"), 0.4),
     }
+
+
+def of_four_smooths(random, family, condition):
+    """Bands of a strong curve, of two faint ones and of a line, each with the others held at the middle."""
+    world, x = World(random, family, "plain", 400), random.random((400, 4))
+    curves = [lambda x: 2 * curve(x), lambda x: 0.35 * curve(x), lambda x: 1.5 * (x - 0.5) ** 2, lambda x: 0.5 * x]
+    fit = world.fit("s(x0) + s(x1) + s(x2) + s(x3)", world.data(x, sum(f(own) for f, own in zip(curves, x.T))), "none")
+    middle, found = {f"x{at}": 0.5 for at in range(4)}, {}
+    for at, (name, own) in enumerate(zip(["strong", "faint wave", "faint bowl", "line [8% at most]"], curves)):
+        band = fit.effect(f"x{at}", at=middle | {f"x{at}": GRID[GRID != 0.5]}, ref=0.5)
+        found[name] = holds(band["lwr"], band["upr"], own(GRID[GRID != 0.5]) - own(0.5))
+    return found
 
 
 def of_random_effects(random, family, condition):
@@ -56,11 +66,11 @@ def of_random_effects(random, family, condition):
         eta += 0.4 * random.standard_normal(count)[g] * x[:, 0]
     data = world.data(x, eta, b=between[g], g=g)
     fit = world.fit("x0 + b + (1 | g)" + " + cluster(g)" * (condition == "clusters"), data, "none")
-    found = {"within": covered(fit.infer("x0"), 0.4), marked("between", fit.infer()): covered(fit.infer("b"), 0.3)}
+    found = {"within": covered(fit.infer("x0"), 0.4), "between": covered(fit.infer("b"), 0.3)}
     if condition == "plain":
         own = fit.ranef()
         errors = np.abs(own["estimate"] - effects[own["level"].astype(int)])
-        found[marked("ranef", fit.summary())] = np.mean(errors <= 1.96 * own["std_error"])
+        found["ranef"] = np.mean(errors <= 1.96 * own["std_error"])
     if family == "gaussian" and condition == "plain":
         for name, model in {"": fit, " after a lasso": fit.update(penalty="lasso", lambda_=0.02)}.items():
             for where, new, effect in [
@@ -118,7 +128,7 @@ def two_ways(random, absorbed):
     return {"infer": covered(fit.infer("x0"), 0.5)}
 
 
-SMOOTHS = {"gaussian": "plain weights clusters strong select", "binomial": "plain clusters strong rare"}
+SMOOTHS = {"gaussian": "plain weights clusters strong faint select", "binomial": "plain clusters strong rare"}
 SMOOTHS |= {"poisson": "plain weights", "cox": "plain", "gamma": "plain", "negbin": "plain"}
 RANDOM = {"gaussian": "plain clusters few", "binomial": "plain", "poisson": "plain"}
 ABSORBED = {
@@ -127,5 +137,6 @@ ABSORBED = {
     "binomial": "plain",
 }
 SCENARIOS = crossed("smooths", of_smooths, SMOOTHS) | crossed("random", of_random_effects, RANDOM)
+SCENARIOS |= crossed("four smooths", of_four_smooths, {"gaussian": "plain", "binomial": "plain"})
 SCENARIOS |= crossed("absorbed", of_absorbed_effects, ABSORBED)
 SCENARIOS |= {f"two ways {name}": partial(two_ways, absorbed=name == "absorbed") for name in ("plain", "absorbed")}

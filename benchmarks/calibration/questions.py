@@ -1,13 +1,12 @@
 """Average effects, nested tests, Firth's intervals, competing risks and the limits of survival curves."""
 
 import functools
-import warnings
 
 import numpy as np
 from scipy.special import expit, ndtr, softmax
 
 import penreg
-from benchmarks.calibration.draws import World, covered, crossed, holds, marked, table
+from benchmarks.calibration.draws import World, covered, crossed, holds, table
 
 
 def of_averages(random, family, condition):
@@ -39,23 +38,16 @@ def of_firth(random, family, condition):
     world = World(random, family, condition, 200 if condition == "rare" else 60)
     x, slope = world.normal(3), 2.0 if condition == "strong" else 0.7
     fit = world.fit("x0 + x1 + x2", world.data(x, slope * x[:, 0]), "firth")
-    return {
-        "confint": holds(*fit.confint().loc["x0"], slope),
-        marked("infer", fit.infer()): covered(fit.infer("x0"), slope),
-    }
+    found = fit.infer(["x0", "x2"]).tidy()
+    return {"infer": holds(*found.loc[0, ["conf_low", "conf_high"]], slope), "test": found["p_value"][1] > 0.05}
 
 
 def of_curves(random, family, condition):
     world = World(random, family, condition, 1000 if condition == "rare" else 300)
     x, slope, times = world.normal(2), 1.5 if condition == "strong" else 0.5, np.array([0.3, 1.0])
     fit = world.fit("x0 + x1", world.data(x, slope * x[:, 0]), "none")
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        found = fit.survival({"x0": [0.5], "x1": [1.0]}, times=times, interval="confidence")
-    return {
-        marked("limits", [str(each.message) for each in caught]): holds(
-            found["lwr"], found["upr"], np.exp(-times * np.exp(world.baseline + slope / 2))
-        )
-    }
+    found = fit.survival({"x0": [0.5], "x1": [1.0]}, times=times, interval="confidence")
+    return {"limits": holds(found["lwr"], found["upr"], np.exp(-times * np.exp(world.baseline + slope / 2)))}
 
 
 def errors_for(condition):
@@ -83,11 +75,11 @@ def of_predictions(random, family, condition):
         "multinomial": softmax([0 * eta, eta, eta], axis=0).T.ravel(),
     }[family]
     limits = fit.predict(new, type="response", interval="confidence", **errors)
-    found = {marked("predict", fit.infer(**errors)): holds(limits["lwr"], limits["upr"], truth)}
+    found = {"predict": holds(limits["lwr"], limits["upr"], truth)}
     if family != "multinomial":
         change = fit.effect("x0", at={"x0": [1]}, ref=0, **errors)
-        found[marked("effect", fit.infer(**errors))] = holds(change["lwr"], change["upr"], slope)
-        found[marked("confint", fit.infer(**errors))] = holds(*fit.confint(**errors).loc["x0"], slope)
+        found["effect"] = holds(change["lwr"], change["upr"], slope)
+        found["confint"] = holds(*fit.confint(**errors).loc["x0"], slope)
     return found
 
 
@@ -95,7 +87,7 @@ def of_average_risks(random, family, condition):
     world = World(random, family, condition, 1000 if condition == "rare" else 300)
     x, slope, arm = world.normal(2), 1.5 if condition == "strong" else 0.5, np.arange(world.n) % 2
     data = world.data(x, slope * x[:, 0] + 0.4 * arm, arm=arm)
-    terms = "x0 + x1 + " + ("strata(arm)" if condition == "strata" else "arm")
+    terms = "x0 + x1 + " + ("strata(arm)" if condition in ("strata", "clusters") else "arm")
     fit, asked = (
         penreg.penglm(f"Surv(time, status) ~ {terms}", data, "cox", "none"),
         {"times": 1, **errors_for(condition)},
@@ -104,14 +96,12 @@ def of_average_risks(random, family, condition):
     def risk(step, arms):
         return 1 - np.exp(-np.exp(world.baseline + slope * (x[:, 0] + step) + 0.4 * arms)).mean()
 
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        found = {
-            "prediction": covered(fit.avg_predictions(**asked), risk(0, arm)),
-            "comparison": covered(fit.avg_comparisons("arm", **asked), risk(0, 1) - risk(0, 0)),
-            "ratio": covered(fit.avg_comparisons("arm", comparison="ratio", **asked), risk(0, 1) / risk(0, 0)),
-            "slope": covered(fit.avg_slopes("x0", **asked), (risk(1e-4, arm) - risk(-1e-4, arm)) / 2e-4),
-        }
-    return {marked(name, [str(each.message) for each in caught]): share for name, share in found.items()}
+    return {
+        "prediction": covered(fit.avg_predictions(**asked), risk(0, arm)),
+        "comparison": covered(fit.avg_comparisons("arm", **asked), risk(0, 1) - risk(0, 0)),
+        "ratio": covered(fit.avg_comparisons("arm", comparison="ratio", **asked), risk(0, 1) / risk(0, 0)),
+        "slope": covered(fit.avg_slopes("x0", **asked), (risk(1e-4, arm) - risk(-1e-4, arm)) / 2e-4),
+    }
 
 
 def competing(random, condition, n, p):
@@ -137,7 +127,7 @@ def of_fine_gray(random, family, condition):
     n = 1500 if condition == "rare" else 500
     plain = competing(random, condition, n, 5)[1](penalty="none").infer("x0")
     return {
-        marked("infer", plain): covered(plain, 0.4),
+        "infer": covered(plain, 0.4),
         "double selection": covered(competing(random, condition, n, 60)[1](nlambda=1).infer("x0"), 0.4),
     }
 
@@ -152,7 +142,7 @@ def fixed_fine_gray(condition):
 def of_competing_scores(random, family, condition):
     fit, truth = fixed_fine_gray(condition)
     found = fit.validate(competing(random, condition, 500, 4)[0], times=[1]).table.drop("deviance")
-    return ((found["validated"] - truth[found.index]).abs() <= 1.96 * found["std_error"]).to_dict()
+    return truth[found.index].between(found["conf_low"], found["conf_high"]).to_dict()
 
 
 USUAL = "plain weights clusters"

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 import penreg
-from benchmarks.calibration.draws import World, covered, crossed, marked, table
+from benchmarks.calibration.draws import World, covered, crossed, table
 
 USUAL = "plain weights clusters controls strong"
 CONDITIONS = {"gaussian": USUAL, "probit": "plain strong", "gamma": "plain", "negbin": "plain"}
@@ -26,7 +26,7 @@ def of_a_family(random, family, condition):
     data = world.data(x, effect * d + t, d=d, **({"site": site} if free else {}))
     found = world.fit(terms, data, "lasso", nlambda=1, **free).infer(["d", "x99"])
     return {
-        marked("infer", found): found.tidy()["conf_low"][0] <= effect <= found.tidy()["conf_high"][0],
+        "infer": found.tidy()["conf_low"][0] <= effect <= found.tidy()["conf_high"][0],
         "test of noise": found.anova()["p_value"]["x99"] > 0.05,
     }
 
@@ -156,6 +156,27 @@ def of_a_design(random, design):
     return {quantity: covered(penreg.penglm(formula, data, nlambda=1, **arguments).infer("d"), truth)}
 
 
+def beside_own_terms(random, family, terms):
+    """40 groups of 15. The target `d` varies within them and `b` between them, and each has its own confounders."""
+    world, g = World(random, family, "plain", 600), np.arange(600) // 15
+    x, u, between = world.normal(60), random.random(600), random.standard_normal((40, 21))[g]
+    x[:, 40:], effects = between[:, 1:], 0.6 * random.standard_normal(40)[g] * ("|" in terms)
+    t, of_groups, curve = (
+        x[:, :5] @ [0.6, 0.3, 0.2, 0.1, 0.05],
+        x[:, 40:43] @ [0.5, 0.25, 0.1],
+        np.sin(6 * u) * ("s(" in terms),
+    )
+    d, b = 0.7 * t + curve + world.normal(), of_groups + between[:, 0]
+    data = world.data(x, 0.3 * d + 0.3 * b + t + of_groups + curve + effects, d=d, b=b, u=u, g=g)
+    found = world.fit(f". - id - w - g + {terms}", data, "lasso", nlambda=1).infer(["d", "b"]).tidy()
+    return dict(zip(["within", "between"], found["conf_low"].le(0.3) & found["conf_high"].ge(0.3)))
+
+
 DESIGNS = [decaying, weak, dense, three_levels, real, weighted, stratified, against, panel, too_dense]
 SCENARIOS = crossed("selection", of_a_family, CONDITIONS)
 SCENARIOS |= {f"selection design {design.__name__}": partial(of_a_design, design=design) for design in DESIGNS}
+SCENARIOS |= {
+    f"selection {family} beside {terms}": partial(beside_own_terms, family=family, terms=terms)
+    for family in ("gaussian", "binomial")
+    for terms in ("s(u)", "(1 | g)", "s(u) + (1 | g)")
+}

@@ -3,7 +3,7 @@
 import numpy as np
 
 import penreg
-from benchmarks.calibration.draws import World, covered, crossed, holds, marked
+from benchmarks.calibration.draws import World, covered, crossed, holds
 
 USUAL = "plain weights clusters strong"
 CONDITIONS = dict.fromkeys(["gaussian", "quasipoisson", "gamma", "ordinal", "multinomial"], USUAL)
@@ -21,7 +21,7 @@ def of_the_fit(random, family, condition):
     tests = fit.infer(vcov=vcov).anova()["p_value"]
     found = {
         "infer": covered(fit.infer("x0", vcov=vcov), slope),
-        marked("joint test", fit.infer(vcov=vcov)): tests["f"] > 0.05,
+        "joint test": tests["f"] > 0.05,
     }
     if sampling_weights:
         return found
@@ -61,7 +61,7 @@ def resampled(random):
     world = World(random, "gaussian", "clusters", 250)
     x = world.normal(1)
     draws = world.fit("x0", world.data(x, x[:, 0]), "none").bootstrap(n=200, n_jobs=1)
-    return {marked("percentile interval", draws): holds(*draws.summary().loc["x0", ["lower", "upper"]], 1)}
+    return {"percentile interval": holds(*draws.summary().loc["x0", ["lower", "upper"]], 1)}
 
 
 def imputed(random, family, condition):

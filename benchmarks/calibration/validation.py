@@ -6,11 +6,12 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import penreg
-from benchmarks.calibration.draws import World, crossed, marked, table
+from benchmarks.calibration.draws import World, crossed, table
 
 LARGE, NEW = 100_000, 500  # rows that stand for the population, and rows that are validated
 CONDITIONS = dict.fromkeys(["gaussian", "poisson"], "plain weights clusters")
 CONDITIONS |= dict.fromkeys(["binomial", "cox"], "plain weights clusters strong rare") | {"ordinal": "plain"}
+CONDITIONS |= {family: f"{CONDITIONS[family]} few" for family in ("gaussian", "binomial")}
 
 
 def sample(random, family, condition, n):
@@ -37,12 +38,12 @@ def fixed_model(family, condition):
 
 
 def size(condition):
-    return 4 * NEW if condition == "rare" else NEW
+    return {"rare": 4 * NEW, "few": 40}.get(condition, NEW)
 
 
-def within_errors(found, truth):
-    hits = (found.table["validated"] - truth).abs() <= 1.96 * found.table["std_error"]
-    return {marked(name, found): hits[name] for name in found.table.index}
+def within_errors(found, truth, remark=""):
+    table = found.table.dropna(subset="conf_low")
+    return truth[table.index].between(table["conf_low"], table["conf_high"]).add_suffix(remark).to_dict()
 
 
 def on_new_rows(random, family, condition):
@@ -58,18 +59,22 @@ def on_own_rows(random, family, condition):
     fit, large = world.fit("x0 + x1 + x2 + x3", data, "none"), sample(random, family, "plain", LARGE // 10)[1]
     truth = fit.validate(large).table["validated"]
     if condition == "compare":
-        smaller, cv = fit.update(". ~ x0"), fit.cv()
+        smaller = fit.update(". ~ x0")
         found = penreg.compare([fit, smaller], n_jobs=1)
         row, gap = (
             found.table.loc[found.table["difference"].abs().idxmax()],
             abs(truth.iloc[0] - smaller.assess(large).iloc[0, 1]),
         )
         gap *= 1 if (row.name == "(1)") == (truth.iloc[0] > smaller.assess(large).iloc[0, 1]) else -1
-        return {
-            marked("difference", found): abs(row["difference"] - gap) <= 1.96 * row["difference_se"],
-            marked("cvsd", cv): abs(cv.cvm[0] - truth.iloc[0]) <= 1.96 * cv.cvsd[0],
-        }
-    return within_errors(fit.validate(method=condition, n=25, n_jobs=1), truth)
+        return {"difference [between folds]": row["conf_low"] <= gap <= row["conf_high"]}
+    arguments = (
+        {"method": "boot", "n": 50}
+        if condition == "boot"
+        else {"nfolds": 5, "repeats": 3}
+        if condition == "repeats"
+        else {}
+    )
+    return within_errors(fit.validate(**arguments, n_jobs=1), truth, " [between folds]" * (condition != "boot"))
 
 
 def bins(random, family, condition):
@@ -123,7 +128,7 @@ def noise(random, route):
 
 
 SCENARIOS = crossed("new rows", on_new_rows, CONDITIONS)
-SCENARIOS |= crossed("own rows", on_own_rows, {"gaussian": "cv boot compare", "binomial": "cv"})
+SCENARIOS |= crossed("own rows", on_own_rows, {"gaussian": "cv repeats boot compare", "binomial": "cv"})
 SCENARIOS |= crossed("plot", bins, dict.fromkeys(["gaussian", "binomial", "cox"], "plain weights clusters"))
 for name in ROUTES:
     SCENARIOS[f"noise {name}"] = functools.partial(noise, route=name)

@@ -26,6 +26,7 @@ class Profile:
     typical: Level  # the median, or the commonest level
     levels: Sequence[Level] = ()  # or a number's few values
     quartiles: Sequence[float] = ()  # with the two extremes
+    mean: float | None = None  # of a number
 
     @property
     def is_number(self) -> bool:
@@ -56,7 +57,9 @@ def of_numbers(block: Array) -> list[Profile]:
     quartiles = np.where(below == above, below, below + (above - below) * (places % 1)).tolist()
     few = np.count_nonzero(np.diff(ordered, axis=1) > 0, axis=1) < FEW_VALUES
     return [
-        Profile("number", own[2], np.unique(values[:count]).tolist() if is_few else (), own)
+        Profile(
+            "number", own[2], np.unique(values[:count]).tolist() if is_few else (), own, float(values[:count].mean())
+        )
         for own, values, count, is_few in zip(quartiles, ordered, counts, few)
     ]
 

@@ -208,16 +208,22 @@ def df_text(df: float) -> str:
     return "Inf" if math.isinf(df) else "NA" if math.isnan(df) else f"{df:.1f}".removesuffix(".0")
 
 
+def interval_text(low: float, high: float, digits: int = 4) -> str:
+    return "NA" if math.isnan(low) and math.isnan(high) else f"{figure(low, digits)} to {figure(high, digits)}"
+
+
 def estimates_table(labels: Sequence[str], tidy: pd.DataFrame, level: float, headings: Mapping[str, str]) -> Table:
     """broom's columns as text. `headings` renames some, and names "statistic" if it is to be shown."""
-    limits = zip(tidy["conf_low"], tidy["conf_high"])
-    columns = {
+    columns: dict[str, Iterable[str]] = {
         headings.get("estimate", "Estimate"): map(figure, tidy["estimate"]),
-        f"{100 * level:g}% interval": ("NA" if math.isnan(a) else f"{figure(a)} to {figure(b)}" for a, b in limits),
+        f"{100 * level:g}% interval": map(interval_text, tidy["conf_low"], tidy["conf_high"]),
         headings.get("std_error", "Std. Error"): map(figure, tidy["std_error"]),
     }
-    if tidy["df"].nunique() > 1:
+    if tidy["df"].round(1).nunique() > 1:
         columns["df"] = map(df_text, tidy["df"])
     if "statistic" in headings:
         columns[headings["statistic"]] = ("NA" if math.isnan(each) else f"{each:.2f}" for each in tidy["statistic"])
-    return Table(["", *columns, "p"], [*map(list, zip(labels, *columns.values(), map(p_value, tidy["p_value"])))])
+    columns["p"] = map(p_value, tidy["p_value"])
+    if "p_adjusted" in tidy and not tidy["p_adjusted"].equals(tidy["p_value"]):
+        columns["Adjusted p"] = map(p_value, tidy["p_adjusted"])
+    return Table(["", *columns], [*map(list, zip(labels, *columns.values()))])

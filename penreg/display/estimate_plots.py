@@ -77,6 +77,20 @@ def draw_effect_levels(
     return _with_legend(ax, handles, series)
 
 
+def draw_profiles(
+    ax: Any, x: Array, names: Sequence[str], series: Mapping[str, Series], xlabel: str, ylabel: str
+) -> Any:
+    """A line of means for each series, set a little apart so that their intervals show."""
+    ax, handles, gap = prepared(ax, xlabel, ylabel), [], np.diff(np.sort(x)).min(initial=np.ptp(x) or 1)
+    for turn, (fit, lower, upper) in enumerate(series.values()):
+        colour, own = PALETTE[turn % len(PALETTE)], x + 0.3 * gap * ((turn + 0.5) / len(series) - 0.5)
+        handles += ax.plot(own, fit, "o-", color=colour, markersize=5, linewidth=1)
+        ax.vlines(own, lower, upper, color=colour, linewidth=1.4)
+    step = len(x) // FEW_VALUES + 1
+    ax.set_xticks(x[::step], [clipped(each, 60 // len(x[::step]) + 2) for each in names[::step]], parse_math=False)
+    return _with_legend(ax, handles, series)
+
+
 def draw_ranked(ax: Any, series: Mapping[str, Series], xlabel: str, ylabel: str) -> Any:
     """Too many groups to name, in the order given. Of thousands, an even sample shows the same shape."""
     ax, handles = prepared(ax, xlabel, ylabel), []

@@ -10,6 +10,7 @@ from penreg.display.document import Block, Table
 from penreg.model.diagnostics import Classical
 
 _EPS = float(np.finfo(float).eps)
+OVERDISPERSED = 1.2  # a dispersion at which a 95% interval covers under 93%
 _STARS = {"***": 0.001, "**": 0.01, "*": 0.05, ".": 0.1}
 _LEGEND = "Signif. codes:  0 ‘***’ 0.001 ‘**’ 0.01 ‘*’ 0.05 ‘.’ 0.1 ‘ ’ 1"
 _FAMILY_NAMES = {"Binomial": "binomial", "Poisson": "poisson", "Gaussian": "gaussian"}
@@ -77,6 +78,21 @@ def fit_statistics(facts: Classical) -> dict[str, float]:
     return {"r2": 1 - unexplained, "adjusted": adjusted, "f": statistic, "p": f.sf(statistic, model_df, df)}
 
 
+def _dispersion_lines(facts: Classical) -> list[str]:
+    """A Poisson model's errors take its dispersion to be 1, which counts seldom have."""
+    from scipy.special import chdtrc
+
+    if (pearson := facts.pearson_dispersion) is None or np.isnan(pearson):
+        return []
+    line = f"Pearson dispersion: {pearson:.3g}."
+    if pearson > OVERDISPERSED and chdtrc(facts.df, pearson * facts.df) < 0.01:
+        line += (
+            f" The counts vary more than a Poisson's, so these errors are about {math.sqrt(pearson):.2g} times too "
+            'small. Use family="quasipoisson" or "negbin", or infer(vcov="HC1").'
+        )
+    return ["", line]
+
+
 def unpenalised_blocks(names: Sequence[str], table: Array, headers: Sequence[str], facts: Classical) -> list[Block]:
     blocks, df = coefficient_table(names, table, headers), facts.df
     if facts.as_glm:
@@ -92,6 +108,7 @@ def unpenalised_blocks(names: Sequence[str], table: Array, headers: Sequence[str
             f"Residual deviance: {residual:>{width}}  on {df:>{df_width}}  degrees of freedom",
             f"AIC: {r_format([facts.aic], 5)[0].replace('NaN', 'NA')}",
             *(["", f"Number of Fisher Scoring iterations: {facts.iterations}"] if facts.iterations else []),
+            *_dispersion_lines(facts),
         ]
     quartiles = np.array(facts.quartiles)
     kept_places = max(0, math.floor(5.5 - math.log10(np.abs(quartiles).max() + 1e-290)))

@@ -8,7 +8,6 @@ from penreg.design.ordinary import Ordinary
 from penreg.design.recipe import Layout, Recipe
 from penreg.errors import PenregError, listing, warn
 from penreg.losses.base import Loss
-from penreg.losses.classes import Classifier
 from penreg.losses.fine_gray import FineGray
 from penreg.losses.protocols import WorkingWeights
 from penreg.penalties.base import Penalty
@@ -16,8 +15,6 @@ from penreg.problem.data import Data
 from penreg.problem.grouped import GroupedProblem
 from penreg.problem.groups import fitted_perfectly
 from penreg.problem.objective import ALIASED
-
-FEW_PER_GROUP = 10  # rows. The bias of a logit's slopes is about one over their count.
 
 
 def advise_on_coding(recipe: Layout, penalty: Penalty, contrasts: str) -> None:
@@ -89,10 +86,3 @@ def check_groupings(layout: Layout, data: Data, in_refit: bool) -> None:
         and np.abs(data.within.loss.y).max() <= ALIASED * np.abs(data.plain.centred_response()[0]).max()
     ):
         raise PenregError("The absorbed effects explain the response wholly, so nothing is left to fit. Absorb fewer.")
-    largest = max(layout.groupings, key=lambda each: len(each.levels))
-    if isinstance(data.loss, Classifier) and (size := data.loss.counts().sum() / len(largest.levels)) < FEW_PER_GROUP:
-        warn(
-            f"The groups of {largest.label} average {size:.1f} rows. With under {FEW_PER_GROUP}, absorbing them "
-            "biases a binomial model's slopes away from zero. Prefer random effects, as in (1 | "
-            f"{largest.factor_label})."
-        )

@@ -30,6 +30,7 @@ from penreg.model.fit_warnings import unresolved_terms, warn_of_fits
 from penreg.model.model import FitInfo, Model, Training
 from penreg.model.spec import Spec, Step
 from penreg.path.driver import with_certain_deviance
+from penreg.path.incidental import WithoutIncidentalBias, without_incidental_bias
 from penreg.path.method import Method
 from penreg.path.models import Path
 from penreg.path.settings import Settings
@@ -86,7 +87,10 @@ def _fit(spec: Spec) -> Model:
         )
     check_groupings(layout, source.data, in_refit=spec.source_rows is not None)
     method = Method(settings, read_solver(arguments.solver, arguments.control, source.data, settings.penalty))
-    training = Training(source.data, method, source.rows, source.spec, layout, source.factors)
+    method = without_incidental_bias(method, source.data)
+    training = Training(
+        source.data, method, source.rows, source.spec, layout, source.factors, perfect=source.perfect_rows
+    )
     for step in spec.steps:
         training = step.prepare(training)
     if (pair := read_pair(arguments)) is not None:
@@ -201,7 +205,7 @@ def _as_reported(path: Path, method: Method, loss: Loss, automatic: bool) -> Pat
 
 def _info(source: Source, training: Training, automatic: bool) -> FitInfo:
     spec, data, method, settings = source.spec, training.data, training.method, training.method.settings
-    offset = spec.arguments.offset
+    offset, factor = spec.arguments.offset, method.factor if isinstance(method, WithoutIncidentalBias) else None
     return FitInfo(
         call=spec.text(),
         response=source.response,
@@ -225,6 +229,8 @@ def _info(source: Source, training: Training, automatic: bool) -> FitInfo:
         limited=settings.penalty.limited,
         weights_column=spec.arguments.weights if isinstance(spec.arguments.weights, str) else None,
         promises_tol=method.promises_tol,
+        incidental=isinstance(method, WithoutIncidentalBias),
+        conditioned_on="" if factor is None else source.layout.groupings[factor].label,
         perfect=source.perfect,
         perfect_groups=sum(map(len, source.perfect_levels)),
         perfect_levels=source.perfect_levels,

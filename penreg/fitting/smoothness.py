@@ -12,24 +12,20 @@ from penreg.design.recipe import Layout, Recipe
 from penreg.errors import ConvergenceWarning, PenregError, warn
 from penreg.losses.cox import Cox
 from penreg.losses.family import Family
-from penreg.losses.negative_binomial import NegativeBinomial
 from penreg.model.model import Training
 from penreg.model.spec import Step
-from penreg.path.driver import from_solution
 from penreg.path.method import Method
 from penreg.path.models import Path
-from penreg.path.settings import Settings
 from penreg.penalties.elastic_net import ElasticNet
-from penreg.posterior.mixed.fit import LAPLACE, QUADRATURE, at_given_variances, fit_mixed, integration_for
-from penreg.posterior.mixed.marginal import THETA_REACH, has_marginal_likelihood
-from penreg.posterior.reml import Reml, Smoothness
+from penreg.posterior.mixed.fit import LAPLACE, QUADRATURE, at_given_variances
+from penreg.posterior.reml import Smoothness
+from penreg.posterior.tuned import as_path, integration_wanted, tuned
 from penreg.problem.data import Data
 from penreg.problem.grouped import GroupedProblem
 from penreg.problem.objective import ALIASED, LARGEST_GRAM
 from penreg.problem.rows import Problem
 from penreg.resampling.plan import AtMost, CvPlan
 from penreg.resampling.tuning import tune
-from penreg.solvers.unpenalised import check_width
 
 MOST_OTHER_LEVELS = 3000  # beside the largest factor's: their dense block takes about a second in each step of REML
 MOST_COX_LEVELS = 1000  # a partial likelihood couples every level with every other
@@ -37,9 +33,6 @@ MOST_COX_LEVELS = 1000  # a partial likelihood couples every level with every ot
 PILOT_PLAN, PILOT_LAMBDAS, PILOT_TOL = CvPlan(AtMost(5)), 30, 1e-4
 MOST_PILOT_SHARE = 0.25  # of the rows, as its count of columns
 MOST_LEFT = 0.25  # of a column's information beside the effects and the pilot's columns, if those are to hide it
-INFINITE = 1e6  # times the strength of a random term that has vanished, which then leaves its effects at rounding
-# In log(theta). It is infinite past THETA_REACH above the log of the mean count, where the counts are all but Poisson.
-THETA_GRID_START, THETA_GRID_STEP, LEAST_THETA, THETA_SETTLED = -1.0, 3.0, -8.0, 1e-3
 
 
 @dataclass(frozen=True)
@@ -59,7 +52,9 @@ class EstimateSmoothness(Step):
         if method.penalty.has_lambda:
             first = _estimated(replace(training, method=method), np.flatnonzero(always_in), penalties)
             always_in[_pilot_columns(first)] = True
-        found = _estimated(training, np.flatnonzero(always_in), penalties, self._integration(problem, method))
+        is_plain = not (method.penalty.has_lambda or method.penalty.limited)
+        integration = integration_wanted(problem, self.restricted) if is_plain else ""
+        found = _estimated(training, np.flatnonzero(always_in), penalties, integration)
         while method.penalty.has_lambda and len(
             hidden := _hidden_columns(found, np.flatnonzero(~always_in & np.isfinite(factors)))
         ):
@@ -74,13 +69,6 @@ class EstimateSmoothness(Step):
             )
         return found
 
-    def _integration(self, problem: Problem, method: Method) -> str:
-        """An unpenalised GLM integrates its random effects out. Least squares does if it is asked to."""
-        if not isinstance(problem, GroupedProblem) or method.penalty.has_lambda or method.penalty.limited:
-            return ""
-        is_asked = not (problem.loss.quadratic and self.restricted)
-        return integration_for(problem) if is_asked and has_marginal_likelihood(problem.loss) else ""
-
     def after_update(self) -> tuple[Step, ...]:
         return ()  # the new formula says whether there is one
 
@@ -90,7 +78,7 @@ def solved_by_reml(training: Training) -> Path | None:
     found, problem, method = training.smoothness, training.data, training.method
     if found is None or method.penalty.has_lambda or method.penalty.limited:
         return None
-    return _as_path(problem, method.settled(problem).settings, found)
+    return as_path(problem, method.settled(problem).settings, found)
 
 
 @dataclass(frozen=True)
@@ -108,17 +96,7 @@ class ByMarginalLikelihood(Method):
         if penalty.has_lambda or penalty.fixed_ridge is None or not isinstance(data, GroupedProblem):
             return super().path(data, lambdas)
         columns = np.flatnonzero(np.ones(data.p) if penalty.factors is None else np.isfinite(penalty.factors))
-        return _as_path(data, self.settings, at_given_variances(data, columns, penalty.fixed_ridge, self.like))
-
-
-def _as_path(problem: Data, settings: Settings, found: Smoothness) -> Path:
-    support = found.columns[found.columns < problem.p]
-    slopes, level = found.parameters[: len(support)] / found.scale[support], problem.objective(found.scale).level
-    intercept = found.parameters[len(support)] - problem.mean[support] @ slopes if problem.intercept else 0.0
-    unknown = np.full(1, np.nan)
-    known = Path(unknown, np.atleast_2d(intercept + level), support, slopes[None, None], unknown, unknown, 0, unknown)
-    path = from_solution(problem, settings, known, found.violation)
-    return path if found.violation is None else replace(path, unfinished=not found.converged)
+        return as_path(data, self.settings, at_given_variances(data, columns, penalty.fixed_ridge, self.like))
 
 
 def _check_size(problem: Problem, layout: Layout) -> None:
@@ -154,27 +132,12 @@ def _estimated(training: Training, columns: Array, penalties: Array, integration
     """The training at REML's strengths, with `columns` in the model."""
     problem, layout = training.data, training.layout
     assert isinstance(problem, Problem)
-    check_width(len(columns))
-    try:
-        if isinstance(problem.loss, NegativeBinomial):
-            problem = _with_theta(
-                problem, problem.loss, columns, penalties, is_start=bool(integration) and not len(penalties)
-            )
-        if isinstance(problem, GroupedProblem) and (integration or len(layout.blocks) < len(layout.groupings)):
-            problem, smoothness = fit_mixed(problem, columns, penalties, layout.blocks, integration)
-        else:
-            smoothness = replace(Reml(problem, columns, penalties).solve(), blocks=layout.blocks)
-    except np.linalg.LinAlgError:
-        raise PenregError(
-            "REML has no solution, since the unpenalised columns are nearly collinear, or fit some rows perfectly. "
-            'Drop the terms that do, or use penalty="ridge".'
-        ) from None
+    problem, smoothness = tuned(problem, columns, penalties, layout.blocks, integration)
     if isinstance(loss := problem.loss, Family) and loss.variance_power == 2 and not training.method.penalty.has_lambda:
         loss = loss.bind(loss.y, loss.weights)
         loss.reml_dispersion = smoothness.dispersion * problem.n / problem.total
         problem = problem.with_loss(loss)
     if isinstance(problem, GroupedProblem):
-        problem = GroupedProblem(problem.plain, replace(problem.groups, precision=_precisions(problem, smoothness)))
         assert isinstance(layout, Recipe)
         spreads = zip(layout.of_kind(RandomEffect), smoothness.standard_deviations(len(layout.groupings)))
         terms = [replace(term, sd=sd) for term, sd in spreads]
@@ -187,42 +150,6 @@ def _estimated(training: Training, columns: Array, penalties: Array, integration
     if integration in (LAPLACE, QUADRATURE) and type(method) is Method:
         method = ByMarginalLikelihood(method.settings, method.solver, like=smoothness)
     return replace(training, data=problem, method=method, layout=layout, smoothness=smoothness)
-
-
-def _precisions(problem: GroupedProblem, smoothness: Smoothness) -> Array:
-    precisions = smoothness.ridges[-len(problem.groups.sizes) :].max(axis=1)
-    return np.where(smoothness.vanished[-len(precisions) :], INFINITE * precisions, precisions)
-
-
-def _with_theta(problem: Problem, loss: NegativeBinomial, columns: Array, penalties: Array, is_start: bool) -> Problem:
-    """A negative binomial problem with theta held at REML's estimate.
-
-    Each theta is judged at its own best strengths, since a wigglier curve or a larger variance can stand in for a small
-    theta. That can also make two minima, so a grid comes first.
-    """
-    from scipy.optimize import minimize_scalar
-
-    if loss.given_theta is not None and not loss.by_reml:
-        return problem
-
-    def held_at(log_theta: float) -> NegativeBinomial:
-        return NegativeBinomial(float(np.exp(log_theta)), by_reml=True).bind(loss.y, loss.weights)
-
-    if is_start:  # for a search by maximum likelihood
-        return problem.with_loss(held_at(1.0))
-    last: Smoothness | None = None
-
-    def criterion(log_theta: float) -> float:
-        nonlocal last
-        held = held_at(log_theta)
-        last = Reml(problem.with_loss(held), columns, penalties).solve(last)
-        return last.criterion + held.saturated_deviance()
-
-    top = THETA_REACH + np.log1p(loss.y.mean())
-    grid = [LEAST_THETA, *np.arange(THETA_GRID_START, top - THETA_GRID_STEP, THETA_GRID_STEP), top + 1]
-    at = int(np.argmin([criterion(each) for each in grid[1:-1]]))
-    log_theta = minimize_scalar(criterion, bounds=(grid[at], grid[at + 2]), options={"xatol": THETA_SETTLED}).x
-    return problem.with_loss(held_at(np.inf if log_theta > top else log_theta))
 
 
 def _pilot_columns(training: Training) -> Array:

@@ -45,9 +45,13 @@ class Source:
     weightless: int
     factors: Mapping[str, Array] = field(default_factory=dict)
     filled: dict[str, int] = field(default_factory=dict)
-    perfect: int = 0  # rows dropped since an absorbed effect fits them perfectly
+    perfect_rows: perfect_levels.PerfectRows | None = None  # dropped since an absorbed effect fits them perfectly
     perfect_levels: tuple[dict[str, float], ...] = ()
     outside_subset: int = 0
+
+    @property
+    def perfect(self) -> int:
+        return 0 if self.perfect_rows is None else len(self.perfect_rows.rows)
 
     @property
     def dropped(self) -> int:
@@ -133,7 +137,7 @@ def from_table(spec: Spec, loss: Loss) -> Source:
     context, filled = Context(functions=dict(spec.functions)), {}
     given, positive = row_arguments(spec.arguments, table, table.index, len(table))
     check_weights(positive)
-    inside, perfect = _subset(spec, table, context), 0
+    inside, perfect, perfect_rows = _subset(spec, table, context), 0, None
     dropped_levels: tuple[dict[str, float], ...] = ()
     if inside is not None:
         positive = inside if positive is None else np.intersect1d(positive, inside)
@@ -155,6 +159,10 @@ def from_table(spec: Spec, loss: Loss) -> Source:
             useless, emptied = _fitted_perfectly(frame, bound)
             if len(useless):
                 perfect, dropped_levels = perfect + len(useless), emptied
+                found = frame.rows[useless], bound.weights[useless], bound.y[0, useless]
+                perfect_rows = perfect_levels.PerfectRows(
+                    *(found if perfect_rows is None else map(np.append, perfect_rows, found))
+                )
         if not len(useless):
             break
         positive = np.setdiff1d(np.arange(len(table)) if positive is None else positive, frame.rows[useless])
@@ -187,7 +195,7 @@ def from_table(spec: Spec, loss: Loss) -> Source:
         weightless,
         factors,
         {name: count for name, count in counts.items() if count},
-        perfect,
+        perfect_rows,
         dropped_levels,
         outside,
     )

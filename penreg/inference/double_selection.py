@@ -5,12 +5,14 @@ docs/inference.md gives the method and its evidence.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from penreg.arrays import Array
+from penreg.arrays import TINY, Array
 from penreg.errors import PenregError
 from penreg.inference.scaled_lasso import ScaledLasso
 from penreg.losses.equations import Equations
@@ -23,8 +25,7 @@ from penreg.path.standardisation import Standardisation
 from penreg.penalties.elastic_net import ElasticNet
 from penreg.posterior.absorbed import informative_rows
 from penreg.posterior.columns import Conditioned, raw_columns
-from penreg.posterior.leverage import lone_directions
-from penreg.posterior.normal import NO_INFORMATION, Undetermined
+from penreg.posterior.normal import NO_INFORMATION, Posterior, Undetermined
 from penreg.posterior.sandwich import Vcov
 from penreg.problem.objective import Point
 from penreg.problem.rows import Problem
@@ -46,15 +47,24 @@ class Separated(PenregError):
     pass
 
 
-@dataclass(frozen=True)
-class Adjusted:
+class Adjusted(NamedTuple):
     targets: Array  # those that have an estimate
     controls: Array
-    values: Array
-    root: Array  # times its transpose, their covariance
-    unsupported: Array
-    df: float
+    posterior: Posterior | None = None  # whose last parameters are the targets'
     spare_rows: int = 0
+
+
+class Chosen(NamedTuple):
+    targets: Array
+    controls: Array
+    fit: Point  # the lasso with the targets
+    eta: Array
+    selects: bool  # otherwise that is the unpenalised fit already
+
+
+def room_in(problem: Problem, absorbed: int = 0) -> float:
+    """The most columns that its rows and events can bear."""
+    return min(MOST_OF_ROWS * (problem.n - absorbed), problem.loss.count_events() or np.inf)
 
 
 def _standardised(problem: Problem, factors: Array) -> Standardisation:
@@ -62,14 +72,14 @@ def _standardised(problem: Problem, factors: Array) -> Standardisation:
 
 
 class DoubleSelection:
-    def __init__(self, problem: Problem, factors: Array | None, vcov: Vcov) -> None:
+    def __init__(self, problem: Problem, factors: Array | None, vcov: Vcov, room: float | None = None) -> None:
         """Of the penalty `factors`, only 0 and infinity count."""
         given = np.ones(problem.p) if factors is None else factors
         self.factors = np.where((given == 0) | np.isinf(given), given, 1.0)
         problem, self.vcov, self.absorbed = informative_rows(problem, vcov)
         self.problem, self.standardisation = problem, _standardised(problem, self.factors)
         task, self.loss = self.standardisation.task, problem.loss.need(WorkingWeights, "Double selection")
-        self.room = min(MOST_OF_ROWS * (problem.n - self.absorbed.rank), problem.loss.count_events() or np.inf)
+        self.room = room or room_in(problem, self.absorbed.rank)
         free = np.append(self.factors == 0, True)
         self.lasso = ScaledLasso(task.objective, task.usable, free, task.optimality.size, self.room / 2)
         self.unweighted = self.standardisation
@@ -102,9 +112,16 @@ class DoubleSelection:
 
     def adjusted(self, asked: Array, marginal: Array) -> Adjusted:
         """`marginal` columns, such as an interaction's main effects, are always controls."""
-        targets = self._estimable(asked, marginal)
-        if not len(targets):
-            return Adjusted(targets, targets, np.empty(0), np.empty((0, 0)), np.empty(0, bool), np.inf)
+        return (
+            Adjusted(asked[:0], asked[:0])
+            if (found := self.chosen(asked, marginal)) is None
+            else self._estimated(*found)
+        )
+
+    def chosen(self, asked: Array, marginal: Array, loadings: Callable[[int], Array] | None = None) -> Chosen | None:
+        """None if no target has an estimate. `loadings` gives, for a target, factors on the controls' penalties."""
+        if not len(targets := self._estimable(asked, marginal)):
+            return None
         usable, free = self.lasso.usable.copy(), self.lasso.free.copy()
         usable[asked], free[marginal] = False, True
         of_controls = self._rescaled(replace(self.lasso, usable=usable, free=free))
@@ -113,14 +130,14 @@ class DoubleSelection:
         level = self._level(FOR_RESPONSE, len(targets))
         fits = [of_controls.solve(level, self.start), with_targets.solve(level, self.start)]
         eta = self._linear_predictor(fits[1])
-        fits += self._explain(targets, of_controls, eta)
+        fits += self._explain(targets, of_controls, eta, loadings)
         chosen = free & usable
         for fit in fits:
             chosen[fit.columns[fit.coef[0] != 0]] = True
         chosen[targets] = False
-        return self._estimated(
-            targets, np.flatnonzero(chosen[:-1]), fits[1], eta, selects=bool((of_controls.usable & ~free).any())
-        )
+        if len(controls := np.flatnonzero(chosen[:-1])) + len(targets) > self.room:
+            raise TooManyControls(len(controls), int(self.room))
+        return Chosen(targets, controls, fits[1], eta, bool((of_controls.usable & ~free).any()))
 
     def _estimable(self, asked: Array, marginal: Array) -> Array:
         """The columns that their own terms do not span, as they do an empty cell of an interaction."""
@@ -148,7 +165,9 @@ class DoubleSelection:
         intercepts, columns, slopes = self.standardisation.to_data_scale(fit.columns, fit.coef[None].copy())
         return float(intercepts[0, 0]), columns, slopes[0, 0]
 
-    def _explain(self, targets: Array, of_controls: ScaledLasso, eta: Array) -> list[Point]:
+    def _explain(
+        self, targets: Array, of_controls: ScaledLasso, eta: Array, loadings: Callable[[int], Array] | None
+    ) -> list[Point]:
         """Each target's lasso on the controls, by least squares weighted with the fit's curvature."""
         if not self.problem.loss.quadratic:
             weighted = _standardised(self._weighted(self.loss.working_weights(eta)), self.factors)
@@ -157,6 +176,8 @@ class DoubleSelection:
             of_controls = of_controls.with_sizes(_left_after(weighted, of_controls.free & usable))
         level, nothing = self._level(FOR_TARGET, len(targets)), np.zeros(self.problem.p + 1)
         lassos = (replace(of_controls, objective=of_controls.objective.explaining(column)) for column in targets)
+        if loadings is not None:
+            lassos = (replace(lasso, size=lasso.size * loadings(column)) for lasso, column in zip(lassos, targets))
         return [lasso.solve(level, nothing) for lasso in lassos]
 
     def _weighted(self, weights: Array) -> Problem:
@@ -175,33 +196,31 @@ class DoubleSelection:
         return raw_columns(self.problem, np.arange(self.problem.p))
 
     def _estimated(self, targets: Array, controls: Array, fit: Point, eta: Array, selects: bool) -> Adjusted:
-        """The targets' estimates. Unless it `selects`, the lasso is the unpenalised fit already."""
         problem, count = self.problem, len(targets)
-        if len(controls) + count > self.room:
-            raise TooManyControls(len(controls), int(self.room))
         conditioned = Conditioned.of(problem, np.append(controls, targets), eta)
         if len(lost := targets[~np.isin(targets, conditioned.kept)]):
             raise Undetermined(int(lost[0]))
-        to_targets, unsupported = conditioned.back[-count:], np.zeros(count, bool)
-        refits = problem.loss.classes and selects and not problem.absorbs
+        to_targets, refits = conditioned.back[-count:], problem.loss.classes and selects and not problem.absorbs
         try:
             step, equations = (self._firth_refit if refits else self._one_step)(conditioned.x, eta)
-            covariance = (
-                to_targets @ self.vcov.covariance(self.absorbed.counted_in(equations, self.loss)) @ to_targets.T
-            )
-            if self.vcov.is_robust:
-                unsupported = lone_directions(equations, self.vcov.clusters).decide(to_targets)
+            sandwich = self.absorbed.sandwich(self.vcov, equations, self.loss, conditioned, slice(-count, None))
         except np.linalg.LinAlgError:
             raise PenregError(NO_INFORMATION) from None
-        values = _spread_out(fit, problem.p)[targets] / self.standardisation.scale[targets] + to_targets @ step
+        vcov, covariance = sandwich.vcov, to_targets @ sandwich.covariance @ to_targets.T
+        errors = np.sqrt(np.abs(covariance.diagonal()) + TINY)  # the targets may be on very different scales
         spare_rows = problem.n - conditioned.x.shape[1] - self.absorbed.rank
-        df = self.vcov.df(self.loss, spare_rows)
-        return Adjusted(targets, conditioned.kept[:-count], values, self._root(covariance), unsupported, df, spare_rows)
-
-    def _root(self, covariance: Array) -> Array:
-        """Through the correlations, since the targets may be on very different scales."""
-        errors = np.sqrt(np.maximum(np.abs(covariance.diagonal()), np.finfo(float).tiny))
-        return self.vcov.root(covariance / errors / errors[:, None], np.diag(errors))
+        found = Posterior(
+            kept=targets,
+            values=_spread_out(fit, problem.p)[targets] / self.standardisation.scale[targets] + to_targets @ step,
+            root=vcov.root(covariance / errors / errors[:, None], np.diag(errors)),
+            unsupported=np.zeros(count, bool) if sandwich.alone is None else sandwich.alone.decide(to_targets),
+            df=vcov.df(self.loss, spare_rows),
+            vcov=vcov.label,
+            clusters=vcov.count,
+            dispersion=np.nan,
+            noise=np.nan,
+        )
+        return Adjusted(targets, conditioned.kept[:-count], found.with_clusters(sandwich, to_targets), spare_rows)
 
     def _firth_refit(self, x: Array, eta: Array) -> tuple[Array, Equations]:
         """Firth's logistic fit. Under a strong signal one step falls short, and a plain refit overshoots."""

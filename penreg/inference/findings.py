@@ -12,8 +12,12 @@ import pandas as pd
 from penreg.arrays import Array
 from penreg.errors import PenregError
 from penreg.model.ratios import NO_RATIO, per_step
-from penreg.posterior.estimand import Estimates
+from penreg.posterior.estimand import Estimates, as_ratio
 
+FIRTHS_TESTS = (
+    "Tests and intervals are those of Firth's penalised likelihood, as in logistf. Each z is the signed root of its "
+    "ratio."
+)
 ROUNDING = 1e-15  # an increase in variance, where the imputations agree
 
 
@@ -27,6 +31,10 @@ class Coefficient(NamedTuple):
     is_cut: bool = False
     complete_df: float = np.inf  # for pooling: rows, or a Cox model's events, less the coefficients
     diverges: bool = False  # under separation
+    # A profile likelihood's, in place of Wald's.
+    signed_root: float = np.nan
+    low: float = np.nan
+    high: float = np.nan
 
 
 class TermTest(NamedTuple):
@@ -68,7 +76,8 @@ class Findings:
             step = self.ratio_steps.get(row.name, 1.0)
             if row.is_cut or (row.term is not None and not np.isnan(step)):
                 name = row.name if step == 1 else per_step(row.name, step)
-                rows.append(row._replace(name=name, estimate=row.estimate * step, error=row.error * step))
+                scaled = {key: getattr(row, key) * step for key in ("estimate", "error", "low", "high")}
+                rows.append(row._replace(name=name, **scaled))
         has_bases = np.isnan(list(self.ratio_steps.values())).any()
         return replace(self, coefficients=rows, notes=[NO_RATIO, *self.notes] if has_bases else self.notes)
 
@@ -82,6 +91,11 @@ class Findings:
         if exponentiate:
             check_ratio(self.ratio, self.title)
         columns = {"term": rows["name"], **estimates.tidy(self.level, exponentiate & ~rows["is_cut"].to_numpy(bool))}
+        if rows["signed_root"].notna().any():
+            roots, low, high = rows[["signed_root", "low", "high"]].to_numpy(float).T
+            shown: Any = as_ratio if exponentiate else np.asarray
+            columns |= {"statistic": roots, "p_value": Estimates(roots, np.ones(1), np.inf).p_value}
+            columns |= {"conf_low": shown(low), "conf_high": shown(high)}
         return pd.DataFrame(
             columns | ({"response": rows["response"]} if self.has_responses else {}) | {"df": estimates.df}
         )
@@ -124,16 +138,17 @@ def pooled(each: Sequence[Findings]) -> Findings:
         observed = (1 - 2 / (complete + 3)) * complete * (1 - missing_share)
         combined = 1 / (missing_share**2 / (m - 1) + 1 / observed)
     coefficients = [
-        row._replace(estimate=estimate, error=error, df=own_df)
+        row._replace(estimate=estimate, error=error, df=own_df, signed_root=np.nan)
         for row, estimate, error, own_df in zip(first.coefficients, estimates.mean(axis=0), np.sqrt(total), combined)
     ]
     sentence = (
         f"Pooled over {m} imputed data sets by Rubin's rules, with Barnard and Rubin's degrees of freedom. This "
         "assumes that the values were missing at random, and that the imputations used the response and every term."
     )
+    method = [line for line in first.method if line != FIRTHS_TESTS]
     notes = list(dict.fromkeys(note for findings in each for note in findings.notes))
     return replace(
-        first, title=f"{first.title}, pooled", method=[*first.method, sentence], coefficients=coefficients,
+        first, title=f"{first.title}, pooled", method=[*method, sentence], coefficients=coefficients,
         tests=[_pooled_test(test.label, each) for test in first.tests], f_tests=True,
         notes=notes, controls={}, covariance=None, type3=None, errors=f"{first.errors}, pooled",
     )  # fmt: skip

@@ -11,11 +11,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from penreg.arrays import Array
+from penreg.design.groupings import RandomEffect
 from penreg.design.smooths.term import Smooth
 from penreg.errors import PenregError, listing
 from penreg.inference import wording
 from penreg.inference.double_selection import Adjusted, DoubleSelection, Separated, TooManyControls
 from penreg.inference.findings import Coefficient, Findings, TermTest
+from penreg.inference.firth import FirthProfile
+from penreg.inference.mixed_selection import MixedSelection
 from penreg.inference.type3 import type3_hypothesis
 from penreg.losses.protocols import Inferable, WorkingWeights
 from penreg.model.coefficients import leading_names
@@ -23,8 +26,8 @@ from penreg.model.model import Model
 from penreg.model.posterior import IntervalRequest, check_gates, warn_of_few_clusters
 from penreg.model.ratios import ratio_steps
 from penreg.model.sentences import data_lines, method_name
-from penreg.posterior.estimand import wald_test
 from penreg.posterior.normal import Posterior, Undetermined
+from penreg.problem.grouped import GroupedProblem
 from penreg.resampling.parallel import run_all
 
 WORTH_THREADS = 10**6  # values in a design; below this a term is mostly Python
@@ -54,23 +57,29 @@ def _questions(model: Model, terms: Any) -> list[Question]:
             return Question(layout.term_labels[term], columns([term]), columns(outer), columns(outer), marginal)
         return Question(layout.names[column[0]], column, column, columns(outer), marginal)
 
+    count = len((layout if model.estimator.is_full_model else layout.ordinary).term_labels)
     if terms is None:
-        return [question(term) for term in range(len(columns_of))]
+        return [question(term) for term in range(count)]
     names = [terms] if isinstance(terms, str) or not np.iterable(terms) else list(terms)
     if not names:
         raise PenregError("terms is empty. Name a term, or leave it out for all of them.")
     found = [(layout.columns_named("terms", name), layout.is_term(name)) for name in names]
+    if smooths := [name for name, (own, _) in zip(names, found) if layout.term_of[own[0]] >= count]:
+        raise PenregError(
+            f"{smooths[0]} is a smooth, and beside a penalty infer() is for the ordinary terms. To test it, refit with "
+            'penalty="none".'
+        )
     questions = [question(layout.term_of[own[0]], None if is_term else own) for own, is_term in found]
     return list({each.label: each for each in questions}.values())
 
 
 def find(model: Model, terms: Any, asked: IntervalRequest, n_jobs: int | None, strict: bool = True) -> Findings:
     """Estimates, errors and tests. If `strict`, an estimate that rests on one row or cluster is an error."""
-    level, questions = asked.level, _questions(model, terms)
+    questions = _questions(model, terms)
     check_gates(model, "infer()")
     if model.estimator.is_full_model:
         estimates = asked.posterior(model, "infer()", warns=strict)
-        found = _of_the_fit(model, questions, estimates, level, terms is None)
+        found = _of_the_fit(model, questions, estimates, asked, terms is None)
         if strict:
             lone = [
                 row.name
@@ -94,7 +103,10 @@ def _refuse_unsupported(names: Sequence[str], clusters: int | None) -> None:
         )
 
 
-def _of_the_fit(model: Model, questions: list[Question], found: Posterior, level: float, whole: bool) -> Findings:
+def _of_the_fit(
+    model: Model, questions: list[Question], found: Posterior, asked: IntervalRequest, whole: bool
+) -> Findings:
+    level, profile = asked.level, FirthProfile.of(model, found, asked)
     layout, loss, leading = model.layout, model.loss.need(Inferable, "infer()"), leading_names(model)
     responses, width = loss.contrasts()[0] or (None,), len(leading) + len(found.kept)
     place = np.full(len(layout.term_of), -1)
@@ -116,6 +128,8 @@ def _of_the_fit(model: Model, questions: list[Question], found: Posterior, level
             is_cut = term is None and bool(loss.cut_labels)
             numbers = values[positions[-1]], errors[positions[-1]], df[positions[-1]] if at >= 0 else found.df
             rows.append(Coefficient(name, term, response, *numbers, is_cut, complete_df, diverging[positions[-1]]))
+            if profile is not None and at >= 0:
+                rows[-1] = Coefficient(*rows[-1][:-3], profile.signed_root(at), *profile.limits(at, level))
     finite_root = np.where(found.diverging[:, None], np.nan, found.root)
     root = np.vstack([finite_root, np.full(len(found.root), np.nan)])[np.array(positions, int)]
     tests, tested, own_tests = [], {}, [place.term.label for place in layout.by_reml]
@@ -129,10 +143,10 @@ def _of_the_fit(model: Model, questions: list[Question], found: Posterior, level
             continue
         own = parameters(each.tested)
         tested[each.label] = found.values[own], finite_root[own]
-        tests.append(_term_test(model, found, each.label, sp.eye_array(len(found.values), format="csr")[own]))
+        tests.append(_term_test(model, found, profile, each.label, sp.eye_array(len(found.values), format="csr")[own]))
     controls = {each.label: [layout.names[j] for j in np.setdiff1d(found.kept, each.shown)] for each in questions}
-    method = wording.of_the_fit(model, found)
-    found_by = _heading(model, method, level, wording.error_kind(model, found.vcov, found.clusters))
+    method = wording.of_the_fit(model, found, profile is not None)
+    found_by = _heading(model, method, level, wording.error_kind(model, found.vcov, found.clusters, found.clustered_on))
     return replace(
         found_by,
         coefficients=rows,
@@ -141,7 +155,7 @@ def _of_the_fit(model: Model, questions: list[Question], found: Posterior, level
         covariance=root @ root.T,
         tested=tested,
         f_tests=_has_f_tests(model, found),
-        type3=partial(_type3_tests, model, found, tests),
+        type3=partial(_type3_tests, model, found, profile, tests),
     )
 
 
@@ -151,15 +165,19 @@ def _has_f_tests(model: Model, found: Posterior) -> bool:
     return has_f or found.has_own_df or bool(model.layout.by_reml and np.isfinite(found.df))
 
 
-def _term_test(model: Model, found: Posterior, label: str, gradient: Any) -> TermTest:
-    """Wald's test that some combinations of the parameters are all zero."""
-    df = found.joint_df(gradient) if found.has_own_df else found.df if _has_f_tests(model, found) else None
-    is_unsupported = found.unsupported[abs(gradient).sum(axis=0) > 0].any()
-    outcome = (np.nan, np.nan) if is_unsupported else wald_test(gradient @ found.values, gradient @ found.root, df)
-    return TermTest(label, gradient.shape[0], *outcome, np.inf if df is None else df)
+def _term_test(model: Model, found: Posterior, profile: FirthProfile | None, label: str, gradient: Any) -> TermTest:
+    """The test that some combinations of the parameters are all zero."""
+    from scipy.special import chdtrc
+
+    if profile is None or not (count := gradient.shape[0]):
+        return TermTest(label, gradient.shape[0], *found.joint_test(gradient, _has_f_tests(model, found)))
+    ratio = profile.ratio(gradient @ np.eye(len(found.values)))
+    return TermTest(label, count, ratio, float(chdtrc(count, ratio)))
 
 
-def _type3_tests(model: Model, found: Posterior, others: Sequence[TermTest]) -> list[TermTest]:
+def _type3_tests(
+    model: Model, found: Posterior, profile: FirthProfile | None, others: Sequence[TermTest]
+) -> list[TermTest]:
     """A smooth, or a single column, keeps its test among the `others`."""
     layout, tests = model.layout, []
     responses = len(model.loss.need(Inferable, "infer()").contrasts()[1])
@@ -174,7 +192,7 @@ def _type3_tests(model: Model, found: Posterior, others: Sequence[TermTest]) -> 
                 "with an empty cell or an aliased column. Merge levels, or use anova() without type=3."
             )
         gradient = np.pad(on_columns[:, found.kept], ((0, 0), (len(leading_names(model)), 0)))
-        tests.append(_term_test(model, found, test.label, np.kron(np.eye(responses), gradient)))
+        tests.append(_term_test(model, found, profile, test.label, np.kron(np.eye(responses), gradient)))
     return tests
 
 
@@ -207,46 +225,46 @@ def _by_double_selection(
     model: Model, questions: list[Question], asked: IntervalRequest, n_jobs: int | None
 ) -> Findings:
     layout, loss = model.layout, model.loss.need(WorkingWeights, "infer() on a penalised fit")
-    problem, vcov = model.problem("infer()"), asked.read_vcov(model)
-    selection = DoubleSelection(problem, model.trained().method.penalty.factors, vcov)
+    problem, vcov, training = model.problem("infer()"), asked.read_vcov(model), model.trained()
+    selection: DoubleSelection | MixedSelection
+    if layout.of_kind(RandomEffect):
+        assert training.smoothness is not None and isinstance(problem, GroupedProblem)
+        selection = MixedSelection(problem, training.method.penalty.factors, vcov, training.smoothness)
+    else:
+        selection = DoubleSelection(problem, training.method.penalty.factors, vcov)
     heavy = problem.x.values.size > WORTH_THREADS
     outcomes = run_all(partial(_adjusted, model, selection), questions, len(questions), "terms", n_jobs, heavy)
     rows, tests, tested, controls = [], [], {}, {}
-    for each, found in zip(questions, outcomes):
-        place, errors = {j: at for at, j in enumerate(found.targets)}, np.linalg.norm(found.root, axis=1)
-        _refuse_unsupported(
-            [layout.names[j] for j in each.shown if j in place and found.unsupported[place[j]]], vcov.count
-        )
-        complete_df = _complete_df(model, problem.n - found.spare_rows)
-        for j in each.shown:
-            value, error = (found.values[place[j]], errors[place[j]]) if j in place else (np.nan, np.nan)
-            rows.append(
-                Coefficient(
-                    layout.names[j],
-                    layout.term_labels[layout.term_of[j]],
-                    None,
-                    value,
-                    error,
-                    found.df,
-                    complete_df=complete_df,
-                )
-            )
+    posteriors = [each.posterior for each in outcomes if each.posterior is not None]
+    as_f = any(_has_f_tests(model, each) for each in posteriors) or loss.f_df(1) is not None
+    for each, (targets, others, found, spare_rows) in zip(questions, outcomes):
+        place, estimates = {j: at for at, j in enumerate(targets)}, np.full((len(targets) + 1, 3), np.nan)
         own = [place[j] for j in each.tested if j in place]
-        tested[each.label] = found.values[own], found.root[own]
-        outcome = wald_test(*tested[each.label], loss.f_df(found.df))
-        outcome = (np.nan, np.nan) if found.unsupported[own].any() else outcome
-        tests.append(TermTest(each.label, len(own), *outcome, loss.f_df(found.df) or np.inf))
-        others = {*found.controls, *found.targets} - set(each.shown)
-        controls[each.label] = [layout.names[j] for j in sorted(others)]
-    vcov = selection.vcov  # which leaves out singletons
-    warn_of_few_clusters(vcov.count)
-    method, kind = wording.of_double_selection(model, vcov, controls), wording.error_kind(model, vcov.label, vcov.count)
-    return replace(
-        _heading(model, method, asked.level, kind), coefficients=rows, tests=tests, tested=tested, controls=controls
+        tests.append(TermTest(each.label, 0, np.nan, np.nan))
+        if found is not None:
+            first = len(found.values) - len(targets)
+            estimates[:-1], gradient = np.array(found.coefficients).T[first:], np.eye(len(found.values))[first:][own]
+            lone = [layout.names[j] for j in each.shown if j in place and np.isnan(estimates[place[j], 1])]
+            _refuse_unsupported(lone, found.clusters)
+            tested[each.label] = gradient @ found.values, gradient @ found.root
+            tests[-1] = TermTest(each.label, len(own), *found.joint_test(gradient, as_f))
+        complete_df = _complete_df(model, problem.n - spare_rows)
+        for j in each.shown:
+            term = layout.term_labels[layout.term_of[j]]
+            rows.append(Coefficient(layout.names[j], term, None, *estimates[place.get(j, -1)], complete_df=complete_df))  # type: ignore[misc]
+        chosen = np.setdiff1d(np.append(others, targets), each.shown).astype(int)
+        controls[each.label] = [layout.names[j] for j in chosen[chosen < layout.n_ordinary]]
+    for kind, clusters in {(each.vcov, each.clusters) for each in posteriors}:
+        warn_of_few_clusters(kind, clusters)
+    method = wording.of_double_selection(
+        model, [line for each in posteriors for line in wording.error_lines(model, each)], controls
     )
+    kinds = dict.fromkeys(wording.error_kind(model, each.vcov, each.clusters, each.clustered_on) for each in posteriors)
+    heading = _heading(model, method, asked.level, "; ".join(kinds))
+    return replace(heading, coefficients=rows, tests=tests, tested=tested, controls=controls, f_tests=as_f)
 
 
-def _adjusted(model: Model, selection: DoubleSelection, question: Question) -> Adjusted:
+def _adjusted(model: Model, selection: DoubleSelection | MixedSelection, question: Question) -> Adjusted:
     label = question.label
     try:
         return selection.adjusted(question.family, question.marginal)
@@ -258,7 +276,7 @@ def _adjusted(model: Model, selection: DoubleSelection, question: Question) -> A
     except Separated:
         raise PenregError(
             f"Separation: {label}, with the unpenalised controls, fits some rows perfectly, so its estimate is "
-            "infinite. Merge the levels that have no events or only events, or ask for other terms."
+            "infinite. Merge the levels that have no events or only events, lower a smooth's k, or ask for other terms."
         ) from None
     except TooManyControls as error:
         raise PenregError(

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,9 +26,11 @@ from penreg.model.likelihood import (
     likelihood_by_laplace,
     log_likelihood,
     marginal_likelihood,
+    without_effects,
 )
 from penreg.model.model import Model
 from penreg.model.posterior import check_gates, check_plain, kept_columns
+from penreg.path.incidental import WithoutIncidentalBias
 from penreg.path.method import unpenalised
 from penreg.path.models import Path
 from penreg.posterior.columns import Conditioned
@@ -59,6 +63,12 @@ class _Fitted(NamedTuple):
 def _of_likelihood(found: LogLikelihood) -> _Fitted:
     """Beside random effects every test is a likelihood ratio, and the deviance is minus twice the log-likelihood."""
     return _Fitted(round(found.df), found.sample_size - round(found.df), -2 * found.value, np.nan, found.aic)
+
+
+def _of_incidental(model: Model, problem: Problem, path: Path, columns: int) -> _Fitted:
+    """A test by the likelihood that an absorbed logit maximises."""
+    found, plain = without_effects(model, problem, path, columns), _Fitted.of(problem, path, columns)
+    return plain._replace(deviance=-2 * found.value, aic=found.aic if model.info.conditioned_on else plain.aic)
 
 
 def _test(first: _Fitted, second: _Fitted, largest: _Fitted) -> tuple[float, float, float, float]:
@@ -96,6 +106,10 @@ def _checked(model: Model, purpose: str, among: Sequence[Model]) -> _Fitted:
     model.loss.need(Likelihood, purpose).check_likelihood(purpose, "Use infer().anova().")
     if model.info.clusters:
         raise PenregError(f"{purpose} assumes independent rows, and this fit has clusters. Use infer().anova().")
+    if model.info.incidental:
+        if not (model.loss.ratio == "Odds ratio" and model.loss.has_likelihood):
+            raise PenregError(f"{purpose} needs a likelihood, which this bias correction lacks. Use infer().anova().")
+        return _of_incidental(model, model.problem(purpose), model.path, len(kept_columns(model)))
     if model.info.integration == QUADRATURE and any(each.info.integration == LAPLACE for each in among):
         return _of_likelihood(likelihood_by_laplace(model))
     if any(map(is_mixed, among)):
@@ -112,7 +126,13 @@ def anova(models: Sequence[Model]) -> pd.DataFrame:
     tests = [(np.nan,) * 4, *(_test(*pair, largest) for pair in itertools.pairwise(fits))]
     rows = [(fit.spare_rows, fit.deviance, *test) for fit, test in zip(fits, tests)]
     labels = pd.Index([model.formula or f"({at})" for at, model in enumerate(models, 1)], name="model")
-    return pd.DataFrame(rows, labels, ["df_residual", "deviance_residual", "df", "deviance", "statistic", "p_value"])
+    columns = ["df_residual", "deviance_residual", "df", "deviance", "statistic", "p_value"]
+    return _said_classical(pd.DataFrame(rows, labels, columns), models[0])
+
+
+def _said_classical(table: pd.DataFrame, model: Model) -> pd.DataFrame:
+    """With absorbed effects, infer() clusters its errors and these tests do not. A table shows this in its corner."""
+    return table.rename_axis(columns="(classical tests)") if model.layout.absorbs else table
 
 
 def _settings(model: Model) -> tuple[list[str], Any]:
@@ -158,9 +178,13 @@ def _without(model: Model, columns: Array, label: str) -> _Fitted:
     if is_mixed(model):
         return _of_likelihood(marginal_likelihood(model, integration_of(model), columns))
     others, method = model.problem().columns(columns), unpenalised()
+    if isinstance(own := model.trained().method, WithoutIncidentalBias):
+        method = replace(own, settings=method.settings)
     path = method.path(others, None)
     warn_of_fits([path], method, f" without {label}")
-    return _Fitted.of(others, path, others.p - len(path.aliased))
+    return (partial(_of_incidental, model) if model.info.incidental else _Fitted.of)(
+        others, path, others.p - len(path.aliased)
+    )
 
 
 def _holds_effects(larger: Problem, smaller: Problem) -> bool:
@@ -187,6 +211,5 @@ def drop1(model: Model) -> pd.DataFrame:
         if layout.terms_containing(term) == [term]:
             smaller = _without(model, usable[layout.term_of[usable] != term], label)
             rows[label] = (*_test(smaller, whole, whole), smaller.aic)
-    return pd.DataFrame(
-        rows.values(), pd.Index(list(rows), name="term"), ["df", "deviance", "statistic", "p_value", "AIC"]
-    )
+    columns = ["df", "deviance", "statistic", "p_value", "AIC"]
+    return _said_classical(pd.DataFrame(rows.values(), pd.Index(list(rows), name="term"), columns), model)

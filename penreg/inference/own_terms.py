@@ -110,8 +110,7 @@ def ranef(model: Model, path: Path) -> pd.DataFrame:
     if model.estimator.is_full_model:
         table["std_error"] = np.nan
         if (found := _posterior(model)) is not None and (errors := found.effect_errors) is not None:
-            varies = np.concatenate([term.covariance.diagonal() > 0 for term in terms])
-            table["std_error"] = np.where(np.repeat(varies, counts), errors[places], 0)
+            table["std_error"] = errors[places]
     return table.assign(column=np.repeat([each.column_name for each in parts], counts))
 
 

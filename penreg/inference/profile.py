@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from penreg.arrays import TINY, Array
+from penreg.arrays import Array
 from penreg.errors import PenregError
-from penreg.losses.equations import cross_products
-from penreg.losses.protocols import Glm, Inferable
+from penreg.losses.protocols import Inferable
 from penreg.matrix.dense import Dense
 from penreg.path.method import Method
 from penreg.path.models import Path
 from penreg.path.settings import Settings
 from penreg.penalties.elastic_net import ElasticNet
-from penreg.posterior.columns import Conditioned, raw_columns
+from penreg.posterior.columns import raw_columns
 from penreg.posterior.estimand import critical_value
 from penreg.posterior.normal import Posterior
 from penreg.problem.rows import Problem
-from penreg.solvers.firth import firth_fit
 from penreg.solvers.unpenalised import independent
 
 STRETCHES = (1.1, 1.5, 3, 10, 100)  # of Wald's half-width, tried in turn for a point beyond the limit
@@ -77,38 +75,23 @@ def profile_intervals(problem: Problem, path: Path, found: Posterior, level: flo
         followers = np.vstack([rest, np.ones(problem.n)]) if cuts else rest
         direction = exog[j] - np.linalg.lstsq((followers * root).T, exog[j] * root)[0] @ followers
         others = Problem(Dense.of(rest[1:] if intercept else rest, loss.normalised_weights), loss, eta, intercept)
-        limits[cuts + j] = _limits(
+        limits[cuts + j] = limits_around(
             _Profile(others, direction, deviance, dispersion, goal).excess, estimate, error, goal
         )
     return limits
 
 
-def firth_intervals(problem: Problem, path: Path, found: Posterior, level: float) -> Array:
-    """The same for Firth's penalised deviance. As in logistf, its penalty is always that of the whole model."""
-    from scipy.linalg import null_space
+def limits_around(excess: Callable[[float], float], estimate: float, error: float, goal: float) -> list[float]:
+    """The moves from an estimate at which `excess` is zero, added to it. NaN on a side where there is none.
 
-    loss, eta = problem.loss.need(Glm, "confint()"), path.predict(problem)[0]
-    conditioned, goal = Conditioned.of(problem, found.kept), float(critical_value(level, np.inf))
-    best = firth_fit(loss, conditioned.x, eta, np.zeros(len(found.values))).penalised_deviance
-    covariance = np.linalg.inv(cross_products(conditioned.x, loss.working_weights(eta)))
-
-    def excess(held: Array, move: float) -> float:
-        start = move * covariance @ held / (held @ covariance @ held)
-        fit = firth_fit(loss, conditioned.x, eta, start, null_space(held[None]))
-        return float(np.sqrt(np.clip(fit.penalised_deviance - best, 0, 1 / TINY))) - goal
-
-    each = zip(conditioned.back, *found.coefficients[:2])
-    return np.array([_limits(partial(excess, held), estimate, error, goal) for held, estimate, error in each])
-
-
-def _limits(excess: Callable[[float], float], estimate: float, error: float, goal: float) -> list[float]:
-    """The moves from an estimate at which `excess` is zero, added to it. NaN on a side where there is none."""
+    `excess` is nearly linear in the move, and is minus the `goal` at none.
+    """
     from scipy.optimize import brentq
 
-    limits = []
+    limits, remembered = [], functools.cache(lambda move: excess(move) if move else -goal)
     for sign in (-1, 1):
         far = (sign * goal * error * stretch for stretch in STRETCHES)
-        beyond = next((move for move in far if excess(move) > 0), None)
-        tolerance = 1e-9 * min(error, abs(estimate) + 1)
-        limits.append(np.nan if beyond is None else estimate + brentq(excess, 0, beyond, xtol=tolerance))
+        beyond = next((move for move in far if remembered(move) > 0), None)
+        tolerance = 1e-8 * min(error, abs(estimate) + 1)
+        limits.append(np.nan if beyond is None else float(estimate + brentq(remembered, 0, beyond, xtol=tolerance)))
     return limits

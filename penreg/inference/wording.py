@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from penreg.design.groupings import RandomEffect
+from penreg.design.smooths.term import Smooth
 from penreg.errors import listing
-from penreg.inference.findings import Findings
-from penreg.losses.cox import Cox
+from penreg.inference.findings import FIRTHS_TESTS, Findings
+from penreg.losses.equations import CR2
 from penreg.losses.protocols import Inferable
 from penreg.model.fit_warnings import UNCONVERGED
 from penreg.model.model import Model
 from penreg.posterior.normal import BAYESIAN, MODEL_BASED, Posterior
-from penreg.posterior.sandwich import TWO_WAY, Vcov
+from penreg.posterior.sandwich import TWO_WAY
 
 INFLATED = 100  # a standard error this many times that of an uncorrelated column comes from near collinearity
 HUGE_LOG_RATIO = 10  # a standard error on a log scale, for a change of one standard deviation
@@ -29,26 +31,27 @@ def _classical_errors(model: Model) -> str:
     return model.loss.need(Inferable, "Inference").classical_errors
 
 
-def error_kind(model: Model, kind: str, clusters: int | None) -> str:
+def error_kind(model: Model, kind: str, clusters: int | None, factor: str = "") -> str:
     if kind == "classical":
         return _classical_errors(model)
     name = "robust" if kind == "coxph" else kind
-    return name if clusters is None else f"{name}, {clusters:,} clusters"
+    return name if clusters is None else f"{name}, by {factor}" if factor else f"{name}, {clusters:,} clusters"
 
 
-def errors_sentence(model: Model, kind: str, clusters: int | None) -> str:
-    name = "as in coxph" if kind == "coxph" else kind
+def errors_sentence(model: Model, kind: str, clusters: int | None, factor: str = "") -> str:
+    name = {"coxph": "as in coxph", CR2: "CR2, with Satterthwaite's degrees of freedom"}.get(kind, kind)
     if kind == "classical":
         return f"Standard errors are {_classical_errors(model)}: they assume independent rows and a right model."
     if kind == BAYESIAN:
-        return "Standard errors are Bayesian, as in mgcv: they assume a right model, and take REML's choices as known."
+        return "Standard errors are Bayesian, as in mgcv: they assume a right model."
     if kind == MODEL_BASED:
         return "Standard errors are model-based: they assume a right model, with normal random effects."
     if kind == TWO_WAY:
         return f"Standard errors are clustered two ways (HC1), the smaller of which has {clusters:,} clusters."
     if clusters is None:
         return f"Standard errors are robust ({name}): they assume independent rows, whatever their variances."
-    return f"Standard errors are clustered ({name}): they assume that the {clusters:,} clusters are independent."
+    where, units = (f" on {factor}", f"its {clusters:,} levels") if factor else ("", f"the {clusters:,} clusters")
+    return f"Standard errors are clustered{where} ({name}): they assume that {units} are independent."
 
 
 def separation_sentence(names: Sequence[str]) -> str:
@@ -58,10 +61,16 @@ def separation_sentence(names: Sequence[str]) -> str:
     )
 
 
-def own_df_lines(found: Posterior) -> list[str]:
-    lines = [] if found.sensitivities is None else ["Degrees of freedom are Satterthwaite's, as in lmerTest."]
+def error_lines(model: Model, found: Posterior) -> list[str]:
+    lines = [errors_sentence(model, found.vcov, found.clusters, found.clustered_on)]
+    if found.is_inflated:
+        lines.append("With correlated effects on so few groups, they have Kenward and Roger's inflation.")
+    if found.vcov == CR2:
+        return lines
     if found.most_df is not None and found.clusters is not None:
-        return ["Degrees of freedom are the clusters less 1, or fewer for a term that the groups alone inform."]
+        return [*lines, "Degrees of freedom are the clusters less 1, or fewer for a term that the groups alone inform."]
+    if found.sensitivities is not None:
+        lines.append("Degrees of freedom are Satterthwaite's, as in lmerTest.")
     if found.most_df is not None and np.isfinite(found.most_df).any():
         lines.append(
             "A term that is constant within groups, or has a random slope, gets t on "
@@ -70,43 +79,40 @@ def own_df_lines(found: Posterior) -> list[str]:
     return lines
 
 
-def of_the_fit(model: Model, found: Posterior) -> list[str]:
-    kind, clusters = found.vcov, found.clusters
+def of_the_fit(model: Model, found: Posterior, is_profiled: bool) -> list[str]:
+    if is_profiled:
+        return [FIRTHS_TESTS, *error_lines(model, found)]
     law = "the normal distribution" if np.isinf(found.df) else f"t on {found.df:,.0f} degrees of freedom"
-    law = "t on each one's own degrees of freedom" if own_df_lines(found) else law
+    if found.sensitivities is not None or (found.most_df is not None and np.isfinite(found.most_df).any()):
+        law = "t on each one's own degrees of freedom"
     lines = [
         f"Estimates are {model.estimator.whose}, and intervals are Wald's, from {law}.",
-        errors_sentence(model, kind, clusters),
-        *own_df_lines(found),
+        *error_lines(model, found),
     ]
-    if model.penalty.reduces_bias:
-        lines.append("Near separation Wald's intervals are rough, and those of confint() are better.")
-    if clusters is not None and isinstance(model.loss, Cox):
-        lines.append("These errors are coxph's, and are rough with a hundred clusters or fewer: a little too small.")
-    if model.loss.quantile is not None:
-        lines.append("These errors are quantreg's, and are rough: they tend to be too large.")
     if model.loss.symmetric:
         lines.append(f"Each class is contrasted with {model.loss.classes[0]!r}.")
     return lines
 
 
-def of_double_selection(model: Model, vcov: Vcov, controls: Mapping[str, list[str]]) -> list[str]:
+def of_double_selection(model: Model, errors: Sequence[str], controls: Mapping[str, list[str]]) -> list[str]:
     counts = [len(each) for each in controls.values()] or [0]
     chosen = f"{min(counts):,}" if min(counts) == max(counts) else f"{min(counts):,} to {max(counts):,}"
     lines = [
         f"Each term is estimated without a penalty, adjusted for the columns that predict it or the response: {chosen} "
-        f"of the formula's {len(model.mean):,}. Lambda plays no part.",
+        f"of the formula's {model.layout.n_ordinary:,}. Lambda plays no part."
+    ]
+    if model.layout.of_kind(Smooth):
+        lines.append("The smooths are always in, and unpenalised.")
+    if model.layout.of_kind(RandomEffect):
+        lines.append("The random effects are always in, and their variances are estimated again beside those columns.")
+    return [
+        *lines,
         "This assumes that few controls matter, beside the number of rows. A causal reading also needs every "
         "confounder in the formula, and no consequence of the term.",
-        errors_sentence(model, vcov.label, vcov.count),
+        *dict.fromkeys(errors),
         "The intervals hold for a term chosen in advance. For one picked after seeing the fit, call infer() with all "
         "terms, and read the adjusted p-values.",
     ]
-    if vcov.count is not None and isinstance(model.loss, Cox):
-        lines.append(
-            "With clusters, a survival model keeps extra controls, so its intervals are rough: a little narrow."
-        )
-    return lines
 
 
 def notes(model: Model, questions: Sequence[Any], found: Findings) -> list[str]:

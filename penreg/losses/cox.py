@@ -92,7 +92,7 @@ class Cox(WorkingWeights):
     can_separate = True
     default_residual = "martingale"
     ratio = "Hazard ratio"
-    vcovs: ClassVar[tuple[str, ...]] = WITHOUT_LEVERAGE
+    vcovs: ClassVar[tuple[str, ...]] = (*WITHOUT_LEVERAGE, "coxph")
     strata: Array = np.empty(0, int)
     tied: Ties
     sums: RunningSums | Steps
@@ -300,8 +300,8 @@ class Cox(WorkingWeights):
         information = risks.information(x, means, np.ones(len(means)))
         return Equations(x, working, information, own_scores=scores * self.weights[:, None])
 
-    def default_vcov(self, clustered: bool) -> str:
-        return "coxph" if clustered or (self.weights % 1).any() else "classical"
+    def default_vcov(self) -> str:
+        return "coxph" if (self.weights % 1).any() else "classical"
 
     def statsmodels_fit(self, response: Any, exog: Any, offset: Array | None, start: Array) -> Any:
         from statsmodels.duration.hazard_regression import PHReg

@@ -8,8 +8,9 @@ import numpy as np
 
 from penreg.arrays import Array
 
-WITH_LEVERAGE = ("classical", "HC0", "HC1", "HC2", "HC3")
-WITHOUT_LEVERAGE = ("classical", "HC0", "HC1")
+CR2 = "CR2"  # the default with clusters
+WITH_LEVERAGE = ("classical", "HC0", "HC1", "HC2", "HC3", CR2)
+WITHOUT_LEVERAGE = ("classical", "HC0", "HC1", CR2)
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Equations:
     dispersion: float = 1.0
     apart: bool = False  # each response is fitted on its own
     extra_df: float = 0.0  # what absorbed effects take from the rows; or, if negative, what a penalty gives back
+    ridge: Array | None = None  # the part of the information that is a smooth's penalty
+    in_response_units: bool = False  # CR2 then takes the rows to have one variance, whatever their weights
 
     @property
     def spent(self) -> float:

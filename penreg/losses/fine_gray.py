@@ -19,6 +19,7 @@ from penreg.arrays import TINY, Array
 from penreg.errors import PenregError, listing
 from penreg.losses.base import Measure, Response, Wording, saved_labels
 from penreg.losses.cox import Cox, read_stop_times
+from penreg.losses.equations import CR2
 from penreg.losses.influence import concordance_influence
 from penreg.losses.kaplan_meier import KaplanMeier
 from penreg.losses.protocols import Inferable
@@ -90,8 +91,8 @@ class FineGray(Cox):
         *(f"{each} ratio to the typical row" for each in ("Log subdistribution hazard", "Subdistribution hazard"))
     )
     ratio = "Subdistribution hazard ratio"
-    vcovs = ("HC0", "HC1")
-    selection_vcovs = ("HC0", "HC1", "HC2", "HC3")
+    vcovs = ("HC0", "HC1", CR2, "coxph")
+    selection_vcovs = ("HC0", "HC1", "HC2", "HC3", CR2)
     lacks_zero = False  # whether the status that it read was numbers, none of them 0
 
     def __init__(self, ties: str, cause: Any, censoring: Any = None, others: Sequence[Any] = ()) -> None:
@@ -163,7 +164,7 @@ class FineGray(Cox):
     def plain_response(self) -> Array:
         return np.column_stack([self.y[0], self.y[1] + 2 * self.competing])
 
-    def default_vcov(self, clustered: bool) -> str:
+    def default_vcov(self) -> str:
         return "coxph"
 
     def describe(self) -> list[str]:

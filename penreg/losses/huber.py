@@ -10,7 +10,7 @@ import numpy as np
 from penreg.arrays import Array
 from penreg.errors import PenregError, number
 from penreg.losses.base import DEVIANCE, MAE, MSE, Curvature, Measure
-from penreg.losses.equations import Equations, cross_products
+from penreg.losses.equations import CR2, Equations, cross_products
 from penreg.losses.gaussian import Location
 
 EFFICIENT = 1.345  # standard deviations: this threshold is 95% efficient under normal errors
@@ -29,7 +29,7 @@ class Huber(Location):
     }
     named_by = "loss"
     own_arguments: ClassVar[Mapping[str, Any]] = {"huber_c": None}
-    vcovs = ("HC0", "HC1")
+    vcovs = ("HC0", "HC1", CR2)
     huber_threshold: float
 
     def __init__(self, c: float, estimated: bool = False) -> None:
@@ -74,10 +74,12 @@ class Huber(Location):
 
     def equations(self, x: Array, eta: Array) -> Equations:
         inside = np.where(np.abs(self.y - eta)[0] <= self.huber_threshold, self.weights, 0)
-        return Equations(x, self.weights, cross_products(x, inside), self.weights * self.score(eta))
+        return Equations(
+            x, self.weights, cross_products(x, inside), self.weights * self.score(eta), in_response_units=True
+        )
 
-    def default_vcov(self, clustered: bool) -> str:
-        return "HC1" if clustered else "HC0"
+    def default_vcov(self) -> str:
+        return "HC0"
 
     def describe(self) -> list[str]:
         origin = f"{EFFICIENT} times the MAD of held-out residuals" if self.estimated else "as given"

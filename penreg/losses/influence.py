@@ -60,11 +60,14 @@ def partial_deviance_influence(loss: Cox, eta: Array) -> Array:
     return -2 * loss.normalised_weights * (gain - gain @ loss.normalised_weights)
 
 
-def standard_error(parts: Array, clusters: Array | None) -> float:
-    """A score's standard error, from each row's part. `clusters` are codes from 0, with none skipped."""
-    if clusters is None:
-        return float(np.sqrt(parts @ parts))
-    totals, n = np.bincount(clusters, parts), len(parts)
-    return (
-        float(np.sqrt(totals @ totals * len(totals) / (len(totals) - 1) * (n - 1) / n)) if len(totals) > 1 else np.nan
-    )
+def error_and_df(parts: Array, clusters: Array | None) -> tuple[float, float]:
+    """A score's standard error, from each row's part, and its degrees of freedom, which are few if few parts matter.
+
+    `clusters` are codes from 0, with none skipped.
+    """
+    totals, n = parts if clusters is None else np.bincount(clusters, parts), len(parts)
+    if (count := len(totals)) < 2:
+        return np.nan, np.nan
+    shares = totals**2 / (totals @ totals + TINY)
+    df = 2 / max(float(shares @ shares) - 1 / count, 2 / (count - 1))
+    return float(np.sqrt(totals @ totals * count / (count - 1) * (n - 1) / n)), df

@@ -26,8 +26,9 @@ class Inferable(Capability):
     def equations(self, x: Array, eta: Array) -> Equations:
         """The estimating equations at a fit. `x` has a row for each observation, and any intercept's column."""
 
-    def default_vcov(self, clustered: bool) -> str:
-        return "HC1" if clustered else "classical"
+    def default_vcov(self) -> str:
+        """The kind of standard error for independent rows."""
+        return "classical"
 
     def t_df(self, spare_rows: float, clusters: int | None, robust: bool) -> float:
         """Degrees of freedom for tests and intervals. They are infinite where R uses the normal distribution."""
@@ -126,8 +127,8 @@ class Glm(WorkingWeights):
 
     def equations(self, x: Array, eta: Array) -> Equations:
         working, dispersion = self.working_weights(eta), self.dispersion(eta, max(len(x) - x.shape[1], 1))
-        residuals = self.weights * self.score(eta)
-        return Equations(x, working, cross_products(x, working), residuals, dispersion=dispersion)
+        residuals, information = self.weights * self.score(eta), cross_products(x, working)
+        return Equations(x, working, information, residuals, dispersion=dispersion, in_response_units=self.quadratic)
 
     def t_df(self, spare_rows: float, clusters: int | None, robust: bool) -> float:
         return np.inf if self.known_dispersion or robust else spare_rows

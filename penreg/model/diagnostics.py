@@ -71,6 +71,7 @@ class Classical:
     null_deviance: float
     aic: float
     iterations: int = 0  # of R's own algorithm, which only earlier files hold
+    pearson_dispersion: float | None = None  # of a Poisson model
 
     @property
     def estimates(self) -> Estimates:
@@ -92,6 +93,7 @@ def classical(model: Model) -> Classical | None:
         errors = posterior(model).coefficients.error
     free = problem.loss.need(Glm, "R's summary")
     loss, (own, of_null) = free.held_at(eta), deviance(model, path)
+    pearson = loss.residuals(eta, "pearson")[0]
     return Classical(
         as_glm=info.as_glm or not loss.quadratic,
         family=loss.family_name,
@@ -99,7 +101,7 @@ def classical(model: Model) -> Classical | None:
         values=values,
         errors=errors,
         t_df=float(loss.t_df(df, None, robust=False)),
-        quartiles=np.quantile(np.pad(loss.residuals(eta, "pearson")[0], (0, info.weightless)), np.linspace(0, 1, 5)),
+        quartiles=np.quantile(np.pad(pearson, (0, info.weightless)), np.linspace(0, 1, 5)),
         weighted=bool(np.ptp(loss.weights) > 0 or info.weightless),
         dispersion=loss.dispersion(eta, df),
         df=df,
@@ -107,6 +109,7 @@ def classical(model: Model) -> Classical | None:
         deviance=own,
         null_deviance=of_null,
         aic=free.minus_twice_log_likelihood(eta) + 2 * len(values),
+        pearson_dispersion=float(pearson @ pearson) / df if loss.family_name.lower() == "poisson" and df else None,
     )
 
 

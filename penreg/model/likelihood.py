@@ -13,6 +13,7 @@ from penreg.losses.protocols import Glm, Likelihood
 from penreg.model.model import MARGINAL, REML, Model
 from penreg.model.posterior import kept_columns, reml_result
 from penreg.model.stored import stored
+from penreg.path.incidental import WithoutIncidentalBias
 from penreg.path.method import unpenalised
 from penreg.path.models import Path
 from penreg.posterior.bayesian import dispersion_of
@@ -103,6 +104,8 @@ def log_likelihood(model: Model, path: Path, purpose: str = "A likelihood") -> L
     problem = model.problem(f"{purpose} at this s")
     if is_mixed(model):
         return marginal_likelihood(model, integration_of(model))
+    if model.info.conditioned_on:
+        return without_effects(model, problem, path, len(kept_columns(model)))
     if _is_remls_own(model):
         smoothness, laplace = reml_result(model)
         df = corrected_df(laplace, smoothness, dispersion_of(laplace))
@@ -113,6 +116,15 @@ def log_likelihood(model: Model, path: Path, purpose: str = "A likelihood") -> L
     else:
         df = count_coefficients(problem, 0, with_absorbed=False) + edf_if_known(model, path)
     return at_fit(problem, path, df)
+
+
+def without_effects(model: Model, problem: Problem, path: Path, columns: int) -> LogLikelihood:
+    """A logit's conditional likelihood, or its approximation. Only the effects that are left count as parameters."""
+    method, eta = model.trained().method, path.predict(problem)[0]
+    assert isinstance(method, WithoutIncidentalBias) and isinstance(problem, GroupedProblem)
+    found = method.likelihood(problem)
+    df = count_coefficients(problem, columns) - GroupSystem(found.profiled, problem.loss.weights).rank
+    return LogLikelihood(-found.at(eta).value / 2, df, problem.loss.count_events() or problem.n)  # as clogit's BIC
 
 
 def is_mixed(model: Model) -> bool:

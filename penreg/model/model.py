@@ -14,6 +14,7 @@ from penreg.design.functions import CONSTANTS, LITERALS
 from penreg.design.recipe import MatrixLayout, Recipe
 from penreg.design.rows_used import RowsUsed
 from penreg.losses.base import Loss
+from penreg.model.perfect_levels import PerfectRows
 from penreg.model.spec import Spec, Step
 from penreg.model.stored import NeedsRows, Store, key_of
 from penreg.path.method import Method
@@ -43,6 +44,7 @@ class Training:
     layout: Recipe | MatrixLayout
     factors: Mapping[str, Array]  # the codes of each factor in the formula
     smoothness: Smoothness | None = None
+    perfect: PerfectRows | None = None
 
     @cached_property
     def criteria(self) -> Criteria:
@@ -92,6 +94,8 @@ class FitInfo:
     promises_tol: bool = True  # its solver does, so a larger violation means that it did not converge
     integration: str = ""  # how maximum likelihood integrated the random effects out, if it did
     dispersion: float | None = None  # that was estimated with any variances of random effects
+    incidental: bool = False  # the fit is rid of the bias that absorbed effects give a binomial model
+    conditioned_on: str = ""  # the absorbed factor, if it did that by conditioning
 
 
 @dataclass(frozen=True)
@@ -130,6 +134,8 @@ MAXIMUM_LIKELIHOOD = Estimator("unpenalised", "the unpenalised model's")  # or H
 FIRTH = Estimator("Firth", "Firth's")
 REML = Estimator("REML", "REML's")
 MARGINAL = Estimator("ML", "those of maximum likelihood")  # with the random effects integrated out
+CONDITIONAL = Estimator("conditional", "those of the conditional likelihood")  # of a logit with absorbed effects
+CORRECTED = Estimator("bias-corrected", "bias-corrected")  # likewise, of any binomial model
 SELECTION = Estimator("penalised", "penalised", is_full_model=False)  # by a lambda, or by size
 
 
@@ -169,6 +175,8 @@ class Model:
             return SELECTION
         if self.info.integration:
             return MARGINAL
+        if self.info.incidental:
+            return CONDITIONAL if self.info.conditioned_on else CORRECTED
         return REML if self.layout.by_reml else FIRTH if self.penalty.reduces_bias else MAXIMUM_LIKELIHOOD
 
     @property

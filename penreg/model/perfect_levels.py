@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,14 @@ from penreg.losses.base import Loss
 from penreg.problem.groups import fitted_perfectly
 
 LINK_LIMITS = np.array([-np.inf, np.inf, 0.0, 1.0])  # a link reaches a mean of 0 or 1 at one of these
+
+
+class PerfectRows(NamedTuple):
+    """The rows that were dropped, which an average still counts."""
+
+    rows: Array  # their positions in the table
+    weights: Array
+    responses: Array
 
 
 def find(factors: Sequence[Factor], loss: Loss) -> tuple[Array, tuple[dict[str, float], ...]]:

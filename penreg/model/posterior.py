@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -9,21 +10,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.errors import PenregError, number, one_of, warn
-from penreg.losses.equations import WITH_LEVERAGE, WITHOUT_LEVERAGE
+from penreg.errors import PenregError, collected_warnings, number, one_of, warn
+from penreg.losses.equations import CR2, WITH_LEVERAGE
 from penreg.losses.protocols import Inferable, WorkingWeights
 from penreg.model.fit_warnings import warn_if_unconverged
 from penreg.model.model import Model
 from penreg.model.stored import NeedsRows, stored
+from penreg.path.models import Path
+from penreg.posterior.absorbed import candidates
 from penreg.posterior.bayesian import bayesian_posterior
 from penreg.posterior.laplace import Laplace
 from penreg.posterior.normal import Posterior, Undetermined, sampling_posterior
 from penreg.posterior.reml import Smoothness
 from penreg.posterior.runaway import Runaway
-from penreg.posterior.sandwich import Vcov
+from penreg.posterior.sandwich import POWERS, TWO_WAY, Vcov
+from penreg.resampling.request import FoldRequest
 from penreg.resampling.splits import dense_codes
 
 FEW_CLUSTERS = 20
+MOST_JUDGED = 30  # columns of a penalised model, by whose errors an absorbed factor is chosen
 LARGEST_SAVED = 2000  # coefficients, whose covariance takes 32 MB
 SEPARATED = (
     "The data are separated, so the estimates are infinite and have no intervals. Drop or merge the terms that "
@@ -52,11 +57,6 @@ BEFORE_INFERENCE = (
         "call infer() on each fit, and combine them with penreg.pool.",
     ),
     Gate(lambda model: model.info.limited, "{} does not hold for coefficients with limits. Refit without the limits."),
-    Gate(
-        lambda model: bool(model.layout.by_reml) and not model.estimator.is_full_model,
-        'Beside smooths or random effects, {} needs penalty="none". For double selection, write each curve as '
-        "ns(x, 4), and absorb the groups, as in y ~ x | g.",
-    ),
     Gate(
         lambda model: model.estimator.is_full_model and bool(screened(model)),
         "{} would ignore that the function given as exclude chose the columns by the response, and so overstate the "
@@ -112,7 +112,7 @@ class IntervalRequest:
     def posterior(self, model: Model, purpose: str, warns: bool = True) -> Posterior:
         check_gates(model, purpose, BEFORE_POSTERIOR)
         found = _solved(model, self.read_vcov(model)) if self.names_errors else posterior(model)
-        warn_of_few_clusters(found.clusters)
+        warn_of_few_clusters(found.vcov, found.clusters)
         if warns:
             warn_if_unconverged(model)
         return found
@@ -131,14 +131,18 @@ class IntervalRequest:
         (offered, default, subject), kind = _kinds_on_offer(model, loss, ways), self.vcov
         if ways and "HC1" not in offered:
             raise PenregError(f"Clustered errors are not offered for {loss.title}. Use bootstrap(groups=).")
-        if kind is None:
-            return Vcov(default, ways)
-        if one_of("vcov", kind, WITH_LEVERAGE) not in offered or len(offered) == 1:
+        if kind is not None:
+            one_of("vcov", kind, (*WITH_LEVERAGE, "coxph"))
+        if kind is not None and (kind not in offered or len(offered) == 1):
             remedy = "Leave vcov out." if len(offered) == 1 else f"Use {' or '.join(map(repr, offered))}."
             raise PenregError(f"vcov={kind!r} is not offered for {subject}. {remedy}")
         if kind == "classical" and self.cluster is not None:
             raise PenregError('vcov="classical" ignores cluster. Leave one of them out.')
-        return Vcov(kind, () if kind == "classical" else ways)
+        if (kind := kind or default) != CR2 or ways:
+            return Vcov(kind, () if kind == "classical" else ways)
+        if not model.layout.absorbs:
+            raise PenregError('vcov="CR2" needs clusters. Give cluster=, or for independent rows use "HC1" or "HC2".')
+        return Vcov(kind, factors=tuple(each.label for each in model.layout.groupings))
 
 
 def _ways(model: Model, cluster: Any) -> tuple[Array, ...]:
@@ -163,17 +167,21 @@ def _kinds_on_offer(model: Model, loss: Inferable, ways: Sequence[Array]) -> tup
     """The kinds of standard error, the default one, and what to call the fit when refusing another."""
     if len(ways) == 2 and "HC1" in loss.vcovs:
         return ("classical", "HC1"), "HC1", "two-way clusters"
-    if not model.estimator.is_full_model:
-        return loss.need(WorkingWeights, "infer() on a penalised fit").selection_vcovs, "HC3", "double selection"
-    default, kinds = loss.default_vcov(bool(ways)), dict.fromkeys(place.term.kind for place in model.layout.special)
-    if not kinds:
-        return loss.vcovs, default, f"unpenalised {loss.title}"
-    return WITHOUT_LEVERAGE, "classical" if model.layout.groupings and not ways else default, " and ".join(kinds)
+    layout, kinds = model.layout, " and ".join(dict.fromkeys(place.term.kind for place in model.layout.special))
+    is_mixed = bool(layout.groupings) and not layout.absorbs
+    if model.estimator.is_full_model or is_mixed:
+        offered: Sequence[str] = [each for each in loss.vcovs if not kinds or each not in POWERS]
+        default, subject = "classical" if is_mixed else loss.default_vcov(), kinds or f"unpenalised {loss.title}"
+    else:
+        offered = loss.need(WorkingWeights, "infer() on a penalised fit").selection_vcovs
+        default, subject = "HC3", "double selection"
+    return offered, CR2 if ways or layout.absorbs else default, subject
 
 
-def warn_of_few_clusters(count: int | None) -> None:
-    if count is not None and count < FEW_CLUSTERS:
-        warn(f"With only {count} clusters, fewer than {FEW_CLUSTERS}, clustered errors are rough and often too small.")
+def warn_of_few_clusters(kind: str, count: int | None) -> None:
+    if kind != CR2 and count is not None and count < FEW_CLUSTERS:
+        remedy = "Cluster one way, by the coarser factor" if kind == TWO_WAY else "Leave vcov out"
+        warn(f"With only {count} clusters, these standard errors are often too small. {remedy}, for CR2's, which hold.")
 
 
 @stored("path", "for standard errors and limits", when=is_worth_saving)
@@ -197,7 +205,7 @@ def _solved(model: Model, vcov: Vcov) -> Posterior:
         own_columns = [place.columns for place in layout.by_reml]
         return bayesian_posterior(problem, model.path, *reml_result(model, runaway), own_columns, vcov, runaway)
     try:
-        return sampling_posterior(problem, model.path, kept, vcov, runaway)
+        return sampling_posterior(problem, model.path, kept, vcov, runaway, model.trained().method)
     except Undetermined as error:
         raise PenregError(
             f"{layout.names[error.column]} is determined exactly by the other columns, with any strata or absorbed "
@@ -232,3 +240,22 @@ def check_plain(model: Model, purpose: str, remedy: str) -> None:
     """Refuse smooths and groups, for a call that needs a plain design matrix."""
     if model.layout.special:
         raise PenregError(f"{purpose} is not offered with smooths, random or absorbed effects. {remedy}")
+
+
+def resampled_units(model: Model, path: Path, groups: Any, cv_folds: FoldRequest | None = None) -> Array | None:
+    """Codes of the rows that resamples of the coefficients draw together. By default, an absorbed factor's are.
+
+    It is the one on which errors are clustered, or would be for the columns of a penalised model's `path`.
+    """
+    problem = model.problem()
+    if (units := model.resampled_units(groups, cv_folds)) is not None or groups is False or not model.layout.absorbs:
+        return units
+    assert problem.groups is not None
+    vcov, label = Vcov(CR2, factors=tuple(each.label for each in model.layout.groupings)), ""
+    with contextlib.suppress(PenregError), collected_warnings():
+        if model.estimator.is_full_model:
+            label = posterior(model).clustered_on
+        elif len(columns := path.support[path.slopes.any(axis=(0, 1))][:MOST_JUDGED]):
+            label = sampling_posterior(problem, path, columns, vcov).clustered_on
+    choices = sorted(candidates(problem.groups, vcov), key=lambda each: each.factors != (label,))
+    return choices[0].clusters if choices else None

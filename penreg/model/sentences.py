@@ -15,7 +15,6 @@ from penreg.model.model import MARGINAL, REML, CvResult, Model
 from penreg.path.models import Path
 
 MOST_VARIABLES, MOST_STEPS = 4, 25  # that a sentence lists
-ROUGH = "Its standard errors are rough."  # as are cv.glmnet's, since folds share training rows
 
 
 def title(model: Model) -> str:
@@ -82,6 +81,10 @@ def data_lines(model: Model) -> list[str]:
 
 
 def likelihood_lines(model: Model) -> list[str]:
+    if model.info.conditioned_on:
+        return [f"Fitted as in clogit, conditional on the events in each {model.info.conditioned_on}."]
+    if model.info.incidental:
+        return ["The slopes are corrected for the bias that absorbed effects give them (Fernández-Val, 2009)."]
     if not (model.layout.of_kind(RandomEffect) and model.estimator.is_full_model):
         return []
     how = model.info.integration
@@ -114,10 +117,10 @@ def method_lines(model: Model) -> list[str]:
 def cv_line(model: Model, cv: CvResult) -> str:
     how = f"{cv.description} ({cv.measure}{'' if cv.seed is None else f', seed {cv.seed}'})."
     if len(cv.path) == 1:
-        return f"Scored by {how} {ROUGH} There is one model, so nothing was chosen."
-    line = f"{'Lambda' if cv.path.sizes is None else 'Size'} chosen by {how} {ROUGH}"
+        return f"Scored by {how} There is one model, so nothing was chosen."
+    line = f"{'Lambda' if cv.path.sizes is None else 'Size'} chosen by {how}"
     if cv.curve.paired_sd is not None:
-        line += " The groups' variance swamps them, so lambda.1se goes by each fold's difference from lambda.min."
+        line += " Since the groups' variance swamps cvsd, lambda.1se goes by each fold's difference from lambda.min."
     if not model.info.has_lambda:
         return f"{line} As for a lambda, lambda.min names the best, and lambda.1se the simplest within one error of it."
     if cv.curve.best < len(cv.path) - 1:

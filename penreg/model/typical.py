@@ -34,6 +34,12 @@ def _usage(recipe: Recipe) -> dict[str, set[str]]:
     return gap_names | imputation.uses(nodes)
 
 
+def used_as_factors(model: Model) -> set[str]:
+    """The columns of the data that are inside factor() somewhere in the formula."""
+    usage = _usage(model.layout) if isinstance(model.layout, Recipe) else {}
+    return {name for name, how in usage.items() if "factor" in how}
+
+
 def data_columns_of(model: Model, term: int) -> list[str]:
     """The columns of the data from which a term is made."""
     layout = model.layout
@@ -97,6 +103,16 @@ def typical_offset(model: Model) -> Annotated[Array, "responses"] | None:
         return None
     _check_rows(model, "effect()")
     return np.median(_offset_argument(model), axis=1)
+
+
+@stored("rows", "for emmeans()")
+def mean_offset(model: Model) -> Annotated[Array, "2"]:
+    """The mean of the formula's offsets, and that of the offset argument."""
+    if model.info.offset is False and not getattr(model.layout, "offsets", ()):
+        return np.zeros(2)
+    _check_rows(model, "emmeans()")
+    argument = 0.0 if model.info.offset is False else _offset_argument(model).mean()
+    return np.array([np.asarray(model.problem().offset).mean() - argument, argument])
 
 
 def _of_formula(model: Model, recipe: Recipe) -> dict[str, Profile]:

@@ -24,7 +24,7 @@ from penreg.model.stored import key_of
 from penreg.modelfile.codec import Hooks
 from penreg.path.models import Path
 from penreg.posterior.normal import Posterior
-from penreg.prediction.survival import MOST_SAVED_ERRORS, BaselineErrors, baseline
+from penreg.prediction.baseline import MOST_SAVED_ERRORS, BaselineErrors, baseline
 from penreg.resampling.residual_ranks import ResidualRanks
 
 OTHER = "(other)"  # stands for the values of a text column that the formula does not tell apart

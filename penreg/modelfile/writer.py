@@ -9,8 +9,10 @@ from typing import Any
 from penreg._version import __version__
 from penreg.design.recipe import Recipe
 from penreg.errors import PenregError, PenregWarning
+from penreg.inference.infer import find
 from penreg.model.choice import CV_RULES, RULES, by_rule
-from penreg.model.model import CvResult, Model
+from penreg.model.model import FIRTH, CvResult, Model
+from penreg.model.posterior import IntervalRequest
 from penreg.model.stored import ANSWERS, Refusal
 from penreg.model.typical import column_profiles
 from penreg.modelfile import private
@@ -54,6 +56,9 @@ def _work_out_answers(model: Model, cv: CvResult | None) -> None:
                 answer.ask(model, *arguments)
     if not model.in_memory:
         return
+    if model.estimator is FIRTH:
+        with contextlib.suppress(PenregError):
+            find(model, None, IntervalRequest(), None, strict=False)
     column_profiles(model, "", {model.layout.names[j] for each in chosen for j in each.support})
     if needs_held_out(model) and chosen:
         with contextlib.suppress(PenregError), warnings.catch_warnings(action="ignore", category=PenregWarning):

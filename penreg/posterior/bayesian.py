@@ -11,21 +11,25 @@ import scipy.sparse as sp
 
 from penreg.arrays import TINY, Array
 from penreg.errors import PenregError
+from penreg.losses.equations import CR2, Equations
 from penreg.path.models import Path
+from penreg.posterior.clustered import WorkingRows
 from penreg.posterior.degrees import reference_df
 from penreg.posterior.laplace import Laplace
-from penreg.posterior.mixed.errors import MarginalErrors, marginal_errors, most_df, sensitivities
+from penreg.posterior.mixed.errors import MarginalErrors, kenward_roger, marginal_errors, most_df, sensitivities
 from penreg.posterior.mixed.fit import LAPLACE, QUADRATURE
 from penreg.posterior.normal import BAYESIAN, MODEL_BASED, Posterior, RandomErrors, VarianceErrors, concordance
 from penreg.posterior.reml import Smoothness
 from penreg.posterior.runaway import Runaway
-from penreg.posterior.sandwich import Vcov
+from penreg.posterior.sandwich import Sandwich, Vcov
 from penreg.posterior.smooth_tests import smooth_test, variance_test
+from penreg.posterior.strengths import Scan
 from penreg.problem.grouped import GroupedProblem
 from penreg.problem.rows import Problem
 from penreg.resampling.splits import is_nested
 
 NUDGE = 1e-6  # of a mean, for the slope of the variance function
+MUCH_SHRUNK = 0.6  # a random term's degrees of freedom per level, below which its variance's error tells on its effects
 LEAST_SKEW = -0.9  # Fletcher's correction, as mgcv bounds it
 
 
@@ -55,8 +59,11 @@ def bayesian_posterior(
     covariance, marginal = dispersion * laplace.covariance, None
     if isinstance(problem, GroupedProblem) and smoothness.integration in (LAPLACE, QUADRATURE):
         covariance = (marginal := marginal_errors(problem, smoothness, laplace)).covariance
+    sandwich, inflation = None, None
     if vcov.is_robust and laplace.p:
-        covariance = _sandwich(laplace, dispersion, vcov, marginal)
+        covariance = (sandwich := _sandwich(laplace, dispersion, vcov, marginal)).covariance
+    elif isinstance(problem, GroupedProblem) and (inflation := kenward_roger(laplace, smoothness)) is not None:
+        covariance = covariance + dispersion * inflation
     kept, df = smoothness.columns[smoothness.columns < problem.p], vcov.df(loss, spare_rows)
     back, random = _to_data_scale(problem, kept, smoothness.scale[kept]), None
     if laplace.system is not None:
@@ -80,13 +87,25 @@ def bayesian_posterior(
         noise=dispersion * problem.n / problem.total,
         concordance=concordance(loss, laplace.local.eta[None]),
         random=random,
-    ).beside(runaway)
-    if isinstance(problem, GroupedProblem):
+        of_smoothness=_of_smoothness(laplace, smoothness, own_columns, dispersion, back),
+        is_inflated=inflation is not None,
+        extra_effect_variances=_of_variances(laplace, smoothness, dispersion),
+    )
+    if sandwich is not None and sandwich.alone is not None:
+        found = replace(found, unsupported=sandwich.alone.decide(back), lone=back @ sandwich.lone)
+        found = found.with_clusters(sandwich, back)
+    found = found.beside(runaway)
+    if isinstance(problem, GroupedProblem) and vcov.kind != CR2:
         most = np.roll(most_df(laplace, smoothness), int(problem.intercept))  # REML's intercept is last
         most = most if vcov.count is None else np.minimum(most, vcov.count - 1)
         found = replace(found, most_df=most if np.isfinite(most).any() or not loss.quadratic else None)
         if loss.quadratic and not vcov.is_robust and len(back):
-            found = replace(found, sensitivities=sensitivities(problem, smoothness, np.linalg.solve(back, found.root)))
+            moves = sensitivities(problem, smoothness, root := np.linalg.solve(back, found.root))
+            if inflation is not None:  # the degrees of freedom stay those of the plain covariance
+                plain = np.linalg.solve(root, np.linalg.solve(root, dispersion * laplace.covariance).T)
+                widening = np.linalg.inv(np.linalg.cholesky(plain))
+                moves = widening @ moves @ widening.T
+            found = replace(found, sensitivities=moves)
     if marginal is not None:
         on_parameters = np.linalg.solve(back.T, marginal.on_coefficients.T).T
         found = replace(found, variances=VarianceErrors(marginal.entries, on_parameters, marginal.on_own))
@@ -114,23 +133,61 @@ def _check_nesting(problem: Problem, vcov: Vcov) -> None:
         )
 
 
-def _sandwich(laplace: Laplace, dispersion: float, vcov: Vcov, marginal: MarginalErrors | None) -> Array:
+def _sandwich(laplace: Laplace, dispersion: float, vcov: Vcov, marginal: MarginalErrors | None) -> Sandwich:
     """Summed over a cluster, the scores given the random effects are those of the marginal model."""
     local, ridge, bread = laplace.local, laplace.ridge[: laplace.p], laplace.covariance
-    loss = local.loss
     equations = replace(
-        loss.equations(local.objective.z.block(local.columns).T, local.eta),
+        local.loss.equations(local.objective.z.block(local.columns).T, local.eta),
         information=laplace.information + np.diag(ridge),
         extra_df=float(laplace.edf[: laplace.p].sum()) - laplace.p,
+        ridge=ridge if ridge.any() else None,
     )
-    if marginal is None:
-        return vcov.covariance(equations) + dispersion * (bread * ridge) @ bread
-    equations, bread = (
-        replace(equations, information=marginal.information, residuals=marginal.residuals),
-        np.linalg.inv(marginal.information),
+    of_priors = dispersion * (bread * ridge) @ bread
+    if marginal is not None:
+        equations = replace(equations, information=marginal.information, residuals=marginal.residuals)
+        bread = np.linalg.inv(marginal.information)
+        of_priors = (bread * ridge) @ bread / dispersion + marginal.covariance - bread
+    rows = _marginal_rows(laplace, equations, vcov.ways[0]) if vcov.kind == CR2 else None
+    found = vcov.sandwich(equations, rows, np.diag(ridge))
+    return found._replace(covariance=found.covariance + of_priors)
+
+
+def _marginal_rows(laplace: Laplace, equations: Equations, clusters: Array) -> WorkingRows | None:
+    """Independent rows with the marginal model's information and scores: the data's, and one for each effect."""
+    if (groups := laplace.local.groups) is None or equations.residuals is None:
+        return None
+    weights, owners = np.maximum(equations.working_weights, TINY), np.zeros(sum(groups.sizes), int)
+    residuals = np.append(equations.residuals, groups.sums(equations.residuals)) / np.sqrt(
+        np.append(weights, groups.ridge)
     )
-    of_variances = marginal.covariance - bread
-    return vcov.covariance(equations) + (bread * ridge) @ bread / dispersion + of_variances
+    for codes, span in zip(groups.codes, groups.spans):
+        owners[span][codes] = clusters
+    x = groups.whitened(equations.x.T, weights).T
+    return WorkingRows(x, residuals, np.append(clusters, owners), ridge=equations.ridge)
+
+
+def _of_smoothness(
+    laplace: Laplace, smoothness: Smoothness, smooths: Sequence[slice], dispersion: float, back: Array
+) -> Array | None:
+    """Each smooth's doubt falls on its own coefficients alone, so other terms' errors stay mgcv's."""
+    roots, columns = [], laplace.local.columns
+    for at in np.flatnonzero(smoothness.ridges[:, : laplace.p].any(axis=1)).tolist():
+        scan = Scan.of(laplace, smoothness.ridges, at, smoothness.parameters)
+        assert scan is not None
+        for own in (own for own in smooths if own.start <= columns[scan.own[-1]] < own.stop):
+            is_own = (own.start <= columns) & (columns < own.stop)
+            roots.append(back[:, is_own] @ scan.doubt(dispersion)[: laplace.p][is_own])
+    return np.hstack(roots) if roots else None
+
+
+def _of_variances(laplace: Laplace, smoothness: Smoothness, dispersion: float) -> Array | None:
+    """Likewise for each random effect, where its term is much shrunk."""
+    extra, first = np.zeros(len(laplace.ridge)), len(smoothness.ridges) - len(laplace.spans)
+    for at, span in enumerate(laplace.spans, first):
+        is_shrunk = laplace.edf[laplace.p :][span][:-1].mean() < MUCH_SHRUNK
+        if is_shrunk and (scan := Scan.of(laplace, smoothness.ridges, at, smoothness.parameters)) is not None:
+            extra[scan.own] = (scan.doubt(dispersion)[scan.own] ** 2).sum(axis=1)
+    return extra[laplace.p :] if extra.any() else None
 
 
 def _to_data_scale(problem: Problem, kept: Array, scale: Array) -> Array:

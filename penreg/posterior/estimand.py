@@ -105,6 +105,13 @@ def wald_test(values: Array, root: Array, f_df: float | None) -> tuple[float, fl
     return statistic / len(values), float(fdtrc(len(values), f_df, statistic / len(values)))
 
 
+def hotelling_test(values: Array, root: Array, df: float) -> tuple[float, float, float]:
+    """The same test where the covariance is about a Wishart's on `df`: F, its p-value and the denominator's df."""
+    if not (spare := df - len(values) + 1) > 0:
+        return np.nan, np.nan, np.nan
+    return *wald_test(values * np.sqrt(spare / df), root, spare), spare
+
+
 def holm(p_values: Array) -> Array:
     known = np.flatnonzero(~np.isnan(p_values))
     order, adjusted = known[np.argsort(p_values[known])], np.full(len(p_values), np.nan)

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from penreg.arrays import TINY, Array
+from penreg.arrays import TINY, Array, pieces
 from penreg.losses.equations import Equations, cross_products
 
 WHOLE = 1 - 1e-8  # a leverage above this is 1 but for rounding
+ROWS_AT_ONCE = 2**14
 NEGLIGIBLE = 1e-8  # a share of a coefficient's variance
 
 
@@ -22,14 +23,16 @@ def _whitened(equations: Equations, matrix: Array) -> tuple[Array, Array]:
     return whitened, factor
 
 
-def _of_equal_size(clusters: Array, wanted: Array) -> Iterator[Array]:
-    """The rows of the `wanted` clusters, as one array for each size, so that LAPACK takes many at a time."""
+def of_equal_size(clusters: Array, wanted: Array) -> Iterator[Array]:
+    """The rows of the `wanted` clusters, in arrays of one size each, so that LAPACK takes many at a time."""
     if not wanted.any():
         return
     order, sizes = np.argsort(clusters, kind="stable"), np.bincount(clusters)
     starts = np.cumsum(sizes) - sizes
     for size in np.unique(sizes[wanted]):
-        yield order[starts[wanted & (sizes == size), None] + np.arange(size)]
+        firsts = starts[wanted & (sizes == size)]
+        for part in pieces(len(firsts), ROWS_AT_ONCE / size):
+            yield order[firsts[part, None] + np.arange(size)]
 
 
 def _inflation(leverage: Array, power: float) -> Array:
@@ -59,7 +62,7 @@ def lone_directions(equations: Equations, clusters: Array | None, held: Array | 
     leverage = np.einsum("ij,ij->i", q, q)
     lone = [q[leverage > WHOLE]] if clusters is None else [q[:0]]
     if clusters is not None:
-        for rows in _of_equal_size(clusters, np.bincount(clusters, leverage) > WHOLE):
+        for rows in of_equal_size(clusters, np.bincount(clusters, leverage) > WHOLE):
             _, singular, right = np.linalg.svd(q[rows], full_matrices=False)
             lone.append(right[singular**2 > WHOLE])
     root = np.linalg.inv(factor).T
@@ -75,7 +78,7 @@ def inflated_scores(equations: Equations, clusters: Array | None, power: float) 
     if clusters is None:
         return equations.scores(equations.residuals * _inflation(np.einsum("ij,ij->i", q, q), power))
     residuals, root = equations.residuals.T.copy(), np.sqrt(np.maximum(equations.working_weights, TINY))
-    for rows in _of_equal_size(clusters, np.bincount(clusters) > 0):
+    for rows in of_equal_size(clusters, np.bincount(clusters) > 0):
         left, singular, _ = np.linalg.svd(q[rows], full_matrices=False)
         # sandwich weights the hat matrix on its right. Where it has no inverse to take, only weighting it on the left
         # leaves alone the residuals that a fixed effect has already centred.
@@ -94,7 +97,7 @@ def _of_partial_likelihood(scores: Array, q: Array, factor: Array, clusters: Arr
     if clusters is None:
         return scores * inflation(np.einsum("ij,ij->i", q, q))[:, None]
     white = scores @ np.linalg.inv(factor).T
-    for rows in _of_equal_size(clusters, np.bincount(clusters) > 0):
+    for rows in of_equal_size(clusters, np.bincount(clusters) > 0):
         _, singular, right = np.linalg.svd(q[rows], full_matrices=False)
         along = white[rows] @ right.transpose(0, 2, 1)
         white[rows] += (along * (inflation(singular**2) - 1)[:, None]) @ right

@@ -9,22 +9,28 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from penreg.arrays import Array
+from penreg.arrays import TINY, UNSAVED, Array
 from penreg.errors import PenregError, warn
 from penreg.losses.base import Loss
+from penreg.losses.equations import CR2
 from penreg.losses.protocols import Inferable, Likelihood
+from penreg.path.incidental import WithoutIncidentalBias
+from penreg.path.method import Method
 from penreg.path.models import Path
 from penreg.posterior.absorbed import informative_rows
+from penreg.posterior.clustered import ClusterDf
 from penreg.posterior.columns import Conditioned
-from penreg.posterior.estimand import Estimand, Estimates
-from penreg.posterior.leverage import lone_directions, rests_on_one
+from penreg.posterior.estimand import Estimand, Estimates, hotelling_test, wald_test
+from penreg.posterior.leverage import rests_on_one
 from penreg.posterior.runaway import Runaway
-from penreg.posterior.sandwich import Vcov
+from penreg.posterior.sandwich import Sandwich, Vcov
 from penreg.problem.group_system import GroupInverse
+from penreg.problem.incidental import SHORTEST, Incidental
 from penreg.problem.rows import Problem
 
 BAYESIAN, MODEL_BASED = "Bayesian", "model-based"  # the default errors with smooths, and with random effects alone
 NEGLIGIBLE = 1e-6  # a parameter's share of an error, where it cancels but for rounding
+MOST_DF_WORK = 10**10  # products. More estimates at once get the degrees of freedom that a loaded model would give.
 NO_INFORMATION = (
     "The fit holds no information on some combination of its coefficients, so it has no standard errors. "
     "Drop the terms that fit some rows perfectly, or merge rare levels."
@@ -77,6 +83,12 @@ class Posterior:
     sensitivities: Annotated[Array, "errors parameters parameters"] | None = None
     most_df: Annotated[Array, "parameters"] | None = None  # a limit for whatever involves each parameter
     variances: VarianceErrors | None = None
+    cluster_df: Annotated[ClusterDf | None, UNSAVED] = None  # it holds sums by cluster
+    clustered_on: str = ""  # the absorbed factor that stands in for cluster()
+    # What the uncertainty of the smooths' strengths adds to `root`, for their bands. Tests leave it out.
+    of_smoothness: Annotated[Array, "parameters wider"] | None = None
+    is_inflated: bool = False  # by Kenward and Roger's correction
+    extra_effect_variances: Annotated[Array | None, UNSAVED] = None  # from the uncertainty of their own variance
 
     @property
     def has_own_df(self) -> bool:
@@ -84,22 +96,32 @@ class Posterior:
         return self.sensitivities is not None or self.most_df is not None
 
     def df_of(self, gradient: Any) -> Array:
-        df = np.full(gradient.shape[0], self.df)
+        df = np.full(gradient.shape[0], float(self.df))
+        if self.cluster_df is not None and len(df) * self.cluster_df.work <= MOST_DF_WORK:
+            return np.nan_to_num(self.cluster_df.of(_dense(gradient)[:, None]), nan=self.df)
         if self.sensitivities is not None:
             images = gradient @ self.root
             spread = sum(np.einsum("ij,ij->i", images @ each, images) ** 2 for each in self.sensitivities)
             np.divide(2 * (images**2).sum(axis=1) ** 2, spread, out=df, where=np.asarray(spread) > 0)
         if self.most_df is not None:
-            sizes, errors = abs(gradient), np.linalg.norm(self.root, axis=1)
-            for most in np.unique(self.most_df[np.isfinite(self.most_df)]):
-                is_involved = sizes @ (errors * (self.most_df == most)) > NEGLIGIBLE * (sizes @ errors)
-                df = np.where(is_involved, np.minimum(df, most), df)
+            shares = np.abs(_dense(gradient)) * np.linalg.norm(self.root, axis=1)
+            is_involved = shares > NEGLIGIBLE * shares.sum(axis=1, keepdims=True)
+            df = np.minimum(df, np.where(is_involved, self.most_df, np.inf).min(axis=1, initial=np.inf))
         return df
 
-    def joint_df(self, gradient: Any) -> float:
+    def joint_test(self, gradient: Any, as_f: bool) -> tuple[float, float, float]:
+        """That some combinations of the parameters are all zero: the statistic, its p-value and its residual df."""
+        values, root, count = gradient @ self.values, gradient @ self.root, gradient.shape[0]
+        if not count or self.unsupported[abs(gradient).sum(axis=0) > 0].any():
+            return np.nan, np.nan, self.df if as_f else np.inf
+        if self.vcov == CR2:
+            own = self.cluster_df
+            return hotelling_test(values, root, own.of(_dense(gradient)[None])[0] if own else self._joint_df(gradient))
+        df = self._joint_df(gradient) if self.has_own_df else self.df if as_f else None
+        return *wald_test(values, root, df), np.inf if df is None else df
+
+    def _joint_df(self, gradient: Any) -> float:
         """The denominator's degrees of freedom for a joint test, as lmerTest's (Fai and Cornelius, 1996)."""
-        if not gradient.shape[0]:
-            return np.nan
         each = self.df_of(np.linalg.svd(gradient @ self.root, full_matrices=False)[0].T @ gradient)
         if np.allclose(each, each[0]) or self.sensitivities is None:
             return float(each.min())
@@ -134,7 +156,17 @@ class Posterior:
     @property
     def coefficients(self) -> Estimates:
         errors = np.where(self.unsupported, np.nan, np.linalg.norm(self.root, axis=1))
+        if self.vcov == CR2 and self.most_df is not None:
+            return Estimates(self.values, errors, self.most_df)
         return Estimates(self.values, errors, self.df_of(sp.eye_array(len(errors), format="csr")))
+
+    def with_clusters(self, found: Sandwich, back: Array) -> Posterior:
+        """With any degrees of freedom of a sandwich, whose coefficients `back` takes to the parameters."""
+        if found.df is None:
+            return self
+        own = found.df.after(back)
+        each = np.nan_to_num(own.of(np.eye(len(back))[:, None]), nan=self.df)
+        return replace(self, cluster_df=own, most_df=each, clustered_on="".join(found.vcov.factors))
 
     @cached_property
     def with_lone(self) -> Array:
@@ -150,7 +182,9 @@ class Posterior:
         count = self.random.displacement.shape[1]
         none = sp.csr_array((count, len(self.values)))
         each = sp.eye_array(count, format="csr") if self.random.to_columns is None else self.random.to_columns
-        return self.estimates(Estimand(np.zeros(count), none, each)).error
+        errors = self.estimates(Estimand(np.zeros(count), none, each)).error
+        extra = self.extra_effect_variances
+        return errors if extra is None else np.sqrt(errors**2 + each.power(2) @ extra)
 
     def estimates(self, estimand: Estimand) -> Estimates:
         """The delta method. An error is NaN, with a warning, where a coefficient's would be `unsupported`."""
@@ -171,6 +205,11 @@ class Posterior:
             variance += self.dispersion * np.maximum(self.random.inverse.variances(on_effects), 0)
         if estimand.on_own is not None:
             variance += (estimand.on_own * estimand.on_own).sum(axis=1)
+        if self.of_smoothness is not None:
+            variance += ((estimand.gradient @ self.of_smoothness) ** 2).sum(axis=1)
+        if self.vcov == CR2:  # Welch's sum of the parameters' part and the rest
+            rest = variance / (variance + (on_root**2).sum(axis=1) + TINY)
+            df = 1 / ((1 - rest) ** 2 / df + rest**2 / self.df).clip(1 / self.df) if rest.any() else df
         if diverging.any():
             warn("Some of these limits are NaN: the data are separated, and those estimates run off to infinity.")
         if (unsupported := rests_on_one(on_lone, on_root) & ~diverging).any():
@@ -185,9 +224,14 @@ class Posterior:
         )
 
 
+def _dense(gradient: Any) -> Array:
+    return np.asarray(gradient.toarray() if sp.issparse(gradient) else gradient)
+
+
 def sampling_posterior(
-    problem: Problem, path: Path, columns: Array, vcov: Vcov, runaway: Runaway | None = None
-) -> Posterior:
+    problem: Problem, path: Path, columns: Array, vcov: Vcov, runaway: Runaway | None = None,
+    method: Method | None = None,
+) -> Posterior:  # fmt: skip
     """Any `runaway` directions are held still, which leaves the errors of all that does not move with them."""
     problem, vcov, absorbed = informative_rows(problem, vcov)
     loss, eta = problem.loss.need(Inferable, "Inference"), path.predict(problem)
@@ -197,7 +241,8 @@ def sampling_posterior(
     spare_rows = problem.n - conditioned.x.shape[1] - absorbed.rank
     if spare_rows < 1 and (vcov.is_robust or not (isinstance(loss, Likelihood) and loss.known_dispersion)):
         raise PenregError("The model has as many coefficients as rows, so it has no standard errors. Drop some terms.")
-    equations = absorbed.counted_in(loss.equations(conditioned.x, eta[0]), loss)
+    is_corrected = isinstance(method, WithoutIncidentalBias) and runaway is None
+    equations = (_incidental(method, problem) if is_corrected else loss).equations(conditioned.x, eta[0])
     contrasts, cuts = loss.contrasts()[1], len(loss.cut_labels)
     unsupported = np.zeros(len(conditioned.back), bool)
     held: Any = 0.0
@@ -208,30 +253,39 @@ def sampling_posterior(
         equations = replace(equations, information=equations.information + information)
         held = information[cuts:, cuts:] if len(contrasts) == 1 else 0.0
     try:
-        covariance, lone = vcov.covariance(equations), None
-        root = vcov.root(covariance, np.kron(np.eye(len(contrasts)), conditioned.back))
-        if vcov.is_robust and conditioned.x.size:
-            alone = lone_directions(equations, vcov.clusters, held)
-            unsupported[cuts:] = alone.decide(conditioned.back[cuts:, cuts:])
-            unit = (np.sqrt(np.abs(covariance.trace())) or 1) / np.linalg.norm(alone.root)  # so that the two compare
-            lone = np.kron(np.eye(len(contrasts)), unit * conditioned.back[:, cuts:] @ alone.lone)
+        sandwich, lone = absorbed.sandwich(vcov, equations, loss, conditioned, held=held), None
     except np.linalg.LinAlgError:
         raise PenregError(NO_INFORMATION) from None
+    vcov, back = sandwich.vcov, np.kron(np.eye(len(contrasts)), conditioned.back)
+    if (alone := sandwich.alone) is not None:
+        unsupported[cuts:] = alone.decide(conditioned.back[cuts:, cuts:])
+        lone = np.kron(np.eye(len(contrasts)), conditioned.back[:, cuts:] @ sandwich.lone)
     values = contrasts @ np.hstack([path.leading(problem.intercept, cuts)[0], path.slopes_on(columns)[0]])
     found = Posterior(
         kept=columns,
         values=values.ravel(),
-        root=root,
+        root=vcov.root(sandwich.covariance, back),
         unsupported=np.tile(unsupported, len(contrasts)),
         df=vcov.df(loss, spare_rows),
         vcov=vcov.label,
         clusters=vcov.count,
-        dispersion=equations.dispersion,
-        noise=equations.dispersion * problem.n / problem.total,
+        dispersion=sandwich.dispersion,
+        noise=sandwich.dispersion * problem.n / problem.total,
         concordance=concordance(loss, eta),
         lone=lone,
     )
-    return found.beside(runaway)
+    return found.with_clusters(sandwich, back).beside(runaway)
+
+
+def _incidental(method: Any, problem: Problem) -> Incidental:
+    found: Incidental = method.likelihood(problem)
+    if found.factor is None and found.mean_size < SHORTEST:
+        raise PenregError(
+            f"The absorbed groups average {found.mean_size:.1f} rows. With under {SHORTEST}, the correction leaves the "
+            "slopes too biased for intervals. A logit of unweighted 0/1 rows has them, with at most one large factor; "
+            "so do random effects, as in (1 | g)."
+        )
+    return found
 
 
 def concordance(loss: Loss, eta: Array) -> float | None:

@@ -28,7 +28,7 @@ from penreg.posterior.laplace import (
     slope_of_curvature,
 )
 from penreg.posterior.reml_dispersion import Dispersion, Profiled
-from penreg.posterior.reml_minima import other_dips
+from penreg.posterior.strengths import other_dips
 from penreg.problem.grouped import GroupedProblem
 from penreg.problem.groups import Groups
 from penreg.problem.objective import Objective

@@ -1,16 +1,18 @@
-"""Classical and robust covariances, with the small-sample factors of R's sandwich package."""
+"""Classical and robust covariances, with the small-sample corrections of R's sandwich and clubSandwich."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from penreg.arrays import Array
+from penreg.arrays import TINY, Array
 from penreg.errors import warn
-from penreg.losses.equations import Equations
+from penreg.losses.equations import CR2, Equations
 from penreg.losses.protocols import Inferable
-from penreg.posterior.leverage import inflated_scores
+from penreg.posterior.clustered import ClusterDf, WorkingRows, adjusted_scores
+from penreg.posterior.leverage import LoneDirections, inflated_scores, lone_directions
 from penreg.resampling.splits import dense_codes
 
 POWERS = {"HC2": 0.5, "HC3": 1.0}
@@ -20,10 +22,11 @@ ROUNDING = 1e-10  # a negative eigenvalue, beside the largest
 
 @dataclass(frozen=True)
 class Vcov:
-    """`kind` is "classical", "HC0" to "HC3", or "coxph", which is the sandwich with no factor at all."""
+    """`kind` is "classical", "HC0" to "HC3", "CR2", or "coxph", which is the sandwich with no factor at all."""
 
     kind: str
     ways: tuple[Array, ...] = ()  # of clustering: codes from 0, with none skipped
+    factors: tuple[str, ...] = ()  # the labels of the absorbed factors that CR2 is to choose its clusters among
 
     @property
     def clusters(self) -> Array | None:
@@ -46,6 +49,8 @@ class Vcov:
         return replace(self, ways=tuple(dense_codes(way[index]) for way in self.ways))
 
     def df(self, loss: Inferable, spare_rows: float) -> float:
+        if self.kind == CR2 and self.count is not None:
+            return self.count - 1
         return loss.t_df(spare_rows, self.count, self.is_robust)
 
     def root(self, covariance: Array, back: Array) -> Array:
@@ -57,15 +62,27 @@ class Vcov:
         if len(self.ways) == 2 and values[0] < -ROUNDING * values[-1]:
             warn(
                 "The two-way clustered covariance had negative eigenvalues, which were set to zero, as sandwich does "
-                "with fix = TRUE. That is a sign of too few clusters, so these errors are rough."
+                "with fix = TRUE. That is a sign of too few clusters: cluster one way, by the coarser factor."
             )
             values, vectors = np.linalg.eigh(back @ covariance @ back.T)
             return vectors * np.sqrt(np.maximum(values, 0))
         return back @ (vectors * np.sqrt(np.maximum(values, 0)))
 
-    def covariance(self, equations: Equations) -> Array:
+    def sandwich(
+        self, equations: Equations, rows: WorkingRows | None = None, held: Array | float = 0.0,
+        alone: LoneDirections | None = None,
+    ) -> Sandwich:  # fmt: skip
+        """`rows` and `alone` stand in for the equations' own. `held` is as in `lone_directions`."""
         half_bread = np.linalg.inv(np.linalg.cholesky(equations.information))
         bread = half_bread.T @ half_bread
+        if self.is_robust and equations.x.size:
+            alone = alone or lone_directions(equations, self.clusters, held)
+        if self.kind != CR2:
+            return Sandwich(self, self._covariance(equations, bread), equations.dispersion, alone)
+        scores, df = adjusted_scores(rows or working_rows(equations, self.ways[0]), bread)
+        return Sandwich(self, bread @ (scores.T @ scores) @ bread, equations.dispersion, alone, df)
+
+    def _covariance(self, equations: Equations, bread: Array) -> Array:
         if not self.is_robust:
             return equations.dispersion * bread if equations.own_classical is None else equations.own_classical
         if self.kind in POWERS:
@@ -91,3 +108,39 @@ class Vcov:
         elif self.kind in POWERS and equations.extra_df:  # leverages leave out the absorbed effects' share
             factor = 1 + equations.extra_df / (n - equations.spent)
         return factor * (scores.T @ scores)
+
+
+class Sandwich(NamedTuple):
+    vcov: Vcov
+    covariance: Array
+    dispersion: float
+    alone: LoneDirections | None  # if it is robust
+    df: ClusterDf | None = None
+
+    @property
+    def lone(self) -> Array:
+        """The directions that one row or cluster alone determines, made about as long as the errors."""
+        assert self.alone is not None
+        return self.alone.lone * (np.sqrt(np.abs(self.covariance.trace())) or 1) / np.linalg.norm(self.alone.root)
+
+    def size(self, combinations: Array) -> float:
+        """The mean clustered error of some combinations, beside what independent rows would give.
+
+        For a combination that rests on one cluster, that compares what the other clusters say of it.
+        """
+        assert self.df is not None
+        expected = self.df.after(combinations).expected_variances()
+        variances = ((combinations @ self.covariance) * combinations).sum(axis=1)
+        whole = ((combinations @ self.df.on_scores) ** 2).sum(axis=1) * self.df.expected.trace()
+        is_known = expected > ROUNDING * whole
+        return float(np.sqrt(np.maximum(variances[is_known], 0) / expected[is_known]).sum() / len(combinations))
+
+
+def working_rows(equations: Equations, clusters: Array) -> WorkingRows:
+    """A GLM's are its working-weighted rows. Other models' scores, whose cross-products estimate the information."""
+    x, weights, residuals = equations.x, np.maximum(equations.working_weights, TINY), equations.residuals
+    if residuals is None or len(residuals) > 1:
+        return WorkingRows(equations.scores(), np.ones(len(x)), clusters, ridge=equations.ridge)
+    if equations.in_response_units and np.ptp(weights):
+        return WorkingRows(x, residuals[0] / weights, clusters, weights, equations.ridge)
+    return WorkingRows(x * np.sqrt(weights)[:, None], residuals[0] / np.sqrt(weights), clusters, ridge=equations.ridge)

@@ -15,9 +15,9 @@ from penreg.design.groupings import RandomEffect
 from penreg.design.profiles import Profile, of_column
 from penreg.design.recipe import MatrixLayout, Recipe
 from penreg.design.syntax import names_in, parse
-from penreg.design.values import from_column, label
+from penreg.design.values import from_column, label, plain
 from penreg.errors import PenregError, one_of, warn
-from penreg.inference.wording import errors_sentence, own_df_lines
+from penreg.inference.wording import error_lines
 from penreg.losses.cox import Cox
 from penreg.model.model import Model
 from penreg.model.posterior import IntervalRequest
@@ -25,11 +25,13 @@ from penreg.model.sentences import data_lines
 from penreg.model.typical import column_profiles, data_columns_of
 from penreg.path.models import Path
 from penreg.posterior.normal import Posterior
+from penreg.prediction.adjusted import NO_ERRORS
+from penreg.prediction.baseline import CurveErrors
 from penreg.prediction.counterfactuals import Mean, Population, grouping_columns
 from penreg.prediction.effects import column_name, own_values, profiles_with_groups
 from penreg.prediction.new_rows import used_columns
 from penreg.prediction.slopes import mean_slope, spread_of
-from penreg.prediction.survival import baseline_errors, read_times, warn_if_rough
+from penreg.prediction.survival import read_times
 
 MOST_CONTRASTS = 10_000
 
@@ -44,11 +46,14 @@ class Contrast(NamedTuple):
 class Averaged:
     title: str
     table: pd.DataFrame
-    by: Sequence[str]
-    is_ratio: bool
+    labels: Sequence[str]  # of its rows
+    axis: str
     level: float
     about: Sequence[str]
     notes: Sequence[str]
+    is_ratio: bool = False
+    numbers: int = 7  # the table's last columns. One of `by` may have the name of one of those.
+    tests: bool = True  # its p-values are of interest
 
 
 @dataclass(frozen=True)
@@ -68,10 +73,14 @@ def averages(model: Model, path: Path, request: AverageRequest) -> Averaged:
     by = [request.by] if isinstance(request.by, str) else list(request.by or ())
     time = _time(model, request.times)
     either = _posterior_or_reason(model, request.intervals, cancels=question != "predictions" and not is_ratio)
-    found, reason = (None, [either]) if isinstance(either, str) else (either, [])
+    limits, found, reason = either if isinstance(either, CurveErrors) else None, None, list[str]()
+    if isinstance(either, str):
+        reason.append(either)
+    else:
+        found = either.posterior if isinstance(either, CurveErrors) else either
     if found is not None and model.path.diverging:
         reason.append("An average that rests on separated rows has no interval.")
-    population = Population(model, path, request.newdata, by, found, time)
+    population = Population(model, path, request.newdata, by, found, time, limits)
     asked = _variables(population, request.variables, question)
     known = population.known_groups([name for name, *_ in asked if question != "slopes"])
     if found is not None and found.saved_effect_errors is not None and known:
@@ -91,20 +100,25 @@ def averages(model: Model, path: Path, request: AverageRequest) -> Averaged:
     quantity = (
         model.loss.wording.mean.replace("{}", model.info.response, 1) if time is None else f"Risk by time {time[0]:g}"
     )
-    rows = "the rows used" if request.newdata is None else "newdata"
+    dropped = ", and those dropped as perfectly fitted, which do not move" * bool(model.info.perfect)
+    rows = f"the rows used{dropped}" if request.newdata is None else "newdata"
     weighted = ", with their weights" if request.newdata is None and model.info.weighted else ""
     notes = [f"Each estimate is of {quantity[0].lower()}{quantity[1:]}, averaged over {rows}{weighted}.", *reason]
     if found is not None:
         scale = ", on the log scale, and tests are against 1" if is_ratio else ""
-        notes += [
-            f"Intervals are by the delta method{scale}.",
-            errors_sentence(model, found.vcov, found.clusters),
-            *own_df_lines(found),
-        ]
+        notes += [f"Intervals are by the delta method{scale}.", *error_lines(model, found)]
         if model.layout.absorbs and grouping_columns(model) & {name for name, *_ in asked}:
             notes.append("A change of absorbed level has no interval, since those effects have no standard errors.")
-    title = f"Average {'ratios' if is_ratio else question} for {model.loss.title}"
-    return Averaged(title, pd.concat(tables, ignore_index=True), by, is_ratio, level, data_lines(model), notes)
+    what, table = f"Average {'ratios' if is_ratio else question}", pd.concat(tables, ignore_index=True)
+    labels = [_label(by, *each) for each in table.iloc[:, : -Averaged.numbers].itertuples(index=False)]
+    return Averaged(
+        f"{what} for {model.loss.title}", table, labels, what[:-1], level, data_lines(model), notes, is_ratio
+    )
+
+
+def _label(by: Sequence[str], term: str, contrast: str, *others: Any) -> str:
+    where = [f"{name} = {label(plain(value))}" for name, value in zip(by, others)]
+    return ", ".join([f"{term}: {contrast}" if contrast else term, *where, *map(str, others[len(by) :])])
 
 
 def _time(model: Model, times: Any) -> Array | None:
@@ -116,27 +130,20 @@ def _time(model: Model, times: Any) -> Array | None:
     return time
 
 
-def _posterior_or_reason(model: Model, asked: IntervalRequest, cancels: bool) -> Posterior | str:
+def _posterior_or_reason(model: Model, asked: IntervalRequest, cancels: bool) -> Posterior | CurveErrors | str:
     """With absorbed effects, only a difference in least squares `cancels` them."""
     if not model.estimator.is_full_model:
-        return 'There are no intervals, since a penalty or selection biases the estimates. Refit with penalty="none".'
+        return NO_ERRORS
     if model.layout.absorbs and not (cancels and model.loss.in_response_units):
         return "There are no intervals, since the absorbed effects do not cancel and have no standard errors."
     found = asked.posterior_or_reason(model, "An interval")
     if isinstance(found, str) or not isinstance(model.loss, Cox):
         return found
     try:
-        baseline_errors(model)
-    except PenregError:
+        return CurveErrors.of(model, asked, for_averages=True)
+    except PenregError as reason:
         asked.refuse_errors("on these risks, which have no intervals")
-        return "Risks have no intervals here, since those would need the baseline hazard's error too."
-    if found.is_robust and not asked.names_errors:
-        return (
-            "Risks have no intervals here, since the baseline hazard's error is not robust to clusters or weights. "
-            "Naming vcov or cluster gives rough ones."
-        )
-    warn_if_rough(found)
-    return found
+        return f"Risks have no intervals here. {reason}".replace('interval="confidence"', "The baseline hazard's error")
 
 
 def _variables(population: Population, given: Any, question: str) -> list[tuple[str, Profile, list[Any] | None]]:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from penreg.arrays import Array
+from penreg.arrays import TINY, Array
 from penreg.design.imputation import filled
 from penreg.design.inputs import as_matrix
 from penreg.design.recipe import MatrixLayout, Recipe
@@ -20,10 +20,12 @@ from penreg.design.tables import as_table
 from penreg.design.values import from_column, missing, numeric
 from penreg.errors import PenregError, collected_warnings, counted, listing, suggest, warn
 from penreg.model.model import Model
+from penreg.model.perfect_levels import PerfectRows
 from penreg.path.models import Path
 from penreg.posterior.columns import LARGEST_DENSE
 from penreg.posterior.estimand import Estimand, Estimates
 from penreg.posterior.normal import Posterior
+from penreg.prediction.baseline import CurveErrors
 from penreg.prediction.estimability import Drift, drift
 from penreg.prediction.new_groups import mean_response
 from penreg.prediction.new_rows import Given, NewRows, new_rows, used_columns
@@ -52,8 +54,11 @@ class Mean:
 class Population:
     """The rows over which predictions are averaged. A changed column changes its offsets, strata and groups too."""
 
-    def __init__(self, model: Model, path: Path, newdata: Any, by: Sequence[str], found: Posterior | None, time: Any):
-        self.model, self.path, self.found, self.time = model, path, found, time
+    def __init__(
+        self, model: Model, path: Path, newdata: Any, by: Sequence[str], found: Posterior | None, time: Any,
+        limits: CurveErrors | None,
+    ) -> None:  # fmt: skip
+        self.model, self.path, self.found, self.time, self.limits = model, path, found, time, limits
         given, weights = self._rows(newdata)
         self.columns = used_columns(path) if found is None else np.union1d(used_columns(path), found.kept)
         at_hand = {*given.newdata.columns, *model.constants}
@@ -69,11 +74,19 @@ class Population:
         self.table = given.newdata.iloc[self.own.used]
         self.offset = np.asarray(given.offset)[self.own.used] if model.info.offset is True else None
         self.drift = drift(self.model, given, self.own).take(self.own.used)
-        self.codes, self.labels = _split(self.table, by)
-        weights = np.ones(len(self.codes)) if weights is None else weights[self.own.used]
-        shares = weights / np.bincount(self.codes, weights)[self.codes]
-        # A column for each group of rows.
-        self.averaging = sp.csr_array((shares, self.codes, np.arange(len(shares) + 1)))
+        weights = np.ones(len(self.table)) if weights is None else weights[self.own.used]
+        self._weigh(weights, model.trained().perfect if newdata is None else None)
+
+    def _weigh(self, weights: Array, perfect: PerfectRows | None) -> None:
+        """Rows that the fit dropped as `perfect` count too, with their own responses."""
+        table, others = self.table, perfect or PerfectRows(*np.empty((3, 0)))
+        if perfect is not None:
+            table = (rows := self.model.trained().rows).table.iloc[np.append(rows.used, perfect.rows)]
+        codes, self.labels = _split(table, self.by)
+        self.codes, totals = codes[: len(weights)], np.bincount(codes, np.append(weights, others.weights))
+        self.of_dropped = np.bincount(codes[len(weights) :], others.weights * others.responses, len(totals)) / totals
+        shares = weights / totals[self.codes], self.codes, np.arange(len(weights) + 1)
+        self.averaging = sp.csr_array(shares, (len(weights), len(totals)))  # a column for each group of rows
 
     def _rows(self, newdata: Any) -> tuple[Given, Array | None]:
         model, offset, weights, layout = self.model, None, None, self.model.layout
@@ -164,8 +177,18 @@ class Population:
             averaging, moved = sp.diags_array(multipliers) @ averaging, moved * multipliers
         found = None if regroup and model.layout.absorbs else self.found  # absorbed effects have no standard errors
         if self.time is not None:
-            return Mean(risks(model, self.path, found, rows, self.time, averaging), moved, undetermined)
-        return Mean(mean_response(model, self.path, found, rows, averaging), moved, undetermined)
+            return Mean(risks(model, self.path, self.limits, rows, self.time, averaging), moved, undetermined)
+        estimand = mean_response(model, self.path, found, rows, averaging)
+        if multipliers is None and self._moves_dropped(changes):
+            estimand = replace(estimand, value=estimand.value / (averaging.sum(axis=0) + TINY))
+        elif multipliers is None:
+            estimand = replace(estimand, value=estimand.value + self.of_dropped)
+        return Mean(estimand, moved, undetermined)
+
+    def _moves_dropped(self, changed: Collection[str]) -> bool:
+        """Whether a change takes rows out of the levels that fit them perfectly. They are then left out."""
+        each = zip(self.model.layout.groupings, self.model.info.perfect_levels)
+        return any(any(levels.values()) and not term.data_columns.isdisjoint(changed) for term, levels in each)
 
     def estimates(self, mean: Mean) -> Estimates:
         """Flat, by group of rows and then output. They are NaN, with a warning, if the fit does not determine them."""
@@ -174,7 +197,7 @@ class Population:
             mean.estimand.value,
         )
         own = Estimates(value, value * np.nan, np.inf) if self.found is None else self.found.estimates(mean.estimand)
-        is_known = np.bincount(self.codes, rows) == 0
+        is_known = np.bincount(self.codes, rows, len(self.labels)) == 0
         value, error = (np.where(is_known, each, np.nan).T.ravel() for each in own[:2])
         return Estimates(value, error, np.broadcast_to(own.df, own.value.shape).T.ravel())
 

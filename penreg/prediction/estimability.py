@@ -155,11 +155,24 @@ def _of_columns(model: Model, given: Given, rows: NewRows) -> Drift | None:
         values[np.ix_(by_level, rows.used)] += levels.spread(constants)
     if rows.limits is not None:  # a row at its limit stays there, whatever the coefficients
         values[:, rows.used[~rows.limits.mask]] = np.nan
-    causes = [
+    return Drift(values, ROUNDING * np.abs(combinations) @ np.abs(x), by_level, _causes(model, by_level))
+
+
+def _causes(model: Model, by_level: Array) -> list[str]:
+    return [
         f"{model.layout.names[j]!r} is aliased there, but not here, {_WITHIN_GROUPS if within else _EMPTY_CELL}"
         for j, within in zip(model.path.aliased, by_level)
     ]
-    return Drift(values, ROUNDING * np.abs(combinations) @ np.abs(x), by_level, causes)
+
+
+def drift_of_columns(model: Model, rows: NewRows) -> Drift:
+    """That of rows of the design itself, which are taken to suit their groups on average."""
+    found, width = aliasing(model), len(model.mean)
+    combinations = np.zeros((0, width + 1)) if found is None else found.combinations
+    x, by_level = np.vstack([np.ones(len(rows.used)), rows.on_all_columns(width)]), np.isnan(combinations[:, 0])
+    values = (combinations := np.nan_to_num(combinations)) @ x
+    values[by_level] -= values[by_level].mean(axis=1, keepdims=True)
+    return Drift(values, ROUNDING * np.abs(combinations) @ np.abs(x), by_level, _causes(model, by_level))
 
 
 def drift(model: Model, given: Given, rows: NewRows) -> Drift:

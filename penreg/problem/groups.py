@@ -99,6 +99,11 @@ class Groups:
         for part in pieces(len(x), 16 * CHUNK / len(weights)):
             x[part] -= self.spread(system.solve(self.sums(x[part] * weights)))
 
+    def whitened(self, x: Array, weights: Array) -> Array:
+        """The rows of `x`, with entries that are independent under the marginal model: one more for each effect."""
+        on_effects = GroupSystem(self, weights).solve(self.sums(x * weights))
+        return np.hstack([(x - self.spread(on_effects)) * np.sqrt(weights), on_effects * np.sqrt(self.ridge)])
+
     def best_effects(self, loss: Loss, eta: Array, start: Array, system: GroupSystem | None = None) -> Array:
         """The effects that suit the rest of a linear predictor best. Under squared loss one `system` always serves."""
         effects, ridge, reach, typical = start, self.ridge, LONGEST_STEP, 0.0

@@ -57,6 +57,30 @@ def pooled_over(folds: Folds, scores: Mapping[int, Score], by_row: bool) -> tupl
     return mean, error
 
 
+def between_folds(folds: Folds, scores: Mapping[int, Score], by_row: bool) -> tuple[Array, Array, float]:
+    """The mean score, Nadeau and Bengio's (2003) standard error of it, and that error's degrees of freedom.
+
+    Folds share training rows, so their spread alone would make the error too small.
+    """
+    rounds = []
+    for members in folds.rounds():
+        if present := [fold for fold in members if fold in scores]:
+            mean, error = pooled([scores[fold] for fold in present], by_row)
+            tested, df = [scores[fold].count for fold in present], len(present) - 1.0
+            trained = np.mean([len(folds.train(fold)) for fold in present[:: len(present) // 20 + 1]])
+            if by_row:
+                df = sum(tested) / folds.times_tested(present) - 1
+            rounds.append(
+                (
+                    mean,
+                    error * np.sqrt(1 + sum(tested) / trained) if df > 0 else error * np.nan,
+                    np.full(mean.shape, df),
+                )
+            )
+    mean, error, df = np.mean(rounds, axis=0)
+    return mean, error, float(np.max(df))
+
+
 def score_of(values: Array, loss: Loss, with_variance: bool = True) -> Score:
     """A fold's score, from a measure's values for each model and each of its rows."""
     mean = values @ loss.normalised_weights

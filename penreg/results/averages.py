@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from penreg.design.values import label, plain
 from penreg.display.axes import height_of_rows
 from penreg.display.document import Block, Table, estimates_table
 from penreg.display.estimate_plots import draw_forest
@@ -19,11 +18,9 @@ from penreg.results.inference import MOST_PLOTTED
 from penreg.results.sections import Includable, Section
 from penreg.results.summary import Summary
 
-NUMBERS = 7  # the table's last columns
-
 
 class Averages(Includable):
-    """Changes in the predicted response, or predictions, averaged over rows.
+    """Changes in the predicted response, or predictions, averaged over rows or over a grid.
 
     Examples
     --------
@@ -37,7 +34,7 @@ class Averages(Includable):
         self._found = found
 
     def tidy(self) -> pd.DataFrame:
-        """`term`, `contrast`, any `by`, `response` where there are several, and then the columns of `infer`.
+        """What each row is, such as `term`, `contrast` and any `by`; and then the columns of `infer`.
 
         A ratio's `std_error` is its own, whereas its test and its interval are made on the log scale.
 
@@ -50,15 +47,6 @@ class Averages(Includable):
         """
         return self._found.table.copy()
 
-    def _labels(self) -> list[str]:
-        labels, by = [], self._found.by
-        for term, contrast, *others in self._found.table.iloc[:, :-NUMBERS].itertuples(index=False):
-            where = [f"{name} = {label(plain(value))}" for name, value in zip(by, others)]
-            labels.append(
-                ", ".join([f"{term}: {contrast}" if contrast else term, *where, *map(str, others[len(by) :])])
-            )
-        return labels
-
     def summary(self) -> Summary:
         """The table, with how it was made.
 
@@ -69,10 +57,10 @@ class Averages(Includable):
         True
         """
         found = self._found
-        numbers, headings = found.table.iloc[:, -NUMBERS:], {"estimate": "Ratio"} if found.is_ratio else {}
-        table = estimates_table(self._labels(), numbers, found.level, headings)
-        if numbers["conf_high"].isna().all():
-            table = Table(table.headers[:2], [row[:2] for row in table.rows])
+        numbers, headings = found.table.iloc[:, -found.numbers :], {"estimate": "Ratio"} if found.is_ratio else {}
+        table = estimates_table(found.labels, numbers, found.level, headings)
+        shown = 2 if numbers["conf_high"].isna().all() else None if found.tests else -1
+        table = Table(table.headers[:shown], [row[:shown] for row in table.rows])
         return Summary(found.title, [*found.about, "", table, "", *found.notes], self.tidy())
 
     @checked
@@ -84,9 +72,9 @@ class Averages(Includable):
         >>> from penreg import load_data, penglm
         >>> ax = penglm("low ~ smoke + race", load_data("birthwt"), "binomial", "none").avg_comparisons().plot()
         """
-        found, labels = self._found, self._labels()
-        estimate, *_, low, high, _ = found.table.iloc[:MOST_PLOTTED, -NUMBERS:].to_numpy().T
-        xlabel = found.title.partition(" for ")[0].removesuffix("s")
+        found, labels = self._found, self._found.labels
+        numbers, xlabel = found.table.iloc[:MOST_PLOTTED, -found.numbers :], found.axis
+        estimate, low, high = numbers[["estimate", "conf_low", "conf_high"]].to_numpy().T
         if np.isfinite(low).any():
             xlabel += f" and {100 * found.level:g}% interval"
         if len(labels) > MOST_PLOTTED:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,13 +13,16 @@ from penreg.arrays import Array
 from penreg.design.groupings import RandomEffect
 from penreg.display import plots
 from penreg.display.document import Block, Shown, Table, figure
-from penreg.errors import PenregError, number, warn, whole
-from penreg.model.coefficients import coefficient_array, row_names
+from penreg.errors import PenregError, collected_warnings, number, warn, whole
+from penreg.losses.equations import CR2
+from penreg.model.coefficients import coefficient_array, positions_of, row_names
 from penreg.model.fit_warnings import warn_of_fits
 from penreg.model.model import Model
+from penreg.model.posterior import IntervalRequest
 from penreg.model.sentences import title
 from penreg.path.models import Path
 from penreg.path.sizes import Sizes
+from penreg.posterior.estimand import critical_value
 from penreg.resampling.bootstrap import bootstrap
 from penreg.resampling.plan import MOST_FITS
 
@@ -26,7 +30,7 @@ NOT_AN_INTERVAL = (
     "The penalty biases these estimates, so the percentiles show their variability and are no confidence interval. "
     "For one that holds, use infer()."
 )
-ROUGH = "Percentile intervals are rough, and too narrow with few rows or clusters. Prefer those of infer()."
+WIDENED = "The percentile intervals are widened as t is, by each coefficient's degrees of freedom."
 MOST_BOXES = 20
 
 
@@ -70,13 +74,16 @@ class Bootstrap(Shown):
         sd = np.append(np.full(len(names) - len(model.sd), np.nan), model.sd)
         self._sd = pd.Series(np.tile(sd, model.loss.n_responses), columns)
         self._label, self._biased = title(model), not model.estimator.is_full_model
+        self._df = np.inf if self._biased else _degrees_of_freedom(model, groups)
+        self._units = "" if groups is None else f" of {len(np.unique(groups)):,} groups"
         if model.info.has_lambda:
             self._label += f", lambda = {figure(path.lambdas[0])}"
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """The estimate, and the draws' mean, standard deviation, percentile interval and share of non-zeros.
 
-        A penalty biases the estimate, so the interval shows its variability: it is no confidence interval.
+        Without a penalty the interval is widened as t is, so that it holds on few rows or groups. A penalty biases the
+        estimate, so the interval then only shows its variability.
 
         Examples
         --------
@@ -86,7 +93,9 @@ class Bootstrap(Shown):
         """
         tail, draws = (1 - number("level", level, 0, 1, strict=True)) / 2, self.draws
         columns = {"estimate": self._estimate, "mean": draws.mean(), "sd": draws.std()}
-        columns |= {"lower": draws.quantile(tail), "upper": draws.quantile(1 - tail)}
+        lower, median, upper = (draws.quantile(each) for each in (tail, 0.5, 1 - tail))
+        gain = critical_value(level, self._df) / critical_value(level, np.inf) * np.sqrt(1 + 1 / self._df) - 1
+        columns |= {"lower": lower + gain * (lower - median), "upper": upper + gain * (upper - median)}
         table = pd.DataFrame(columns | {"nonzero": (draws.abs() > 0).mean()})
         if self._biased:  # a table shows the name of its columns in its corner
             table.columns.name = "(no confidence interval)"
@@ -120,8 +129,19 @@ class Bootstrap(Shown):
         rows = [[_name(name), *map(figure, values)] for name, values in zip(table.index, table.to_numpy())]
         headers = ["", "Estimate", "Mean", "SD", "2.5 %", "97.5 %", "Non-zero"]
         blocks: list[Block] = [self._label, "", Table(headers, rows)]
-        blocks += ["", NOT_AN_INTERVAL if self._biased else ROUGH]
-        return f"Bootstrap of {len(self.draws):,} resamples", blocks
+        blocks += ["", NOT_AN_INTERVAL if self._biased else WIDENED]
+        return f"Bootstrap of {len(self.draws):,} resamples{self._units}", blocks
+
+
+def _degrees_of_freedom(model: Model, groups: Array | None) -> Array:
+    """Satterthwaite's for each coefficient, with the resampled units as clusters; or else their count less 1."""
+    units = np.arange(model.info.nobs) if groups is None else groups
+    df = np.full(len(row_names(model)), len(np.unique(units)) - 1.0)
+    with contextlib.suppress(PenregError), collected_warnings():
+        found = IntervalRequest(vcov=CR2, cluster=units).posterior(model, "")
+        places = positions_of(model, found.kept)
+        df[places] = np.reshape(found.coefficients.df, (-1, len(places))).min(axis=0)
+    return np.tile(df, model.loss.n_responses)
 
 
 def _name(key: Any) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from penreg.display.axes import height_of_rows
-from penreg.display.document import Block, Table, figure
+from penreg.display.document import Block, Table, figure, interval_text
 from penreg.display.estimate_plots import draw_forest
 from penreg.display.page import picture
 from penreg.errors import PenregError
@@ -21,8 +21,9 @@ from penreg.results.model_table import by_name
 from penreg.results.sections import Includable, Section
 from penreg.results.summary import Summary
 from penreg.validation import comparison
+from penreg.validation.limits import BETWEEN_FOLDS
 
-ROUGH = "Differences are paired by fold. Folds share training rows, so their standard errors are rough."
+PAIRED = f"Differences are paired by fold. {BETWEEN_FOLDS}"
 
 
 class Comparison(Includable):
@@ -31,7 +32,8 @@ class Comparison(Includable):
     Attributes
     ----------
     table : DataFrame
-        By name: `score` and `std_error`; `difference` from the best and its paired `difference_se`; and `nzero`.
+        By name: `score` and `std_error`; `difference` from the best and its paired `difference_se`; `nzero`; and
+        the difference's 95% interval, `conf_low` and `conf_high`.
 
     Examples
     --------
@@ -61,16 +63,17 @@ class Comparison(Includable):
                 figure(row.std_error, 2),
                 figure(row.difference),
                 figure(row.difference_se, 2),
+                interval_text(row.conf_low, row.conf_high) if row.difference else "",
                 str(row.nzero),
             ]
             for name, row in zip(self.table.index, self.table.itertuples())
         ]
-        table = Table(["", self._label, "SE", "Less the best", "Paired SE", "Non-zero"], rows)
-        return Summary("Comparison of models", [self._how, "", table, "", *self._notes, ROUGH], self.table)
+        table = Table(["", self._label, "SE", "Less the best", "Paired SE", "95% interval", "Non-zero"], rows)
+        return Summary("Comparison of models", [self._how, "", table, "", *self._notes, PAIRED], self.table)
 
     @checked
     def plot(self, *, ax: Any = None) -> Any:
-        """Plot each model's difference from the best, with two paired standard errors, and return the Axes.
+        """Plot each model's difference from the best, with its interval, and return the Axes.
 
         Examples
         --------
@@ -79,9 +82,9 @@ class Comparison(Includable):
         >>> ax = compare([fit, fit.update(". ~ 1")]).plot()
         """
         table = self.table.sort_values("difference", key=np.abs)
-        difference, reach = table["difference"].to_numpy(), 2 * table["difference_se"].to_numpy()
-        xlabel = f"{self._label}, less the best model's (± 2 paired SE)"
-        return draw_forest(ax, list(table.index), difference, difference - reach, difference + reach, xlabel)
+        difference, low, high = table[["difference", "conf_low", "conf_high"]].to_numpy().T
+        xlabel = f"{self._label}, less the best model's, and 95% interval"
+        return draw_forest(ax, list(table.index), difference, low, high, xlabel)
 
     def _document(self) -> tuple[str, Sequence[Block]]:
         return self.summary()._document()
@@ -123,7 +126,7 @@ def compare(
     >>> from penreg import compare, load_data, penlm
     >>> lasso = penlm("progression ~ .", load_data("diabetes"))
     >>> list(compare({"lasso": lasso, "OLS": lasso.update(penalty="none")}, "lambda.min", nfolds=3).table)
-    ['score', 'std_error', 'difference', 'difference_se', 'nzero']
+    ['score', 'std_error', 'difference', 'difference_se', 'nzero', 'conf_low', 'conf_high']
     """
     folds, chosen = FoldRequest(nfolds, foldid, rolling, splits, groups, repeats=repeats, seed=seed), {}
     for name, each in by_name(models, "compare()").items():

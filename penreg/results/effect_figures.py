@@ -24,8 +24,8 @@ MOST_NAMED_GROUPS = 30
 MOST_IN_LEGEND = 3  # columns that tell new rows apart
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, np.datetime64):
+def value_text(value: Any) -> str:
+    if isinstance(value, np.datetime64 | pd.Timestamp):
         return str(pd.Timestamp(value).date())
     value = value.item() if isinstance(value, np.generic) else value
     return figure(value) if isinstance(value, float) else label(value)
@@ -35,9 +35,9 @@ def plot_effect(model: Model, effect: Effect, kind: str, ax: Any, scale_for: Arr
     """The axis of predictions also spans the values `scale_for`."""
     series = {}
     for at, turn in np.ndindex(effect.fit.shape[:2]):
-        words = [_text(effect.responses[at])] if effect.responses else []
+        words = [value_text(effect.responses[at])] if effect.responses else []
         if effect.by is not None:
-            words.append(f"{effect.by} = {_text(effect.by_values[turn])}")
+            words.append(f"{effect.by} = {value_text(effect.by_values[turn])}")
         limits = () if effect.limits is None else effect.limits[:, at, turn]
         series[", ".join(words)] = Series(effect.fit[at, turn], *limits)
     column, profile, wording = observed(model, effect.variable), effect.profile, model.loss.wording
@@ -45,7 +45,7 @@ def plot_effect(model: Model, effect: Effect, kind: str, ax: Any, scale_for: Arr
     if effect.reference is not None:
         quantity = (
             f"{model.loss.ratio if effect.is_ratio else 'Difference'} against {effect.variable} = "
-            f"{_text(effect.reference)}"
+            f"{value_text(effect.reference)}"
         )
     along_x = profile.is_number or (effect.of_groups and len(effect.values) > MOST_NAMED_GROUPS)
     if effect.of_groups and not profile.is_number:
@@ -56,7 +56,7 @@ def plot_effect(model: Model, effect: Effect, kind: str, ax: Any, scale_for: Arr
                 ax, series, f"{effect.variable}, in order ({len(order):,} groups)", quantity
             )
         else:
-            levels = [_text(effect.values[at]) for at in order]
+            levels = [value_text(effect.values[at]) for at in order]
             ax = estimate_plots.draw_effect_levels(ax, levels, series, effect.variable, quantity, None)
     elif profile.is_number:
         marks = None if column is None else numeric(column)[np.isfinite(numeric(column))]
@@ -64,7 +64,7 @@ def plot_effect(model: Model, effect: Effect, kind: str, ax: Any, scale_for: Arr
             marks = days_as_dates(marks)
         ax = estimate_plots.draw_effect_curves(ax, np.asarray(effect.values), series, effect.variable, quantity, marks)
     else:
-        levels, counts = [_text(level) for level in effect.values], None
+        levels, counts = [value_text(level) for level in effect.values], None
         if column is not None:
             codes = as_factor(column).recoded(list(np.asarray(effect.values).tolist())).codes
             counts = np.bincount(codes[codes >= 0], minlength=len(levels)).tolist()
@@ -88,7 +88,7 @@ def plot_curves(curves: Curves, newdata: Any, ax: Any) -> Any:
         differing = [name for name in table if table[name].astype(str).nunique() > 1]
         if 0 < len(differing) <= MOST_IN_LEGEND:
             names = [
-                ", ".join(f"{name} = {_text(row[name])}" for name in differing)
+                ", ".join(f"{name} = {value_text(row[name])}" for name in differing)
                 for _, row in table[differing].astype(object).iterrows()
             ]
     if len(set(names)) < len(names):

@@ -15,11 +15,10 @@ from penreg.errors import PenregError, listing
 from penreg.inference.own_terms import RandomTerm, smooths
 from penreg.model.choice import Choice
 from penreg.model.model import Model
-from penreg.model.posterior import has_standard_errors, posterior
+from penreg.model.posterior import posterior
 from penreg.path.models import Path
 
 NEAR_K = 0.9  # of a smooth's columns. With more degrees of freedom than this, its basis may be what limits it.
-FAINT = 3  # degrees of freedom. With fewer, a smooth may be a flattened curve.
 
 
 def ordinary_rows(model: Model, table: pd.DataFrame) -> pd.DataFrame:
@@ -77,12 +76,6 @@ def _notes(model: Model, edf: Array) -> list[Block]:
             f"The edf of {listing(limited)} is close to the most that its k allows, so the curve may be too stiff. "
             "Refit with twice the k, and see whether the edf rises."
         )
-    faint = [each.label for each, own in curves if own < FAINT]
-    if faint and has_standard_errors(model):
-        lines.append(
-            f"The band of {listing(faint)} is rough: REML flattens a curve that the data show only faintly, and its "
-            "band is then too narrow."
-        )
     for term in RandomTerm.all_of(model):
         label, deviations = term.parts[0].label, [each.sd for each in term.parts]
         if not any(deviations):
@@ -92,8 +85,6 @@ def _notes(model: Model, edf: Array) -> list[Block]:
                 f"The fit is singular: some combination of the effects of {label} has no variance, as when two are "
                 "perfectly correlated. The data do not support so many. Drop a column from it, or write ||."
             )
-    if layout.groupings and has_standard_errors(model) and model.loss.classes:
-        lines.append("With two classes, the errors of ranef() are rough: a little too small.")
     if not model.estimator.is_full_model:
         lines.append("These terms are always in. REML chose their strengths once, beside a pilot lasso's columns.")
     return ["", *lines] if lines else []

@@ -29,7 +29,7 @@ def sections_of(include: Any) -> list[Section]:
         if not isinstance(result, Includable):
             raise PenregError(
                 "include takes a list of the results of infer(), pool(), validate(), compare(), stability(), "
-                "modelsummary() and the avg_ members, "
+                "modelsummary(), emmeans() and the avg_ members, "
                 f"not a {type(result).__name__}."
             )
     return [result._section() for result in results]

@@ -17,6 +17,7 @@ from penreg.errors import PenregError, number, whole
 from penreg.keywords import checked
 from penreg.model.fit_warnings import warn_of_fits
 from penreg.model.model import Model
+from penreg.model.posterior import resampled_units
 from penreg.model.sentences import data_lines
 from penreg.resampling.plan import MOST_FITS
 from penreg.resampling.stability import stability
@@ -59,7 +60,7 @@ class Stability(Includable):
             raise PenregError("stability() needs at least two penalised terms and six rows.")
         default = max(math.isqrt(int((2 * cutoff - 1) * count + 1e-9)), 1)
         size = default if size is None else whole("size", size, 1, count - 1)
-        units = model.resampled_units(groups)
+        units = resampled_units(model, model.path.take([len(model.path) // 4]), groups)
         shares, paths = stability(problem, method, layout.term_of, eligible, size, int(n), units, seed, n_jobs)
         warn_of_fits(paths, method, " in some half-samples")
         self.frequency = pd.Series(np.where(forced, 1.0, shares), layout.term_labels, name="frequency")

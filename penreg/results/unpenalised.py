@@ -10,8 +10,10 @@ from penreg.arrays import Array
 from penreg.design.groupings import RandomEffect
 from penreg.display.document import Block, Table, figure, p_value
 from penreg.display.r_style import coefficient_table
-from penreg.inference.profile import firth_intervals, profile_intervals
-from penreg.inference.wording import errors_sentence, own_df_lines
+from penreg.inference.findings import FIRTHS_TESTS
+from penreg.inference.firth import FirthProfile, profiled_so_far
+from penreg.inference.profile import profile_intervals
+from penreg.inference.wording import error_lines
 from penreg.losses.protocols import Inferable
 from penreg.model import diagnostics
 from penreg.model.coefficients import coefficient_array, leading_names, positions_of, row_names
@@ -50,8 +52,9 @@ def _own_coefficients(model: Model, found: Posterior, count: int) -> Estimates:
         (found.unsupported & ~found.diverging)[: len(places)], np.nan, own.reshape(len(values), len(places))
     )
     df = np.full(values.shape, found.df)
-    if found.has_own_df:
-        df[0, places] = found.coefficients.df
+    if found.has_own_df:  # from the contrasts' own, which a model file holds too
+        each = np.reshape(found.coefficients.df, (-1, len(places)))
+        df[:, places] = each if len(each) == len(values) else each.min(axis=0)
     return Estimates(values[:, :count], errors[:, :count], df[:, :count] if found.has_own_df else found.df)
 
 
@@ -59,12 +62,14 @@ def wald_summary(model: Model, found: Posterior) -> tuple[list[Block], pd.DataFr
     """The tables of a fit that summary.lm and summary.glm do not cover."""
     names, loss = leading_names(model) + model.layout.ordinary.names, model.loss
     own = _own_coefficients(model, found, len(names))
-    headers, numbers = r_columns(own)
-    df = np.ravel(own.df) if found.has_own_df and own.letter == "t" else None
+    (headers, numbers), profile = r_columns(own), FirthProfile.of(model, found, IntervalRequest())
+    if profile is not None:
+        numbers[2:] = profile.tested(own, positions_of(model, found.kept))
+    df = np.asarray(own.df) if found.has_own_df and own.letter == "t" else None
     blocks: list[Block] = []
     for at, label in enumerate(loss.labels or (None,) if names else ()):
         caption = "Coefficients" if label is None else f"Coefficients of {label}"
-        blocks += [*coefficient_table(names, numbers[:, at].T, headers, caption, df), ""]
+        blocks += [*coefficient_table(names, numbers[:, at].T, headers, caption, None if df is None else df[at]), ""]
     if found.concordance is not None:
         blocks += _survival_blocks(model, found, own)
     if model.layout.of_kind(RandomEffect) and loss.in_response_units:
@@ -74,14 +79,14 @@ def wald_summary(model: Model, found: Posterior) -> tuple[list[Block], pd.DataFr
             f"Intraclass correlation: {shares.intraclass:.3f}. Nakagawa's R-squared: {shares.marginal:.3f} marginal, "
             f"{shares.conditional:.3f} conditional."
         )
-    blocks += [errors_sentence(model, found.vcov, found.clusters), *own_df_lines(found)]
+    blocks += [*[FIRTHS_TESTS] * bool(profile), *error_lines(model, found)]
     if (found.unsupported & ~found.diverging).any():
         blocks.append("An error is NaN where the estimate rests on one row or cluster.")
     if found.diverging.any():
         blocks.append(SEPARATED_ERRORS)
     columns = pd.MultiIndex.from_product([headers, loss.labels]) if loss.labels else headers
     table = pd.DataFrame(numbers.reshape(len(columns), len(names)).T, names, columns)
-    return blocks, table if df is None else table.assign(df=df)
+    return blocks, table if df is None or loss.labels else table.assign(df=df[0])
 
 
 def _survival_blocks(model: Model, found: Posterior, own: Estimates) -> list[Block]:
@@ -110,9 +115,11 @@ def confint(model: Model, asked: IntervalRequest) -> pd.DataFrame:
         return with_aliased(model, facts.kept, facts.estimates.limits(level).T, headers)
     found, loss = asked.posterior(model, "confint()"), model.loss.need(Inferable, "confint()")
     is_robust = found.clusters is not None or asked.vcov not in (None, "classical")
-    if loss.is_profiled and not (is_robust or model.layout.special):
-        profiled = firth_intervals if model.estimator is FIRTH else profile_intervals
-        limits = profiled(model.problem("A profile likelihood"), model.path, found, level)
+    if model.estimator is FIRTH and not is_robust:
+        profile = FirthProfile(model, found, profiled_so_far(model) or {})
+        limits = np.array([profile.limits(at, level) for at in range(len(found.values))])
+    elif loss.is_profiled and not (is_robust or model.layout.special):
+        limits = profile_intervals(model.problem("A profile likelihood"), model.path, found, level)
     else:
         limits = found.coefficients.limits(level).T
     responses = loss.contrasts()[0]

@@ -9,7 +9,7 @@ from typing import Any
 
 from penreg.display import plots
 from penreg.display.calibration_plot import draw_calibration
-from penreg.display.document import Block, Table, figure
+from penreg.display.document import Block, Table, figure, interval_text
 from penreg.display.page import picture
 from penreg.errors import PenregError, listing
 from penreg.keywords import checked
@@ -40,7 +40,8 @@ class Validation(Includable):
     Attributes
     ----------
     table : DataFrame
-        By measure: `apparent`, on the rows that were fitted; `validated`; and its `std_error`.
+        By measure: `apparent`, on the rows that were fitted; `validated`; its `std_error`; and its 95% interval,
+        `conf_low` and `conf_high`.
 
     Examples
     --------
@@ -84,14 +85,15 @@ class Validation(Includable):
         # Rounding hides the 1e-16 of an intercept that is 0 by construction.
         shown = self.table.mask(self.table.index.str.startswith("calibration")[:, None] & (self.table.abs() < 1e-7), 0)
         rows = [
-            [self._name(name), *map(figure, values[:2]), figure(values[2], 2)]
+            [self._name(name), *map(figure, values[:2]), figure(values[2], 2), interval_text(values[3], values[4], 3)]
             for name, values in zip(shown.index, shown.to_numpy())
         ]
         blocks: list[Block] = [*data_lines(self._model), *self._model.info.notes, self._found.how]
-        blocks += ["", Table(["", "Apparent", "Validated", "Std. Error"], rows), "", *self._found.notes]
+        blocks += ["", Table(["", "Apparent", "Validated", "Std. Error", "95% interval"], rows), "", *self._found.notes]
         if "calibration_slope" in self.table.index:
             blocks.append("A calibration slope below 1 means that predictions are too extreme, and above 1, too timid.")
-        if len(undefined := self.table.index[self.table[["validated", "std_error"]].isna().any(axis=1)]):
+        numbers = self.table[["validated", "conf_low"] if self.table["std_error"].notna().any() else ["validated"]]
+        if len(undefined := self.table.index[numbers.isna().any(axis=1)]):
             blocks.append(
                 f"NA for {listing(undefined)}: the predictions do not vary, or too few rows or events bear on it."
             )

@@ -7,6 +7,7 @@ import numpy as np
 from penreg.arrays import Array
 from penreg.errors import PenregError
 from penreg.losses.base import Loss
+from penreg.losses.equations import CR2
 from penreg.losses.ordinal import Ordinal
 from penreg.losses.protocols import Inferable
 from penreg.matrix import store
@@ -15,8 +16,8 @@ from penreg.posterior.normal import sampling_posterior
 from penreg.posterior.sandwich import Vcov
 from penreg.problem.rows import Problem
 
-Estimate = tuple[float, float]  # with its standard error
-UNDEFINED = (np.nan, np.nan)
+Estimate = tuple[float, float, float]  # with its standard error, and that error's degrees of freedom
+UNDEFINED = (np.nan, np.nan, np.nan)
 CONSTANT = 1e-10  # a range of linear predictors, beside their size
 
 
@@ -26,12 +27,9 @@ def varies(eta: Array) -> bool:
 
 def _vcov(loss: Inferable, clusters: Array | None) -> Vcov:
     """R's own for a refit; but robust under clusters or weights, which may be sampling weights."""
-    if "HC1" not in loss.vcovs:
-        return Vcov(loss.default_vcov(False))
-    return Vcov(
-        loss.default_vcov(clusters is not None or bool((loss.weights != 1).any())),
-        () if clusters is None else (clusters,),
-    )
+    if CR2 in loss.vcovs and clusters is not None:
+        return Vcov(CR2, (clusters,))
+    return Vcov("HC1" if "HC1" in loss.vcovs and (loss.weights != 1).any() else loss.default_vcov())
 
 
 def _last_coefficient(loss: Inferable, columns: Array, offset: Array | None, clusters: Array | None) -> Estimate:
@@ -43,7 +41,7 @@ def _last_coefficient(loss: Inferable, columns: Array, offset: Array | None, clu
         found = sampling_posterior(problem, path, np.arange(problem.p), _vcov(loss, clusters)).coefficients
     except PenregError:
         return UNDEFINED
-    return float(found.value[-1]), float(found.error[-1])
+    return float(found.value[-1]), float(found.error[-1]), float(np.ravel(found.df)[-1])
 
 
 def calibration(

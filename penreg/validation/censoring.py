@@ -12,10 +12,12 @@ from penreg.errors import PenregError
 from penreg.losses.base import Loss
 from penreg.losses.classes import roc_curve
 from penreg.losses.cox import Cox
-from penreg.losses.influence import auc_influence, standard_error
+from penreg.losses.influence import auc_influence, error_and_df
 from penreg.losses.kaplan_meier import KaplanMeier
-from penreg.prediction.survival import read_times, snapped
+from penreg.prediction.baseline import snapped
+from penreg.prediction.survival import read_times
 from penreg.resampling.splits import dense_codes
+from penreg.validation.calibration import UNDEFINED, Estimate
 
 
 @dataclass(frozen=True)
@@ -50,18 +52,18 @@ class Horizons:
         parts = terms - terms.sum() * loss.normalised_weights + _through_censoring(loss, self.times[at], terms)
         return float(terms.sum()), parts
 
-    def observed_expected(self, loss: Loss, risks: Array, clusters: Array | None) -> dict[str, tuple[float, float]]:
+    def observed_expected(self, loss: Loss, risks: Array, clusters: Array | None) -> dict[str, Estimate]:
         """The observed risk by each time over the mean of the predicted `risks`, with its standard error."""
         found = {}
         for at, (asked, risk) in enumerate(zip(self.asked, risks)):
             known, name = np.flatnonzero(~np.isnan(risk)), f"observed_expected({asked:.10g})"
-            found[name] = np.nan, np.nan
+            found[name] = UNDEFINED
             if len(known) and risk[known].any():
                 own = loss.rows(known)
                 (observed, parts), expected = self.incidence(own, at), float(risk[known] @ own.normalised_weights)
                 parts = (parts - observed / expected * own.normalised_weights * (risk[known] - expected)) / expected
                 codes = None if clusters is None else dense_codes(clusters[known])
-                found[name] = observed / expected, standard_error(parts, codes)
+                found[name] = observed / expected, *error_and_df(parts, codes)
         return found
 
     def outcomes(self, loss: Loss) -> tuple[Array, Array]:

@@ -15,12 +15,14 @@ from penreg.errors import PenregError, listing, one_of
 from penreg.losses.base import Loss, Measure
 from penreg.model.model import Model
 from penreg.model.sentences import scored_levels
+from penreg.posterior.estimand import Estimates
 from penreg.resampling.cross_validation import is_heavy
 from penreg.resampling.folds import Folds
 from penreg.resampling.new_groups import held_out_whole
 from penreg.resampling.plan import AtMost, Drawn, with_pairs
 from penreg.resampling.request import FoldRequest
-from penreg.resampling.scoring import Score, pooled_over
+from penreg.resampling.scoring import Score, between_folds
+from penreg.validation.limits import LEVEL
 from penreg.validation.outer import fold_tasks, outer_fold, run_outer
 from penreg.validation.procedure import Procedure
 from penreg.validation.trial import Scoring
@@ -103,7 +105,10 @@ def _fold(contenders: Sequence[Contender], repeats: Sequence[Folds], task: tuple
 def compare_on(
     contenders: Sequence[Contender], repeats: Sequence[Folds], n_jobs: int | None, heavy: bool
 ) -> tuple[Array, list[str]]:
-    """Each one's score and difference from the best, with their errors. A fold that fails for one is lost to all."""
+    """Each one's score and difference from the best, with their errors, and the difference's limits.
+
+    A fold that fails for one is lost to all.
+    """
     tasks = fold_tasks(repeats)
     results, notes = run_outer(partial(_fold, contenders, repeats), tasks, "outer folds", n_jobs, heavy)
     rounds = [
@@ -116,15 +121,15 @@ def compare_on(
         for fold, each in found.items():
             means = np.array([score.mean[0] for score in each])
             scores[fold] = replace(each[0], mean=means if best is None else means - means[best])
-        mean, error = pooled_over(folds, scores, by_row=False)
-        return np.array([mean, error if len(found) > 1 else np.full(len(mean), np.nan)])
+        return np.array(np.broadcast_arrays(*between_folds(folds, scores, by_row=False)))
 
     def averaged(best: int | None) -> Array:
         return np.mean([over_folds(folds, found, best) for folds, found in rounds if found], axis=0)
 
     scores = averaged(None)
     best = int(np.nanargmax(scores[0]) if contenders[0].measure.larger_is_better else np.nanargmin(scores[0]))
-    return np.vstack([scores, averaged(best)]), notes
+    differences = Estimates(*averaged(best))
+    return np.vstack([scores[:2], differences[:2], differences.limits(LEVEL)]), notes
 
 
 class Compared(NamedTuple):
@@ -147,8 +152,10 @@ def compare(models: Mapping[str, Model], measure: str | None, folds: FoldRequest
     ]
     heavy = any(is_heavy(each.problem()) for each in models.values())
     values, notes = compare_on(contenders, drawn.repeats, n_jobs, heavy)
-    table = pd.DataFrame(values.T, list(models), ["score", "std_error", "difference", "difference_se"])
-    table["nzero"] = [int(each.path.df[0]) for each in models.values()]
+    table = pd.DataFrame(
+        values.T, list(models), ["score", "std_error", "difference", "difference_se", "conf_low", "conf_high"]
+    )
+    table.insert(4, "nzero", [int(each.path.df[0]) for each in models.values()])
     count = len(contenders[0].places)
     how = (
         f"By {drawn.description} of the {count:,} rows that the models share{levels}. Each training set "

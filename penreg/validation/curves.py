@@ -12,7 +12,7 @@ from penreg.errors import PenregError
 from penreg.losses.base import Loss
 from penreg.losses.classes import Classifier
 from penreg.losses.cox import Cox
-from penreg.losses.influence import standard_error
+from penreg.losses.influence import error_and_df
 from penreg.losses.quantile import Quantile
 from penreg.resampling.splits import dense_codes
 from penreg.validation.censoring import Horizons
@@ -52,7 +52,7 @@ def _design_effect(values: Array, weights: Array, clusters: Array | None, rows: 
     parts = weights[rows] * (values[rows] - np.average(values[rows], weights=weights[rows]))
     if clusters is None or not parts.any():
         return 1.0
-    return float(np.fmax(standard_error(parts, dense_codes(clusters[rows])) ** 2 / (parts @ parts), 1))
+    return float(np.fmax(error_and_df(parts, dense_codes(clusters[rows]))[0] ** 2 / (parts @ parts), 1))
 
 
 def _calibration_smooth(predicted: Array, observed: Array, weights: Array, is_share: bool) -> Array:
@@ -119,9 +119,9 @@ def of_risks(risk: Array, loss: Loss, horizons: Horizons, at: int, clusters: Arr
     bins = []
     for rows in _bins(risk):
         observed, parts = horizons.incidence(loss.rows(rows), at)
-        free, error = 1 - observed, standard_error(parts, None)
+        free, error = 1 - observed, error_and_df(parts, None)[0]
         if clusters is not None:
-            error = np.fmax(error, standard_error(parts, dense_codes(clusters[rows])))
+            error = np.fmax(error, error_and_df(parts, dense_codes(clusters[rows]))[0])
         if ROUNDING < free < 1:
             ends = free ** np.exp(np.array([-1, 1]) * Z * error / (free * -np.log(free)))
         else:  # the exact binomial bound for all or none

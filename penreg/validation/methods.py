@@ -10,15 +10,15 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.losses.base import MSE, Loss
-from penreg.losses.influence import standard_error
+from penreg.losses.influence import error_and_df
 from penreg.model.model import Model
 from penreg.problem.rows import Problem
 from penreg.resampling.cross_validation import is_heavy, scored_by_row
 from penreg.resampling.folds import Folds
 from penreg.resampling.new_groups import as_new_groups
-from penreg.resampling.scoring import pooled_over, score_of
+from penreg.resampling.scoring import between_folds, score_of
 from penreg.resampling.splits import dense_codes, resample, resample_seeds
-from penreg.validation.calibration import Estimate, calibration
+from penreg.validation.calibration import UNDEFINED, Estimate, calibration
 from penreg.validation.outer import fold_tasks, outer_fold, run_outer
 from penreg.validation.procedure import Procedure
 from penreg.validation.trial import ResponseSpread, Scoring, Trial
@@ -48,7 +48,7 @@ def point_estimates(scoring: Scoring, model: Model, problem: Problem) -> dict[st
     calibrated = calibration(problem.loss, trial.eta, problem.offset) | _of_risks(
         scoring, problem.loss, trial.risks, None
     )
-    return found | {name: value for name, (value, _) in calibrated.items()}
+    return found | {name: value for name, (value, *_) in calibrated.items()}
 
 
 def _of_risks(scoring: Scoring, loss: Loss, risks: Array | None, clusters: Array | None) -> dict[str, Estimate]:
@@ -95,10 +95,13 @@ def _over_folds(
                 f"{name} is undefined in {len(trials) - len(scores)} of the folds, and is the mean of the others."
             )
         by_row = name in scoring.measures and scored_by_row(scoring.measures[name], folds)
-        mean, error = pooled_over(folds, scores, by_row) if scores else np.full((2, 1), np.nan)
-        found[name] = float(mean[0]), float(error[0]) if by_row or len(scores) > 1 else np.nan
+        found[name] = UNDEFINED
+        if scores:
+            mean, error, df = between_folds(folds, scores, by_row)
+            found[name] = float(mean[0]), float(error[0]), df
     if scoring.spread is not None:
-        found["r2"] = found["r2"][0], _error_of_r2(scoring.spread, problem, folds, trials, 1 - found["r2"][0])
+        r2, _, df = found["r2"]
+        found["r2"] = r2, _error_of_r2(scoring.spread, problem, folds, trials, 1 - r2), df
     return found
 
 
@@ -110,7 +113,7 @@ def _error_of_r2(
     for fold, trial in trials.items():
         loss = problem.loss.rows(trial.rows)
         scores[fold] = score_of(_r2_terms(spread, loss, trial.eta, unexplained)[None], loss)
-    return float(pooled_over(folds, scores, scored_by_row(MSE, folds))[1][0])
+    return float(between_folds(folds, scores, scored_by_row(MSE, folds))[1][0])
 
 
 def _r2_terms(spread: ResponseSpread, loss: Loss, eta: Array, unexplained: float) -> Array:
@@ -136,7 +139,7 @@ def nested(
                 _over_folds(scoring, problem, folds, own, notes) | _calibrated(scoring, problem, list(own.values()))
             )
     means = np.mean([list(each.values()) for each in rounds], axis=0)
-    estimates = {name: (mean, error) for name, (mean, error) in zip(rounds[0], means.tolist())}
+    estimates = dict(zip(rounds[0], map(tuple, means.tolist())))
     return Validated(estimates, _gathered(problem, [each for each in trials if each is not None]), notes)
 
 
@@ -155,12 +158,16 @@ def optimism_corrected(
 ) -> Validated:  # fmt: skip
     work = partial(_optimism, procedure, scoring, groups)
     results, notes = run_outer(work, resample_seeds(seed, count), "resamples", n_jobs, is_heavy(problem))
-    estimates = {}
+    estimates, units = dict[str, Estimate](), problem.n if groups is None else len(np.unique(groups))
     for name, draws in zip(apparent, np.array([each for each in results if each is not None]).T):
         known = draws[np.isfinite(draws)]
         if 1 < len(known) < len(draws):
             notes.append(f"{name} is undefined in {len(draws) - len(known):,} resamples, and rests on the others.")
-        estimates[name] = (apparent[name] - known.mean(), known.std(ddof=1)) if len(known) > 1 else (np.nan, np.nan)
+        estimates[name] = (
+            (apparent[name] - known.mean(), known.std(ddof=1), min(len(known), units) - 1)
+            if len(known) > 1
+            else UNDEFINED
+        )
     return Validated(estimates, None, notes)
 
 
@@ -183,5 +190,5 @@ def on_new_rows(model: Model, problem: Problem, scoring: Scoring) -> Validated:
     estimates = {}
     for name, score in trial.scores.items():
         value = float(score.mean[0])
-        estimates[name] = value, standard_error(parts[name], problem.clusters) if np.isfinite(value) else np.nan
+        estimates[name] = value, *(error_and_df(parts[name], problem.clusters) if np.isfinite(value) else UNDEFINED[1:])
     return Validated(estimates | _calibrated(scoring, problem, [trial]), _gathered(problem, [trial]))

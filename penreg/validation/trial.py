@@ -12,7 +12,8 @@ from penreg.arrays import Array
 from penreg.losses.base import Loss, Measure
 from penreg.losses.cox import Cox
 from penreg.model.model import Model
-from penreg.prediction.survival import baseline, survival_at
+from penreg.prediction.baseline import baseline
+from penreg.prediction.survival import survival_at
 from penreg.problem.rows import Problem
 from penreg.resampling.scoring import Score, score_held_out, score_rows
 from penreg.validation.calibration import varies

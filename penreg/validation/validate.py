@@ -15,20 +15,23 @@ from penreg.design.tables import as_table, is_table
 from penreg.errors import PenregError, counted, one_of, warn, whole
 from penreg.model.model import Model
 from penreg.model.sentences import scored_levels
+from penreg.posterior.estimand import Estimates
+from penreg.prediction.baseline import snapped
 from penreg.prediction.new_rows import Given
 from penreg.prediction.scores import scored_problem
-from penreg.prediction.survival import read_times, snapped
+from penreg.prediction.survival import read_times
 from penreg.problem.rows import Problem
 from penreg.resampling.new_groups import as_new_groups, drawn_whole, held_out_whole
 from penreg.resampling.plan import MOST_FITS, TEN_FOLDS, CvPlan, with_pairs
 from penreg.resampling.request import FoldRequest
 from penreg.validation import methods
 from penreg.validation.censoring import Horizons
+from penreg.validation.limits import BETWEEN_FOLDS, limits
 from penreg.validation.procedure import Procedure
 from penreg.validation.trial import Scoring
 
 ROWS_PER_COLUMN = 10  # or events. With fewer, the bootstrap begins to flatter.
-FEW_EVENTS = 30  # or rows, or clusters. With fewer, the errors of scores on new rows are too small.
+FEW_EVENTS = 10  # or rows, or clusters. With fewer, no interval for a score on new rows holds.
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,10 @@ def validate(
             "values are on different scales. Use it to compare models, and read optimism from the concordance."
         )
     rows = {name: (apparent.get(name, np.nan), *pair) for name, pair in found.estimates.items()}
-    table = pd.DataFrame(rows, ["apparent", "validated", "std_error"]).T.rename_axis("measure")
+    table = pd.DataFrame(rows, ["apparent", "validated", "std_error", "df"]).T.rename_axis("measure")
+    df, are_skewed = table.pop("df"), newdata is not None or method == "boot"
+    each = zip(table.index, table["validated"], table["std_error"], df)
+    table[["conf_low", "conf_high"]] = [limits(name, Estimates(*own), are_skewed) for name, *own in each]
     return Verdict(table, how, notes, found.held_out, scoring.horizons, index)
 
 
@@ -119,10 +125,10 @@ def _on_new_rows(model: Model, problem: Problem, scoring: Scoring) -> tuple[str,
         how += f", with {counted(events, 'event')}"
     found = methods.on_new_rows(model, problem, scoring)
     if min(evidence) < FEW_EVENTS:
-        caution = (
-            f"With under {FEW_EVENTS} rows, events or clusters, the standard errors are rough, and often too small."
+        note = f"There are no standard errors, which need {FEW_EVENTS} rows, events and clusters. Validate on more."
+        found = replace(
+            found, estimates={name: (own[0], np.nan, np.nan) for name, own in found.estimates.items()}, notes=[note]
         )
-        found = replace(found, notes=[caution])
     return how + ".", found
 
 
@@ -155,7 +161,7 @@ def _nested(model: Model, scoring: Scoring, folds: FoldRequest, n_jobs: int | No
         problem = copy.copy(problem)
         problem.clusters = units
     found = methods.nested(procedure, problem, scoring, drawn.repeats, n_jobs)
-    return how, replace(found, notes=[*found.notes, "Folds share training rows, so the standard errors are rough."])
+    return how, replace(found, notes=[*found.notes, BETWEEN_FOLDS])
 
 
 def _bootstrapped(
@@ -168,7 +174,7 @@ def _bootstrapped(
         apparent = methods.point_estimates(scoring, model, as_new_groups(problem, new_terms))
     procedure = Procedure.of(model, "validate()", new_terms)
     found = methods.optimism_corrected(procedure, problem, scoring, apparent, count, groups, folds.seed, n_jobs)
-    found = replace(found, notes=[*found.notes, "The standard errors are the spread of the optimism, and are rough."])
+    found = replace(found, notes=[*found.notes, "The standard errors are the spread of the optimism."])
     evidence, noun = (info.nobs, "rows") if info.events is None else (info.events, "events")
     if evidence < ROWS_PER_COLUMN * len(model.mean):
         caution = (

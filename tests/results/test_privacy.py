@@ -8,7 +8,7 @@ import pytest
 
 import penreg
 from penreg import load_data, penglm, penlm
-from penreg.prediction.survival import baseline, baseline_errors
+from penreg.prediction.baseline import baseline, baseline_errors
 from tests.support import close, members, refuses, reloaded, sentences, warns
 
 RELEASED = Path(__file__).parents[1] / "released/v3"

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 
-from penreg.arrays import Array
+from penreg.arrays import TINY, Array
 from penreg.losses.family import Family
 from penreg.posterior.laplace import Laplace
 from penreg.posterior.mixed.fit import QUADRATURE, scale_of_others
@@ -19,6 +20,7 @@ from penreg.problem.grouped import GroupedProblem
 from penreg.problem.groups import Groups
 
 FEW_GROUPS = 10  # with fewer, Satterthwaite's degrees of freedom are too many for correlated effects
+FEW_FOR_CORRELATION = 15  # groups. With fewer, errors that take a correlation as known cover under 92%.
 WIDE = 0.05  # like NUDGE
 IN_SPAN = 1e-10  # the share of a column's sum of squares that is left within groups
 
@@ -79,6 +81,35 @@ def sensitivities(problem: GroupedProblem, found: Smoothness, root: Array) -> Ar
     return inverse @ reml.sensitivities(restricted=not found.integration) @ inverse.T
 
 
+def kenward_roger(laplace: Laplace, found: Smoothness) -> Array | None:
+    """What estimating correlations on few groups adds to the coefficients' covariance, per unit of dispersion.
+
+    It is Kenward and Roger's (1997) inflation, term by term, for the working model.
+    """
+    local, groups, system = laplace.local, laplace.local.groups, laplace.system
+    assert groups is not None and system is not None
+    few = [block for block in found.blocks if len(block) > 1 and groups.sizes[block[0]] <= FEW_FOR_CORRELATION]
+    if not few or local.curvature.coupling is not None:
+        return None
+    gain, covariance = np.zeros(laplace.covariance.shape), laplace.covariance
+    for block in few:
+        own = np.r_[tuple(groups.spans[at] for at in block)]
+        ridge, dummies, one = laplace.ridge[laplace.p + own], groups.dummies, np.eye(len(block))
+        # The products of the term's dummies with the columns, and with what those leave of themselves, under V^-1.
+        cross = laplace.on_effects[:, own] * ridge
+        inner = system.solve((dummies[:, own].T * system.weights @ dummies).toarray())[:, own] * ridge
+        inner = ((inner + inner.T) / 2 - cross.T @ covariance @ cross).reshape(2 * (len(block), len(own) // len(block)))
+        pairs = itertools.combinations_with_replacement(one, 2)
+        entries = np.array([np.outer(first, second) + np.outer(second, first) for first, second in pairs])
+        traces = np.einsum("agbh,chdg->abcd", inner, inner, optimize=True)
+        information = np.einsum("kda,lbc,abcd->kl", entries, entries, traces, optimize=True) / 2
+        unit = np.sqrt(information.diagonal()) + TINY
+        errors = np.linalg.pinv(information / unit / unit[:, None], IN_SPAN, hermitian=True) / unit / unit[:, None]
+        middle = np.einsum("kl,kab,lcd,bgch->agdh", errors, entries, entries, inner, optimize=True)
+        gain += 2 * covariance @ cross @ middle.reshape(len(own), -1) @ cross.T @ covariance
+    return gain
+
+
 def most_df(laplace: Laplace, found: Smoothness) -> Array:
     """For each standardised coefficient that the groups alone inform: their count, less such coefficients'.
 
@@ -95,17 +126,17 @@ def most_df(laplace: Laplace, found: Smoothness) -> Array:
         x, slopes = local.objective.z.block(local.columns), groups.multipliers(terms)
         left, singular, _ = np.linalg.svd((slopes - slopes.mean(axis=1, keepdims=True)).T, full_matrices=False)
         varying = left.T[singular**2 > IN_SPAN * (slopes**2).sum(axis=1).min()]
-        is_constant = _are_spanned(x, groups, factor, varying[:0])
+        is_constant = are_spanned(x, groups, factor, varying[:0])
         most[is_constant] = np.minimum(most[is_constant], levels - edf[is_constant].sum())
         if len(varying):
-            has_slope = _are_spanned(x, groups, factor, varying) & ~is_constant
+            has_slope = are_spanned(x, groups, factor, varying) & ~is_constant
             most[has_slope] = np.minimum(
                 most[has_slope], levels - np.ceil(edf[has_slope].sum().round(6) / len(varying))
             )
     return np.maximum(most.round(6), 1)
 
 
-def _are_spanned(x: Array, groups: Groups, factor: int, slopes: Array) -> Array:
+def are_spanned(x: Array, groups: Groups, factor: int, slopes: Array) -> Array:
     """Which rows of `x` are, within each level of a factor, a constant plus multiples of some slopes."""
     codes, basis = groups.codes[factor], [np.ones(x.shape[1])]
 

@@ -8,7 +8,7 @@ from penreg.fitting.pick import chosen_model
 from penreg.inference.infer import find
 from penreg.inference.to_statsmodels import to_statsmodels
 from penreg.keywords import checked
-from penreg.model.posterior import IntervalRequest
+from penreg.model.posterior import IntervalRequest, resampled_units
 from penreg.resampling.plan import TEN_FOLDS
 from penreg.resampling.request import FoldRequest
 from penreg.results.bootstrap import Bootstrap
@@ -33,11 +33,11 @@ class InferenceMethods(CoefficientMethods):
         ----------
         terms : str or list, optional
             Terms or columns. By default, every term.
-        vcov : {"classical", "HC0", "HC1", "HC2", "HC3"}, optional
-            As in R's sandwich package. By default "HC3" after a penalty; without one, "classical", or "HC1"
-            for clusters.
+        vcov : {"classical", "HC0", "HC1", "HC2", "HC3", "CR2", "coxph"}, optional
+            As in R's sandwich, clubSandwich and survival. By default "CR2" with clusters or absorbed effects, and
+            otherwise "classical", or "HC3" after a penalty.
         cluster : array or str, optional
-            Each row's cluster. By default, that of ``cluster()`` in the formula.
+            Each row's cluster. By default, that of ``cluster()`` in the formula, or else an absorbed factor.
         level : float
         n_jobs : int, optional
             As in `Fit.cv`.
@@ -104,7 +104,7 @@ class InferenceMethods(CoefficientMethods):
     ) -> Bootstrap:
         """Refit at one lambda on `n` resamples of the rows, or of whole `groups`, given as in `Fit.cv`.
 
-        By default the groups are a `CV`'s own, or those of ``cluster()``.
+        By default the groups are a `CV`'s own, or those of ``cluster()``, or of a random or absorbed factor.
 
         Returns
         -------
@@ -119,7 +119,7 @@ class InferenceMethods(CoefficientMethods):
         """
         path, model = self._choose_one(s, "bootstrap()").path, self._model
         model.problem("bootstrap()")
-        units = model.resampled_units(groups, self._cv.request if self._cv else None)
+        units = resampled_units(model, path, groups, self._cv.request if self._cv else None)
         return Bootstrap(model, path, n, units, groups is False, seed, n_jobs)
 
     @checked

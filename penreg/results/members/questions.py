@@ -12,8 +12,10 @@ from penreg.inference.infer import find
 from penreg.keywords import checked
 from penreg.model import likelihood
 from penreg.model.posterior import IntervalRequest
+from penreg.prediction.adjusted import adjusted_means
 from penreg.prediction.averages import AverageRequest, averages
 from penreg.results import diagnostic_figures
+from penreg.results.adjusted import AdjustedMeans
 from penreg.results.averages import Averages
 from penreg.results.inference import Inference
 from penreg.results.members.coefficients import CoefficientMethods
@@ -104,6 +106,46 @@ class QuestionMethods(CoefficientMethods):
         """
         intervals = IntervalRequest(level, vcov, cluster)
         return self._averages(s, AverageRequest("predictions", variables, by, newdata, times, intervals))
+
+    @checked
+    def emmeans(
+        self, variables: Any, s: Any = None, *, by: Any = None, at: Any = None, type: str = "link",
+        vcov: str | None = None, cluster: Any = None, level: float = 0.95,
+    ) -> AdjustedMeans:  # fmt: skip
+        """Adjusted means, as R's emmeans: other factors weighted equally, numbers at their means, random effects at 0.
+
+        A number inside ``factor()`` is a factor, and one with two values is averaged over both. Offsets are at their
+        mean. Intervals need ``penalty="none"``.
+
+        Parameters
+        ----------
+        variables : str or list
+            Columns of the data. There is a mean for each combination of their levels.
+        s : float or str, optional
+            As in `coef`.
+        by : str or list, optional
+            Columns within whose levels `pairs` compares the means.
+        at : dict, optional
+            The values of any column, as in ``{"age": [40, 60]}``.
+        type : {"link", "response"}
+            "response" undoes the link, or a response written as ``log(y)``, after averaging.
+        vcov, cluster, level
+            As in `infer`.
+
+        Returns
+        -------
+        AdjustedMeans
+            With `tidy`, `pairs`, `summary` and `plot`.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> fit = penlm("bdi ~ baseline + treatment * factor(month) + (1 | patient)", load_data("blues"), "none")
+        >>> len(fit.emmeans("treatment", by="month").pairs().tidy())
+        4
+        """
+        path, asked = self._choose_one(s, "emmeans()").path, IntervalRequest(level, vcov, cluster)
+        return AdjustedMeans(adjusted_means(self._model, path, variables, by, at, type, asked))
 
     @checked
     def logLik(self, s: Any = None) -> float:

@@ -85,8 +85,8 @@ class SummaryMethods(CoefficientMethods):
         title : str, optional
             By default, the kind of model.
         include : list, optional
-            Results of `infer`, `pool`, `validate`, `compare`, `stability`, `modelsummary` and the `avg_` members.
-            Each becomes a section.
+            Results of `infer`, `pool`, `validate`, `compare`, `stability`, `modelsummary`, `emmeans` and the `avg_`
+            members. Each becomes a section.
 
         Examples
         --------

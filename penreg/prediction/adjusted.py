@@ -1,0 +1,202 @@
+"""Adjusted means, as R's emmeans: linear predictors on a grid, averaged with equal weights over the other factors."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from penreg.arrays import Array
+from penreg.design.profiles import Profile
+from penreg.design.recipe import MatrixLayout, Recipe
+from penreg.design.syntax import names_in, parse
+from penreg.errors import PenregError, listing, one_of
+from penreg.model.model import Model
+from penreg.model.posterior import IntervalRequest
+from penreg.model.typical import column_profiles, data_columns_of, mean_offset, used_as_factors
+from penreg.path.models import Path
+from penreg.posterior.estimand import Estimates
+from penreg.posterior.normal import Posterior
+from penreg.prediction.delta import of_rows
+from penreg.prediction.effects import MOST_POINTS, column_name, own_values
+from penreg.prediction.estimability import Drift, drift_of_columns
+from penreg.prediction.new_rows import Given, NewRows, new_rows, used_columns
+
+LARGEST_GRID = 2**26  # its rows by the design's columns
+NO_ERRORS = 'There are no intervals, since a penalty or selection biases the estimates. Refit with penalty="none".'
+
+
+@dataclass(frozen=True)
+class Means:
+    """The grid's cells, with the first variable changing fastest and `by` slowest."""
+
+    model: Model
+    cells: pd.DataFrame
+    by: Sequence[str]
+    rows: NewRows  # each cell's mean row of the design
+    eta: Array
+    drift: Drift
+    posterior: Posterior | str  # or why there is none
+    averaged: Sequence[str]
+    held: Mapping[str, Any]
+    level: float
+    as_response: bool
+
+    @property
+    def is_logged(self) -> bool:
+        """Whether the response is written as log(y)."""
+        layout = self.model.layout
+        node = parse(layout.response) if isinstance(layout, Recipe) and layout.response else None
+        is_log = node is not None and node.kind == "call" and node.value == "log" and len(node.parts) == 1
+        return is_log and self.model.loss.in_response_units
+
+    def back(self, eta: Array) -> Array:
+        """From the linear predictor to the response."""
+        return np.exp(eta) if self.is_logged else self.model.loss.mean(eta[..., None, :])[..., 0, :]
+
+    def estimates(self, combine: Any = None) -> Estimates:
+        """The means on the scale of the link, or the differences that are the columns of `combine`."""
+        model, found = self.model, None if isinstance(self.posterior, str) else self.posterior
+        if combine is None and model.layout.absorbs:  # whose effects have no standard errors
+            found = None
+        weights = sp.eye_array(len(self.cells), format="csc") if combine is None else combine
+        moved = replace(self.drift, values=self.drift.values @ weights, slack=self.drift.slack @ abs(weights))
+        is_lost = moved.report(moved.beyond, "Such means, and their differences, are NaN.")
+        estimand, cuts = of_rows(model, found, self.rows, self.eta, None, weights), len(model.loss.cut_labels)
+        if cuts and combine is None:  # the latent scale is centred on the mean cut point
+            centre = np.append(np.full(cuts, 1 / cuts), np.zeros(0 if found is None else len(found.kept)))
+            gradient = None if found is None else estimand.gradient - np.tile(centre, (len(self.cells), 1))
+            estimand = replace(estimand, value=estimand.value - self.eta[1:].mean(), gradient=gradient)
+        value = estimand.value[0]
+        own = (
+            Estimates(value, value * np.nan, np.inf)
+            if found is None
+            else found.estimates(replace(estimand, value=value))
+        )
+        value, error = np.where(is_lost, np.nan, [own.value, own.error])
+        return Estimates(value, error, np.broadcast_to(own.df, value.shape))
+
+
+def adjusted_means(
+    model: Model, path: Path, variables: Any, by: Any, at: Any, kind: str, asked: IntervalRequest
+) -> Means:
+    as_response, loss = one_of("type", kind, ("link", "response")) == "response", model.loss
+    if loss.n_responses > 1 or (as_response and loss.cut_labels):
+        raise PenregError(
+            f"emmeans() needs one mean for each row, and {loss.title} has several. Use avg_predictions()."
+        )
+    if not isinstance(at, Mapping | None):
+        raise PenregError('at must be a dict by column, such as {"age": 50}.')
+    variables, by = (
+        [] if each is None else [each] if isinstance(each, str) else list(each) for each in (variables, by)
+    )
+    profiles = column_profiles(model, "emmeans()", list(map(str, [*variables, *by, *(at or ())])))
+    variables, by = (
+        [_column(model, key, each, profiles) for each in own] for key, own in (("variables", variables), ("by", by))
+    )
+    if len({*variables, *by}) < len(variables + by):
+        raise PenregError("variables and by must name different columns, each once.")
+    given = {_column(model, "at", name, profiles): value for name, value in (at or {}).items()}
+    factors = used_as_factors(model)
+    values = {
+        name: own_values("at", name, own, given[name]) if name in given else _grid_values(name, own, name in factors)
+        for name, own in profiles.items()
+    }
+    either = asked.posterior_or_reason(model, "An interval") if model.estimator.is_full_model else NO_ERRORS
+    if isinstance(either, str):
+        asked.refuse_errors("without intervals")
+    columns = used_columns(path) if isinstance(either, str) and not path.aliased else np.arange(len(model.mean))
+    cells, rows = _mean_rows(model, profiles, values, variables + by, columns, set(given))
+    eta = rows.linear_predictors(path)[0]
+    if model.layout.absorbs:
+        eta[0] += sum(
+            path.known_effects()[0, place.levels].mean() for place in model.layout.special if place.term.absorbs
+        )
+    in_terms = {name for term in range(len(model.layout.term_labels)) for name in data_columns_of(model, term)}
+    others = {name: own for name, own in values.items() if name in in_terms and name not in variables + by}
+    averaged = [name for name, own in others.items() if len(own) > 1] + [
+        each.label for each in model.layout.groupings if each.absorbs
+    ]
+    held = {name: profiles[name].column(own)[0] for name, own in others.items() if len(own) == 1}
+    return Means(
+        model, cells, by, rows, eta, drift_of_columns(model, rows), either, averaged, held, asked.level, as_response
+    )
+
+
+def _column(model: Model, argument: str, name: Any, profiles: Mapping[str, Profile]) -> str:
+    if any(name in each.data_columns for each in model.layout.groupings) and name not in profiles:
+        raise PenregError(
+            f"{argument} names {name!r}, whose effects are random or absorbed. Make it a term, or use "
+            f'avg_predictions("{name}").'
+        )
+    inside = names_in(name) if isinstance(name, str) and name.startswith(("factor(", "as.factor(")) else {name}
+    return column_name(argument, min(inside) if len(inside) == 1 else name, profiles)
+
+
+def _grid_values(name: str, profile: Profile, is_factor: bool) -> Sequence[Any]:
+    if not profile.is_number or is_factor or len(profile.levels) == 2:
+        return profile.levels
+    if profile.mean is None:
+        raise PenregError(f"This model file does not hold the mean of {name}. Give it in at=, or fit the model again.")
+    return [profile.mean]
+
+
+def _mean_rows(
+    model: Model, profiles: Mapping[str, Profile], values: Mapping[str, Sequence[Any]], shown: Sequence[str],
+    columns: Array, given: set[str],
+) -> tuple[pd.DataFrame, NewRows]:  # fmt: skip
+    """A term depends only on its own variables, so it is averaged over a grid of those alone."""
+    layout, count = model.layout, math.prod(len(values[name]) for name in shown)
+    of_offsets = {name for each in getattr(layout, "offsets", ()) for name in names_in(each)} | {model.info.offset}
+
+    def averaged(names: Any) -> tuple[str, ...]:
+        return tuple(name for name in sorted(names) if name not in shown and len(values.get(name, "1")) > 1)
+
+    by_term = {term: averaged(data_columns_of(model, term)) for term in np.unique(layout.term_of[columns])}
+    for_offset = averaged(of_offsets & values.keys())
+    blocks = list(dict.fromkeys([for_offset, *by_term.values()]))
+    sizes = [count * math.prod(len(values[name]) for name in block) for block in blocks]
+    if sum(sizes) > MOST_POINTS or sum(sizes) * len(columns) > LARGEST_GRID:
+        largest = listing([*shown, *blocks[int(np.argmax(sizes))]])
+        raise PenregError(
+            f"The grid of {largest} has too many combinations, {sum(sizes):,}. Pick some levels with at=."
+        )
+    starts, places = np.cumsum([0, *sizes]), {name: np.zeros(sum(sizes), int) for name in values}
+    for block, start, end in zip(blocks, starts, starts[1:]):
+        names = [*shown, *block][::-1]
+        for name, own in zip(names, np.indices([len(values[name]) for name in names])):
+            places[name][start:end] = own.ravel()
+    table = pd.DataFrame(
+        {name: profiles[name].column(own)[places[name]] for name, own in values.items()}, range(sum(sizes))
+    )
+    named = table.reindex(columns=layout.given_labels, fill_value=0.0) if isinstance(layout, MatrixLayout) else table
+    offset = mean_offset(model)
+    argument = (
+        None
+        if model.info.offset is False
+        else table[model.info.offset]
+        if model.info.offset in given
+        else np.full(len(table), offset[1])
+    )
+    rows = new_rows(model, Given(named, argument, groupings=()), columns).complete()
+    if len(rows.used) < len(table):
+        raise PenregError(
+            "Some term is undefined on the grid, as outside a function's domain. Give other values in at=."
+        )
+    x, spans = rows.dense(), dict(zip(blocks, itertools.starmap(slice, itertools.pairwise(starts))))
+    mean = np.zeros((len(x), count))
+    for term, block in by_term.items():
+        own = layout.term_of[rows.columns] == term
+        mean[own] = x[own, spans[block]].reshape(np.count_nonzero(own), -1, count).mean(axis=1)
+    offsets = np.full((1, count), offset.sum())
+    if rows.offset is not None and not of_offsets.isdisjoint([*given, *shown]):
+        offsets = np.ravel(rows.offset)[spans[for_offset]].reshape(1, -1, count).mean(axis=1)
+    return table.loc[: count - 1, list(shown)], NewRows(
+        rows.columns, mean, (), np.arange(count), pd.RangeIndex(count), offsets
+    )
