@@ -1,7 +1,8 @@
 """How often intervals cover: python -m benchmarks.calibration [--runs 500] [PATTERN]
 
 A scenario takes a random generator, and says for each of its quantities whether a 95% interval covered the truth, or a
-5% test kept a true null. A near miss is judged on 2,000 runs. The exit status is 1 if a quantity lies outside 92% to 98%.
+5% test kept a true null. A near miss is judged on 2,000 runs.
+The exit status is 1 if a quantity lies outside 92% to 98%.
 """
 
 import argparse

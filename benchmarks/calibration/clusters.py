@@ -33,7 +33,7 @@ def few_clusters(random, family, count, treated):
     world = World(random, family, "clusters", len(ids))
     world.ids = ids
     x = world.normal(1)
-    data = world.data(x, 0.4 * x[:, 0], treated=ids < treated, f=(ids % 3).astype(str))
+    data = world.data(x, 0.4 * x[:, 0], treated=ids < treated, f=np.array(list("abcd"))[ids % 3])
     found, few = world.fit("x0 + treated + f", data, "none").infer(), FEW * (treated < 6)
     rows, tests = found.tidy().set_index("term"), found.anova()["p_value"]
     return {
@@ -72,12 +72,12 @@ def adjusted_means(random, family, grouping):
     """Four arms of equal means. Every pair's interval must hold at once."""
     world, g = World(random, family, "clusters" if grouping == "cluster" else "plain", 300), np.arange(300) // 5
     x, effects = world.normal(1), 0.7 * random.standard_normal(60)[g] * (grouping == "random")
-    data = world.data(x, 0.5 * x[:, 0] + effects, arm=(g % 4).astype(str))
+    data = world.data(x, 0.5 * x[:, 0] + effects, arm=np.array(list("abcd"))[g % 4])
     means = world.fit("arm + x0" + " + (1 | id)" * (grouping == "random"), data, "none").emmeans("arm")
     return {
         "means": covered(means, 0.5 * x.mean()),
         "all pairs": covered(means.pairs(), 0) == 1,
-        "all against one": covered(means.pairs(ref="0"), 0) == 1,
+        "all against one": covered(means.pairs(ref="a"), 0) == 1,
     }
 
 

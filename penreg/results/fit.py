@@ -34,6 +34,7 @@ from penreg.results.alpha_search import AlphaSearch
 from penreg.results.members.inference import InferenceMethods
 from penreg.results.members.predictions import PredictionMethods
 from penreg.results.members.questions import QuestionMethods
+from penreg.results.members.smooths import SmoothMethods
 from penreg.results.members.summaries import SummaryMethods
 from penreg.results.stability import Stability
 
@@ -54,7 +55,7 @@ def _search(model: Model, search: Search, cv_arguments: dict[str, Any]) -> Alpha
     return AlphaSearch(search, results, best, CV(Fit(winner), results[best]))
 
 
-class _Models(PredictionMethods, SummaryMethods, InferenceMethods, QuestionMethods):
+class _Models(PredictionMethods, SummaryMethods, InferenceMethods, QuestionMethods, SmoothMethods):
     """The members that take `s`, which a fit and its cross-validation share."""
 
     def __getattr__(self, name: str) -> Any:
