@@ -34,7 +34,7 @@ def of_smooths(random, family, condition):
     band = fit.effect("u", at={"u": GRID, "d": 0})
     truth = size * curve(GRID) + (-size * curve(np.median(x)) if family == "cox" else world.baseline)
     return {
-        "band": holds(band["lwr"], band["upr"], truth),
+        "band" + " [8% at most]" * (condition == "faint"): holds(band["lwr"], band["upr"], truth),
         "smooth of noise [8% at most]": fit.smooths()["p_value"]["s(z)"] > 0.05,
         "infer": covered(fit.infer("d"), 0.4),
     }
@@ -46,7 +46,9 @@ def of_four_smooths(random, family, condition):
     curves = [lambda x: 2 * curve(x), lambda x: 0.35 * curve(x), lambda x: 1.5 * (x - 0.5) ** 2, lambda x: 0.5 * x]
     fit = world.fit("s(x0) + s(x1) + s(x2) + s(x3)", world.data(x, sum(f(own) for f, own in zip(curves, x.T))), "none")
     middle, found = {f"x{at}": 0.5 for at in range(4)}, {}
-    for at, (name, own) in enumerate(zip(["strong", "faint wave", "faint bowl", "line [8% at most]"], curves)):
+    for at, (name, own) in enumerate(
+        zip(["strong", *(f"{each} [8% at most]" for each in ("faint wave", "faint bowl", "line"))], curves)
+    ):
         band = fit.effect(f"x{at}", at=middle | {f"x{at}": GRID[GRID != 0.5]}, ref=0.5)
         found[name] = holds(band["lwr"], band["upr"], own(GRID[GRID != 0.5]) - own(0.5))
     return found

@@ -8,11 +8,11 @@ from benchmarks.calibration.draws import World, covered, crossed, holds
 USUAL = "plain weights clusters strong"
 CONDITIONS = dict.fromkeys(["gaussian", "quasipoisson", "gamma", "ordinal", "multinomial"], USUAL)
 CONDITIONS |= dict.fromkeys(["binomial", "poisson", "cox"], f"{USUAL} rare")
-CONDITIONS |= {"negbin": USUAL, "probit": "plain clusters", "huber": "plain weights clusters", "quantile": "plain"}
+CONDITIONS |= {"negbin": USUAL, "probit": "plain clusters", "huber": "plain weights clusters", "quantile": "plain few"}
 
 
 def of_the_fit(random, family, condition):
-    world = World(random, family, condition, 1000 if condition == "rare" else 400)
+    world = World(random, family, condition, {"rare": 1000, "few": 80}.get(condition, 400))
     x, slope = world.normal(4), 1.5 if condition == "strong" else 0.4
     data = world.data(x, slope * x[:, 0] - 0.3 * x[:, 1], f=np.array(list("abc"))[np.digitize(x[:, 3], [-0.4, 0.4])])
     fit = world.fit("x0 + x1 + x2 + f", data, "none")

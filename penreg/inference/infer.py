@@ -23,7 +23,7 @@ from penreg.inference.type3 import type3_hypothesis
 from penreg.losses.protocols import Inferable, WorkingWeights
 from penreg.model.coefficients import leading_names
 from penreg.model.model import Model
-from penreg.model.posterior import IntervalRequest, check_gates, warn_of_few_clusters
+from penreg.model.posterior import IntervalRequest, check_gates
 from penreg.model.ratios import ratio_steps
 from penreg.model.sentences import data_lines, method_name
 from penreg.posterior.normal import Posterior, Undetermined
@@ -254,8 +254,8 @@ def _by_double_selection(
             rows.append(Coefficient(layout.names[j], term, None, *estimates[place.get(j, -1)], complete_df=complete_df))  # type: ignore[misc]
         chosen = np.setdiff1d(np.append(others, targets), each.shown).astype(int)
         controls[each.label] = [layout.names[j] for j in chosen[chosen < layout.n_ordinary]]
-    for kind, clusters in {(each.vcov, each.clusters) for each in posteriors}:
-        warn_of_few_clusters(kind, clusters)
+    if posteriors:
+        asked.warn_of_few_clusters(posteriors[0])
     method = wording.of_double_selection(
         model, [line for each in posteriors for line in wording.error_lines(model, each)], controls
     )

@@ -67,6 +67,8 @@ def error_lines(model: Model, found: Posterior) -> list[str]:
         lines.append("With correlated effects on so few groups, they have Kenward and Roger's inflation.")
     if found.vcov == CR2:
         return lines
+    if found.vcov == TWO_WAY and found.most_df is not None and not model.layout.of_kind(RandomEffect):
+        return [*lines, "With so few, the degrees of freedom are Satterthwaite's for those clusters."]
     if found.most_df is not None and found.clusters is not None:
         return [*lines, "Degrees of freedom are the clusters less 1, or fewer for a term that the groups alone inform."]
     if found.sensitivities is not None:

@@ -29,7 +29,7 @@ class Quantile(Location):
     }
     smooth = False
     wording = replace(Location.wording, violation="relative duality gap")
-    vcovs = ("classical",)
+    vcovs = ("classical", "HC0")
     classical_errors = "Powell's kernel estimates"
 
     def __init__(self, tau: float) -> None:
@@ -60,8 +60,15 @@ class Quantile(Location):
     def t_df(self, spare_rows: float, clusters: int | None, robust: bool) -> float:
         return spare_rows
 
+    def default_vcov(self) -> str:
+        return "HC0"
+
     def equations(self, x: Array, eta: Array) -> Equations:
-        """quantreg's summary.rq(se = "ker"), with Hall and Sheather's bandwidth. It scales each row by its weight."""
+        """The classical errors are quantreg's summary.rq(se = "ker"), which scales each row by its weight.
+
+        Its kernel has Hall and Sheather's bandwidth as its deviation, which makes them a fifth too large. The sandwich
+        has the deviation of Powell's own kernel, which is uniform within that bandwidth.
+        """
         from scipy.stats import norm
 
         tau, residuals = self.tau, self.weights * (self.y - eta)[0]
@@ -73,10 +80,10 @@ class Quantile(Location):
         if not spread > 1e-10 * np.abs(residuals).max():
             raise PenregError("Over half of the residuals are tied, so their density has no estimate. Use bootstrap().")
         bandwidth = (norm.ppf(tau + reach) - norm.ppf(tau - reach)) * spread
-        information = cross_products(x, self.weights**2 * norm.pdf(residuals, scale=bandwidth))
-        bread = np.linalg.inv(information)
+        wide, narrow = (self.weights**2 * norm.pdf(residuals, scale=bandwidth / each) for each in (1, np.sqrt(3)))
+        bread, sizes = np.linalg.inv(cross_products(x, wide)), np.full((1, len(x)), np.sqrt(tau * (1 - tau)))
         covariance = tau * (1 - tau) * bread @ cross_products(x, self.weights**2) @ bread
-        return Equations(x, self.weights, information, own_classical=covariance)
+        return Equations(x, self.weights, cross_products(x, narrow), sizes * self.weights, own_classical=covariance)
 
     def statsmodels_fit(self, response: Any, exog: Any, offset: Array | None, start: Array) -> Any:
         from statsmodels.regression.quantile_regression import QuantReg

@@ -23,7 +23,7 @@ from penreg.posterior.laplace import Laplace
 from penreg.posterior.normal import Posterior, Undetermined, sampling_posterior
 from penreg.posterior.reml import Smoothness
 from penreg.posterior.runaway import Runaway
-from penreg.posterior.sandwich import POWERS, TWO_WAY, Vcov
+from penreg.posterior.sandwich import POWERS, Vcov
 from penreg.resampling.request import FoldRequest
 from penreg.resampling.splits import dense_codes
 
@@ -112,10 +112,14 @@ class IntervalRequest:
     def posterior(self, model: Model, purpose: str, warns: bool = True) -> Posterior:
         check_gates(model, purpose, BEFORE_POSTERIOR)
         found = _solved(model, self.read_vcov(model)) if self.names_errors else posterior(model)
-        warn_of_few_clusters(found.vcov, found.clusters)
+        self.warn_of_few_clusters(found)
         if warns:
             warn_if_unconverged(model)
         return found
+
+    def warn_of_few_clusters(self, found: Posterior) -> None:
+        if self.vcov not in (None, CR2) and found.clusters is not None and found.clusters < FEW_CLUSTERS:
+            warn(f"With only {found.clusters} clusters, vcov={self.vcov!r} makes intervals too narrow. Leave it out.")
 
     def posterior_or_reason(self, model: Model, purpose: str) -> Posterior | str:
         """For an answer that stands without its limits, unless the caller named their errors."""
@@ -138,6 +142,8 @@ class IntervalRequest:
             raise PenregError(f"vcov={kind!r} is not offered for {subject}. {remedy}")
         if kind == "classical" and self.cluster is not None:
             raise PenregError('vcov="classical" ignores cluster. Leave one of them out.')
+        if kind is None and len(ways) == 2:
+            return Vcov(default, ways, with_own_df=min(map(np.max, ways)) + 1 < FEW_CLUSTERS)
         if (kind := kind or default) != CR2 or ways:
             return Vcov(kind, () if kind == "classical" else ways)
         if not model.layout.absorbs:
@@ -176,12 +182,6 @@ def _kinds_on_offer(model: Model, loss: Inferable, ways: Sequence[Array]) -> tup
         offered = loss.need(WorkingWeights, "infer() on a penalised fit").selection_vcovs
         default, subject = "HC3", "double selection"
     return offered, CR2 if ways or layout.absorbs else default, subject
-
-
-def warn_of_few_clusters(kind: str, count: int | None) -> None:
-    if kind != CR2 and count is not None and count < FEW_CLUSTERS:
-        remedy = "Cluster one way, by the coarser factor" if kind == TWO_WAY else "Leave vcov out"
-        warn(f"With only {count} clusters, these standard errors are often too small. {remedy}, for CR2's, which hold.")
 
 
 @stored("path", "for standard errors and limits", when=is_worth_saving)

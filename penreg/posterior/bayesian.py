@@ -170,14 +170,16 @@ def _of_smoothness(
     laplace: Laplace, smoothness: Smoothness, smooths: Sequence[slice], dispersion: float, back: Array
 ) -> Array | None:
     """Each smooth's doubt falls on its own coefficients alone, so other terms' errors stay mgcv's."""
-    roots, columns = [], laplace.local.columns
+    gain, columns = np.zeros((laplace.p, laplace.p)), laplace.local.columns
     for at in np.flatnonzero(smoothness.ridges[:, : laplace.p].any(axis=1)).tolist():
-        scan = Scan.of(laplace, smoothness.ridges, at, smoothness.parameters)
+        scan = Scan.of(laplace, smoothness.ridges, at, laplace.mode)
         assert scan is not None
         for own in (own for own in smooths if own.start <= columns[scan.own[-1]] < own.stop):
             is_own = (own.start <= columns) & (columns < own.stop)
-            roots.append(back[:, is_own] @ scan.doubt(dispersion)[: laplace.p][is_own])
-    return np.hstack(roots) if roots else None
+            loadings, middle = scan.doubt(dispersion)
+            loadings = loadings[: laplace.p][is_own]
+            gain[np.ix_(is_own, is_own)] += loadings @ middle @ loadings.T
+    return back @ gain @ back.T if gain.any() else None
 
 
 def _of_variances(laplace: Laplace, smoothness: Smoothness, dispersion: float) -> Array | None:
@@ -185,8 +187,9 @@ def _of_variances(laplace: Laplace, smoothness: Smoothness, dispersion: float) -
     extra, first = np.zeros(len(laplace.ridge)), len(smoothness.ridges) - len(laplace.spans)
     for at, span in enumerate(laplace.spans, first):
         is_shrunk = laplace.edf[laplace.p :][span][:-1].mean() < MUCH_SHRUNK
-        if is_shrunk and (scan := Scan.of(laplace, smoothness.ridges, at, smoothness.parameters)) is not None:
-            extra[scan.own] = (scan.doubt(dispersion)[scan.own] ** 2).sum(axis=1)
+        if is_shrunk and (scan := Scan.of(laplace, smoothness.ridges, at, laplace.mode)) is not None:
+            loadings, middle = scan.doubt(dispersion)
+            extra[scan.own] = np.maximum((loadings[scan.own] @ middle * loadings[scan.own]).sum(axis=1), 0)
     return extra[laplace.p :] if extra.any() else None
 
 

@@ -148,6 +148,12 @@ class Laplace:
         return np.hstack([coefs, self.system.solve(of_effects) - coefs @ self.on_effects])
 
     @cached_property
+    def mode(self) -> Array:
+        """The parameters at the top of this normal distribution. Those of maximum likelihood lie a little off it."""
+        parameters = self.local.parameters
+        return parameters + self.solve((self.local.score - self.ridge * parameters)[None])[0]
+
+    @cached_property
     def variances(self) -> Array:
         """The inverse's diagonal."""
         if self.system is None:

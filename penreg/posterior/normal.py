@@ -85,8 +85,8 @@ class Posterior:
     variances: VarianceErrors | None = None
     cluster_df: Annotated[ClusterDf | None, UNSAVED] = None  # it holds sums by cluster
     clustered_on: str = ""  # the absorbed factor that stands in for cluster()
-    # What the uncertainty of the smooths' strengths adds to `root`, for their bands. Tests leave it out.
-    of_smoothness: Annotated[Array, "parameters wider"] | None = None
+    # What the uncertainty of the smooths' strengths adds to the covariance, for their bands. Tests leave it out.
+    of_smoothness: Annotated[Array, "parameters parameters"] | None = None
     is_inflated: bool = False  # by Kenward and Roger's correction
     extra_effect_variances: Annotated[Array | None, UNSAVED] = None  # from the uncertainty of their own variance
 
@@ -156,7 +156,7 @@ class Posterior:
     @property
     def coefficients(self) -> Estimates:
         errors = np.where(self.unsupported, np.nan, np.linalg.norm(self.root, axis=1))
-        if self.vcov == CR2 and self.most_df is not None:
+        if self.cluster_df is not None and self.most_df is not None:
             return Estimates(self.values, errors, self.most_df)
         return Estimates(self.values, errors, self.df_of(sp.eye_array(len(errors), format="csr")))
 
@@ -206,7 +206,7 @@ class Posterior:
         if estimand.on_own is not None:
             variance += (estimand.on_own * estimand.on_own).sum(axis=1)
         if self.of_smoothness is not None:
-            variance += ((estimand.gradient @ self.of_smoothness) ** 2).sum(axis=1)
+            variance += np.maximum((estimand.gradient * (estimand.gradient @ self.of_smoothness)).sum(axis=1), 0)
         if self.vcov == CR2:  # Welch's sum of the parameters' part and the rest
             rest = variance / (variance + (on_root**2).sum(axis=1) + TINY)
             df = 1 / ((1 - rest) ** 2 / df + rest**2 / self.df).clip(1 / self.df) if rest.any() else df

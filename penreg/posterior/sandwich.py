@@ -27,6 +27,9 @@ class Vcov:
     kind: str
     ways: tuple[Array, ...] = ()  # of clustering: codes from 0, with none skipped
     factors: tuple[str, ...] = ()  # the labels of the absorbed factors that CR2 is to choose its clusters among
+    with_own_df: bool = (
+        False  # for two ways: each estimate has CR2's degrees of freedom for the way with fewer clusters
+    )
 
     @property
     def clusters(self) -> Array | None:
@@ -49,7 +52,7 @@ class Vcov:
         return replace(self, ways=tuple(dense_codes(way[index]) for way in self.ways))
 
     def df(self, loss: Inferable, spare_rows: float) -> float:
-        if self.kind == CR2 and self.count is not None:
+        if (self.kind == CR2 or self.with_own_df) and self.count is not None:
             return self.count - 1
         return loss.t_df(spare_rows, self.count, self.is_robust)
 
@@ -77,10 +80,11 @@ class Vcov:
         bread = half_bread.T @ half_bread
         if self.is_robust and equations.x.size:
             alone = alone or lone_directions(equations, self.clusters, held)
-        if self.kind != CR2:
+        if self.kind != CR2 and not self.with_own_df:
             return Sandwich(self, self._covariance(equations, bread), equations.dispersion, alone)
-        scores, df = adjusted_scores(rows or working_rows(equations, self.ways[0]), bread)
-        return Sandwich(self, bread @ (scores.T @ scores) @ bread, equations.dispersion, alone, df)
+        scores, df = adjusted_scores(rows or working_rows(equations, min(self.ways, key=np.max)), bread)
+        covariance = bread @ (scores.T @ scores) @ bread if self.kind == CR2 else self._covariance(equations, bread)
+        return Sandwich(self, covariance, equations.dispersion, alone, df)
 
     def _covariance(self, equations: Equations, bread: Array) -> Array:
         if not self.is_robust:

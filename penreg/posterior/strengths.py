@@ -51,22 +51,18 @@ class Scan:
         determinants = np.log(growth * self.laplace.ridge[self.own] / (self.others + factors * self.ridge))
         return (factors - 1) / growth, (factors - 1) / growth @ self.sizes**2, determinants.sum(axis=-1)
 
-    def doubt(self, dispersion: float) -> Array:
+    def doubt(self, dispersion: float) -> tuple[Array, Array]:
         """What the mean squared error gains, over a flat prior on the curve's standard deviation.
 
-        It is a root, with a row for each of the posterior's parameters.
+        The gain is  loadings @ middle @ loadings.T,  with a row of loadings for each of the posterior's parameters.
         """
         shrinkage, deviance, determinants = self.at(GRID)
         criterion = deviance / dispersion + determinants + GRID
         weights = np.exp((criterion.min() - criterion) / 2)
         weights, moves = weights / weights.sum(), shrinkage * self.sizes
-        gain = moves.T * weights @ moves - dispersion * np.diag(weights @ shrinkage)
-        unit = np.sqrt(np.abs(gain.diagonal()) + TINY)
-        values, vectors = np.linalg.eigh(gain / unit / unit[:, None])
-        root = np.zeros((np.count_nonzero(values > 0), len(self.laplace.ridge)))
-        along = (vectors * np.sqrt(np.abs(values)))[:, values > 0].T * unit
-        root[:, self.own] = along @ self.axes.T * np.sqrt(self.ridge)
-        return self.laplace.solve(root).T
+        directions = np.zeros((len(self.own), len(self.laplace.ridge)))
+        directions[:, self.own] = self.axes.T * np.sqrt(self.ridge)
+        return self.laplace.solve(directions).T, moves.T * weights @ moves - dispersion * np.diag(weights @ shrinkage)
 
 
 def other_dips(

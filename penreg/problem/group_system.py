@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -71,14 +72,17 @@ class GroupSystem:
         largest = groups.factor_of[int(np.argmax(groups.sizes))]
         first = [at for at, factor in enumerate(groups.factor_of) if factor == largest and coupling is None]
         self.log_determinant, self.first_rank = 0.0, 0
-        self.local = self._block_inverse(first) if first else sp.csr_array((size, size))
+        self._first, self._blocks = [groups.spans[at] for at in first], self._inverse_blocks(first)
         others = [np.arange(size)[span] for at, span in enumerate(groups.spans) if at not in first]
-        self.loadings, self.inverse_of_rest = sp.csr_array((size, 0)), np.empty((0, 0))
+        self.inverse_of_rest = np.empty((0, 0))
         self.rest_rank: int | None = 0
         if others:
             self._eliminate(np.concatenate(others), coupling)
 
-    def _block_inverse(self, terms: Sequence[int]) -> Any:
+    def _inverse_blocks(self, terms: Sequence[int]) -> Array:
+        """One for each level of the largest factor."""
+        if not terms:
+            return np.empty((0, 0, 0))
         groups, count = self.groups, self.groups.sizes[terms[0]]
         slopes: list[Any] = [1.0 if groups.slopes[at] is None else groups.slopes[at] for at in terms]
         blocks = np.array(
@@ -91,9 +95,19 @@ class GroupSystem:
             self.log_determinant, self.first_rank = float(np.log(blocks[has_weight]).sum()), int(has_weight.sum())
         else:
             inverse, self.log_determinant = np.linalg.inv(blocks), float(np.linalg.slogdet(blocks)[1].sum())
-        places = np.arange(count)[:, None] + [groups.spans[at].start for at in terms]
+        return inverse
+
+    # A sparse matrix takes longer to make than a small system does to solve, so these wait until they are needed.
+
+    @cached_property
+    def local(self) -> Any:
+        places = np.arange(len(self._blocks))[:, None] + np.array([span.start for span in self._first], int)
         rows, columns = np.broadcast_arrays(places[:, :, None], places[:, None, :])
-        return sp.csr_array((inverse.ravel(), (rows.ravel(), columns.ravel())), 2 * (sum(groups.sizes),))
+        return sp.csr_array((self._blocks.ravel(), (rows.ravel(), columns.ravel())), 2 * (sum(self.groups.sizes),))
+
+    @cached_property
+    def loadings(self) -> Any:
+        return sp.csr_array((sum(self.groups.sizes), 0))
 
     def _eliminate(self, others: Array, coupling: Array | None) -> None:
         dummies, ridge = self.groups.dummies, self.groups.ridge[others]
@@ -137,8 +151,10 @@ class GroupSystem:
 
     def solve(self, right: Array) -> Array:
         """The system's solution for each row of `right`."""
-        solved = (self.local @ right.T).T
-        if not self.loadings.shape[1]:
+        solved = np.zeros(right.shape)
+        for (j, row), (k, column) in itertools.product(enumerate(self._first), repeat=2):
+            solved[:, row] += self._blocks[:, j, k] * right[:, column]
+        if len(self._first) == len(self.groups.sizes):
             return solved
         reduced = self.loadings.T @ right.T
         found = self._iterate(reduced, right) if self.rest_rank is None else self.inverse_of_rest @ reduced

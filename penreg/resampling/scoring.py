@@ -15,6 +15,7 @@ from penreg.resampling.folds import Folds
 
 SCORED_AT_ONCE = 2**16  # predictions, whose temporaries then stay in cache
 FEWEST_AT_ONCE = 16  # rows
+MOST_COUNTED = 100  # folds, whose sizes stand for all
 
 
 @dataclass(frozen=True)
@@ -66,19 +67,18 @@ def between_folds(folds: Folds, scores: Mapping[int, Score], by_row: bool) -> tu
     for members in folds.rounds():
         if present := [fold for fold in members if fold in scores]:
             mean, error = pooled([scores[fold] for fold in present], by_row)
-            tested, df = [scores[fold].count for fold in present], len(present) - 1.0
-            trained = np.mean([len(folds.train(fold)) for fold in present[:: len(present) // 20 + 1]])
-            if by_row:
-                df = sum(tested) / folds.times_tested(present) - 1
-            rounds.append(
-                (
-                    mean,
-                    error * np.sqrt(1 + sum(tested) / trained) if df > 0 else error * np.nan,
-                    np.full(mean.shape, df),
-                )
-            )
+            rows, factor = sum(scores[fold].count for fold in present), shared_rows_factor(folds, present)
+            df = rows / folds.times_tested(present) - 1 if by_row else len(present) - 1
+            rounds.append((mean, error * (factor if df > 0 else np.nan), np.full(mean.shape, df)))
     mean, error, df = np.mean(rounds, axis=0)
     return mean, error, float(np.max(df))
+
+
+def shared_rows_factor(folds: Folds, used: Sequence[int]) -> float:
+    """Nadeau and Bengio's factor on an error that takes some folds to be independent."""
+    some = used[:: len(used) // MOST_COUNTED + 1]
+    tested, trained = (sum(len(rows_of(fold)) for fold in some) for rows_of in (folds.test, folds.train))
+    return float(np.sqrt(1 + len(used) * tested / trained))
 
 
 def score_of(values: Array, loss: Loss, with_variance: bool = True) -> Score:

@@ -16,7 +16,7 @@ from penreg.problem.rows import Problem
 from penreg.resampling.cross_validation import is_heavy, scored_by_row
 from penreg.resampling.folds import Folds
 from penreg.resampling.new_groups import as_new_groups
-from penreg.resampling.scoring import between_folds, score_of
+from penreg.resampling.scoring import between_folds, score_of, shared_rows_factor
 from penreg.resampling.splits import dense_codes, resample, resample_seeds
 from penreg.validation.calibration import UNDEFINED, Estimate, calibration
 from penreg.validation.outer import fold_tasks, outer_fold, run_outer
@@ -135,9 +135,10 @@ def nested(
     rounds = []
     for turn, folds in enumerate(repeats):
         if own := {task[1]: trial for task, trial in zip(tasks, trials) if task[0] == turn and trial is not None}:
-            rounds.append(
-                _over_folds(scoring, problem, folds, own, notes) | _calibrated(scoring, problem, list(own.values()))
-            )
+            rounds.append(_over_folds(scoring, problem, folds, own, notes))
+            rounds[-1] |= _calibrated(scoring, problem, list(own.values()))
+            if (slope := rounds[-1].get("calibration_slope")) is not None:  # the same rows made the predictions
+                rounds[-1]["calibration_slope"] = slope[0], slope[1] * shared_rows_factor(folds, list(own)), slope[2]
     means = np.mean([list(each.values()) for each in rounds], axis=0)
     estimates = dict(zip(rounds[0], map(tuple, means.tolist())))
     return Validated(estimates, _gathered(problem, [each for each in trials if each is not None]), notes)
