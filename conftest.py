@@ -33,6 +33,13 @@ cars, birthwt, diabetes, breast_cancer, insurance, iris, lung, stackloss = map(
 
 
 @pytest.fixture
+def known_strengths(monkeypatch):
+    """Bands and the errors of random effects take the strengths as known, as mgcv's do."""
+    for name in ("_of_smoothness", "_of_variances"):
+        monkeypatch.setattr(f"penreg.posterior.bayesian.{name}", lambda *_: None)
+
+
+@pytest.fixture
 def by_reml(monkeypatch):
     """A GLM's random effects stay at REML's estimates, as they do for a lasso's pilot and for a smooth's strength."""
     for module in ("posterior.tuned", "model.likelihood"):

@@ -298,7 +298,8 @@ class Cox(WorkingWeights):
         scores = risks.accumulated(means) - x * risks.expected[:, None]
         scores[risks.sets.events] += risks.schoenfeld(x, means)
         information = risks.information(x, means, np.ones(len(means)))
-        return Equations(x, working, information, own_scores=scores * self.weights[:, None])
+        scores, martingale = scores * self.weights[:, None], self.weights * self.y[1] - working
+        return Equations(x, working, information, own_scores=scores, on_baseline=martingale)
 
     def default_vcov(self) -> str:
         return "coxph" if (self.weights % 1).any() else "classical"

@@ -27,6 +27,7 @@ class Equations:
     residuals: Array | None = None  # (responses, rows), weighted
     own_scores: Array | None = None  # (rows, parameters), weighted
     own_classical: Array | None = None  # the classical covariance, if it is no multiple of the inverse information
+    on_baseline: Array | None = None  # each row's score for the constant that a baseline hazard takes up
     dispersion: float = 1.0
     apart: bool = False  # each response is fitted on its own
     extra_df: float = 0.0  # what absorbed effects take from the rows; or, if negative, what a penalty gives back

@@ -30,6 +30,7 @@ from penreg.resampling.residual_ranks import ResidualRanks
 OTHER = "(other)"  # stands for the values of a text column that the formula does not tell apart
 POOLED_TIMES = 10  # event times, over which a file averages the risk sets' means
 MOST_SHIFT = 0.01  # in the width of an interval, past which the file holds none at that time
+MOST_ROBUST_SHIFT = 0.05  # a robust error is itself less certain than that
 _PROFILES = ("known_profiles", "")
 
 
@@ -39,7 +40,7 @@ def cuts(model: Model, cv: CvResult | None) -> Hooks:
         Path: partial(_with_effects_only_at, _models_with_effects(model, cv), model),
         # The covariance of an effect with the coefficients is a multiple of its group's mean of each column.
         Posterior: lambda found: replace(found, random=None, saved_effect_errors=found.effect_errors),
-        BaselineErrors: lambda errors: _pooled(errors, baseline(model, model.path), posterior(model).root),
+        BaselineErrors: lambda errors: _pooled(errors, baseline(model, model.path), posterior(model)),
         ResidualRanks: ResidualRanks.thinned,
         Outliers: lambda found: found._replace(which=""),
         Context: lambda context: replace(context, functions=dict.fromkeys(context.functions)),
@@ -72,7 +73,7 @@ def _with_effects_only_at(chosen: Collection[str], model: Model, path: Path) -> 
     return replace(path, effects=effects)
 
 
-def _pooled(errors: BaselineErrors, hazards: Array, root: Array) -> BaselineErrors:
+def _pooled(errors: BaselineErrors, hazards: Array, found: Posterior) -> BaselineErrors:
     """The step in a risk set's mean from one event time to the next is the row of the subject who left it."""
     if np.isnan(errors.means).any():  # it comes from a file, and is pooled already
         return errors
@@ -86,8 +87,10 @@ def _pooled(errors: BaselineErrors, hazards: Array, root: Array) -> BaselineErro
             sums = np.interp(hazard, np.append(0, hazard[ends]), np.append(0, (hazard * column)[ends]))
             mean[own] = np.divide(sums, hazard, out=np.full(len(own), column[ends[0]]), where=hazard > 0)
     # For no row can a standard error move by more than this share.
-    shift = np.linalg.norm((means - errors.means) @ root, axis=1) / (2 * np.sqrt(errors.variances) + TINY)
-    return errors._replace(means=np.where((shift > MOST_SHIFT)[:, None], np.nan, means))
+    shift = np.linalg.norm((means - errors.means) @ found.root, axis=1) / (2 * np.sqrt(errors.variances) + TINY)
+    return errors._replace(
+        means=np.where((shift > (MOST_ROBUST_SHIFT if found.is_robust else MOST_SHIFT))[:, None], np.nan, means)
+    )
 
 
 def _without_unused_text(model: Model) -> Model:

@@ -18,7 +18,15 @@ from penreg.posterior.degrees import reference_df
 from penreg.posterior.laplace import Laplace
 from penreg.posterior.mixed.errors import MarginalErrors, kenward_roger, marginal_errors, most_df, sensitivities
 from penreg.posterior.mixed.fit import LAPLACE, QUADRATURE
-from penreg.posterior.normal import BAYESIAN, MODEL_BASED, Posterior, RandomErrors, VarianceErrors, concordance
+from penreg.posterior.normal import (
+    BAYESIAN,
+    MODEL_BASED,
+    Posterior,
+    RandomErrors,
+    SmoothingErrors,
+    VarianceErrors,
+    concordance,
+)
 from penreg.posterior.reml import Smoothness
 from penreg.posterior.runaway import Runaway
 from penreg.posterior.sandwich import Sandwich, Vcov
@@ -87,9 +95,9 @@ def bayesian_posterior(
         noise=dispersion * problem.n / problem.total,
         concordance=concordance(loss, laplace.local.eta[None]),
         random=random,
-        of_smoothness=_of_smoothness(laplace, smoothness, own_columns, dispersion, back),
+        smoothing=None if runaway else _of_smoothness(problem, laplace, smoothness, dispersion, back),
         is_inflated=inflation is not None,
-        extra_effect_variances=_of_variances(laplace, smoothness, dispersion),
+        extra_effect_variances=None if runaway else _of_variances(laplace, smoothness, dispersion),
     )
     if sandwich is not None and sandwich.alone is not None:
         found = replace(found, unsupported=sandwich.alone.decide(back), lone=back @ sandwich.lone)
@@ -167,26 +175,23 @@ def _marginal_rows(laplace: Laplace, equations: Equations, clusters: Array) -> W
 
 
 def _of_smoothness(
-    laplace: Laplace, smoothness: Smoothness, smooths: Sequence[slice], dispersion: float, back: Array
-) -> Array | None:
-    """Each smooth's doubt falls on its own coefficients alone, so other terms' errors stay mgcv's."""
-    gain, columns = np.zeros((laplace.p, laplace.p)), laplace.local.columns
-    for at in np.flatnonzero(smoothness.ridges[:, : laplace.p].any(axis=1)).tolist():
+    problem: Problem, laplace: Laplace, smoothness: Smoothness, dispersion: float, back: Array
+) -> SmoothingErrors | None:
+    of_smooths, gain = smoothness.ridges[:, : laplace.p], np.zeros((laplace.p, laplace.p))
+    for at in np.flatnonzero(of_smooths.any(axis=1)).tolist():
         scan = Scan.of(laplace, smoothness.ridges, at, laplace.mode)
         assert scan is not None
-        for own in (own for own in smooths if own.start <= columns[scan.own[-1]] < own.stop):
-            is_own = (own.start <= columns) & (columns < own.stop)
-            loadings, middle = scan.doubt(dispersion)
-            loadings = loadings[: laplace.p][is_own]
-            gain[np.ix_(is_own, is_own)] += loadings @ middle @ loadings.T
-    return back @ gain @ back.T if gain.any() else None
+        loadings, middle = scan.doubt(dispersion)
+        gain += loadings[: laplace.p] @ middle @ loadings[: laplace.p].T
+    is_curved = np.roll(of_smooths.any(axis=0), int(problem.intercept))  # REML's intercept is last
+    return SmoothingErrors(back @ gain @ back.T, is_curved) if gain.any() else None
 
 
 def _of_variances(laplace: Laplace, smoothness: Smoothness, dispersion: float) -> Array | None:
-    """Likewise for each random effect, where its term is much shrunk."""
+    """What the error in its variance adds to that of each effect, where an uncorrelated term is much shrunk."""
     extra, first = np.zeros(len(laplace.ridge)), len(smoothness.ridges) - len(laplace.spans)
     for at, span in enumerate(laplace.spans, first):
-        is_shrunk = laplace.edf[laplace.p :][span][:-1].mean() < MUCH_SHRUNK
+        is_shrunk = [at - first] in smoothness.blocks and laplace.edf[laplace.p :][span][:-1].mean() < MUCH_SHRUNK
         if is_shrunk and (scan := Scan.of(laplace, smoothness.ridges, at, laplace.mode)) is not None:
             loadings, middle = scan.doubt(dispersion)
             extra[scan.own] = np.maximum((loadings[scan.own] @ middle * loadings[scan.own]).sum(axis=1), 0)

@@ -30,6 +30,7 @@ from penreg.problem.rows import Problem
 
 BAYESIAN, MODEL_BASED = "Bayesian", "model-based"  # the default errors with smooths, and with random effects alone
 NEGLIGIBLE = 1e-6  # a parameter's share of an error, where it cancels but for rounding
+CANCELLED = 1e-12  # likewise, its share of a gradient
 MOST_DF_WORK = 10**10  # products. More estimates at once get the degrees of freedom that a loaded model would give.
 NO_INFORMATION = (
     "The fit holds no information on some combination of its coefficients, so it has no standard errors. "
@@ -43,6 +44,17 @@ class RandomErrors(NamedTuple):
     displacement: Annotated[Array, "parameters effects"]  # how far each parameter, as it rises, lowers each effect
     inverse: GroupInverse  # times the dispersion, the effects' covariance given the parameters
     to_columns: Any = None  # a sparse matrix, from the effects on a term's own axes to those on its formula's columns
+
+
+class SmoothingErrors(NamedTuple):
+    """What the uncertainty of the smooths' strengths adds to their bands. Tests and other terms leave it out."""
+
+    gain: Annotated[Array, "parameters parameters"]  # in the covariance
+    is_curved: Annotated[Array, "bool: parameters"]
+
+    def variances(self, gradient: Any) -> Array:
+        is_of_a_curve = abs(gradient) @ self.is_curved > CANCELLED * abs(gradient).sum(axis=1)
+        return np.where(is_of_a_curve, np.maximum((gradient * (gradient @ self.gain)).sum(axis=1), 0), 0)
 
 
 class VarianceErrors(NamedTuple):
@@ -85,8 +97,7 @@ class Posterior:
     variances: VarianceErrors | None = None
     cluster_df: Annotated[ClusterDf | None, UNSAVED] = None  # it holds sums by cluster
     clustered_on: str = ""  # the absorbed factor that stands in for cluster()
-    # What the uncertainty of the smooths' strengths adds to the covariance, for their bands. Tests leave it out.
-    of_smoothness: Annotated[Array, "parameters parameters"] | None = None
+    smoothing: SmoothingErrors | None = None
     is_inflated: bool = False  # by Kenward and Roger's correction
     extra_effect_variances: Annotated[Array | None, UNSAVED] = None  # from the uncertainty of their own variance
 
@@ -205,8 +216,8 @@ class Posterior:
             variance += self.dispersion * np.maximum(self.random.inverse.variances(on_effects), 0)
         if estimand.on_own is not None:
             variance += (estimand.on_own * estimand.on_own).sum(axis=1)
-        if self.of_smoothness is not None:
-            variance += np.maximum((estimand.gradient * (estimand.gradient @ self.of_smoothness)).sum(axis=1), 0)
+        if self.smoothing is not None:
+            variance += self.smoothing.variances(estimand.gradient)
         if self.vcov == CR2:  # Welch's sum of the parameters' part and the rest
             rest = variance / (variance + (on_root**2).sum(axis=1) + TINY)
             df = 1 / ((1 - rest) ** 2 / df + rest**2 / self.df).clip(1 / self.df) if rest.any() else df

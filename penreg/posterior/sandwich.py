@@ -17,6 +17,7 @@ from penreg.resampling.splits import dense_codes
 
 POWERS = {"HC2": 0.5, "HC3": 1.0}
 TWO_WAY = "two-way HC1"
+SLIGHT = 1e-5  # times a score, it makes a row that adds nothing to the information
 ROUNDING = 1e-10  # a negative eigenvalue, beside the largest
 
 
@@ -103,7 +104,7 @@ class Vcov:
     def _meat(self, scores: Array, clusters: Array | None, equations: Equations) -> Array:
         n = len(scores)
         if clusters is not None:
-            scores = np.array([np.bincount(clusters, column) for column in scores.T]).T
+            scores = _by_cluster(scores, clusters)
         units, factor = len(scores), 1.0
         if self.kind == "HC1":
             factor = units / (units - 1) * (n - 1) / (n - equations.spent)
@@ -140,11 +141,23 @@ class Sandwich(NamedTuple):
         return float(np.sqrt(np.maximum(variances[is_known], 0) / expected[is_known]).sum() / len(combinations))
 
 
+def _by_cluster(scores: Array, clusters: Array) -> Array:
+    return np.array([np.bincount(clusters, column) for column in scores.T]).T
+
+
 def working_rows(equations: Equations, clusters: Array) -> WorkingRows:
-    """A GLM's are its working-weighted rows. Other models' scores, whose cross-products estimate the information."""
+    """A GLM's are its working-weighted rows. So are a survival model's, with one more for each cluster's score.
+
+    With several linear predictors they are the rows' scores, whose cross-products estimate the information.
+    """
     x, weights, residuals = equations.x, np.maximum(equations.working_weights, TINY), equations.residuals
-    if residuals is None or len(residuals) > 1:
-        return WorkingRows(equations.scores(), np.ones(len(x)), clusters, ridge=equations.ridge)
+    if len(equations.information) > x.shape[1]:
+        return WorkingRows(equations.scores(), np.ones(len(x)), clusters)
+    if residuals is None:
+        sums = SLIGHT * _by_cluster(np.c_[equations.scores(), equations.on_baseline], clusters)
+        rows = np.vstack([np.column_stack([x, np.ones(len(x))]) * np.sqrt(weights)[:, None], sums])
+        residuals, clusters = np.repeat([0, 1 / SLIGHT], [len(x), len(sums)]), np.append(clusters, np.arange(len(sums)))
+        return WorkingRows(rows[:, :-1], residuals, clusters, ridge=equations.ridge, others=rows[:, -1:])
     if equations.in_response_units and np.ptp(weights):
         return WorkingRows(x, residuals[0] / weights, clusters, weights, equations.ridge)
     return WorkingRows(x * np.sqrt(weights)[:, None], residuals[0] / np.sqrt(weights), clusters, ridge=equations.ridge)

@@ -140,7 +140,7 @@ def _degrees_of_freedom(model: Model, groups: Array | None) -> Array:
     with contextlib.suppress(PenregError), collected_warnings():
         found = IntervalRequest(vcov=CR2, cluster=units).posterior(model, "")
         places = positions_of(model, found.kept)
-        df[places] = np.reshape(found.coefficients.df, (-1, len(places))).min(axis=0)
+        df[places] = np.reshape(found.coefficients.df, (model.loss.n_free_responses, len(places))).min(axis=0)
     return np.tile(df, model.loss.n_responses)
 
 

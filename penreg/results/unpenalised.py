@@ -53,7 +53,7 @@ def _own_coefficients(model: Model, found: Posterior, count: int) -> Estimates:
     )
     df = np.full(values.shape, found.df)
     if found.has_own_df:  # from the contrasts' own, which a model file holds too
-        each = np.reshape(found.coefficients.df, (-1, len(places)))
+        each = np.reshape(found.coefficients.df, (on_contrasts.shape[1], len(places)))
         df[:, places] = each if len(each) == len(values) else each.min(axis=0)
     return Estimates(values[:, :count], errors[:, :count], df[:, :count] if found.has_own_df else found.df)
 

@@ -34,7 +34,8 @@ CALLS = {
 def test_coxph(name, ties, tmp_path):
     (formula, table, weights), expected = CALLS[name], R[ties][name]
     fit = penglm(formula, table, "cox", "none", weights=weights, cox_ties=ties)
-    close(fit.infer().tidy()[["estimate", "std_error"]].T, [expected["estimate"], expected["error"]], 1e-6)
+    found = fit.infer(vcov="coxph" if "cluster" in formula else None).tidy()
+    close(found[["estimate", "std_error"]].T, [expected["estimate"], expected["error"]], 1e-6)
     close(fit.assess()["C"], [expected["concordance"]])
     close(fit.residuals()[:20], expected["martingale"], 1e-6, 1e-8)
     close(fit.residuals(type="schoenfeld"), expected["schoenfeld"], 1e-5, 1e-6)

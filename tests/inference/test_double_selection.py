@@ -31,7 +31,7 @@ def test_least_squares_is_the_refit_on_its_controls(cluster):
             x[names + found.controls(term)], rows["bwt"], penalty="none", weights=rows["w"], offset=rows["ftv"]
         )
         pd.testing.assert_frame_equal(
-            found.tidy(), refit.infer(names, vcov="HC3", cluster=cluster and rows["g"]).tidy()
+            found.tidy(), refit.infer(names, vcov="CR2" if cluster else "HC3", cluster=cluster and rows["g"]).tidy()
         )
 
 
@@ -92,3 +92,30 @@ def test_bad_targets():
     wide = np.column_stack([x[:, 1] - x[:, 2], x[:, 1:]])
     with refuses("determine V1 exactly"):
         fit_matrix(np.vstack([wide, wide[:20] ** 1]), np.append(y, y[:20])).infer("V1")
+
+
+@pytest.mark.parametrize(("left", "family"), [("bwt", "gaussian"), ("low", "binomial")])
+def test_beside_a_smooth_it_is_selection_beside_an_unpenalised_basis(left, family):
+    right = "race + lwt + smoke + ht + ui + ptl"
+    found = penglm(f"{left} ~ {right} + s(age, k = 4)", BIRTHS, family, nlambda=2).infer("smoke")
+    expected = penglm(f"{left} ~ {right} + s(age, k = 4, fx = TRUE)", BIRTHS, family, nlambda=2).infer("smoke")
+    pd.testing.assert_frame_equal(found.tidy(), expected.tidy(), rtol=1e-4)
+    assert "unpenalised" in str(found) and not any(name.startswith("s(") for name in found.controls("smoke"))
+
+
+@pytest.mark.parametrize(
+    ("family", "term"), [("gaussian", "(1 | g)"), ("gaussian", "(x0 | g)"), ("poisson", "(1 | g)")]
+)
+def test_beside_random_effects_it_is_the_mixed_model_on_its_controls(family, term):
+    """x1 is kept because it predicts the target. Between groups, few others are."""
+    random, g = np.random.default_rng(0), np.arange(300) // 10
+    x = np.hstack([random.normal(size=(300, 6)), random.normal(size=(30, 10))[g]])
+    table = pd.DataFrame(x).add_prefix("x").assign(g=g, d=x[:, 1] + random.normal(size=300))
+    eta = (table["d"] + 2 * x[:, 0] + x[:, 6] + 2 * random.normal(size=30)[g] * (1 + x[:, 0] / 2)) / 4
+    table["y"] = random.normal(eta) if family == "gaussian" else random.poisson(np.exp(eta))
+    fit = penglm(f"y ~ . + {term}", table, family, nlambda=2)
+    for target in ("d", "x6"):
+        controls = (found := fit.infer(target)).controls(target)
+        refit = penglm(f"y ~ {' + '.join([*controls, target])} + {term}", table, family, "none")
+        pd.testing.assert_frame_equal(found.tidy(), refit.infer(target).tidy(), rtol=5e-3)
+    assert "x1" in fit.infer("d").controls("d") and len(controls) < 10

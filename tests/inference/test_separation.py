@@ -35,7 +35,7 @@ def test_large_counts_with_a_random_effect_are_not_separated(by_reml):
     close(fit.smooths()["sd"], R["deaths"]["sd"], 1e-3)
 
 
-def test_the_empty_tails_of_a_histogram_are_not_separated():
+def test_the_empty_tails_of_a_histogram_are_not_separated(known_strengths):
     bins = pd.DataFrame(R["bins"])
     fit, _, upper = penglm("y ~ s(x)", bins, "poisson", "none").predict(bins, interval="confidence").iloc[30]
     close([fit, (upper - fit) / Z], R["peak"], 1e-2)

@@ -33,13 +33,13 @@ def test_errors_are_sandwichs(name, tmp_path):
         close(errors(fit.infer(vcov=kind)), expected["robust"][kind], 1e-6)
         close(errors(fit.infer(vcov=kind, cluster="g")), expected["clustered"][kind], 1e-6)
     by_formula = fit.update(". ~ . + cluster(g)")
-    close(errors(by_formula.infer()), expected["clustered"]["HC1"], 1e-6)
-    close(by_formula.summary().coefficients["Std. Error"].dropna(), expected["clustered"]["HC1"], 1e-6)
+    close(errors(by_formula.infer(vcov="HC1")), expected["clustered"]["HC1"], 1e-6)
+    close(by_formula.summary().coefficients["Std. Error"].dropna(), errors(fit.infer(cluster="g")))
     close(by_formula.confint().dropna(), by_formula.infer().tidy()[["conf_low", "conf_high"]].dropna())
 
 
 def test_clustered_least_squares_uses_t_on_the_clusters():
-    row = FITS["lm"]().infer("smoke", cluster=BIRTHS["g"], level=0.9).tidy().iloc[0]
+    row = FITS["lm"]().infer("smoke", vcov="HC1", cluster=BIRTHS["g"], level=0.9).tidy().iloc[0]
     close(row["conf_high"] - row["estimate"], stats.t.ppf(0.95, 24) * row["std_error"])
     close(row["p_value"], 2 * stats.t.sf(abs(row["statistic"]), 24))
 
@@ -127,7 +127,7 @@ def test_bad_requests(birthwt):
         with refuses(message):
             request()
     with warns("only 3 clusters"):
-        fit.infer("lwt", cluster="race")
+        fit.infer("lwt", vcov="HC1", cluster="race")
     with warns("Separation"):
         separated = penglm("low ~ bwt", birthwt, "binomial", "none")
     with refuses("separated"):

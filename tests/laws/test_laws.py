@@ -13,7 +13,7 @@ import pytest
 
 import penreg
 from tests.laws.kinds import FAMILIES, GROUPS, KINDS, MARK, PLANTED, simulated
-from tests.support import close, members
+from tests.support import close, members, refuses
 
 TABLE, NEW_ROWS = simulated(), simulated(seed=1)[::3]
 TIME = 0.7  # by which a survival model's risks are taken
@@ -181,6 +181,7 @@ def test_a_loaded_model_gives_the_same_answers(case, tmp_path):
         lambda each: each.assess(case.new_rows, s),
         lambda each: each.effect("x", s)["fit"],
         lambda each: each.avg_comparisons("f", s, newdata=case.new_rows, **case.times).tidy()["estimate"],
+        lambda each: each.emmeans("f", s).pairs().tidy()[["estimate", "std_error"]],
         lambda each: each.smooths(s),
         lambda each: each.ranef(s),
         lambda each: each.predict(case.new_rows, s, interval="confidence", random=False),
@@ -221,6 +222,21 @@ def test_an_average_effect_is_what_predict_gives(case):
     if case.kind.has_groups:
         levels = rows["g"].unique()[:2].tolist()
         close(estimates(model.avg_predictions, {"g": levels}), np.ravel([mean(g=each) for each in levels]), 1e-8)
+
+
+def test_adjusted_means_differ_as_predictions_do(case):
+    if np.ndim(case.model.predict(s=case.s)) > 1:
+        with refuses("several"):
+            case.model.emmeans("f", case.s)
+        return
+    rows = pd.concat([case.used[:1].assign(f=level, z=0.5, x=1.0) for level in "abc"])
+    eta = case.model.predict(
+        rows, case.s, **{"random": False} if case.kind.has_groups and not case.kind.absorbs else {}
+    )
+    found = case.model.emmeans("f", case.s, at={"z": 0.5, "x": 1}).pairs(ref="a").tidy()
+    close(found["estimate"], eta.to_numpy()[1:] - eta.iloc[0], 1e-7, 1e-10)
+    if not case.is_path and case.kind.terms not in ("splines", "by") and case.kind.penalty != "firth":
+        close(found[["std_error", "df"]], case.model.infer("f").tidy()[["std_error", "df"]], 1e-6)
 
 
 def test_assess_and_validate_agree(case):

@@ -26,7 +26,7 @@ def limits_by_hand(chances, found):
     return expit([centre, centre - half_width, centre + half_width]).T
 
 
-@pytest.mark.parametrize("errors", [{}, {"cluster": "clinic"}])
+@pytest.mark.parametrize("errors", [{}, {"vcov": "HC1", "cluster": "clinic"}])
 def test_classes_have_limits(errors, tmp_path):
     table, x = BIRTHS.assign(size=pd.cut(BIRTHS["bwt"], [0, 2500, 3200, 9000])), NEW.to_numpy()
     by_hand = {
@@ -68,10 +68,10 @@ def test_average_risks_have_survfits_errors(lung):
     each = fit.avg_predictions("sex", times=365).tidy()["std_error"]
     close(fit.avg_comparisons("sex", times=365).tidy()["std_error"], np.hypot(*each), 0.01)
     clustered = fit.update(". ~ . + cluster(age)").avg_predictions(times=365)
-    assert clustered.tidy()["std_error"].isna().all() and "not robust" in str(clustered.summary())
+    close(clustered.tidy()["std_error"], fit.avg_predictions(times=365).tidy()["std_error"], 0.2)
 
 
-@pytest.mark.parametrize("errors", [{"vcov": "HC3"}, {"cluster": "clinic"}, {}])
+@pytest.mark.parametrize("errors", [{"vcov": "HC3"}, {"vcov": "HC1", "cluster": "clinic"}, {}])
 def test_every_call_takes_the_errors_of_infer(errors):
     fit, asked = penlm("bwt ~ age", BIRTHS, "none"), errors | {"level": 0.8}
     expected = fit.infer(**asked).tidy()[["conf_low", "conf_high"]].to_numpy()

@@ -25,12 +25,14 @@ KNOWN_GROUPS = {  # limits for these need each group's means, which version 3 he
     "random-slopes": ("confidence interval", "prediction interval", "average"),
 }
 RANDOM_EFFECTS = ("smooth-random", "smooth-lasso", "random-slopes")  # which an average now integrates out
+BANDS = ("confidence interval", "prediction interval", "effect", "average")  # which now allow for the smoothness
 MOVED = {  # the answers that a later release changed on purpose, as the changelog says
-    **{("v3", name): ("dev_ratio", "criteria") for name in WRONG_DEVIANCE},
+    **{("v3", name): ("dev_ratio", "criteria", *BANDS) for name in WRONG_DEVIANCE},
     **{("v3", name): questions for name, questions in KNOWN_GROUPS.items()},
     ("v3", "smooth-random"): ("",),  # every answer, since a GLM's variances are now those of maximum likelihood
     ("v3", "random-slopes"): (*KNOWN_GROUPS["random-slopes"], "logLik", "AIC", "BIC", "confint"),
     ("v3", "smooth-lasso"): ("average",),
+    **{("v4", name): (*BANDS, "ranef") for name in ("smooth-bases", "smooth-random", "random-factor")},
 }
 
 

@@ -14,7 +14,8 @@ def test_bootstrap_spread_is_the_sandwich_estimate():
     result = fit.bootstrap(n=600)
     table = result.summary()
     close(table["sd"], fit.to_statsmodels().HC0_se, 0.12)
-    close(table[["lower", "upper"]].T, np.quantile(result.draws, [0.025, 0.975], axis=0))
+    widening = (table["upper"] - table["lower"]) / np.ptp(np.quantile(result.draws, [0.025, 0.975], axis=0), axis=0)
+    assert widening.between(1, 1.015).all()
     assert (table["nonzero"] == 1).all()
 
 

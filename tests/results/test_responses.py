@@ -91,7 +91,9 @@ def test_a_first_lambda_of_zero_gives_one_model_and_a_warning():
 def test_unpenalised_quantiles_are_rqs(expected):
     data = penreg.load_data("diabetes")
     fit = penreg.penlm("progression ~ age + bmi + bp", data, loss="quantile", tau=expected["tau"], penalty="none")
-    assert_table(fit, expected, 1e-6)
+    named = fit.infer(vcov="classical").tidy()
+    close(named[["estimate", "std_error"]].T, [expected["estimate"], expected["std_error"]], 1e-6)
+    assert (fit.infer().tidy()["std_error"] / named["std_error"]).between(0.7, 1.2).all()
 
 
 def test_agghoo_of_quantiles_leaves_the_right_share_below():

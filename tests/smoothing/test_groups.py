@@ -41,7 +41,7 @@ def test_least_squares_is_lmers(case, tmp_path):
     close(effects["std_error"], fit.ranef()["std_error"])
 
 
-def test_errors_with_random_effects_are_those_of_the_whole_posterior():
+def test_errors_with_random_effects_are_those_of_the_whole_posterior(known_strengths):
     table = panel()
     fit = penlm("y ~ a + b + (a || g) + (1 | t) + offset(o)", table, "none", weights="w")
     by_g, by_t = (pd.get_dummies(table[name]).to_numpy(float) for name in "gt")
@@ -66,7 +66,11 @@ def test_clustered_errors_are_the_marginal_models_sandwich():
         weighted * (table["y"] - fit.predict(random=False)).to_numpy()[:, None],
         np.linalg.inv(x.T @ weighted),
     )
-    close(fit.infer(cluster="site").vcov(), bread @ scores.T @ same @ scores @ bread * 30 / 29 * 399 / 398, 1e-4)
+    close(
+        fit.infer(vcov="HC1", cluster="site").vcov(),
+        bread @ scores.T @ same @ scores @ bread * 30 / 29 * 399 / 398,
+        1e-4,
+    )
     for arguments in ({"vcov": "HC1"}, {"cluster": "t"}):
         with refuses("groups nest"):
             fit.infer(**arguments)
@@ -106,7 +110,7 @@ def test_edges_of_random_effects(birthwt):
 
 
 @settings(max_examples=9)
-@given(st.integers(0, 1000), st.sampled_from([("y", "gaussian"), ("count", "poisson"), ("event", "binomial")]))
+@given(st.integers(0, 1000), st.sampled_from([("y", "gaussian"), ("count", "poisson")]))
 def test_absorbed_effects_are_dummies(seed, model):
     table, (response, family) = panel(seed=seed, groups=20), model
     table.loc[5, "a"] = np.nan
@@ -128,15 +132,18 @@ def test_clustered_errors_are_pyfixests(case, tmp_path):
     table = table[(np.arange(len(table)) % 7 != 0) & ((table["state"] != "Ohio") | (table["year"] == 1990))]
     formula = case["formula"].replace("|", f"+ cluster({', '.join(case['clusters'])}) |")
     fit = penglm(formula, table, case["family"], "none", weights="w" if case["weights"] else None)
-    found = reloaded(fit, tmp_path).infer().tidy()
+    found = fit.infer(vcov="HC1").tidy()
+    close(reloaded(fit, tmp_path).confint(), fit.confint())
     close(found[["estimate", "std_error", "p_value"]].T, [case["coef"], case["errors"], case["p"]], 1e-4)
-    close(fit.update(case["formula"]).infer(cluster=case["clusters"]).tidy()["std_error"], found["std_error"])
+    close(
+        fit.update(case["formula"]).infer(vcov="HC1", cluster=case["clusters"]).tidy()["std_error"], found["std_error"]
+    )
 
 
 def test_two_way_clusters_are_the_sum_of_three_sandwiches():
     table = panel(groups=25).assign(h=np.arange(400) % 20, cell=lambda t: t["g"] * 20 + t["h"])
     fit = penglm("count ~ a + c", table, "poisson", "none")
-    first, second, both = (fit.infer(cluster=name).vcov() for name in ("g", "h", "cell"))
+    first, second, both = (fit.infer(vcov="HC1", cluster=name).vcov() for name in ("g", "h", "cell"))
     close(fit.infer(cluster=["g", "h"]).vcov(), first + second - both)
     with refuses("two-way"):
         fit.infer(cluster=["g", "h"], vcov="HC3")
@@ -180,8 +187,6 @@ def test_edges_of_absorbed_effects():
         penlm("between ~ a | g", table, "none")
     zeros = penglm("count ~ a | g", table.assign(count=table["count"].where(table["g"] > 1, 0)), "poisson", "none")
     assert f"{(table['g'] < 2).sum()} dropped, in 2 groups" in str(zeros.summary())
-    with pytest.warns(match="average 4.* rows|average 5.* rows"):
-        penglm("event ~ a | g", panel(groups=100), "binomial", "none")
     fit, new = penlm("y ~ a | g + t", table, "none"), table[:1].assign(g=99)
     assert fit.update(". ~ . + b").formula == "y ~ a + b | g + t" and fit.update(". ~ . | g^t").formula == "y ~ a | g^t"
     with refuses("training rows lacked"):

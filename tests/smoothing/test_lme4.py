@@ -231,7 +231,7 @@ def test_a_ratio_has_its_coefficients_interval():
 
 def test_clusters_limit_the_degrees_of_freedom():
     fit = penglm("bdi ~ treatment + month + (1 | patient)", BLUES, "poisson", "none")
-    assert fit.infer(cluster=BLUES["patient"] % 25).tidy()["df"].tolist() == [24] * 3
+    assert fit.infer(vcov="HC1", cluster=BLUES["patient"] % 25).tidy()["df"].tolist() == [24] * 3
 
 
 def test_models_without_slopes_or_coefficients(tmp_path):

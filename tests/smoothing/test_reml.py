@@ -68,7 +68,7 @@ def test_with_little_noise_the_groups_are_a_regression_of_their_own(noise):
     close(fit.ranef()["estimate"], between.residuals(), atol=1e-4)
     more, within = (penlm(f"y ~ x + poly(x^2, 5) {bar}", table, "none") for bar in ("+ (1 | g)", "| g"))
     close(more.residuals(), within.residuals(), atol=noise / 1000)
-    close(*(each.infer("x").tidy()["std_error"] for each in (more, within)), 1e-4)
+    close(*(each.infer("x", vcov="classical").tidy()["std_error"] for each in (more, within)), 1e-4)
 
 
 def test_no_noise_is_refused_and_too_little_is_said():
@@ -111,7 +111,7 @@ def test_a_paths_smoothness_is_estimated_beside_the_columns_that_matter():
     close(found["sd"].iloc[-1], oracle.smooths()["sd"].iloc[-1], 0.05)
 
 
-def test_random_effects_alone_have_errors():
+def test_random_effects_alone_have_errors(known_strengths):
     table = load_data("lung").assign(g=lambda t: t["ph.ecog"].fillna(0).astype(int))
     fit = penglm("Surv(time, status) ~ (1 | g)", table, "cox", "none", cox_ties="breslow")
     close(fit.ranef()["std_error"], [0.2705, 0.26366, 0.2699, 0.41767], 1e-3)  # mgcv's cox.ph

@@ -24,7 +24,7 @@ def curves(n=300, p=0, seed=0):
 
 
 @cases("smooths")
-def test_fits_are_mgcvs(case, tmp_path, by_reml):
+def test_fits_are_mgcvs(case, tmp_path, by_reml, known_strengths):
     table, family = with_weights(case["data"]), FAMILIES.get(case["family"], case["family"])
     arguments = {"weights": "w" if case["weights"] else None, "select": case["select"]}
     arguments |= {"cox_ties": "breslow"} if family == "cox" else {}
@@ -89,8 +89,10 @@ def test_paths_beside_smooths_are_optimal_and_do_everything(family, penalty, tmp
         close(loaded.smooths()["edf"], fit.smooths(s)["edf"])
         assert 1 < fit.smooths(s).loc["s(x)", "edf"] < 5
     assert "s(x).1" not in str(loaded.summary()) + repr(loaded)
-    with refuses('needs penalty="none"'):
-        fit.infer()
+    if penalty == "lasso":
+        assert fit.infer("v0").tidy().notna().all(axis=None)
+    with refuses("is a smooth"):
+        fit.infer("s(x)")
 
 
 def test_the_lasso_conditions_hold_with_the_curves_held_fixed():

@@ -56,7 +56,8 @@ def test_nested_validation_is_the_loop_by_hand(stage):
         expected.append(
             [each.params.iloc[-1], np.sqrt((bread @ scores.T @ scores @ bread)[-1, -1] * 189 / each.df_resid)]
         )
-    close(found.table.iloc[-2:, 1:], expected, 1e-4)
+    expected[1][1] *= np.sqrt(1 + 3 / 2)  # Nadeau and Bengio's factor
+    close(found.table.iloc[-2:, 1:3], expected, 1e-4)
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
@@ -65,7 +66,8 @@ def test_at_a_fixed_lambda_it_is_cv(storage):
     x[3, 2] = np.nan
     fit = fit_matrix(storage(x + 100), y, lambda_=0.1, weights=np.arange(60) % 4, penalty_factor=np.arange(8))
     found, cv = fit.validate(repeats=2), fit.cv(repeats=2)
-    close(found.table.loc["mse"], [fit.assess()["mse"][0], cv.cvm[0], cv.cvsd[0]])
+    error, reach = cv.cvsd[0] * np.sqrt(1 + 10 / 9), np.array([-1, 1]) * 2.2621572  # t on 9
+    close(found.table.loc["mse"], [fit.assess()["mse"][0], cv.cvm[0], error, *(cv.cvm[0] + reach * error)], 1e-6)
     close(found.predictions, cv.predict_held_out())
     close(found.table.loc["r2", "apparent"], fit.dev_ratio[0])
     close(fit.validate(repeats=2, n_jobs=2).table, found.table, 1e-12, 1e-12)
@@ -170,7 +172,8 @@ def test_compare_pairs_the_folds_of_the_shared_rows():
     gaps, sizes = (errors[0] - errors[1]).groupby(shared["fold"]).mean(), shared.groupby("fold").size()
     gap = np.average(gaps, weights=sizes)
     close(table["score"], [each.mean() for each in errors])
-    close(table.iloc[:, 2:], [[gap, np.sqrt(np.average((gaps - gap) ** 2, weights=sizes) / 2), 1], [0, 0, 3]])
+    error = np.sqrt(np.average((gaps - gap) ** 2, weights=sizes) / 2 * (1 + 3 / 2))
+    close(table.iloc[:, 2:], [[gap, error, 1, gap - 4.3026527 * error, gap + 4.3026527 * error], [0, 0, 3, 0, 0]], 1e-6)
     close(compare([small, large.update(data=shared[::-1])], foldid="fold").table, table)
     assert compare([small, large]).plot().lines
 
@@ -183,3 +186,14 @@ def test_what_does_not_compare(birthwt):
         compare([fit, fit.update(loss="huber")], type_measure="deviance")
     with refuses("say which with s"):
         compare([fit, fit.update(penalty="lasso")])
+
+
+def test_intervals_on_new_rows_stay_in_range_and_need_some_events(birthwt):
+    fit = penglm("low ~ lwt + smoke + ht", birthwt, "binomial", "none")
+    table = fit.validate(birthwt[::3]).table
+    assert table["validated"].between(table["conf_low"], table["conf_high"], "neither").all()
+    auc, error, low, high = table.loc["auc"][1:]
+    close(np.log(high / (1 - high) * low / (1 - low)), 2 * np.log(auc / (1 - auc)))
+    assert 1.96 < np.log(high / (1 - high) * (1 - auc) / auc) * auc * (1 - auc) / error < 2.2
+    few = fit.validate(birthwt[::8])
+    assert few.table["std_error"].isna().all() and "no standard errors" in str(few)
