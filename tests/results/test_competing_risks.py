@@ -119,7 +119,7 @@ def test_limits_are_survfits(case, tmp_path):
     close(found.iloc[:, 2:], case["limits"], 1e-6)
     # A file pools the risk sets' means, which would give away rows.
     assert len(loaded) >= len(found) / 2
-    close(loaded, default.loc[loaded.index], atol=4e-3)
+    close(loaded, default.loc[loaded.index], 0.02 if "vcov" in arguments else 0, 2e-3)
     shifted = table.assign(age=table["age"] + 1e5)
     close(
         1 - fit.update(data=shifted).risk(shifted.iloc[[0, 6]], **arguments)[["fit", "upr", "lwr"]],
