@@ -57,7 +57,7 @@ def coefficient_table(
     columns = ["", *headers, ""]
     if df is not None:  # where lmerTest has it
         for row, text in zip([columns, *rows], ["df", *("Inf" if np.isinf(each) else f"{each:.2f}" for each in df)]):
-            row.insert(3, "NA" if row[1] == "NA" else text)
+            row.insert(3, "NA" if row[2] in ("NA", "NaN") else text)
     shown = Table(columns, rows, caption, tight=True)
     return [shown, "---", _LEGEND] if width else [shown]
 

@@ -8,13 +8,17 @@ from penreg.design.ordinary import Ordinary
 from penreg.design.recipe import Layout, Recipe
 from penreg.errors import PenregError, listing, warn
 from penreg.losses.base import Loss
+from penreg.losses.classes import Binary
 from penreg.losses.fine_gray import FineGray
-from penreg.losses.protocols import WorkingWeights
+from penreg.losses.protocols import Glm, WorkingWeights
 from penreg.penalties.base import Penalty
 from penreg.problem.data import Data
 from penreg.problem.grouped import GroupedProblem
 from penreg.problem.groups import fitted_perfectly
+from penreg.problem.incidental import are_sampled
 from penreg.problem.objective import ALIASED
+
+FEW_PER_GROUP = 10  # rows. The bias of a logit's slopes is about one over their count.
 
 
 def advise_on_coding(recipe: Layout, penalty: Penalty, contrasts: str) -> None:
@@ -86,3 +90,19 @@ def check_groupings(layout: Layout, data: Data, in_refit: bool) -> None:
         and np.abs(data.within.loss.y).max() <= ALIASED * np.abs(data.plain.centred_response()[0]).max()
     ):
         raise PenregError("The absorbed effects explain the response wholly, so nothing is left to fit. Absorb fewer.")
+
+
+def advise_on_absorbed_classes(layout: Layout, data: Data, penalty: Penalty) -> None:
+    if not (isinstance(data, GroupedProblem) and layout.absorbs and isinstance(loss := data.loss, Binary)):
+        return
+    largest, counts = max(layout.groupings, key=lambda each: len(each.levels)), loss.counts().sum()
+    if (penalty.has_lambda or penalty.limited) and (size := counts / len(largest.levels)) < FEW_PER_GROUP:
+        warn(
+            f"The groups of {largest.label} average {size:.1f} rows, so absorbing them biases this fit's slopes away "
+            f'from zero. Use infer(), or penalty="none"; or to predict, (1 | {largest.factor_label}).'
+        )
+    elif counts == data.n and not are_sampled(loss.need(Glm, "Absorbed effects"), data.groups):
+        warn(
+            "The weights are whole numbers, so the correction for absorbed effects takes them as counts. If they "
+            "are sampling weights, divide them by their mean."
+        )

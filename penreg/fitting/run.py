@@ -14,7 +14,7 @@ from penreg.design.recipe import Layout, Recipe
 from penreg.design.smooths.term import Smooth
 from penreg.design.tables import is_dask
 from penreg.errors import PenregError, flag, one_of, warn
-from penreg.fitting.advice import advise_on_coding, check_censoring, check_groupings
+from penreg.fitting.advice import advise_on_absorbed_classes, advise_on_coding, check_censoring, check_groupings
 from penreg.fitting.arguments import BY_COLUMN, read_lambdas, read_pair, read_penalty, read_settings
 from penreg.fitting.huber_threshold import EstimateHuberThreshold
 from penreg.fitting.matrices import from_matrix
@@ -87,6 +87,8 @@ def _fit(spec: Spec) -> Model:
         )
     check_groupings(layout, source.data, in_refit=spec.source_rows is not None)
     method = Method(settings, read_solver(arguments.solver, arguments.control, source.data, settings.penalty))
+    if spec.source_rows is None:
+        advise_on_absorbed_classes(layout, source.data, settings.penalty)
     method = without_incidental_bias(method, source.data)
     training = Training(
         source.data, method, source.rows, source.spec, layout, source.factors, perfect=source.perfect_rows
@@ -145,7 +147,7 @@ def _as_resample(source: Source, originals: Array) -> Source:
     assert isinstance(layout, Recipe) and apart.groups is not None
     groupings = list(layout.groupings)
     for at in spec.drawn_whole:
-        groupings[at] = replace(groupings[at], levels=list(map(str, range(apart.groups.sizes[at] - 1))))
+        groupings[at] = replace(groupings[at], levels=[f"copy {each}" for each in range(apart.groups.sizes[at] - 1)])
     return replace(source, data=apart, layout=layout.with_groupings(groupings))
 
 

@@ -19,13 +19,15 @@ from penreg.losses.equations import Equations
 from penreg.losses.gaussian import Gaussian
 from penreg.losses.protocols import Glm, WorkingWeights
 from penreg.matrix import store
-from penreg.path.method import unpenalised
+from penreg.model.fit_warnings import warn_of_fits
+from penreg.path.incidental import WithoutIncidentalBias, without_incidental_bias
+from penreg.path.method import Method, unpenalised
 from penreg.path.settings import Settings
 from penreg.path.standardisation import Standardisation
 from penreg.penalties.elastic_net import ElasticNet
 from penreg.posterior.absorbed import informative_rows
 from penreg.posterior.columns import Conditioned, raw_columns
-from penreg.posterior.normal import NO_INFORMATION, Posterior, Undetermined
+from penreg.posterior.normal import NO_INFORMATION, Posterior, Undetermined, sampling_posterior
 from penreg.posterior.sandwich import Vcov
 from penreg.problem.objective import Point
 from penreg.problem.rows import Problem
@@ -200,7 +202,9 @@ class DoubleSelection:
         conditioned = Conditioned.of(problem, np.append(controls, targets), eta)
         if len(lost := targets[~np.isin(targets, conditioned.kept)]):
             raise Undetermined(int(lost[0]))
-        to_targets, refits = conditioned.back[-count:], problem.loss.classes and selects and not problem.absorbs
+        if isinstance(method := without_incidental_bias(unpenalised(), problem), WithoutIncidentalBias):
+            return self._without_bias(method, targets, conditioned.kept)
+        to_targets, refits = conditioned.back[-count:], problem.loss.classes and selects
         try:
             step, equations = (self._firth_refit if refits else self._one_step)(conditioned.x, eta)
             sandwich = self.absorbed.sandwich(self.vcov, equations, self.loss, conditioned, slice(-count, None))
@@ -221,6 +225,15 @@ class DoubleSelection:
             noise=np.nan,
         )
         return Adjusted(targets, conditioned.kept[:-count], found.with_clusters(sandwich, to_targets), spare_rows)
+
+    def _without_bias(self, method: Method, targets: Array, columns: Array) -> Adjusted:
+        """An absorbed binomial model's own fit on the controls and then the targets."""
+        path = method.path(problem := self.problem.columns(columns), None)
+        if path.diverging:
+            raise Separated
+        warn_of_fits([path], method, " on the chosen controls")
+        found = sampling_posterior(problem, path, np.arange(len(columns)), self.vcov, method=method)
+        return Adjusted(targets, columns[: -len(targets)], found, problem.n - len(columns) - self.absorbed.rank)
 
     def _firth_refit(self, x: Array, eta: Array) -> tuple[Array, Equations]:
         """Firth's logistic fit. Under a strong signal one step falls short, and a plain refit overshoots."""

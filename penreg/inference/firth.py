@@ -54,16 +54,24 @@ class FirthProfile:
         return self._remembered(question, lambda: [self._refits.rise(gradient, -gradient @ self.found.values)])[0]
 
     def signed_root(self, at: int) -> float:
-        values = self.found.values
-        return float(np.sign(values[at]) * np.sqrt(self.ratio(np.eye(1, len(values), at))))
+        return self.signed_root_of(np.eye(len(self.found.values))[at])
+
+    def signed_root_of(self, gradient: Array) -> float:
+        return float(np.sign(gradient @ self.found.values) * np.sqrt(self.ratio(gradient[None])))
 
     def limits(self, at: int, level: float) -> list[float]:
-        goal, (values, errors, _) = float(critical_value(level, np.inf)), self.found.coefficients
+        gradient, goal = np.eye(len(self.found.values))[at], float(critical_value(level, np.inf))
+        return self._remembered(f"{at} at {level!r}", partial(self.limits_of, gradient, goal))
+
+    def limits_of(self, gradient: Array, goal: float) -> list[float]:
+        """Where the root of the ratio reaches a `goal`, along one combination of the parameters."""
 
         def excess(move: float) -> float:
-            return float(np.sqrt(self._refits.rise(np.eye(1, len(values), at), np.array([move])))) - goal
+            return float(np.sqrt(self._refits.rise(gradient[None], np.array([move])))) - goal
 
-        return self._remembered(f"{at} at {level!r}", partial(limits_around, excess, values[at], errors[at], goal))
+        return limits_around(
+            excess, float(gradient @ self.found.values), float(np.linalg.norm(gradient @ self.found.root)), goal
+        )
 
     def tested(self, coefficients: Estimates, places: Array) -> Array:
         """The statistic and p-value of each of some estimates, of which those at `places` are the parameters."""

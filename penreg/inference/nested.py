@@ -145,7 +145,7 @@ def _check_nested(smaller: Model, larger: Model, which: str) -> None:
     if small.n != large.n or not np.array_equal(smaller.trained().rows.labels, larger.trained().rows.labels):
         raise PenregError(
             f"{which} are not on the same rows: they use {small.n:,} and {large.n:,}. Drop the rows with a missing "
-            "value in either formula first, and fit both to that table."
+            "value in either formula first, and any that absorbed effects fit perfectly, and fit both to that table."
         )
     first, second = small.loss, large.loss
     if first.title != second.title or _settings(smaller) != _settings(larger):

@@ -50,7 +50,9 @@ def errors_sentence(model: Model, kind: str, clusters: int | None, factor: str =
         return f"Standard errors are clustered two ways (HC1), the smaller of which has {clusters:,} clusters."
     if clusters is None:
         return f"Standard errors are robust ({name}): they assume independent rows, whatever their variances."
-    where, units = (f" on {factor}", f"its {clusters:,} levels") if factor else ("", f"the {clusters:,} clusters")
+    where, units = (
+        (f" on {factor}", f"its {clusters:,} levels of several rows") if factor else ("", f"the {clusters:,} clusters")
+    )
     return f"Standard errors are clustered{where} ({name}): they assume that {units} are independent."
 
 
@@ -103,6 +105,8 @@ def of_double_selection(model: Model, errors: Sequence[str], controls: Mapping[s
         f"Each term is estimated without a penalty, adjusted for the columns that predict it or the response: {chosen} "
         f"of the formula's {model.layout.n_ordinary:,}. Lambda plays no part."
     ]
+    if model.layout.absorbs and model.loss.classes:
+        lines.append("That fit is conditional on the absorbed effects, or corrected for their bias.")
     if model.layout.of_kind(Smooth):
         lines.append("The smooths are always in, and unpenalised.")
     if model.layout.of_kind(RandomEffect):

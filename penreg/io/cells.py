@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from penreg.arrays import Array
 from penreg.errors import PenregError, listing, warn
 from penreg.io.columns import is_missing, is_number, typed_columns
 from penreg.io.footer import without_footer
@@ -25,32 +28,67 @@ class Sheet:
     knows_types: bool = False  # a workbook, in which a number that is stored as text may be meant as text
 
 
+class Cells(NamedTuple):
+    """A column. A long file's has only its distinct cells, or only its first ones beside all its `numbers`."""
+
+    texts: list[str]
+    places: Array | None = None  # of each row's cell among those
+    numbers: Array | None = None
+
+    def whole(self, values: Any) -> Any:
+        """The column, from a value for each of the texts."""
+        return self.numbers if self.numbers is not None else values if self.places is None else values[self.places]
+
+
+def filled_lines(sheet: Sheet, skip: int | None) -> list[Line]:
+    return [Line(number, row) for number, row in enumerate(sheet.rows, 1) if any(row) and number > (skip or 0)]
+
+
 def table_from_cells(
     sheet: Sheet, source: str, skip: int | None, header: bool | None, decimal: str | None, na_values: NaValues
 ) -> pd.DataFrame:
-    lines = [Line(number, row) for number, row in enumerate(sheet.rows, 1) if any(row) and number > (skip or 0)]
-    headings, body = _split(lines, source, skip is None, header)
+    headings, body = split_header(filled_lines(sheet, skip), source, skip is None, header)
     if not body:
         raise PenregError(f"{source} holds no rows of data below a header.")
     body = without_footer(body, headings, source)
     _check_widths(body, headings, source)
-    _warn_of_descriptions(body, source, sheet.knows_types)
-    columns = {at: [row[at] if at < len(row) else "" for _, row in body] for at in range(len(headings))}
-    columns = {at: cells for at, cells in columns.items() if headings[at] or any(cells)}
+    warn_of_descriptions(body, source, sheet.knows_types)
+    columns = [Cells([row[at] if at < len(row) else "" for _, row in body]) for at in range(len(headings))]
+    return assembled(sheet, headings, columns, source, decimal, na_values)
+
+
+def assembled(
+    sheet: Sheet, headings: list[str], found: list[Cells], source: str, decimal: str | None, na_values: NaValues
+) -> pd.DataFrame:
+    columns = {at: cells for at, cells in enumerate(found) if headings[at] or any(cells.texts)}
     index, first = None, next(iter(columns))
-    if not headings[first] and len(set(columns[first])) == len(body):
-        index = list(map(str, columns.pop(first)))
+    if (
+        not headings[first]
+        and (labels := pd.Index(columns[first].whole(np.array(columns[first].texts, object)))).is_unique
+    ):
+        index = _row_names(labels)
+        del columns[first]
     names = [" ".join(headings[at].split()) or f"V{at + 1}" for at in columns]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise PenregError(f"{source} has several columns named {listing(repeated)}. Rename them.")
-    cells = dict(zip(names, columns.values()))
-    table = pd.DataFrame(typed_columns(cells, decimal, sheet.likely_decimal, na_values.texts, sheet.knows_types))
-    if index is not None and index not in ([str(at + start) for at in range(len(index))] for start in (0, 1)):
-        table.index = pd.Index(list(map(int, index)) if all(map(str.isdecimal, index)) else index)
-    return table
+    texts = {name: cells.texts for name, cells in zip(names, columns.values())}
+    typed = typed_columns(texts, decimal, sheet.likely_decimal, na_values.texts, sheet.knows_types)
+    table = pd.DataFrame({name: cells.whole(typed[name]) for name, cells in zip(names, columns.values())}, copy=False)
+    return table if index is None else table.set_axis(index)
 
 
-def _split(lines: list[Line], source: str, may_have_title: bool, header: bool | None) -> tuple[list[str], list[Line]]:
+def _row_names(labels: pd.Index) -> pd.Index | None:
+    """None where they only count the rows."""
+    if labels.dtype.kind != "i":
+        texts = list(map(str, labels))
+        labels = pd.Index(list(map(int, texts)) if all(map(str.isdecimal, texts)) else texts)
+    counts = labels.dtype.kind == "i" and labels[0] in (0, 1) and (np.diff(labels) == 1).all()
+    return None if counts else labels
+
+
+def split_header(
+    lines: list[Line], source: str, may_have_title: bool, header: bool | None
+) -> tuple[list[str], list[Line]]:
     """Each column's heading, and the rows of data."""
     if not lines:
         return [], []
@@ -89,7 +127,7 @@ def _check_widths(body: list[Line], headings: list[str], source: str) -> None:
             )
 
 
-def _warn_of_descriptions(body: list[Line], source: str, is_workbook: bool) -> None:
+def warn_of_descriptions(body: list[Line], source: str, is_workbook: bool) -> None:
     """Survey tools write each question's wording under its name, which makes every column text."""
     has_numbers = [any(map(is_number, row)) for _, row in body[: MOST_DESCRIPTIONS + 1]]
     if True not in has_numbers[1:] or has_numbers[0]:

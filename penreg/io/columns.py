@@ -130,6 +130,12 @@ def _as_dates(texts: pd.Series) -> pd.Series:
     return texts
 
 
+def decimal_marks(cells: Sequence[str], marks: str) -> list[str]:
+    """Those under which some cells are all numbers. Cells that are all missing give none."""
+    column = _Column(cells, marks, set(MISSING))
+    return column.marks if column.present else []
+
+
 def typed_columns(
     cells: dict[str, list[str]],
     decimal: str | None,

@@ -49,6 +49,13 @@ def without_footer(body: list[Line], headings: Row, source: str) -> list[Line]:
     ]
 
 
+def may_end_in_footer(rows: Sequence[Row]) -> bool:
+    """Whether a table's last few rows call for a look at all the others."""
+    if len(rows) <= FEWEST_SUMMED or _may_be_footer(rows[-1]):
+        return True
+    return len(_numbers_above(rows[-1], rows[:-1])) > 1 and _is_above_all(rows[-1], rows[:-1])
+
+
 def _name(row: Row) -> str:
     return next(filter(None, row))
 

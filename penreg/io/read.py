@@ -12,10 +12,11 @@ import pandas as pd
 from penreg.design.arrow import table_to_pandas
 from penreg.errors import PenregError, one_of, require, whole
 from penreg.io import labelled, unpack
+from penreg.io.bulk import bulk_table
 from penreg.io.cells import table_from_cells
 from penreg.io.missing import NaValues
 from penreg.io.r_files import read_r
-from penreg.io.text import text_cells
+from penreg.io.text import Text
 from penreg.io.workbooks import sheet_cells
 from penreg.keywords import checked
 
@@ -89,7 +90,13 @@ def read_data(
                 return missing.applied(table)
             if plain.stat().st_size > unpack.LARGEST:
                 raise unpack.too_large(file)
-            cells = sheet_cells(plain, sheet) if kind in WORKBOOKS else text_cells(plain, sep, encoding, skip or 0)
+            if kind in WORKBOOKS:
+                cells = sheet_cells(plain, sheet)
+            else:
+                text = Text.of(plain, sep, encoding, skip or 0)
+                if (table := bulk_table(text, source, skip, has_names, decimal, missing)) is not None:
+                    return missing.applied(table)
+                cells = text.sheet()
     except (PenregError, ImportError, Warning):
         raise
     except Exception as error:  # each reader has errors of its own

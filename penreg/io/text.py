@@ -11,7 +11,7 @@ import re
 import unicodedata
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from penreg.errors import PenregError
 from penreg.io.cells import Sheet
@@ -24,14 +24,21 @@ LEAST_REGULAR, NEARLY_BEST = 0.4, 0.7  # as a share of the rows, and of the best
 _DATE_AND_TIME = re.compile(r"(?<!\S)(\d{4}-\d\d-\d\d) (\d\d:\d\d(?::\d\d(?:\.\d+)?)?)(?!\S)")
 
 
-def text_cells(file: Path, sep: str | None, encoding: str | None, skip: int) -> Sheet:
-    text = _with_doubled_quotes(unicodedata.normalize("NFC", _decoded(file, encoding)))
-    if sep in (None, " "):
-        text = _with_whole_times(text, sep, skip)
-    sep = sep or _separator(text[:SURVEYED_CHARACTERS], skip)
-    return Sheet(
-        [[cell.strip() for cell in row] for row in _whole_rows(text, sep, file.name)], {",": ".", ";": ","}.get(sep)
-    )
+class Text(NamedTuple):
+    content: str
+    sep: str
+    name: str  # of its file
+
+    @classmethod
+    def of(cls, file: Path, sep: str | None, encoding: str | None, skip: int) -> Text:
+        text = _with_doubled_quotes(unicodedata.normalize("NFC", _decoded(file, encoding)))
+        if sep in (None, " "):
+            text = _with_whole_times(text, sep, skip)
+        return cls(text, sep or _separator(_first_lines(text, skip), skip), file.name)
+
+    def sheet(self) -> Sheet:
+        rows = [list(map(str.strip, row)) for row in _whole_rows(self.content, self.sep, self.name)]
+        return Sheet(rows, {",": ".", ";": ","}.get(self.sep))
 
 
 def _decoded(file: Path, encoding: str | None) -> str:
@@ -49,6 +56,11 @@ def _decoded(file: Path, encoding: str | None) -> str:
     return text
 
 
+def _first_lines(text: str, skip: int) -> str:
+    """Enough of them for a survey, even if some cells run over several lines."""
+    return "\n".join(text[:SURVEYED_CHARACTERS].split("\n", skip + 5 * SURVEYED_ROWS)[: skip + 5 * SURVEYED_ROWS])
+
+
 def _with_doubled_quotes(text: str) -> str:
     r"""write.table escapes a quote as \", which shows in the other quotes of its line pairing up."""
     lines = [line for line in text.splitlines() if '\\"' in line] if '\\"' in text else []
@@ -59,7 +71,8 @@ def _with_doubled_quotes(text: str) -> str:
 
 def _with_whole_times(text: str, sep: str | None, skip: int) -> str:
     """write.table leaves a date and its time unquoted. They are one cell if the header has no name for a second."""
-    if not _DATE_AND_TIME.search(text):
+    head = _first_lines(text, skip)
+    if not (_DATE_AND_TIME.search(head) or (sep or _separator(head, skip)) == " "):
         return text
 
     def joined(line: str) -> str:
@@ -67,7 +80,6 @@ def _with_whole_times(text: str, sep: str | None, skip: int) -> str:
         outside_quotes[::2] = [_DATE_AND_TIME.sub(r"\1T\2", part) for part in outside_quotes[::2]]
         return '"'.join(outside_quotes)
 
-    head = text[:SURVEYED_CHARACTERS]
     if (sep or _separator("\n".join(map(joined, head.splitlines())), skip)) != " ":
         return text
     widths = _widths(head, " ", skip)

@@ -29,7 +29,8 @@ def warn_of_fits(paths: Iterable[Path], method: Method, where: str = "", problem
         warn(
             f"Separation{where}: unpenalised columns fit some rows perfectly, so their coefficients run off to "
             "infinity and mean little. Penalise every column, or drop those that separate. For a logistic or Poisson "
-            'model with intervals, use penalty="firth".'
+            'model with intervals, use penalty="firth"'
+            + (", with any absorbed or random factor as a term." if problem and problem.groups else ".")
             + (OF_SMOOTHS if method.penalty.fixed_ridge is not None and method.penalty.fixed_ridge.any() else "")
         )
     elif any(path.separated for path in paths):

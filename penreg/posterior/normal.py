@@ -167,7 +167,7 @@ class Posterior:
     @property
     def coefficients(self) -> Estimates:
         errors = np.where(self.unsupported, np.nan, np.linalg.norm(self.root, axis=1))
-        if self.cluster_df is not None and self.most_df is not None:
+        if (self.vcov == CR2 or self.cluster_df is not None) and self.most_df is not None:
             return Estimates(self.values, errors, self.most_df)
         return Estimates(self.values, errors, self.df_of(sp.eye_array(len(errors), format="csr")))
 
@@ -293,7 +293,7 @@ def _incidental(method: Any, problem: Problem) -> Incidental:
     if found.factor is None and found.mean_size < SHORTEST:
         raise PenregError(
             f"The absorbed groups average {found.mean_size:.1f} rows. With under {SHORTEST}, the correction leaves the "
-            "slopes too biased for intervals. A logit of unweighted 0/1 rows has them, with at most one large factor; "
+            "slopes too biased for intervals. A logit of 0/1 rows has them, with at most one large factor; "
             "so do random effects, as in (1 | g)."
         )
     return found

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,8 +15,9 @@ import scipy.sparse as sp
 from penreg.arrays import Array
 from penreg.design.profiles import Profile
 from penreg.design.recipe import MatrixLayout, Recipe
-from penreg.design.syntax import names_in, parse
+from penreg.design.syntax import deparse, names_in, parse
 from penreg.errors import PenregError, listing, one_of
+from penreg.inference.firth import FirthProfile
 from penreg.model.model import Model
 from penreg.model.posterior import IntervalRequest
 from penreg.model.typical import column_profiles, data_columns_of, mean_offset, used_as_factors
@@ -29,7 +30,36 @@ from penreg.prediction.estimability import Drift, drift_of_columns
 from penreg.prediction.new_rows import Given, NewRows, new_rows, used_columns
 
 LARGEST_GRID = 2**26  # its rows by the design's columns
+MOST_PROFILED = 200  # pairs of Firth's fit, each of which takes a dozen refits
 NO_ERRORS = 'There are no intervals, since a penalty or selection biases the estimates. Refit with penalty="none".'
+
+
+INVERSES: dict[str, Callable[[Array], Array]] = {"log": np.exp, "log2": np.exp2, "log1p": np.expm1}
+INVERSES |= {"log10": lambda eta: 10**eta, "sqrt": lambda eta: np.maximum(eta, 0) ** 2}
+
+
+class Transformation(NamedTuple):
+    """A response that is written as function(inner + shift)."""
+
+    function: str
+    inner: str
+    shift: float = 0.0
+
+    @classmethod
+    def of(cls, model: Model) -> Transformation | None:
+        layout = model.layout
+        if not (isinstance(layout, Recipe) and layout.response and model.loss.in_response_units):
+            return None
+        if (node := parse(layout.response)).kind != "call" or node.value not in INVERSES or len(node.parts) != 1:
+            return None
+        inner = node.parts[0]
+        if inner.kind == "sum" and len(inner.parts) == 2 and inner.parts[1].kind == "number" and "-" not in inner.tags:
+            return cls(node.value, deparse(inner.parts[0]), float(inner.parts[1].value))
+        return cls(node.value, deparse(inner))
+
+    @property
+    def gives_ratios(self) -> bool:
+        return self.function == "log" and not self.shift
 
 
 @dataclass(frozen=True)
@@ -45,20 +75,28 @@ class Means:
     posterior: Posterior | str  # or why there is none
     averaged: Sequence[str]
     held: Mapping[str, Any]
-    level: float
+    asked: IntervalRequest
     as_response: bool
 
     @property
-    def is_logged(self) -> bool:
-        """Whether the response is written as log(y)."""
-        layout = self.model.layout
-        node = parse(layout.response) if isinstance(layout, Recipe) and layout.response else None
-        is_log = node is not None and node.kind == "call" and node.value == "log" and len(node.parts) == 1
-        return is_log and self.model.loss.in_response_units
+    def transformation(self) -> Transformation | None:
+        return Transformation.of(self.model)
 
     def back(self, eta: Array) -> Array:
         """From the linear predictor to the response."""
-        return np.exp(eta) if self.is_logged else self.model.loss.mean(eta[..., None, :])[..., 0, :]
+        if (found := self.transformation) is not None:
+            return INVERSES[found.function](eta) - found.shift
+        return self.model.loss.mean(eta[..., None, :])[..., 0, :]
+
+    def profile(self, combine: Any) -> tuple[FirthProfile, Array] | None:
+        """Firth's penalised likelihood, with the gradients of some differences, where it gives their tests."""
+        if isinstance(self.posterior, str) or not self.model.in_memory or combine.shape[1] > MOST_PROFILED:
+            return None
+        if (found := FirthProfile.of(self.model, self.posterior, self.asked)) is None:
+            return None
+        return found, of_rows(self.model, self.posterior, self.rows, self.eta, None, combine).gradient @ np.eye(
+            len(self.posterior.values)
+        )
 
     def estimates(self, combine: Any = None) -> Estimates:
         """The means on the scale of the link, or the differences that are the columns of `combine`."""
@@ -67,7 +105,9 @@ class Means:
             found = None
         weights = sp.eye_array(len(self.cells), format="csc") if combine is None else combine
         moved = replace(self.drift, values=self.drift.values @ weights, slack=self.drift.slack @ abs(weights))
-        is_lost = moved.report(moved.beyond, "Such means, and their differences, are NaN.")
+        is_lost = moved.report(
+            moved.beyond, "Such means and differences are NaN. If a factor is nested in another, make it random."
+        )
         estimand, cuts = of_rows(model, found, self.rows, self.eta, None, weights), len(model.loss.cut_labels)
         if cuts and combine is None:  # the latent scale is centred on the mean cut point
             centre = np.append(np.full(cuts, 1 / cuts), np.zeros(0 if found is None else len(found.kept)))
@@ -124,9 +164,7 @@ def adjusted_means(
         each.label for each in model.layout.groupings if each.absorbs
     ]
     held = {name: profiles[name].column(own)[0] for name, own in others.items() if len(own) == 1}
-    return Means(
-        model, cells, by, rows, eta, drift_of_columns(model, rows), either, averaged, held, asked.level, as_response
-    )
+    return Means(model, cells, by, rows, eta, drift_of_columns(model, rows), either, averaged, held, asked, as_response)
 
 
 def _column(model: Model, argument: str, name: Any, profiles: Mapping[str, Profile]) -> str:

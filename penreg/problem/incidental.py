@@ -31,11 +31,26 @@ def is_logit(loss: Glm) -> bool:
     return loss.ratio == "Odds ratio"
 
 
+def are_sampled(loss: Glm, groups: Groups) -> bool:
+    """Whether the weights of 0/1 rows are sampling weights. Whole ones that vary within a group are counts."""
+    is_single = (loss.need(Binary, "Absorbed effects").counts().sum(axis=0) == 1).all() and not (loss.y % 1).any()
+    return bool(is_single and ((loss.weights % 1).any() or _are_by_group(loss.weights, groups)))
+
+
+def _are_by_group(weights: Array, groups: Groups) -> bool:
+    codes, of_level = groups.codes[int(np.argmax(groups.sizes))], np.empty(max(groups.sizes))
+    of_level[codes] = weights
+    return bool((of_level[codes] == weights).all())
+
+
 def conditioning_factor(problem: GroupedProblem) -> int | None:
     """The position of the absorbed factor that a fit can condition on, if any."""
-    loss, sizes = problem.loss.need(Glm, "Conditioning"), np.array(problem.groups.sizes) - 1
-    is_plain = is_logit(loss) and loss.known_dispersion and not (loss.y % 1).any() and (loss.weights == 1).all()
-    return int(sizes.argmax()) if is_plain and np.sort(sizes)[:-1].max(initial=0) <= SMALL_FACTOR else None
+    loss, groups = problem.loss.need(Glm, "Conditioning"), problem.groups
+    is_plain = (
+        is_logit(loss) and loss.known_dispersion and are_sampled(loss, groups) and _are_by_group(loss.weights, groups)
+    )
+    has_one_large = max(sorted(groups.sizes)[:-1], default=0) <= SMALL_FACTOR + 1
+    return int(np.argmax(groups.sizes)) if is_plain and has_one_large else None
 
 
 class Scores(NamedTuple):
@@ -58,7 +73,18 @@ class Incidental:
     @property
     def mean_size(self) -> float:
         """The observations in a mean level of the largest factor."""
-        return float(self.loss.need(Binary, "The correction").counts().sum()) / (max(self.groups.sizes) - 1)
+        return float(self._counts.sum()) / np.count_nonzero(
+            np.bincount(self.groups.codes[int(np.argmax(self.groups.sizes))])
+        )
+
+    @cached_property
+    def _is_sampled(self) -> bool:
+        return are_sampled(self.loss, self.groups)
+
+    @cached_property
+    def _counts(self) -> Array:
+        """The observations in each row."""
+        return np.ones(len(self.loss.weights)) if self._is_sampled else self.loss.weights
 
     def with_effects(self, eta: Array) -> Array:
         effects = self.profiled.best_effects(self.loss, eta, np.zeros(sum(self.profiled.sizes)))
@@ -70,9 +96,8 @@ class Incidental:
         weights, mean = np.maximum(loss.working_weights(eta), TINY), loss.mean(eta)[0]
         totals = [np.bincount(codes, weights) for codes in groups.codes]
         # Sampling weights are no counts, so an effect's variance is a sandwich.
-        is_sampled = bool((loss.weights % 1).any() and not (loss.y % 1).any())
         variances = [
-            (np.bincount(codes, weights * loss.weights) / (own + TINY) if is_sampled else 1) / (own + TINY)
+            (np.bincount(codes, weights * loss.weights) / (own + TINY) if self._is_sampled else 1) / (own + TINY)
             for codes, own in zip(groups.codes, totals)
         ]
         dispersion = loss.dispersion(eta, max(len(mean) - sum(groups.sizes) + len(groups.sizes), 1))
@@ -81,13 +106,14 @@ class Incidental:
         correction -= weights * groups.spread(GroupSystem(groups, weights).solve(groups.sums(correction[None])))[0]
         residuals = loss.weights * loss.score(eta)[0] + correction
         by_row = loss.weights * loss.row_deviance(eta)
-        by_level = [-np.log(2 * np.pi * own, out=np.zeros(len(own)), where=own > 0) for own in totals]
+        by_level = [-own * each * np.log(2 * np.pi / np.maximum(each, TINY)) for own, each in zip(totals, variances)]
         for rows, events in self._short_groups:
             flips = events != loss.y[0, rows].sum(axis=1)  # the rarer outcome is counted
             chances, total = _given_total(np.where(flips[:, None], 1 - mean[rows], mean[rows]), events)
             chances = np.where(flips[:, None], 1 - chances, chances)
-            residuals[rows], weights[rows] = loss.y[0, rows] - chances, np.maximum(chances * (1 - chances), TINY)
-            by_level[0][groups.codes[0][rows[:, 0]]] = 2 * np.log(total + TINY)
+            residuals[rows] = loss.weights[rows] * (loss.y[0, rows] - chances)
+            weights[rows] = np.maximum(loss.weights[rows] * chances * (1 - chances), TINY)
+            by_level[0][groups.codes[0][rows[:, 0]]] = 2 * loss.weights[rows[:, 0]] * np.log(total + TINY)
         value = by_row.sum() + sum(each.sum() for each in by_level) if is_logit(loss) else np.nan
         return Scores(residuals, weights * self._gain, float(value))
 
@@ -95,7 +121,7 @@ class Incidental:
     def _gain(self) -> Array:
         """Hájek's factor: a group's total takes one of its rows' worth of information, where its effect takes two."""
         codes = self.profiled.codes[int(np.argmax(self.profiled.sizes))]
-        counts = np.bincount(codes, self.loss.need(Binary, "The correction").counts().sum(axis=0))[codes]
+        counts = np.bincount(codes, self._counts)[codes]
         return np.maximum(counts, 2) / np.maximum(counts - 1, 1)
 
     @cached_property

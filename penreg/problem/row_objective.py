@@ -166,7 +166,10 @@ class RowObjective(Objective):
         z, count = self.z, len(columns)
         if not z.dense and not self.loss.separable and count * z.n > LARGEST_DENSE_COPY:
             return False
-        if count <= (SMALL_DENSE_GRAM if z.dense else SMALL_SPARSE_GRAM):
+        is_coupled = (
+            not self.loss.separable or self.loss.n_responses > 1 or self.loss.n_nuisance
+        )  # passes are slow then
+        if count <= (SMALL_DENSE_GRAM if z.dense or is_coupled else SMALL_SPARSE_GRAM):
             return True
         return count <= LARGEST_GRAM and count**2 <= GRAM_TO_DATA * z.entries(columns)
 

@@ -46,12 +46,14 @@ def drawn_whole(groups: Groups | None, units: Array | None) -> list[int]:
 
 
 def with_copies_apart(problem: Problem, rows: Array, terms: Collection[int]) -> Problem:
-    """A resample, of the original `rows`, in which a group of some random `terms` that is drawn twice is two groups.
+    """A resample, of the original `rows`, in which a group of some `terms` that is drawn twice is two groups.
 
     As one group it would share one effect, and count little more than once towards what varies between groups.
     """
     groups = problem.groups
-    if not isinstance(problem, GroupedProblem) or groups is None or groups.are_absorbed or not terms:
+    if not isinstance(problem, GroupedProblem) or groups is None or not terms:
+        return problem
+    if groups.are_absorbed and not problem.loss.classes:  # the copies' effects are then equal anyway
         return problem
     copy_number, codes, sizes = pd.Series(rows).groupby(rows).cumcount().to_numpy(), [*groups.codes], [*groups.sizes]
     for at in terms:

@@ -23,14 +23,15 @@ def _first_terms(
 ) -> tuple[Array, Path]:
     """The first `size` terms to enter the path on some rows. Those that enter together go by coefficient."""
     part, widths = training_set(problem, rows), np.bincount(term_of)
-    room = 2 * int(np.sort(widths)[-size:].sum() + widths[~eligible].sum()) + SPARE_COLUMNS
-    for dfmax in (room, None):
-        path = method.with_settings(dfmax=dfmax, nlambda=None, lambda_min_ratio=None).path(part, None)
+    room = size + int(widths[~eligible].sum()) + SPARE_COLUMNS
+    while True:  # the path is short at first, since its far end takes the longest
+        path = method.with_settings(dfmax=room, nlambda=None, lambda_min_ratio=None).path(part, None)
         squares = np.zeros((len(eligible), len(path)))
         np.add.at(squares, term_of[path.support], ((path.slopes * path.scale) ** 2).sum(axis=1).T)
         entered = np.flatnonzero(squares.any(axis=1) & eligible)
         if len(entered) >= size or room >= part.p:
             break
+        room *= 2
     step = (squares[entered] > 0).argmax(axis=1)
     first = entered[np.lexsort((-squares[entered, step], step))[:size]]
     return first, path.take([np.nan_to_num(path.kkt).argmax()])

@@ -25,6 +25,7 @@ from penreg.results.averages import Averages
 from penreg.results.effect_figures import value_text
 
 NUDGE = 1e-6  # of a linear predictor, for the slope of the inverse link
+WALDS = "Wald's, which near separation differ from those of infer()"
 MOST_NAMED = 8  # columns, in a sentence
 
 
@@ -46,51 +47,53 @@ class AdjustedMeans(Averages):
 
     def __init__(self, means: Means) -> None:
         self._means, found, model = means, means.estimates(), means.model
-        numbers = found.tidy(means.level)
+        numbers = found.tidy(means.asked.level)
         if means.as_response:
             nudge = NUDGE * (np.abs(found.value) + NUDGE)
             slope = (means.back(found.value + nudge) - means.back(found.value - nudge)) / (2 * nudge)
-            numbers["conf_low"], numbers["conf_high"] = found.limits(means.level, means.back)
+            numbers["conf_low"], numbers["conf_high"] = found.limits(means.asked.level, means.back)
             numbers |= {"estimate": means.back(found.value), "std_error": found.error * np.abs(slope)}
         table = pd.concat([means.cells, pd.DataFrame({**numbers, "df": found.df})], axis=1)
-        notes = [
-            "A mean has no interval, since absorbed effects have no errors. Its pairs() do."
-        ] * model.layout.absorbs
-        labels = [each or "Overall" for each in _labels(means.cells, True)]
-        title = f"Adjusted means for {model.loss.title}"
-        super().__init__(self._shown(title, table, labels, self._quantity(means.as_response), notes, tests=False))
+        labels, axis = [each or "Overall" for each in _labels(means.cells, True)], self._quantity(means.as_response)
+        notes = [f"Estimates: {axis}."]
+        if means.as_response and (means.transformation or not model.loss.in_response_units):
+            notes.append("They are averaged, and their intervals made, on the scale of the link.")
+        if model.layout.absorbs:
+            notes.append("A mean has no interval, since absorbed effects have no errors. Its pairs() do.")
+        super().__init__(self._shown("Adjusted means", table, labels, axis, notes, tests=False))
 
     def _quantity(self, as_response: bool) -> str:
-        model = self._means.model
-        if as_response and self._means.is_logged:
-            return f"Geometric mean of {model.info.response[4:-1]}"
-        return (
-            (model.loss.wording.mean if as_response else model.loss.wording.link)
-            .replace("{}", model.info.response, 1)
-            .replace(" to the typical row", "")
+        model, written = self._means.model, self._means.transformation
+        if as_response and written is not None:
+            return f"{'Geometric' if written.gives_ratios else 'Back-transformed'} mean of {written.inner}"
+        quantity = (model.loss.wording.mean if as_response else model.loss.wording.link).replace(
+            "{}", model.info.response, 1
         )
+        return quantity.replace("the typical row", "a row of zeros")
 
     def _shown(
-        self, title: str, table: pd.DataFrame, labels: Sequence[str], axis: str, notes: Sequence[str], **more: Any
+        self,
+        title: str,
+        table: pd.DataFrame,
+        labels: Sequence[str],
+        axis: str,
+        notes: list[str],
+        is_profiled: bool = False,
+        **more: Any,
     ) -> Averaged:
-        means, model, lines = self._means, self._means.model, []
-        if not model.loss.in_response_units or means.is_logged:
-            lines.append(
-                f"Each estimate is of: {axis}."
-                + " Intervals and tests are made on the scale of the link." * means.as_response
-            )
+        means, model = self._means, self._means.model
         if means.averaged:
-            lines.append(f"Averaged with equal weights over {listed(list(means.averaged), MOST_NAMED)}.")
+            notes.append(f"Averaged with equal weights over {listed(list(means.averaged), MOST_NAMED)}.")
         if means.held:
             held = [f"{name} = {value_text(value)}" for name, value in means.held.items()]
-            lines.append(f"Held at {listed(held, MOST_NAMED)}.")
+            notes.append(f"Held at {listed(held, MOST_NAMED)}.")
         if model.layout.groupings and not model.layout.absorbs:
-            lines.append("Random effects are at 0.")
-        lines += [
-            *notes,
-            *([means.posterior] if isinstance(means.posterior, str) else error_lines(model, means.posterior)),
-        ]
-        return Averaged(title, table, labels, axis, means.level, data_lines(model), lines, **more)
+            notes.append("Random effects are at 0.")
+        if model.penalty.reduces_bias:
+            notes.append(f"Tests and intervals are {'those of the penalised likelihood' if is_profiled else WALDS}.")
+        notes += [means.posterior] if isinstance(means.posterior, str) else error_lines(model, means.posterior)
+        title = f"{title} for {model.loss.title}"
+        return Averaged(title, table, labels, axis, means.asked.level, data_lines(model), notes, **more)
 
     @checked
     def pairs(self, ref: Any = None) -> Averages:
@@ -118,40 +121,32 @@ class AdjustedMeans(Averages):
         """
         means, cells, loss = self._means, self._means.cells, self._means.model.loss
         families = len(cells[means.by].drop_duplicates()) if means.by else 1
-        names = _labels(cells.drop(columns=means.by)[: (count := len(cells) // families)], False)
+        count = len(cells) // families
+        names = _labels(cells.drop(columns=means.by)[:count], False)
         own = _pairs_among(names, ref, families)
         first, second = (np.array(own).T[:, None] + count * np.arange(families)[:, None]).reshape(2, -1)
-        one = sp.eye_array(len(cells), format="csc")
-        found, is_ratio = (
-            means.estimates(one[:, second] - one[:, first]),
-            means.as_response and bool(loss.ratio or means.is_logged),
+        has_ratios = means.transformation.gives_ratios if means.transformation else bool(loss.ratio)
+        is_ratio, each = means.as_response and has_ratios, sp.eye_array(len(cells), format="csc")
+        numbers, is_profiled = _compared(means, each[:, second] - each[:, first], families, ref is None, is_ratio)
+
+        contrasts = [f"{names[b]} {'/' if is_ratio else '-'} {names[a]}" for a, b in own] * families
+        by = cells[means.by].iloc[first].reset_index(drop=True)
+        table = pd.concat([pd.DataFrame({"contrast": contrasts}), by, pd.DataFrame(numbers)], axis=1)
+        labels = [", ".join(filter(None, words)) for words in zip(contrasts, _labels(by, True))]
+        quantity = self._quantity(False).partition(" to a row")[0]
+        axis = (loss.ratio or "Ratio of geometric means") if is_ratio else f"{quantity}, difference"
+        notes = [f"Estimates: {axis}."]
+        if len(own) > 1:
+            how = (
+                f"Tukey's, for {count:,} means" if ref is None else f"Bonferroni's and Holm's, for {count - 1:,} pairs"
+            )
+            notes.append(
+                f"Intervals and adjusted p-values are {how}{f' at each {listing(means.by)}' * bool(means.by)}."
+            )
+        title = f"{'Ratios' if is_ratio else 'Differences'} of adjusted means"
+        return Averages(
+            self._shown(title, table, labels, axis, notes, is_profiled, is_ratio=is_ratio, numbers=len(numbers))
         )
-        each = map(Estimates, *(np.split(np.asarray(own), families) for own in found))
-        adjusted, reach = zip(*(_adjusted(family, means.level, ref is None) for family in each))
-        numbers = found.tidy(means.level, is_ratio)
-        limits = found.value + np.array([[-1], [1]]) * np.concatenate(reach) * found.error
-        numbers["conf_low"], numbers["conf_high"] = as_ratio(limits) if is_ratio else limits
-        numbers["std_error"] = found.error * (numbers["estimate"] if is_ratio else 1)
-        contrasts, by = (
-            [f"{names[b]} {'/' if is_ratio else '-'} {names[a]}" for a, b in own] * families,
-            cells[means.by].iloc[first],
-        )
-        numbers |= {"df": np.asarray(found.df), "p_adjusted": np.concatenate(adjusted)}
-        table = pd.concat(
-            [pd.DataFrame({"contrast": contrasts}), by.reset_index(drop=True), pd.DataFrame(numbers)], axis=1
-        )
-        labels = [", ".join(filter(None, each)) for each in zip(contrasts, _labels(by, True))]
-        axis = (loss.ratio or "Ratio of geometric means") if is_ratio else f"Difference in {self._quantity(False)}"
-        how = (
-            f"are Tukey's, for {count:,} means"
-            if ref is None
-            else f"are Bonferroni's, and Holm's, for {count - 1:,} comparisons"
-        )
-        notes = [f"Intervals and adjusted p-values {how}{f' at each {listing(means.by)}' * bool(means.by)}."] * (
-            len(own) > 1
-        )
-        title = f"{'Ratios' if is_ratio else 'Differences'} of adjusted means for {loss.title}"
-        return Averages(self._shown(title, table, labels, axis, notes, is_ratio=is_ratio, numbers=len(numbers)))
 
     @checked
     def plot(self, *, ax: Any = None) -> Any:
@@ -189,6 +184,27 @@ def _pairs_among(names: Sequence[str], ref: Any, families: int) -> list[tuple[in
     if (name := " ".join(map(value_text, ref if isinstance(ref, list | tuple) else [ref]))) not in names:
         raise PenregError(f"ref={ref!r} is not among the means, which are {listing(names)}.")
     return [(names.index(name), at) for at in range(len(names)) if at != names.index(name)]
+
+
+def _compared(
+    means: Means, combine: Any, families: int, all_pairs: bool, is_ratio: bool
+) -> tuple[dict[str, Array], bool]:
+    """The columns for some differences, which are adjusted within each family; and whether they were profiled."""
+    found, level, profiled = means.estimates(combine), means.asked.level, means.profile(combine)
+    tested, known = found, np.flatnonzero(~np.isnan(found.error))
+    if profiled is not None:
+        roots = np.full(len(found.value), np.nan)
+        roots[known] = [profiled[0].signed_root_of(profiled[1][at]) for at in known]
+        tested = Estimates(roots, roots * 0 + 1, found.df)
+    each = map(Estimates, *(np.split(np.asarray(own), families) for own in tested))
+    adjusted, reach = map(np.concatenate, zip(*(_adjusted(family, level, all_pairs) for family in each)))
+    limits = found.value + np.array([[-1], [1]]) * reach * found.error
+    if profiled is not None:
+        limits.T[known] = np.reshape([profiled[0].limits_of(profiled[1][at], reach[at]) for at in known], (-1, 2))
+    numbers = found.tidy(level, is_ratio) | {"statistic": tested.statistic, "p_value": tested.p_value}
+    numbers["conf_low"], numbers["conf_high"] = as_ratio(limits) if is_ratio else limits
+    numbers["std_error"] = found.error * (numbers["estimate"] if is_ratio else 1)
+    return numbers | {"df": np.asarray(found.df), "p_adjusted": adjusted}, profiled is not None
 
 
 def _adjusted(found: Estimates, level: float, all_pairs: bool) -> tuple[Array, Array]:

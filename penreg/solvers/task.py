@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from penreg.arrays import Array
 from penreg.losses.base import Loss
+from penreg.matrix.dense import DenseColumns
 from penreg.penalties.function import PenaltyFunction
 from penreg.problem.data import Data
-from penreg.problem.objective import Objective, Point
+from penreg.problem.objective import LARGEST_GRAM, Objective, Point
 from penreg.problem.row_objective import RowObjective
 from penreg.solvers.optimality import Optimality
 
@@ -40,6 +42,20 @@ class Task:
         """The objective, for a solver that needs the rows in memory."""
         assert isinstance(self.objective, RowObjective)
         return self.objective
+
+    @cached_property
+    def shortened(self) -> Task:
+        """The same least squares on as few rows as there are columns, for a solver that takes a step for each."""
+        objective, p = self.rows, self.data.p
+        if not self.loss.quadratic or self.data.n < 2 * p or p > LARGEST_GRAM:
+            return self
+        short = objective.triangle(np.arange(p), with_target=True)
+        values = np.ascontiguousarray(short.T) * np.sqrt(len(short))
+        loss, columns = (
+            self.loss.bind(values[p:], np.ones(len(short))),
+            DenseColumns(values[:p], np.zeros(p), np.ones(p)),
+        )
+        return replace(self, objective=RowObjective(columns, loss, None, objective.level))
 
     def count_slopes(self, columns: Array, coefs: Array) -> Array:
         """How many ordinary columns each solution uses."""

@@ -8,7 +8,7 @@ import pytest
 
 import penreg
 from penreg import penglm
-from tests.support import REFERENCE, close, refuses, sentences
+from tests.support import REFERENCE, close, refuses, sentences, warns
 
 R = json.loads((REFERENCE / "intervals.json").read_text())["logits"]
 FORMULAS = {
@@ -76,3 +76,26 @@ def test_an_average_counts_the_dropped_groups():
     close(fit.avg_comparisons("x", by="half").tidy()["estimate"], change.groupby(table["half"]).mean())
     close(fit.avg_predictions().tidy()["estimate"], table["y"].mean())
     close(fit.avg_slopes("x").tidy()["estimate"], (table["chance"] * (1 - table["chance"])).mean(), 0.3)
+
+
+def test_double_selection_and_the_bootstrap_are_conditional_too():
+    table = panel(300, 2)
+    fit = penglm("y ~ x | g", table, "binomial", "none")
+    with warns("biases this fit's slopes"):
+        lasso = fit.update(penalty="lasso", nlambda=2)
+    pd.testing.assert_frame_equal(lasso.infer().tidy(), fit.infer().tidy())
+    close(fit.bootstrap(n=60).draws.median(), fit.coef(), 0.1)
+    assert fit.update(". ~ . + cluster(g)").validate(method="boot", n=2).table["validated"].notna().any()
+
+
+def test_a_weight_for_each_group_is_as_copies_of_it():
+    table = panel(100, 3).eval("w = 1 + g % 2")
+    copies = pd.concat([table, table.query("w == 2").eval("g = -g")])
+    weighted, copied = (
+        penglm("y ~ x | g", table, "binomial", "none", weights="w"),
+        penglm("y ~ x | g", copies, "binomial", "none"),
+    )
+    close([*weighted.coef(), weighted.logLik()], [*copied.coef(), copied.logLik()], 1e-6)
+    close(weighted.update(weights=100 * table["w"]).confint(), weighted.confint(), 1e-5)
+    with warns("takes them as counts"):
+        weighted.update(weights=1 + np.arange(300) % 2)

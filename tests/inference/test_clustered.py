@@ -81,6 +81,7 @@ def test_absorbed_effects_cluster_on_the_factor_with_the_largest_errors(guns, fa
     fit, named = (penlm(f"log(violent) ~ law{each} | {factors}", guns, "none") for each in ("", " + cluster(state)"))
     close(fit.confint(), named.confint())
     assert "clustered on state" in sentences(fit.summary())
+    close(fit.summary().coefficients[["df", "Pr(>|t|)"]], fit.infer().tidy()[["df", "p_value"]])
     assert "of 51 groups" in str(fit.bootstrap(n=5))
     assert "classical" in str(fit.drop1())
     assert "robust (HC1)" in sentences(fit.infer(vcov="HC1"))

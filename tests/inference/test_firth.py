@@ -18,6 +18,8 @@ def test_tests_and_intervals_are_logistfs(birthwt, tmp_path):
     close(fit.summary().coefficients["Pr(>|z|)"], expected[:, 1], 1e-5)
     close(fit.confint(), expected[:, 2:], 1e-5)
     close([fit.infer().anova(**each).loc["race", "p_value"] for each in ({}, {"type": 3})], [R["race"]] * 2, 1e-5)
+    pair = fit.emmeans("ht").pairs().tidy()
+    close(pair[["estimate", "p_value", "conf_low", "conf_high"]], expected[[4]], 1e-5)
     wald = fit.infer(vcov="classical").tidy()
     close(wald["statistic"], table["estimate"] / table["std_error"])
 

@@ -98,3 +98,13 @@ def test_few_correlated_groups_get_kenward_and_rogers_errors():
     found = penlm("Reaction ~ Days + arm + (Days | Subject)", table, "none").infer()
     close(found.tidy()["std_error"], R["inflated"], 0.005)
     assert "Kenward and Roger" in sentences(found)
+
+
+@pytest.mark.parametrize(
+    ("left", "back"),
+    [("log(bwt + 100)", lambda x: np.exp(x) - 100), ("log10(bwt)", lambda x: 10**x), ("sqrt(bwt)", np.square)],
+)
+def test_a_transformed_response_is_undone(left, back):
+    fit, columns = penlm(f"{left} ~ race + lwt", BIRTHS, "none"), ["estimate", "conf_low", "conf_high"]
+    close(fit.emmeans("race", type="response").tidy()[columns], back(fit.emmeans("race").tidy()[columns]))
+    assert f"{left}, difference" in sentences(fit.emmeans("race", type="response").pairs())

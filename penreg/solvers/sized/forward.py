@@ -13,6 +13,7 @@ from penreg.solvers.sized.base import BySize
 from penreg.solvers.solver import IN_MEMORY, LASSO, NO_FIXED_RIDGE, NO_LIMITS, ONE_RESPONSE, SQUARED_OR_HUBER
 from penreg.solvers.task import Run, Task
 
+FEW_STEPS = 0.05  # as a share of the columns. Fewer are quicker on the rows than is shortening those.
 TRY_ALL = 20  # with Huber's loss, up to this many candidates are each refitted
 SHORTLIST = 3  # with more, only those that a weighted least-squares step ranks best
 PERFECT = 1e-14  # a loss this small beside the null model's is rounding
@@ -27,7 +28,8 @@ class Forward(BySize):
     needs = (SQUARED_OR_HUBER, ONE_RESPONSE, LASSO, NO_LIMITS, IN_MEMORY, NO_FIXED_RIDGE)
 
     def by_size(self, task: Task, floor: float, dfmax: int | None) -> Sequence[Run]:
-        search, data = _Search(task), task.data
+        data, is_long = task.data, dfmax is None or FEW_STEPS * task.data.p < dfmax
+        search = _Search(task.shortened if is_long else task)
         current = search.refit(search.fixed, task.start)
         best, actions = [current], []  # `best` is by the count of chosen columns
         most = min(data.n - 1 - int(data.intercept), data.p if dfmax is None else dfmax)

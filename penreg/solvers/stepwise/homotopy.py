@@ -64,7 +64,7 @@ def accepts(task: Task) -> bool:
 
 def measured(task: Task, knots: Knots, coefs: Array, strengths: Array) -> Run:
     """A run of points on the path, with their losses and violations."""
-    objective, usable = task.objective, np.flatnonzero(task.usable)
+    objective, usable = task.shortened.objective, np.flatnonzero(task.usable)
     penalty, full = task.penalty.take(usable), np.zeros(len(task.usable))
     values, kkt = np.empty(len(coefs)), np.empty(len(coefs))
     for at, (coef, strength) in enumerate(zip(coefs, strengths)):
@@ -92,7 +92,7 @@ def last_of_each_size(task: Task, knots: Knots) -> Run:
 
 def trace_knots(task: Task, floor: float, may_leave: bool = True) -> Knots:
     """Follow the path down to the strength `floor`. If no column `may_leave`, this is plain LAR."""
-    path = _Homotopy(task, floor, may_leave)
+    path = _Homotopy(task.shortened, floor, may_leave)
     for _ in range(path.most_events):
         if path.strength <= floor or not path.advance():
             break
