@@ -14,7 +14,10 @@ from penreg.model.spec import Step
 from penreg.path.method import TwoStage, unpenalised
 from penreg.path.models import Path, join
 from penreg.problem.data import Data
+from penreg.problem.objective import LARGEST_GRAM
 from penreg.problem.rows import Problem
+
+CLEARLY_INDEPENDENT = 1e-3  # what is left of each column, for cross-products to keep ten digits
 
 
 @dataclass(frozen=True)
@@ -49,23 +52,30 @@ class Relaxed(TwoStage):
         return self._blend(data, self.inner.sized(data, floor))
 
     def _refits(self, problem: Problem, path: Path) -> Path:
+        is_plain = problem.loss.quadratic and problem.groups is None and len(path.support) <= LARGEST_GRAM
+        is_plain = is_plain and not self.penalty.limited and self.penalty.fixed_ridge is None
+        least_squares = _LeastSquares(problem, path) if is_plain else None
         known: dict[bytes, Path] = {}
         refits = []
-        for at, slopes in enumerate(path.slopes):
-            active = path.support[slopes.any(axis=0)]
+        for at, is_active in enumerate(path.slopes.any(axis=1)):
+            active = path.support[is_active]
             if len(active) + problem.intercept >= problem.n:  # nothing but the penalty pins such a model down
                 refits.append(path.take([at]))
                 continue
-            if active.tobytes() not in known:
-                method = unpenalised(replace(self.settings, penalty=self.penalty.columns(active)))
-                refit = method.path(problem.columns(active), None)
-                known[active.tobytes()] = replace(refit, support=active[refit.support], n_ordinary=path.n_ordinary)
-            refits.append(known[active.tobytes()])
-        return join(refits)
+            if (key := active.tobytes()) not in known:
+                refit = least_squares and least_squares.on(is_active)
+                known[key] = self._refit(problem, active) if refit is None else refit
+            refits.append(known[key])
+        return replace(join(refits), n_ordinary=path.n_ordinary)
+
+    def _refit(self, problem: Problem, active: Array) -> Path:
+        method = unpenalised(replace(self.settings, penalty=self.penalty.columns(active)))
+        refit = method.path(problem.columns(active), None)
+        return replace(refit, support=active[refit.support])
 
     def _blend(self, data: Data, path: Path) -> Path:
         assert isinstance(data, Problem)
-        free, gamma = self._refits(data, path), self.gamma
+        free, gamma = path if self.gamma == 1 else self._refits(data, path), self.gamma
         blend = replace(
             path,
             intercepts=gamma * path.intercepts + (1 - gamma) * free.intercepts,
@@ -82,3 +92,29 @@ class Relaxed(TwoStage):
     def describe(self) -> list[str]:
         blend = f"{self.gamma:g} of the penalised fit and {1 - self.gamma:g} of the unpenalised fit on its columns"
         return [*self.inner.describe(), f"Relaxed with gamma = {self.gamma:g}: {blend}."]
+
+
+class _LeastSquares:
+    """Refits on any of a path's columns, from one matrix of their cross-products."""
+
+    def __init__(self, problem: Problem, path: Path) -> None:
+        self.problem, self.like, (self.centre, scale) = (
+            problem,
+            replace(path.take([0]), support=path.support, slopes=path.slopes[:1], scale=path.scale),
+            problem.standard_units,
+        )
+        self.objective, self.scale = problem.objective(scale), scale[path.support]
+        self.gram = self.objective.gram(path.support)
+        self.scores = self.objective.at(path.support, np.zeros(path.slopes.shape[1:])).score
+
+    def on(self, is_active: Array) -> Path | None:
+        """None if these columns are so nearly collinear that they need a QR decomposition."""
+        from scipy.linalg.lapack import dpotrf, dpotrs
+
+        factor, failed = dpotrf(self.gram[is_active][:, is_active])
+        if failed or not is_active.any() or factor.diagonal().min() < CLEARLY_INDEPENDENT:
+            return None
+        slopes = np.zeros(self.like.slopes.shape)
+        slopes[0][:, is_active] = dpotrs(factor, self.scores[:, is_active].T)[0].T / self.scale[is_active]
+        intercepts = (self.objective.level - slopes @ self.centre[self.like.support]) * self.problem.intercept
+        return replace(self.like, intercepts=intercepts, slopes=slopes)
