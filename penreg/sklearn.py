@@ -72,7 +72,7 @@ class _Estimator(BaseEstimator):
             if (counts == 1).any() and (counts > 1).sum() > 1:
                 merged[counts[y] == 1] = 0
         if (merged != weights).any():
-            fit = fit.update(weights=merged, lambda_=fit.lambdas)
+            fit = fit.update(weights=merged)
         kept = merged > 0
         nfolds = min(whole("nfolds", self.nfolds, 2), int(kept.sum()))
         return fit.cv(nfolds, groups=groups, type_measure=self.type_measure, seed=self.seed)[self.s]

@@ -11,7 +11,7 @@ import numpy as np
 from penreg.arrays import Array
 from penreg.errors import PenregError
 from penreg.model.choice import ONLY_MODEL, by_constraint, choose_one
-from penreg.model.cv import follow_plan
+from penreg.model.cv import along_curve, follow_plan
 from penreg.model.model import CvResult, Model
 from penreg.model.sizes import by_size
 from penreg.model.spec import Step
@@ -29,7 +29,10 @@ class Pick(Step):
     def apply(self, model: Model) -> Model:
         if len(model.path) == 1 and self.plan is not None and self.plan.by == "lambda":  # there is nothing to choose
             return one_model(model, None, {})
-        return one_model(model, None if self.plan is None else follow_plan(model, self.plan), self.arguments)
+        if self.plan is None:
+            return one_model(model, None, self.arguments)
+        cv = follow_plan(model, self.plan)
+        return one_model(along_curve(model, cv), cv, self.arguments)
 
     def on_rows(self, rows: Array) -> Step:
         return replace(self, plan=self.plan and self.plan.on_rows(rows))
@@ -48,6 +51,8 @@ def one_model(model: Model, cv: CvResult | None, arguments: Mapping[str, Any]) -
     given = {name: value for name, value in given.items() if value is not None}
     if len(given) > 1:
         raise PenregError(f"at() takes one of s, size, edf and bound, not {' and '.join(given)} together.")
+    if cv is not None and not given:  # a replay must know the rule
+        given = {"s": cv.rule}
     name, value = next(iter(given.items()), ("s", None))
     step = Pick(given)
     if name == "s":

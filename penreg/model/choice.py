@@ -11,7 +11,7 @@ import pandas as pd
 
 from penreg.arrays import Array
 from penreg.errors import PenregError, number, suggest, whole
-from penreg.model.cv import default_cv
+from penreg.model.cv import DEFAULT_CV, default_cv
 from penreg.model.fit_warnings import warn_of_fits
 from penreg.model.model import CvResult, Model
 from penreg.model.sizes import by_size
@@ -39,7 +39,7 @@ class Choice:
 
     @property
     def rules(self) -> list[str]:
-        return [rule_name(label) for label in self.labels if isinstance(label, str) and label != ONLY_MODEL]
+        return [_SPELLINGS[label.lower()] for label in self.labels if isinstance(label, str) and label != ONLY_MODEL]
 
     def frame(self, values: Array, index: pd.Index, responses: tuple[Any, ...] = ()) -> Any:
         """Name an array of shape (models, responses, rows)."""
@@ -51,10 +51,32 @@ class Choice:
         return pd.DataFrame(values.reshape(len(columns), -1).T, index, columns)
 
 
-def rule_name(text: Any) -> str:
+def rules_that_apply(model: Model) -> list[str]:
+    """A loaded model has those that its file holds."""
+    if model.estimator.is_full_model:
+        return list(CV_RULES)
+    if model.training is None:
+        return [
+            *CV_RULES,
+            *(rule for rule in criteria.RULES if isinstance(model.stored.get(("model_of_rule", rule)), Path)),
+        ]
+    return [*CV_RULES, *(rule for rule in criteria.RULES if not model.training.criteria.objection(rule))]
+
+
+def rule_name(model: Model, text: Any) -> str:
     if not isinstance(text, str) or text.lower() not in _SPELLINGS:
-        raise PenregError(f"{text!r} is not a rule for lambda. {suggest(text, RULES)}")
+        raise PenregError(f"{text!r} is not a rule for lambda. {suggest(text, rules_that_apply(model))}")
     return _SPELLINGS[text.lower()]
+
+
+def default_rule(text: Any) -> str:
+    """The `s` of `Fit.cv`."""
+    rule = _SPELLINGS.get(text.lower()) if isinstance(text, str) else None
+    if rule not in CV_RULES:
+        raise PenregError(
+            f'The s of cv() must be "lambda.min" or "lambda.1se", not {text!r:.60}. Pick any other model with at(s).'
+        )
+    return rule
 
 
 def by_rule(model: Model, cv: CvResult | None, rule: str) -> Path:
@@ -62,7 +84,7 @@ def by_rule(model: Model, cv: CvResult | None, rule: str) -> Path:
         result = cv or default_cv(model)
         return result.path.take([result.position(rule)])
     found = model_of_rule(model, rule)
-    if rule in ("aic", "bic") and model.training is not None:
+    if rule in criteria.OF_LIKELIHOOD and model.training is not None:
         model.training.criteria.warn_of_counts()
     return found
 
@@ -85,7 +107,8 @@ def _solved(model: Model, lambdas: Array) -> Path:
 
 def _known(model: Model, cv: CvResult | None, value: float) -> Path | None:
     of_rules = [each for (name, _), each in model.stored.items() if name == "model_of_rule" and isinstance(each, Path)]
-    for path in [model.path, *of_rules, *([cv.path] if cv else [])]:
+    of_curves = [each.path for each in (cv, model.stored.get(DEFAULT_CV)) if isinstance(each, CvResult)]
+    for path in [model.path, *of_rules, *of_curves]:
         found = np.flatnonzero(np.abs(path.lambdas - value) <= SAME_LAMBDA * value)
         if len(found):
             return path.take(found[-1:])
@@ -95,7 +118,7 @@ def _known(model: Model, cv: CvResult | None, value: float) -> Path | None:
 def choose(model: Model, cv: CvResult | None, s: Any, whole_path: bool = False) -> Choice:
     """`cv` is the cross-validation that answers for its two rules; without it, the default one does."""
     if s is None and cv is not None:
-        s = "lambda.1se"
+        s = cv.rule
     if s is None:
         path = model.path
         if len(path) == 1:
@@ -103,16 +126,16 @@ def choose(model: Model, cv: CvResult | None, s: Any, whole_path: bool = False) 
         if whole_path:
             return Choice(path, (path.lambdas if path.sizes is None else path.sizes).tolist(), False)
         other = "a lambda" if model.info.has_lambda else "pick one with at(size=k)"
-        raise PenregError(
-            f"This fit holds {len(path)} models, so say which with s: "
-            f'"lambda.min", "lambda.1se", "gcv", "loo", "hkb", "lw", "aic", "bic", "cp", or {other}.'
-        )
+        rules = "".join(f'"{rule}", ' for rule in rules_that_apply(model))
+        raise PenregError(f"This fit holds {len(path)} models, so say which with s: {rules}or {other}.")
     single = isinstance(s, str) or not np.iterable(s)
     labels = [each.item() if isinstance(each, np.generic | np.ndarray) else each for each in ([s] if single else s)]
     if not labels or not all(isinstance(each, str | numbers.Real) for each in labels):
         raise PenregError(f's must be a lambda, a rule such as "lambda.min", or a list of them, not {s!r:.60}.')
     paths = {
-        each: by_rule(model, cv, rule_name(each)) if isinstance(each, str) else _known(model, cv, number("s", each))
+        each: by_rule(model, cv, rule_name(model, each))
+        if isinstance(each, str)
+        else _known(model, cv, number("s", each))
         for each in labels
     }
     if unsolved := sorted((each for each, path in paths.items() if path is None), reverse=True):
@@ -135,8 +158,10 @@ def by_constraint(model: Model, argument: str, target: Any) -> Path:
         raise PenregError(f"at({argument}=...) is for a penalised path. Use at(size=k).")
     if argument == "bound" and not model.penalty.has_norm:
         raise PenregError(f'at(bound=...) is not offered for this penalty="{model.penalty.name}" fit. Use at(size=k).')
-    if argument == "edf" and model.penalty.is_lasso:
-        return by_size(model, whole("The lasso's edf, which is its count of non-zero slopes,", target))
+    if argument == "edf" and model.penalty.counts_slopes:
+        return by_size(
+            model, whole(f"For the {model.penalty.name} penalty, edf, which counts non-zero slopes,", target)
+        )
     size_of = known.edf if argument == "edf" else lambda path: penalty_norm(known.standardisation, path)
     path, reached = solve_for(training.data, known.method, size_of, target)
     if not reached and argument == "edf" and (most := size_of(path)[0]) < target - EDF_ROUNDING:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,20 +12,23 @@ import numpy as np
 from penreg.errors import PenregError, one_of, warn, whole
 from penreg.model.fit_warnings import unresolved_terms, warn_of_fits
 from penreg.model.model import CvResult, Model
-from penreg.model.sentences import scored_levels
+from penreg.model.sentences import ends_too_soon, scored_levels
 from penreg.model.sizes import size_path
-from penreg.model.stored import stored
+from penreg.model.stored import for_one_model, stored
+from penreg.path.models import Path
 from penreg.path.sizes import Sizes
 from penreg.problem.partitioned import Partitioned
 from penreg.resampling import partition_folds
-from penreg.resampling.cross_validation import cross_validate, eased
+from penreg.resampling.cross_validation import Curve, cross_validate, eased
 from penreg.resampling.folds import Folds
+from penreg.resampling.longer_grid import carried_on
 from penreg.resampling.new_groups import held_out_whole
 from penreg.resampling.partitioned import cross_validate_partitions
 from penreg.resampling.plan import CvPlan, with_pairs
 from penreg.resampling.request import FoldRequest
 
 MANY_UNSEEN = 0.1  # of the held-out rows
+DEFAULT_CV = "default_cv", ""  # its key among the stored answers
 
 
 @stored("path", 'for "lambda.min" and "lambda.1se"')
@@ -52,10 +56,7 @@ def requested_cv(model: Model, folds: FoldRequest, measure: str | None, by: str,
 def follow_plan(model: Model, plan: CvPlan, n_jobs: int | None = None, fold_column: str | None = None) -> CvResult:
     training, loss = model.trained("cv()"), model.loss
     name = one_of("type_measure", loss.default_measure if plan.measure is None else plan.measure, loss.measures)
-    path, where, method = model.path, model.where, training.method
-    if plan.by == "size":
-        path = size_path(model)
-        where = Sizes(path.sizes, model.floor)
+    path, method = size_path(model) if plan.by == "size" else model.path, training.method
     if isinstance(training.data, Partitioned):
         with unresolved_terms(model.layout):
             result = _on_partitions(model, training.data, plan, name, fold_column)
@@ -67,17 +68,40 @@ def follow_plan(model: Model, plan: CvPlan, n_jobs: int | None = None, fold_colu
         if measure.pairwise:
             drawn = with_pairs(drawn, problem.loss, measure)
         _warn_of_unseen_levels(training.factors, drawn.repeats)
-        curve = cross_validate(problem, training.method, where, drawn.repeats, measure, n_jobs)
+        cross_validated = partial(
+            cross_validate, problem, method, repeats=drawn.repeats, measure=measure, n_jobs=n_jobs
+        )
+        path, curve = _scored_path(model, path, cross_validated)
         how = drawn.description + scored_levels(model, held_out_whole(problem.groups, drawn.repeats), within=True)
         result = CvResult(curve, path, name, how, drawn.seed, plan, drawn.repeats)
         method = eased(problem, method)
     warn_of_fits((each for repeat in result.curve.paths for each in repeat), method, " in some folds")
-    if model.path.cut_short and result.curve.best == len(path) - 1:
+    if ends_too_soon(model, result):
         warn(
             "lambda.min is the last lambda of a grid that ended while the fit was still changing, so a smaller "
             "one may be better. Extend the grid with a smaller lambda_min_ratio, or a larger dfmax if you set one."
         )
     return result
+
+
+def _scored_path(model: Model, path: Path, cross_validated: Callable[[Any], Curve]) -> tuple[Path, Curve]:
+    """The models that the curve runs along, which may go past the end of an automatic grid; and the curve."""
+    if path.sizes is not None:
+        return path, cross_validated(Sizes(path.sizes, model.floor))
+    if not model.info.automatic:
+        return path, cross_validated(path.lambdas)
+    return carried_on(model.trained().data, model.trained().method, path, cross_validated)
+
+
+def along_curve(model: Model, cv: CvResult) -> Model:
+    """The model with the longer path, if the cross-validation carried its grid on. Otherwise the model itself."""
+    if cv.path.sizes is not None or len(cv.path) <= len(model.path):
+        return model
+    kept = for_one_model(model.stored)
+    default = model.stored.get(DEFAULT_CV)
+    if isinstance(default, CvResult) and default.path is cv.path:
+        kept[DEFAULT_CV] = default
+    return replace(model, path=cv.path, stored=kept)
 
 
 def _warn_of_unseen_levels(factors: Mapping[str, Any], repeats: Sequence[Folds]) -> None:
@@ -98,12 +122,18 @@ def _on_partitions(model: Model, data: Partitioned, plan: CvPlan, name: str, fol
     partitions = training.rows.partitions
 
     def result(repeats: list[list[Any]], seed: int | None) -> CvResult:
-        curve = cross_validate_partitions(data, training.method, model.path.lambdas, repeats, data.loss.measures[name])
+        path, curve = _scored_path(
+            model,
+            model.path,
+            lambda lambdas: cross_validate_partitions(
+                data, training.method, lambdas, repeats, data.loss.measures[name]
+            ),
+        )
         count = len(curve.paths[0])
         text = f"cross-validation on {count} given folds" if fold_column else f"{count}-fold cross-validation"
         if len(repeats) > 1:
             text += f", repeated {len(repeats)} times"
-        return CvResult(curve, model.path, name, text, seed)
+        return CvResult(curve, path, name, text, seed)
 
     if fold_column:
         return result([partitions.column(fold_column)], None)

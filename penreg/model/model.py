@@ -110,6 +110,7 @@ class CvResult:
     fold_labels: Annotated[Array | None, UNSAVED] = None
     request: Annotated[FoldRequest, UNSAVED] = field(default_factory=FoldRequest)
     residuals: dict[str, ResidualRanks] = field(default_factory=dict)  # held out, by model
+    rule: str = "lambda.1se"  # which stands for an `s` that is not given
 
     @property
     def nzero(self) -> Array:

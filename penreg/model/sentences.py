@@ -114,6 +114,12 @@ def method_lines(model: Model) -> list[str]:
     return [*lines, *info.notes]
 
 
+def ends_too_soon(model: Model, cv: CvResult) -> bool:
+    """Whether the best model is the last of a grid that some limit ended."""
+    grid = cv.path if cv.path.sizes is None else model.path
+    return grid.cut_short and cv.curve.best == len(cv.path) - 1
+
+
 def cv_line(model: Model, cv: CvResult) -> str:
     how = f"{cv.description} ({cv.measure}{'' if cv.seed is None else f', seed {cv.seed}'})."
     if len(cv.path) == 1:
@@ -125,7 +131,7 @@ def cv_line(model: Model, cv: CvResult) -> str:
         return f"{line} As for a lambda, lambda.min names the best, and lambda.1se the simplest within one error of it."
     if cv.curve.best < len(cv.path) - 1:
         return line
-    if model.path.cut_short:
+    if ends_too_soon(model, cv):
         return f"{line} lambda.min is at the end of a grid that was cut short: lower lambda_min_ratio."
     if model.info.automatic:
         return f"{line} lambda.min is at the end of the path: little or no penalty is best."

@@ -17,6 +17,7 @@ from penreg.design.recipe import Recipe
 from penreg.design.syntax import Node, parse, walk
 from penreg.design.values import label
 from penreg.model.choice import CV_RULES
+from penreg.model.cv import DEFAULT_CV
 from penreg.model.diagnostics import Outliers
 from penreg.model.model import CvResult, Model
 from penreg.model.posterior import posterior
@@ -58,7 +59,7 @@ def _models_with_effects(model: Model, cv: CvResult | None) -> set[str]:
     """A group's effect is linear in its means, so its effects along a path would give back each of those means."""
     if len(model.path) <= len(CV_RULES):
         return {key_of(model.path, at) for at in range(len(model.path))}
-    cv = cv or model.stored.get(("default_cv", ""))
+    cv = cv or model.stored.get(DEFAULT_CV)
     return {key_of(cv.path, cv.position(rule)) for rule in CV_RULES} if isinstance(cv, CvResult) else set()
 
 

@@ -19,6 +19,7 @@ from penreg.errors import PenregError, listing
 from penreg.losses import LOSSES
 from penreg.losses.base import Loss
 from penreg.losses.protocols import Inferable
+from penreg.model.choice import CV_RULES
 from penreg.model.diagnostics import Classical
 from penreg.model.model import CvResult, FitInfo, Model
 from penreg.model.stored import ANSWERS, Refusal
@@ -87,6 +88,7 @@ def _checks(layout: Layout, loss: Loss) -> Hooks:
     def cv(found: CvResult) -> CvResult:
         _known(loss.measures, found.measure)
         _require(len(found.curve.cvm) == len(found.path), "its curve of errors does not match its path")
+        _require(found.rule in CV_RULES, "its rule for lambda is unknown")
         return found
 
     def classical(found: Classical) -> Classical:

@@ -109,8 +109,13 @@ class Penalty:
 
     @property
     def is_lasso(self) -> bool:
-        """Whether it is the plain L1 norm, whose degrees of freedom are its count of non-zero coefficients."""
+        """Whether it is the plain L1 norm."""
         return False
+
+    @property
+    def counts_slopes(self) -> bool:
+        """Whether its degrees of freedom are its count of non-zero coefficients."""
+        return self.is_lasso
 
     @property
     def is_ridge(self) -> bool:

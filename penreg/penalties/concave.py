@@ -31,6 +31,7 @@ class Concave(Penalty):
     usual: ClassVar[float]
     own_arguments: ClassVar[Mapping[str, Any]] = {"concavity": None}
     is_convex = False
+    counts_slopes = True  # as in ncvreg
 
     @classmethod
     def read(cls, name: str, alpha: float | None, loss: Loss, **own: Any) -> Self:

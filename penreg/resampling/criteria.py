@@ -1,4 +1,4 @@
-"""Effective degrees of freedom, GCV, leave-one-out, AIC, BIC and Cp, and the closed-form ridge rules."""
+"""Effective degrees of freedom, GCV, leave-one-out, AIC, BIC, their kin and Cp, and the closed-form ridge rules."""
 
 from __future__ import annotations
 
@@ -23,7 +23,9 @@ from penreg.solvers.least_squares.ridge import Spectrum, decomposable
 from penreg.solvers.sized.pcr import PrincipalComponents
 from penreg.solvers.sized.pls import PartialLeastSquares
 
-CURVES = ("gcv", "loo", "aic", "bic")
+FOR_WIDE_DATA = ("bic", "aicc", "ebic")
+OF_LIKELIHOOD = ("aic", *FOR_WIDE_DATA)
+CURVES = ("gcv", "loo", *OF_LIKELIHOOD)
 RULES = (*CURVES, "hkb", "lw", "cp")
 _USE_CV = "Choose lambda with cv() instead."
 
@@ -31,6 +33,8 @@ LARGEST_DENSE_COPY = 2**27  # values of a sparse design that leave-one-out may m
 DAMPING = 1e-11  # of the Hessian's diagonal, so that aliased columns can be solved for
 # Columns for each row at which BIC gives pure noise an R-squared of about 0.1: under PLS, and in a search for subsets.
 MOST_FOR_PLS, MOST_SEARCHED = 0.1, 0.5
+# Degrees of freedom for each row of wide data: the most that a criterion weighs, and the most that it may choose.
+MOST_WEIGHED, MOST_CHOSEN = 0.5, 0.4
 WHOLE = 1e-12  # of a weight: its distance from a whole number that is only rounding
 PERFECT = 1e-30  # a residual sum of squares, beside the null model's, whose logarithm is still finite
 # Ridge's criteria are flat outside this range, in multiples of the smallest and largest squared singular values.
@@ -105,25 +109,32 @@ class Criteria:
     def objection(self, name: str) -> str | None:
         """Why a rule is unsound or undefined here, if it is."""
         data, loss = self.data, self.loss
-        if name in ("aic", "bic", "gcv", "cp") and self.undercounted:
+        allows_for_search = name == "ebic" and not isinstance(self.method.solver, PartialLeastSquares)
+        if name in (*OF_LIKELIHOOD, "gcv", "cp") and self.undercounted and not allows_for_search:
             return (
                 f"With {self.columns:,} columns and {data.n:,} rows, the rule {name!r} would take noise for signal: "
                 "each column or component that the response picks uses many degrees of freedom, not one. Choose the "
                 "model with cv() instead."
             )
-        if name in ("aic", "bic"):
-            if not loss.has_likelihood:
-                return f"{name.upper()} needs a likelihood, and the {loss.name} loss has none. {_USE_CV}"
-            if self.saturates:
-                return (
-                    f"With {self.columns:,} columns and {data.n:,} rows, {name.upper()} runs off to a perfect "
-                    f"fit. {_USE_CV}"
-                )
+        if name in OF_LIKELIHOOD and not loss.has_likelihood:
+            return f"{name.upper()} needs a likelihood, and the {loss.name} loss has none. {_USE_CV}"
+        if name in (*OF_LIKELIHOOD, "gcv", "cp") and not (self._is_counted or self.method.penalty.has_edf):
+            return self._without_edf
+        selects = self.method.penalty.selects and not self._is_pcr
+        if self.saturates and (name == "aic" or (name == "gcv" and loss.quadratic and selects)):
+            others = "" if self.objection("bic") else ' The rules "bic", "ebic" and "aicc" also hold here.'
+            return (
+                f"With {self.columns:,} columns and {data.n:,} rows, {name.upper()} runs off to a perfect fit. "
+                f"{_USE_CV}{others}"
+            )
+        if name in OF_LIKELIHOOD:
             return None
         if name == "cp":
             if not loss.quadratic or loss.n_responses > 1 or self.method.penalty.fixed_ridge is not None:
                 return f"Cp is for least squares with one response, and no smooths or random effects. {_USE_CV}"
-            if self.columns > LARGEST_GRAM or np.isnan(self._full_model_variance):
+            if self.columns > LARGEST_GRAM or (
+                self.columns >= self._spare_rows and np.isnan(self._full_model_variance)
+            ):
                 return (
                     "Cp takes its variance from the full model, which leaves no residual degrees of freedom here. "
                     f"{_USE_CV}"
@@ -161,12 +172,21 @@ class Criteria:
         groups = self.data.groups
         return GroupSystem(groups, self.loss.weights).rank - 1 if groups is not None and self.data.absorbs else 0
 
-    def _edf_beside_absorbed(self, path: Path) -> Array:
+    @property
+    def _is_counted(self) -> bool:
+        """Whether a model's degrees of freedom are taken to be its size."""
         method = self.method
+        shrinks = method.on_penalised_path and method.solver.has_lambda and self.loss.smooth
+        return method.penalty.fixed_ridge is None and (method.penalty.counts_slopes or not shrinks)
+
+    @property
+    def _without_edf(self) -> str:
+        return f'penalty="{self.method.penalty.name}" has no known degrees of freedom here. {_USE_CV}'
+
+    def _edf_beside_absorbed(self, path: Path) -> Array:
         if self.is_ridge:
             return self.spectrum.edf(path.lambdas * self.per_lambda) * self.loss.n_responses
-        shrinks = method.on_penalised_path and method.solver.has_lambda and self.loss.smooth
-        if method.penalty.fixed_ridge is None and (method.penalty.is_lasso or not shrinks):
+        if self._is_counted:
             return self._count(path)
         return np.array([of_columns.sum() + of_random.sum() for of_columns, of_random in self.edf_in_parts(path)])
 
@@ -174,14 +194,18 @@ class Criteria:
         """For each model, the degrees of freedom of each column and of each random effect."""
         penalty = self.method.penalty
         if not penalty.has_edf:
-            raise PenregError(f'penalty="{penalty.name}" has no known degrees of freedom here. {_USE_CV}')
+            raise PenregError(self._without_edf)
         columns, coefs = self.standardisation.to_coordinates(path)
         lambdas = path.lambdas if self.method.on_penalised_path else np.zeros(len(path))
         return [self._trace(columns, coef, each) for coef, each in zip(coefs, lambdas)]
 
+    @property
+    def _spare_rows(self) -> int:
+        return self.data.n - self._intercepts - self._absorbed
+
     @cached_property
     def _full_model_variance(self) -> float:
-        spare_rows = self.data.n - self._intercepts - self._absorbed
+        spare_rows = self._spare_rows
         if self.columns >= 2 * spare_rows:  # aliasing could hardly bring them below the rows
             return np.nan
         full = unpenalised(self.method.settings).path(self.data, None)
@@ -194,8 +218,23 @@ class Criteria:
             raise PenregError(reason)
         return deviance / self._full_model_variance - self.data.n + 2 * (edf + self._intercepts)
 
-    def _curve(self, name: str, edf: Array, deviance: Array) -> Array:
-        return self.cp(edf, deviance) if name == "cp" else self._from(edf, deviance)[name]
+    def _curve(self, name: str, edf: Array, deviance: Array, log_subsets: Array | float = 0.0) -> Array:
+        return self.cp(edf, deviance) if name == "cp" else self._from(edf, deviance, log_subsets)[name]
+
+    def _log_subsets(self, path: Path) -> Array:
+        """For each model, the log of the count of models of its size. A penalty on terms chooses among terms."""
+        from scipy.special import gammaln
+
+        penalty = self.method.penalty
+        if path.components is not None or (not penalty.selects and path.sizes is None):
+            return np.zeros(len(path))
+        is_candidate = self.standardisation.columns.usable[:-1].copy()
+        if penalty.factors is not None:
+            is_candidate &= penalty.factors > 0
+        units = np.arange(self.data.p) if penalty.terms is None else penalty.terms
+        used = (path.support[slopes.any(axis=0) & is_candidate[path.support]] for slopes in path.slopes)
+        sizes, total = np.array([len(np.unique(units[each])) for each in used]), len(np.unique(units[is_candidate]))
+        return gammaln(total + 1) - gammaln(sizes + 1) - gammaln(total - sizes + 1)
 
     def _count(self, path: Path) -> Array:
         if path.components is not None:
@@ -245,12 +284,12 @@ class Criteria:
         return self.loss.n_free_responses
 
     def table(self, path: Path) -> dict[str, Array]:
-        columns = self._from(self.edf(path), path.deviance)
+        columns = self._from(self.edf(path), path.deviance, self._log_subsets(path))
         if not self.objection("loo"):
             columns["loo"] = self._row_spectrum.leave_one_out(path.lambdas * self.per_lambda)
         return {name: columns[name] for name in ("edf", "rss", *CURVES) if name in columns}
 
-    def _from(self, edf: Array, deviance: Array) -> dict[str, Array]:
+    def _from(self, edf: Array, deviance: Array, log_subsets: Array | float) -> dict[str, Array]:
         n, k, columns = self.data.n, edf + self._intercepts, {"edf": edf}
         scale, observations = self._weighting
         values, rss = n * self.loss.n_responses, deviance * scale
@@ -260,9 +299,32 @@ class Criteria:
             if self.loss.quadratic:
                 gcv = np.divide(values * rss, (values - k) ** 2, out=np.full(len(k), np.inf), where=k < values)
                 columns |= {"rss": rss} if self.objection("gcv") else {"rss": rss, "gcv": gcv}
-        if not self.objection("aic"):
-            columns |= {"aic": fit + 2 * k, "bic": fit + np.log(observations) * k}
-        return columns
+        # Hurvich and Tsai's (1989) correction counts any dispersion as a parameter.
+        count, size = (k + 1, values) if self.loss.free_dispersion else (k, observations)
+        correction = np.divide(
+            2 * count * (count + 1), size - count - 1, out=np.full(len(k), np.inf), where=count < size - 1
+        )
+        aic, bic = fit + 2 * k, fit + np.log(observations) * k
+        found = {"aic": aic, "bic": bic, "aicc": aic + correction, "ebic": bic + 2 * log_subsets}
+        too_large = self._share_of_wide_rows(edf) > MOST_WEIGHED
+        return columns | {name: np.where(too_large, np.nan, found[name]) for name in found if not self.objection(name)}
+
+    def _share_of_wide_rows(self, edf: Array) -> Array:
+        """Degrees of freedom as a share of the most that the rows can bear; or 0 if the columns cannot use them up."""
+        if not (self.saturates or self.undercounted):
+            return np.zeros(len(edf))
+        return (edf - self._absorbed) / ((self.data.n - self._absorbed) * self.loss.n_free_responses)
+
+    def _least(self, name: str, edf: Array, values: Array) -> int:
+        """Where a criterion is least. On wide data it falls again towards a perfect fit, which is no minimum."""
+        best = int(np.where(np.isnan(values), np.inf, values).argmin())
+        if name in FOR_WIDE_DATA and self._share_of_wide_rows(edf)[best] > MOST_CHOSEN:
+            stricter = "" if name == "ebic" or self.is_ridge else ' Or try "ebic", which is stricter.'
+            raise PenregError(
+                f"With {self.columns:,} columns and {self.data.n:,} rows, {name.upper()} is least at {edf[best]:.0f} "
+                f"degrees of freedom, too near a perfect fit for it to hold. {_USE_CV}{stricter}"
+            )
+        return best
 
     def choose(self, name: str, path: Path) -> int | float:
         """The position on the path that a rule picks or, for ridge, its lambda."""
@@ -271,7 +333,8 @@ class Criteria:
         if not self.is_ridge:
             if self.saturates and name == "gcv" and not self._is_pcr:
                 warn(f"With {self.columns:,} columns and {self.data.n:,} rows, GCV favours a perfect fit. {_USE_CV}")
-            return int(self._curve(name, self.edf(path), path.deviance).argmin())
+            edf = self.edf(path)
+            return self._least(name, edf, self._curve(name, edf, path.deviance, self._log_subsets(path)))
         strength = self._minimiser(name) if name in (*CURVES, "cp") else self._closed_form(name)
         return strength / self.per_lambda
 
@@ -284,16 +347,18 @@ class Criteria:
     def _minimiser(self, name: str) -> float:
         from scipy.optimize import minimize_scalar
 
+        def edf(logs: Array) -> Array:
+            return self.spectrum.edf(np.exp(logs)) * self.loss.n_responses + self._absorbed
+
         def curve(logs: Array) -> Array:
             strengths, spectrum = np.exp(logs), self.spectrum
             if name == "loo":
                 return self._row_spectrum.leave_one_out(strengths)
-            edf = spectrum.edf(strengths) * self.loss.n_responses + self._absorbed
-            return self._curve(name, edf, spectrum.mean_square(strengths) * self.data.total)
+            return self._curve(name, edf(logs), spectrum.mean_square(strengths) * self.data.total)
 
         squares = self.spectrum.squares
         logs = np.arange(np.log(squares.min() * WEAKEST), np.log(squares.max() * STRONGEST), SEARCH_STEP)
-        best = int(curve(logs).argmin())
+        best = self._least(name, edf(logs), curve(logs))
         around = logs[max(best - 1, 0)], logs[min(best + 1, len(logs) - 1)]
         found = minimize_scalar(lambda x: curve(np.array([x]))[0], bounds=around, options={"xatol": 1e-9})
         return float(np.exp(found.x))

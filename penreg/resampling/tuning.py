@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 from penreg.arrays import Array
@@ -9,6 +10,7 @@ from penreg.path.method import Method
 from penreg.path.models import Path
 from penreg.problem.rows import Problem
 from penreg.resampling.cross_validation import cross_validate, held_out_predictions
+from penreg.resampling.longer_grid import carried_on
 from penreg.resampling.plan import CvPlan
 
 
@@ -19,8 +21,9 @@ class Tuned(NamedTuple):
 
 def tune(problem: Problem, method: Method, plan: CvPlan, simplest: bool = False) -> Tuned:
     """At lambda.min; or if the `simplest` model is wanted, at lambda.1se."""
-    path, folds = method.path(problem, None), plan.draw(problem).repeats
-    curve = cross_validate(problem, method, path.lambdas, folds, problem.loss.measures[problem.loss.default_measure])
+    folds, measure = plan.draw(problem).repeats, problem.loss.measures[problem.loss.default_measure]
+    cross_validated = partial(cross_validate, problem, method, repeats=folds, measure=measure)
+    path, curve = carried_on(problem, method, method.path(problem, None), cross_validated)
     at = curve.within_one_se if simplest else curve.best
     eta, _ = held_out_predictions(problem, [each.take([at]) for each in curve.paths[0]], folds[0])
     return Tuned(path.take([at]), eta[0])

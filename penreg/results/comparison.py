@@ -110,7 +110,7 @@ def compare(
     models : dict or list
         Fits and CVs of one response.
     s : float or str, optional
-        Which model of each path. A `CV` uses its "lambda.1se" by default. A rule is applied afresh in each fold.
+        Which model of each path. A `CV` uses its own rule by default. A rule is applied afresh in each fold.
     type_measure : str, optional
         By default, the first model's. It must mean the same for all of them.
     nfolds, foldid, groups, rolling, splits, repeats, seed, n_jobs

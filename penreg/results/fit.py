@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,8 @@ from penreg.inference import proportional_hazards
 from penreg.inference.collinearity import variance_inflation
 from penreg.keywords import checked, our_member
 from penreg.model import coefficients, sentences
-from penreg.model.cv import requested_cv
+from penreg.model.choice import default_rule
+from penreg.model.cv import along_curve, requested_cv
 from penreg.model.model import CvResult, Model
 from penreg.model.posterior import IntervalRequest
 from penreg.prediction.held_out import held_out
@@ -201,8 +203,12 @@ class Fit(_Models):
         self, nfolds: int = TEN_FOLDS, *, foldid: Any = None, groups: Any = None, type_measure: str | None = None,
         repeats: int = 1, holdout: float | None = None, by: str = "lambda", seed: int | None = 0,
         n_jobs: int | None = None, rolling: Any = None, splits: Any = None, stratify: bool = True,
+        s: str = "lambda.1se",
     ) -> CV:  # fmt: skip
         """Cross-validate the path. Each fold is standardised on its own rows and solved at the fit's lambdas.
+
+        If the error is still falling at the end of an automatic grid, the grid is carried on until the curve turns or
+        flattens, or the fit saturates. `CV.fit` then holds the longer path.
 
         Parameters
         ----------
@@ -231,6 +237,8 @@ class Fit(_Models):
             Training and test rows, by position in the data. A splitter is given the rows used.
         stratify : bool
             False gives plain random folds.
+        s : {"lambda.1se", "lambda.min"}
+            The rule that the result uses wherever no `s` is given.
 
         Returns
         -------
@@ -244,7 +252,8 @@ class Fit(_Models):
         True
         """
         folds = FoldRequest(nfolds, foldid, rolling, splits, groups, holdout, repeats, stratify, seed)
-        return CV(self, requested_cv(self._model, folds, type_measure, by, n_jobs))
+        rule = default_rule(s)
+        return CV(self, replace(requested_cv(self._model, folds, type_measure, by, n_jobs), rule=rule))
 
     def cv_alpha(self, alphas: Iterable[float], **cv_arguments: Any) -> AlphaSearch:
         """Cross-validate over alpha and lambda, on the same folds for every alpha.
@@ -280,13 +289,15 @@ class Fit(_Models):
         return _search(self._model, Search.over("gamma", gammas), cv_arguments)
 
     def criteria(self) -> pd.DataFrame:
-        """Effective degrees of freedom, RSS, GCV, leave-one-out error, AIC and BIC, where they apply.
+        """Effective degrees of freedom, RSS, GCV, leave-one-out error, AIC, BIC, AICc and EBIC, where they apply.
+
+        On wide data, the last three are NaN for a model with more degrees of freedom than half the rows.
 
         Examples
         --------
         >>> from penreg import load_data, penlm
         >>> list(penlm("CONSO ~ POIDS + PUISSANCE", load_data("cars"), "ridge").criteria())
-        ['lambda_', 'edf', 'rss', 'gcv', 'loo', 'aic', 'bic']
+        ['lambda_', 'edf', 'rss', 'gcv', 'loo', 'aic', 'bic', 'aicc', 'ebic']
         """
         return path_figures.criteria_table(self._model)
 
@@ -421,7 +432,7 @@ class Fit(_Models):
 
 
 class CV(_Models):
-    """A cross-validated path, from `Fit.cv`. Members that take `s` use its "lambda.1se" by default.
+    """A cross-validated path, from `Fit.cv`. Where no `s` is given it uses that call's, by default "lambda.1se".
 
     Examples
     --------
@@ -435,17 +446,19 @@ class CV(_Models):
     _cv: CvResult
 
     def __init__(self, fit: Fit, result: CvResult) -> None:
-        super().__init__(fit._model)
-        self._fit, self._cv = fit, result
+        super().__init__(along_curve(fit._model, result))
+        self._fit, self._cv = fit if self._model is fit._model else Fit(self._model), result
 
     def _document(self) -> tuple[str, Sequence[Block]]:
         model, cv = self._model, self._cv
         lines = [*sentences.data_lines(model), sentences.cv_line(model, cv)]
+        if cv.rule != CvResult.rule:
+            lines.append(f"Where no s is given, it uses {cv.rule}.")
         return f"{sentences.title(model)}, cross-validated", [*lines, "", summary.cv_table(model, cv)]
 
     @property
     def fit(self) -> Fit:
-        """The fit on all rows."""
+        """The fit on all rows, with any lambdas by which the grid was carried on."""
         return self._fit
 
     @property

@@ -236,7 +236,7 @@ def modelsummary(
     ----------
     models : dict or list
     s : float or str, optional
-        Which model of each path. A `CV` uses its "lambda.1se" by default.
+        Which model of each path. A `CV` uses its own rule by default.
     exponentiate : bool
         Give odds, rate or hazard ratios, with intervals in place of standard errors.
     omit : list of str, optional

@@ -20,6 +20,7 @@ from penreg.resampling.criteria import CURVES
 
 _XLABELS = {"lambda": "lambda", "norm": "L1 norm", "dev": "Share of deviance explained", "df": SIZE}
 _CRITERIA = {"gcv": "GCV", "loo": "Leave-one-out mean squared error", "aic": "AIC", "bic": "BIC"}
+_CRITERIA |= {"aicc": "Corrected AIC", "ebic": "Extended BIC"}
 _CRITERIA |= {"cp": "Mallows's Cp", "edf": "Effective degrees of freedom", "rss": "Residual sum of squares"}
 
 

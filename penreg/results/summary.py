@@ -31,6 +31,8 @@ _RULES = {
     "loo": "minimises the exact leave-one-out error",
     "aic": "minimises AIC",
     "bic": "minimises BIC",
+    "aicc": "minimises the corrected AIC",
+    "ebic": "minimises Chen and Chen's extended BIC, with gamma = 1",
     "cp": "minimises Mallows's Cp",
     "hkb": "is the Hoerl-Kennard-Baldwin estimate",
     "lw": "is the Lawless-Wang estimate",

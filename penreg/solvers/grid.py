@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from penreg.arrays import Array
+from penreg.losses.base import StopRule
 from penreg.problem.data import Data
 from penreg.solvers.optimality import FLOOR
 from penreg.solvers.task import Run, Task
@@ -25,6 +26,16 @@ def default_ratio(data: Data) -> float:
     return WIDE_RATIO if data.n < data.p else RATIO
 
 
+def meets_stop_rule(rule: StopRule, explained: Array, can_pause: bool) -> Array:
+    """For each model, whether glmnet would end the path there. A fit that `can_pause` ends only by saturating."""
+    over = explained > rule.ceiling
+    if not can_pause:
+        late = explained[rule.lag :]
+        wholes: dict[str, Array | float] = {"explained": late, "residual": 1 - late, "null": 1.0}
+        over[rule.lag :] |= late - explained[: -rule.lag] < rule.gain * wholes[rule.share_of]
+    return over
+
+
 class Grid:
     """Falling strengths. Given ones are solved in full; automatic ones may stop once `fewest` are solved."""
 
@@ -36,16 +47,10 @@ class Grid:
 
     def length(self, values: Array) -> int | None:
         """Where glmnet's rule stops a path whose losses so far are `values`."""
-        task, rule, fewest = self.task, self.task.loss.stop_rule, self.fewest
+        task, fewest = self.task, self.fewest
         if fewest is None or len(values) < fewest or task.null_value == 0:
             return None
-        explained = 1 - values / task.null_value
-        late = explained[fewest - 1 :]
-        over = late > rule.ceiling
-        if not self._can_pause():
-            gains = late - explained[fewest - 1 - rule.lag : -rule.lag]
-            wholes = {"explained": late, "residual": 1 - late, "null": np.ones_like(late)}
-            over |= gains < rule.gain * wholes[rule.share_of]
+        over = meets_stop_rule(task.loss.stop_rule, 1 - values / task.null_value, self._can_pause())[fewest - 1 :]
         return fewest + int(over.argmax()) if over.any() else None
 
     def _can_pause(self) -> bool:

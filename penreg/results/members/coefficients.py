@@ -11,8 +11,9 @@ from penreg.errors import PenregError, flag
 from penreg.inference import own_terms
 from penreg.keywords import checked
 from penreg.model import coefficients
-from penreg.model.choice import RULES, Choice, by_rule, choose, choose_one, rule_name
+from penreg.model.choice import Choice, by_rule, choose, choose_one, rule_name, rules_that_apply
 from penreg.model.model import CvResult, Model
+from penreg.resampling.criteria import OF_LIKELIHOOD
 
 
 class CoefficientMethods(Shown):
@@ -28,14 +29,17 @@ class CoefficientMethods(Shown):
         return choose_one(self._model, self._cv, s, purpose)
 
     def __getitem__(self, rule: str) -> float:
-        if rule_name(rule) in ("aic", "bic") and self._model.estimator.is_full_model:
-            raise PenregError(f"This fit has no lambda for {rule!r} to pick. Use fit.{rule.upper()}().")
-        return float(by_rule(self._model, self._cv, rule_name(rule)).lambdas[0])
+        name = rule_name(self._model, rule)
+        if name in OF_LIKELIHOOD and self._model.estimator.is_full_model:
+            raise PenregError(
+                f"This fit has no lambda for {rule!r} to pick. Use fit.{'BIC' if 'bic' in name else 'AIC'}()."
+            )
+        return float(by_rule(self._model, self._cv, name).lambdas[0])
 
     __iter__ = None  # without this, Python would iterate by indexing
 
     def _ipython_key_completions_(self) -> list[str]:
-        return list(RULES)
+        return rules_that_apply(self._model)
 
     @property
     def lambda_min(self) -> float:
@@ -54,9 +58,9 @@ class CoefficientMethods(Shown):
         Parameters
         ----------
         s : float, str or list, optional
-            A lambda, a rule ("lambda.min", "lambda.1se", "gcv", "loo", "hkb", "lw", "aic", "bic", "cp"), or a
-            list of them. A lambda off the grid is solved exactly. By default a `Fit` gives its whole path, and a
-            `CV` uses "lambda.1se".
+            A lambda, a rule ("lambda.min", "lambda.1se", "gcv", "loo", "hkb", "lw", "aic", "aicc", "bic", "ebic",
+            "cp"), or a list of them. A lambda off the grid is solved exactly. By default a `Fit` gives its whole path,
+            and a `CV` uses its own rule: "lambda.1se", unless `Fit.cv` was given another.
         standardized : bool
             Give the coefficients of columns scaled to unit variance.
 
