@@ -36,7 +36,7 @@ penalty : {"auto", "ridge", "lasso", "elasticnet", "group", "sparsegroup", "mcp"
 alpha : float, optional
     The L1 share of the penalty, as in glmnet: 0 is ridge and 1 the lasso.
 lambda_ : float or array, optional
-    By default, glmnet's grid. Given values are sorted, and solved in full.
+    By default, glmnet's grid, which `Fit.cv` carries on if need be. Given values are sorted, and solved in full.
 nlambda, lambda_min_ratio, dfmax : optional
     The grid's length, its last lambda as a share of its first, and the most non-zero slopes allowed.
 lambda_scale : {"glmnet", "mean", "sum"}
@@ -296,6 +296,7 @@ def fit_matrix(
     link: str | None = None,
     var_power: float = _OWN["var_power"],
     cause: Any = None,
+    names: Any = None,
     **registered: Any,
 ) -> Fit:
     """Fit a penalised model to a matrix, as glmnet does.
@@ -303,7 +304,7 @@ def fit_matrix(
     Parameters
     ----------
     x : array, table or SciPy sparse matrix
-        Unnamed columns are V1, V2, and so on.
+        A pandas table of sparse columns stays sparse.
     y : array or str
         For Cox, time and status, or start, stop and status. For grouped binomial data, proportions, with the trials as
         `weights`. A column of `x` that is named here, or as `weights` or `offset`, is not a predictor.
@@ -312,6 +313,8 @@ def fit_matrix(
     intercept : bool
     terms : list, optional
         A label for each column. Columns that share one form a term.
+    names : list, optional
+        A name for each column of an array or a sparse matrix. By default, V1, V2, and so on.
     loss, huber_c, tau
         As in `penlm`.
     {shared}

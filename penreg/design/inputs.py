@@ -11,6 +11,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from penreg.arrays import Array
+from penreg.design.sparse_tables import as_sparse_matrix, is_sparse, refuse_hidden_gaps
 from penreg.design.tables import as_table, is_table, per_row
 from penreg.design.values import (
     Columns,
@@ -96,8 +97,14 @@ def as_matrix(x: Any, argument: str) -> tuple[Any, pd.DataFrame | None]:
     return (array if array.ndim == 2 else array[:, None]), None
 
 
-def table_numbers(table: pd.DataFrame) -> Array:
-    """A table of numbers and logicals as an array, without a copy if it already is one."""
+def table_numbers(table: pd.DataFrame) -> Any:
+    """A table of numbers and logicals as a matrix, which is sparse if most of its columns are."""
+    refuse_hidden_gaps(table)
+    return as_sparse_matrix(table, _dense_numbers) if is_sparse(table) else _dense_numbers(table)
+
+
+def _dense_numbers(table: pd.DataFrame) -> Array:
+    """Without a copy, if the table is one array already."""
     if all(isinstance(dtype, np.dtype) and dtype.kind in "iufb" for dtype in set(table.dtypes)):
         return table.to_numpy(float)
     columns = [from_column(column, str(name)) for name, column in table.items()]

@@ -60,8 +60,8 @@ def mark(ax: Any, positions: Mapping[str, float]) -> None:
     for turn, (name, position) in enumerate(positions.items()):
         ax.axvline(position, color=GREY, linestyle=["--", ":"][turn % 2], linewidth=1.2, label=name, zorder=1)
         ax.annotate(
-            name, (position, 0.98), xycoords=("data", "axes fraction"), xytext=(3 - 5 * turn, 0), fontsize=8,
-            textcoords="offset points", rotation=90, va="top", ha="right" if turn else "left", color=GREY,
+            name, (position, 0.98), xycoords=("data", "axes fraction"), xytext=(3 - 5 * (turn % 2), 0), fontsize=8,
+            textcoords="offset points", rotation=90, va="top", ha="right" if turn % 2 else "left", color=GREY,
         )  # fmt: skip
 
 

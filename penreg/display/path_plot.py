@@ -13,6 +13,7 @@ MOST_CURVES = 5000
 LONGEST_NAME = 28  # characters, which take a quarter of the figure
 LABEL_GAP = 0.015  # of the axes' width
 FONT = 8.5
+INCH_PER_NAME = 0.21
 
 
 def spread(wanted: Array, gap: float) -> Array:
@@ -25,26 +26,26 @@ def spread(wanted: Array, gap: float) -> Array:
     return placed
 
 
-def _in_order_of_entry(curves: Array) -> Array:
+def in_order_of_entry(curves: Array, comes_last: Array) -> Array:
     """Of those that enter together, as all do in a ridge path, the largest comes first."""
     present = curves != 0
     entry = present.argmax(axis=1)
     size = np.abs(curves[np.arange(len(curves)), entry])
-    return np.lexsort([-size, entry, ~present.any(axis=1)])
+    return np.lexsort([-size, entry, comes_last, ~present.any(axis=1)])
 
 
 def draw_path(
     ax: Any, x: Array, xlabel: str, curves: Array, ylabel: str, names: Sequence[str], counts: Array,
-    marks: Mapping[str, float],
+    marks: Mapping[str, float], ranked: Array, n_named: int | None,
 ) -> Any:  # fmt: skip
-    """`curves` has a row for each name. Those that enter first are named, beside the axes; the others stay grey."""
+    """`curves` has a row for each name. The first `n_named` of `ranked` are named, or as many as suit."""
     from matplotlib.collections import LineCollection
 
-    ax = prepared(ax, xlabel, ylabel, width=7.6)
+    ax = prepared(ax, xlabel, ylabel, height=max(4.4, INCH_PER_NAME * (n_named or 0)), width=7.6)
     gap = 1.45 * FONT / (ax.bbox.height * 72 / ax.figure.dpi)
-    ranked = _in_order_of_entry(curves)
-    room = min(int(1 / gap), MOST_NAMES if len(curves) <= MOST_NAMES else len(PALETTE))
-    named, rest = np.sort(ranked[:room]), ranked[room:MOST_CURVES]
+    if n_named is None:
+        n_named = min(int(1 / gap), MOST_NAMES if len(curves) <= MOST_NAMES else len(PALETTE))
+    named, rest = np.sort(ranked[:n_named]), ranked[n_named:MOST_CURVES]
     style = {"marker": "o"} if len(x) == 1 else {}
     lines = [
         ax.plot(
@@ -61,7 +62,7 @@ def draw_path(
     ax.autoscale_view()
     if len(named):
         bottom, top = ax.get_ylim()
-        heights = spread((curves[named, -1] - bottom) / (top - bottom), gap)
+        heights = spread((curves[named, -1] - bottom) / (top - bottom), min(gap, 1 / len(named)))
         for line, j, height in zip(lines, named, heights):
             where, colour, text = (1 + LABEL_GAP, height), line.get_color(), clipped(names[j], LONGEST_NAME)
             ax.text(*where, text, transform=ax.transAxes, color=colour, fontsize=FONT, va="center", parse_math=False)

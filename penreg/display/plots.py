@@ -83,6 +83,20 @@ def draw_boxes(ax: Any, names: Sequence[str], samples: Mapping[str, Array], xlab
     return ax
 
 
+def draw_bars(ax: Any, names: Sequence[str], series: Mapping[str, Array], xlabel: str) -> Any:
+    """For each name, a bar from each series. A lone series is coloured by sign."""
+    ax, step, handles = named_rows(ax, names, xlabel, 0.16 + 0.08 * len(series)), 0.75 / len(series), []
+    for turn, values in enumerate(series.values()):
+        colours = PALETTE[turn % len(PALETTE)] if len(series) > 1 else np.where(values > 0, BLUE, ORANGE).tolist()
+        handles.append(
+            ax.barh(np.arange(len(names)) + step * (turn + 0.5) - 0.375, values, step, color=colours or None)
+        )
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    if len(series) > 1 and len(names):
+        legend(ax, handles, list(series), loc="lower left", bbox_to_anchor=(0, 1), ncols=min(len(series), 4))
+    return ax
+
+
 def draw_frequencies(ax: Any, names: Sequence[str], shares: Array, xlabel: str, cutoff: float | None = None) -> Any:
     ax = named_rows(ax, names, xlabel, 0.24)
     ax.barh(range(len(names)), shares, 0.7, color=[BLUE if share >= (cutoff or 0) else GREY for share in shares])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -48,14 +49,23 @@ class _Original:
         return pd.DataFrame(matrix, self.index, self.layout.names).assign(**self.beside)
 
 
+def _given_names(given: Any, matrix: Any) -> list[str] | None:
+    if given is None:
+        return None
+    if matrix is None:
+        raise PenregError("x is a table, whose columns have names already. Leave names out, or rename them.")
+    if not pd.api.types.is_list_like(given, allow_sets=False) or np.shape(listed := list(given)) != matrix.shape[1:]:
+        raise PenregError(f"names must be a list with a name for each of the {matrix.shape[1]:,} columns of x.")
+    return list(map(str, listed))
+
+
 def _matrix_layout(spec: Spec, matrix: Any, names: list[str] | None) -> MatrixLayout:
     terms, p = spec.arguments.terms, matrix.shape[1]
     if terms is not None and (np.ndim(terms) != 1 or len(terms) != p):
         raise PenregError(f"terms must have a label for each of the {p:,} columns.")
     if names is not None and len(set(names)) < p:
-        raise PenregError(
-            f"x has several columns named {listing({n for n in names if names.count(n) > 1})}. Rename them."
-        )
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise PenregError(f"x has several columns named {listing(repeated)}. Rename them.")
     if spec.arguments.contrasts != "treatment":
         raise PenregError("contrasts applies to the factors of a formula, and fit_matrix has none.")
     return MatrixLayout(
@@ -78,8 +88,9 @@ def _with_fills(layout: MatrixLayout, matrix: Any) -> tuple[MatrixLayout, dict[s
 
 
 def from_matrix(spec: Spec, loss: Loss) -> Source:
-    arguments, names, index, beside = spec.arguments, None, None, None
+    arguments, index, beside = spec.arguments, None, None
     matrix, table = inputs.as_matrix(spec.data, "x")
+    names = _given_names(arguments.names, matrix)
     if table is not None:
         named = [
             each
@@ -88,6 +99,8 @@ def from_matrix(spec: Spec, loss: Loss) -> Source:
         ]
         predictors, index, beside = table.drop(columns=named), table.index, table[named]
         matrix, names = inputs.table_numbers(predictors), list(predictors.columns)
+        if sp.issparse(matrix) and arguments.na_action == "impute":  # medians and indicators are dense
+            matrix = matrix.toarray()
     n, layout, y = matrix.shape[0], _matrix_layout(spec, matrix, names), arguments.y
     if index is None and isinstance(y, pd.Series | pd.DataFrame) and len(y) == n:
         index = y.index
@@ -98,7 +111,7 @@ def from_matrix(spec: Spec, loss: Loss) -> Source:
     kept, gaps = complete_rows([(label, take(value, positive)) for label, value in given.items()], len(used))
     weightless, used = n - len(used), used if kept is None else used[kept]
 
-    original, filled = None, dict[str, int]()
+    original, filled = table if sp.issparse(matrix) else None, dict[str, int]()
     if arguments.na_action == "impute":
         check_rows(len(used), gaps, "impute")
         layout, filled = _with_fills(layout, inputs.matrix_rows(matrix, used))

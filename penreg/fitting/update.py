@@ -10,6 +10,7 @@ from penreg.design.evaluate import caller_scope
 from penreg.design.recipe import Recipe
 from penreg.design.special_terms import absorbed_terms, split_at_bar
 from penreg.design.syntax import DOT, Node, deparse, parse, parse_formula, substitute_dot
+from penreg.design.tables import is_table
 from penreg.errors import PenregError
 from penreg.fitting.run import with_arguments
 from penreg.keywords import check_keywords
@@ -32,6 +33,8 @@ def updated_spec(model: Model, formula: str | None, changes: dict[str, Any]) -> 
             raise PenregError("This fit has no formula to update. Pass x= or y= instead.")
         spec = replace(spec, formula=_updated_formula(layout, formula))
     folds = FoldRequest() if source in changes else spec.folds
+    if is_table(changes.get("x")):  # which has names of its own
+        changes = {"names": None, **changes}
     data = changes.pop(source) if source in changes else spec.with_data_at_hand().data
     spec = replace(
         spec,

@@ -36,6 +36,7 @@ class Arguments:
     penalty: str = "auto"
     intercept: bool = True
     terms: Any = None
+    names: Any = None
     loss: str = "squared"
     alpha: float | None = None
     lambda_: Any = None

@@ -234,6 +234,7 @@ def _matrix_block(layout: MatrixLayout, newdata: Any, columns: Array) -> tuple[A
         if absent := [name for name in names if name not in table.columns]:
             raise PenregError(f"newdata has no column {listing(absent)}, which the model needs. Add it.")
         block = inputs.table_numbers(table[names])
+        block = block.tocsr() if sp.issparse(block) else block
     else:
         if table is not None:
             matrix = inputs.table_numbers(table)

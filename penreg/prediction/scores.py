@@ -68,9 +68,7 @@ def _with_own_weights(model: Model, given: Given) -> Given:
     lack, remedy = f"newdata has no column {name!r}", "Add that column"
     if name is None:
         lack, remedy = "they were not a column", "Fit with weights= as the name of a column"
-    warn(
-        f"The fit has weights, but {lack}, so the new rows are scored unweighted. {remedy}, or give assess() weights=."
-    )
+    warn(f"The fit has weights, but {lack}, so the new rows are scored unweighted. {remedy}, or pass weights=.")
     return given
 
 

@@ -47,7 +47,7 @@ def _may_go_on(method: Method, path: Path) -> bool:
 
 def _is_flat(curve: Curve, lambdas: Array) -> bool:
     errors = 1 - curve.cvm if curve.larger_is_better else curve.cvm  # AUC and C are at best 1
-    before = max(np.count_nonzero(lambdas >= 2 * lambdas[-1]) - 1, 0)
+    before = max(int((lambdas >= 2 * lambdas[-1]).sum()) - 1, 0)
     return bool(errors[before] - errors[-1] <= FLAT * abs(errors[-1]))
 
 

@@ -76,7 +76,7 @@ class FoldRequest:
             return self
         if self.splits is not None:
             return replace(self, groups=inner.groups) if self.splitter else self
-        if inner.given_folds and {"nfolds", "repeats"}.isdisjoint(self.stated):
+        if inner.given_folds and {"nfolds", "repeats", "holdout"}.isdisjoint(self.stated):
             if inner.splits is not None and not inner.splitter:
                 raise PenregError(
                     "The cross-validation had pairs of positions as splits=, which cannot be split again inside each "
@@ -85,12 +85,14 @@ class FoldRequest:
             return replace(self, foldid=inner.foldid, splits=inner.splits, groups=inner.groups)
         if inner.given_folds:
             warn(
-                f"The cross-validation had {inner.given_folds}=, which outer folds drawn by nfolds or repeats do not "
-                "inherit. If those folds kept rows together or in order, leave both out, or pass groups= or rolling=."
+                f"The cross-validation had {inner.given_folds}=, which outer folds drawn by nfolds, holdout or "
+                "repeats do not inherit. If those folds kept rows together or in order, leave these out, or pass "
+                "groups= or rolling=."
             )
-        if inner.rolling is not None and self.repeats != 1:
+        if inner.rolling is not None and (drawing := [name for name in self.stated if name in ("holdout", "repeats")]):
             raise PenregError(
-                "The outer folds inherit rolling= from the cross-validation, and it fixes them. Leave out repeats."
+                "The outer folds inherit rolling= from the cross-validation, and it fixes them. "
+                f"Leave out {drawing[0]}."
             )
         return replace(self, groups=inner.groups, rolling=inner.rolling)
 

@@ -8,15 +8,17 @@ from typing import Any
 import pandas as pd
 
 from penreg.display import plots
-from penreg.display.document import Block, Shown, Table, figure
+from penreg.display.document import Block, Table, figure
+from penreg.display.page import picture
 from penreg.fitting.search import Search
 from penreg.keywords import checked
 from penreg.model.model import CvResult
 from penreg.model.sentences import cv_line
 from penreg.results.path_figures import cv_axis
+from penreg.results.sections import Includable, Section
 
 
-class AlphaSearch(Shown):
+class AlphaSearch(Includable):
     """Cross-validation over lambda, and alpha or gamma.
 
     Attributes
@@ -69,3 +71,7 @@ class AlphaSearch(Shown):
         table = Table(["", *self.table], [["", *map(figure, row)] for row in self.table.to_numpy()])
         verdict = f"Best: {self._name} = {self._values[self._best_at]:g}, lambda.min = {figure(best.lambda_min)}."
         return f"Search over {self._name} and lambda", [cv_line(best._model, best._cv), "", table, "", verdict]
+
+    def _section(self) -> Section:
+        heading, text, _ = super()._section()
+        return Section(heading, text + picture(f"Errors for each {self._name}", lambda ax: self.plot(ax=ax)))

@@ -33,6 +33,7 @@ from penreg.resampling.request import FoldRequest
 from penreg.results import path_figures, summary, unpenalised
 from penreg.results.agghoo import Agghoo
 from penreg.results.alpha_search import AlphaSearch
+from penreg.results.applicable import applicable
 from penreg.results.members.inference import InferenceMethods
 from penreg.results.members.predictions import PredictionMethods
 from penreg.results.members.questions import QuestionMethods
@@ -54,11 +55,14 @@ def _search(model: Model, search: Search, cv_arguments: dict[str, Any]) -> Alpha
     if isinstance(cv_arguments.get("splits"), Iterator):
         cv_arguments["splits"] = list(cv_arguments["splits"])
     results, best, winner = search.run(model, lambda each: Fit(each).cv(**cv_arguments)._cv)
-    return AlphaSearch(search, results, best, CV(Fit(winner), results[best]))
+    return AlphaSearch(search, results, best, CV(Fit(winner), results[best]))._of(winner)
 
 
 class _Models(PredictionMethods, SummaryMethods, InferenceMethods, QuestionMethods, SmoothMethods):
     """The members that take `s`, which a fit and its cross-validation share."""
+
+    def __dir__(self) -> list[str]:
+        return applicable(self._model, super().__dir__())
 
     def __getattr__(self, name: str) -> Any:
         hint = "" if name.startswith("_") else _where_to_find(name, dir(self))
@@ -386,7 +390,7 @@ class Fit(_Models):
         >>> penlm("progression ~ .", load_data("diabetes")).stability(n=20).selected()
         ['bmi', 'ltg']
         """
-        return Stability(self._model, n, size, cutoff, groups, seed, n_jobs)
+        return Stability(self._model, n, size, cutoff, groups, seed, n_jobs)._of(self._model)
 
     @checked
     def adaptive(self, *, pilot: str = "ridge", power: float = 1) -> Fit:

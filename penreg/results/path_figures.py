@@ -10,11 +10,12 @@ import pandas as pd
 from penreg.arrays import Array
 from penreg.display import plots
 from penreg.display.axes import COMPONENTS, SIZE
-from penreg.display.path_plot import MOST_NAMES, draw_path
-from penreg.errors import PenregError, one_of
+from penreg.display.path_plot import MOST_NAMES, draw_path, in_order_of_entry
+from penreg.errors import PenregError, one_of, whole
 from penreg.model import diagnostics
 from penreg.model.choice import CV_RULES, Choice, by_rule
 from penreg.model.model import CvResult, Model
+from penreg.model.strongest import standardised_slopes, strongest_columns, unpenalised_columns, unpenalised_terms
 from penreg.path.models import Path
 from penreg.resampling.criteria import CURVES
 
@@ -34,36 +35,73 @@ def _xlabel(path: Path, xvar: str) -> str:
     return COMPONENTS if xvar == "df" and path.components is not None else _XLABELS[xvar]
 
 
-def plot_path(model: Model, cv: CvResult | None, xvar: str, ax: Any) -> Any:
-    path, layout = model.path, model.layout
+def plot_path(model: Model, cv: CvResult | None, xvar: str, label: Any, ax: Any) -> Any:
+    path, layout, asked = model.path, model.layout, _columns_to_name(model, label)
     if one_of("xvar", xvar, _XLABELS) == "lambda" and np.isnan(path.lambdas).any():
         xvar = "df"
     if model.penalty.by_term:
         curves, names, ylabel = diagnostics.term_norms(model), layout.term_labels, "Standard deviation of the term"
+        is_free, is_asked = unpenalised_terms(model), np.isin(np.arange(len(names)), layout.term_of[asked])
     else:
-        columns = (
-            np.arange(model.layout.n_ordinary)
-            if model.layout.n_ordinary <= MOST_NAMES
-            else path.support[path.is_ordinary]
-        )
-        slopes, names = path.slopes_on(columns) * model.sd[columns], [layout.names[j] for j in columns]
+        columns = np.arange(layout.n_ordinary) if layout.n_ordinary <= MOST_NAMES else path.support[path.is_ordinary]
+        columns = np.union1d(columns, asked)
+        slopes, names = standardised_slopes(model, path, columns), [layout.names[j] for j in columns]
         several = slopes.shape[1] > 1
         curves = (np.linalg.norm(slopes, axis=1) if several else slopes[:, 0]).T
         ylabel = "Norm of standardised coefficients" if several else "Standardised coefficient"
+        is_free, is_asked = unpenalised_columns(model)[columns], np.isin(columns, asked)
     marks = {rule: _position(by_rule(model, cv, rule), xvar)[0] for rule in CV_RULES} if cv else {}
     if not model.info.has_lambda:
         marks = {rule.replace("lambda", "size"): place for rule, place in marks.items()}
-    return draw_path(ax, _position(path, xvar), _xlabel(path, xvar), curves, ylabel, names, path.df, marks)
+    ranked = in_order_of_entry(curves, is_free)
+    ranked, count = ranked[np.argsort(~is_asked[ranked], kind="stable")], _count_to_name(label, is_asked)
+    return draw_path(
+        ax, _position(path, xvar), _xlabel(path, xvar), curves, ylabel, names, path.df, marks, ranked, count
+    )
+
+
+def _is_names(label: Any) -> bool:
+    return isinstance(label, str) or np.iterable(label)
+
+
+def _columns_to_name(model: Model, label: Any) -> Array:
+    names = [label] if isinstance(label, str) else label if _is_names(label) else []
+    return np.array([j for name in names for j in model.layout.columns_named("label", name)], int)
+
+
+def _count_to_name(label: Any, is_asked: Array) -> int | None:
+    """None leaves it to the plot. True and False are glmnet's."""
+    if label is None or label is True:
+        return None
+    if _is_names(label):
+        return int(is_asked.sum())
+    return 0 if label is False else min(whole("label, unless it is a list of names,", label), len(is_asked))
+
+
+def plot_coef(model: Model, path: Path, top: int, ax: Any) -> Any:
+    ranked = strongest_columns(model, path)
+    columns, xlabel = ranked[:top], "Standardised coefficient"
+    if len(ranked) > top:
+        xlabel += f" (the {top:,} largest of {len(ranked):,})"
+    elif not len(ranked):
+        xlabel += " (the model keeps no penalised column)"
+    series = dict(zip(map(str, model.loss.labels or [""]), standardised_slopes(model, path, columns)[0]))
+    return plots.draw_bars(ax, [model.layout.names[j] for j in columns], series, xlabel)
 
 
 def cv_axis(cv: CvResult) -> tuple[Array, str]:
     return (cv.path.lambdas, "lambda") if cv.path.sizes is None else (cv.path.sizes, _xlabel(cv.path, "df"))
 
 
-def plot_cv(model: Model, cv: CvResult, ax: Any) -> Any:
+def plot_cv(model: Model, cv: CvResult, ax: Any, shown: Path | None = None) -> Any:
+    """`shown` is a model to mark too, unless one of the two rules chose it."""
     x, xlabel = cv_axis(cv)
     word = "lambda" if cv.path.sizes is None else "size"
     marks = {rule.replace("lambda", word): x[cv.position(rule)] for rule in CV_RULES}
+    if shown is not None and cv.places(shown)[0] not in map(cv.position, CV_RULES):
+        place = shown.lambdas[0] if cv.path.sizes is None else shown.df[0]
+        if x.min() <= place <= x.max():
+            marks["this model"] = place
     label = model.loss.measures[cv.measure].label
     return plots.draw_validation(ax, x, xlabel, cv.curve.cvm, cv.curve.cvsd, label, cv.path.df, marks)
 

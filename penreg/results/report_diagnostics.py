@@ -7,30 +7,27 @@ from functools import partial
 
 import numpy as np
 
-from penreg.arrays import Array
 from penreg.display import plots
 from penreg.display.diagnostic_plots import draw_quantiles, draw_scatter, residual_label
 from penreg.display.document import Block, Table, as_html, figure
-from penreg.display.estimate_plots import Series, draw_survival
 from penreg.display.page import gallery, picture
 from penreg.losses.base import Loss
 from penreg.losses.classes import Classifier
 from penreg.losses.cox import Cox
 from penreg.losses.fine_gray import FineGray
-from penreg.losses.kaplan_meier import cumulative_incidence
 from penreg.model.choice import Choice
 from penreg.model.model import Model
 from penreg.model.stored import NeedsRows
 from penreg.prediction import scores
 from penreg.prediction.new_rows import Given
+from penreg.results.survival_figures import plot_groups
+from penreg.validation.risk_groups import risk_groups
 
 PANEL = (4.1, 3.1)  # inches: two fit side by side
-_CURVES = (6.6, 4.0)
-_BY_THIRDS = "curves, by thirds of the predicted risk:"
-_THIRDS = ("Lowest risk", "Middle risk", "Highest risk")
 
 
-def diagnostics(model: Model, choice: Choice) -> str:
+def diagnostics(model: Model, choice: Choice, is_validated: bool) -> str:
+    """Where a validation shows how well classes or risks are told apart, the training rows' pictures would mislead."""
     try:
         problem = model.problem("This section")
     except NeedsRows as error:
@@ -45,6 +42,8 @@ def diagnostics(model: Model, choice: Choice) -> str:
     ]
     caution = "These are the rows that the model was fitted to, so they flatter it."
     text = as_html("", [caution, Table(["Measure", "Value"], rows)])
+    if is_validated and isinstance(problem.loss, Classifier | Cox):
+        return text
     return text + _pictures(problem.loss, model, choice)
 
 
@@ -74,31 +73,11 @@ def _classes(loss: Classifier, model: Model, choice: Choice) -> str:
 
 
 @_pictures.register
-def _survival_by_risk(loss: Cox, model: Model, choice: Choice) -> str:
-    times, risks = _observed_risks(loss, model, choice)
-    draw = partial(draw_survival, times=times, curves={label: Series(1 - risk) for label, risk in risks.items()})
-    return as_html("", [f"Kaplan-Meier {_BY_THIRDS}"]) + picture("Survival curves", draw, size=_CURVES)
-
-
-@_pictures.register
-def _incidence_by_risk(loss: FineGray, model: Model, choice: Choice) -> str:
-    times, risks = _observed_risks(loss, model, choice)
-    curves = {label: Series(risk) for label, risk in risks.items()}
-    draw = partial(draw_survival, times=times, curves=curves, as_risks=True)
-    return as_html("", [f"Aalen-Johansen {_BY_THIRDS}"]) + picture("Cumulative incidence", draw, size=_CURVES)
-
-
-def _observed_risks(loss: Cox, model: Model, choice: Choice) -> tuple[Array, dict[str, Array]]:
-    """The times, and the cumulative incidence in each third of the rows."""
-    eta = choice.path.predict(model.problem())[0, 0]
-    third = np.searchsorted(np.quantile(eta, [1 / 3, 2 / 3]), eta)
-    time, status = loss.y[:2]
-    times, risks = np.unique(time), {}
-    for code in np.unique(third):
-        own = third == code
-        risk = cumulative_incidence(
-            time[own], status[own], loss.competing[own], loss.weights[own], loss.start_times[own], times
-        )
-        name = f"{_THIRDS[code]} ({own.sum():,} rows, {int(status[own].sum()):,} events)"
-        risks[name] = np.where(times <= time[own].max(), risk, np.nan)
-    return times, risks
+def _by_risk(loss: Cox, model: Model, choice: Choice) -> str:
+    draw = partial(plot_groups, loss, risk_groups(choice.path.predict(model.problem())[0, 0], 3))
+    whose, what = (
+        ("Aalen-Johansen", "Cumulative incidence")
+        if isinstance(loss, FineGray)
+        else ("Kaplan-Meier", "Survival curves")
+    )
+    return as_html("", [f"{whose} curves, by thirds of the predicted risk:"]) + picture(what, draw, size=(6.6, 4.8))

@@ -1,12 +1,19 @@
-"""What a result contributes to a report."""
+"""What a result contributes to a report, and whether it is of the report's own model."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from penreg.display.document import Shown, as_html
+import numpy as np
+
+from penreg.arrays import Array
+from penreg.display.document import Shown, as_html, figure
 from penreg.errors import PenregError
+from penreg.model.model import Model
+from penreg.path.models import Path
+
+SAME = 1e-9  # a relative difference that is only rounding
 
 
 class Section(NamedTuple):
@@ -15,21 +22,82 @@ class Section(NamedTuple):
     terms: Sequence[str] = ()  # that it is about
 
 
+class Origin(NamedTuple):
+    """What tells one fit from another, without its rows; and one of its models, for a result that depends on `s`."""
+
+    call: str
+    of_rows: Array
+    notes: Sequence[str]
+    path: Path | None
+
+    @classmethod
+    def of(cls, model: Model, path: Path | None) -> Origin:
+        of_rows = np.concatenate([[model.info.nobs, model.path.null_deviance], model.mean, model.sd])
+        return cls(model.info.call, of_rows, model.info.notes, path)
+
+    def unlike(self, own: Origin) -> tuple[str, str] | None:
+        """If this is not the report's `own` model: a few words for the heading, and a sentence."""
+        same_rows = _are_close(self.of_rows, own.of_rows)
+        if same_rows and self.path is not None and own.path is not None and _are_one_model(self.path, own.path):
+            return None
+        if not same_rows or self.call != own.call:
+            which = f"{self.call}{' on other data' if self.call == own.call else ''}"
+            return "another fit", f"This is not of the report's model, but of {which}."
+        if self.path is None or own.path is None:
+            return None
+        sentence = (
+            f"This is not of the report's model, which has {_place(own.path)}, but of one with {_place(self.path)}."
+        )
+        return "another model of this fit", " ".join(
+            [sentence, *(each for each in self.notes if each not in own.notes)]
+        )
+
+
+def _are_close(first: Array, second: Array) -> bool:
+    return first.shape == second.shape and np.allclose(first, second, SAME, 0, equal_nan=True)
+
+
+def _are_one_model(first: Path, second: Path) -> bool:
+    columns = np.union1d(first.support, second.support)
+    return _are_close(first.lambdas, second.lambdas) and _are_close(first.slopes_on(columns), second.slopes_on(columns))
+
+
+def _place(path: Path) -> str:
+    size = f"size {path.df[0]:,}"
+    return size if np.isnan(path.lambdas[0]) else f"lambda = {figure(path.lambdas[0])} and {size}"
+
+
 class Includable(Shown):
     """A result that `report(include=...)` takes."""
+
+    _origin: Origin | None = None  # None for a result of several fits, which names them itself
+    _validates = False  # it scores a model on rows that the model did not see
+
+    def _of(self, model: Model, path: Path | None = None) -> Self:
+        """The result, marked with where it came from. `path` holds its one model, if it depends on `s`."""
+        self._origin = Origin.of(model, path)
+        return self
 
     def _section(self) -> Section:
         heading, blocks = self._document()
         return Section(heading, as_html("", blocks))
 
 
-def sections_of(include: Any) -> list[Section]:
+def sections_of(include: Any, own: Origin) -> tuple[list[Section], list[Section]]:
+    """Those that validate the report's `own` model, and the others."""
     results = list(include) if isinstance(include, Iterable) and not isinstance(include, str) else [include]
     for result in results:
         if not isinstance(result, Includable):
             raise PenregError(
                 "include takes a list of the results of infer(), pool(), validate(), compare(), stability(), "
-                "modelsummary(), emmeans() and the avg_ members, "
+                "cv_alpha(), cv_gamma(), modelsummary(), emmeans() and the avg_ members, "
                 f"not a {type(result).__name__}."
             )
-    return [result._section() for result in results]
+    validations, others = list[Section](), list[Section]()
+    for result in results:
+        section, label = result._section(), result._origin and result._origin.unlike(own)
+        if label is not None:
+            words, sentence = label
+            section = Section(f"{section.heading} (of {words})", as_html("", [sentence, ""]) + section.html)
+        (validations if result._validates and label is None else others).append(section)
+    return validations, others

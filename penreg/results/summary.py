@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from penreg.display import document
-from penreg.display.document import Block, Shown, Table, coefficient, figure
+from penreg.display.document import Block, Shown, Table, figure
 from penreg.display.r_style import unpenalised_blocks
-from penreg.errors import PenregError, counted
+from penreg.errors import PenregError
+from penreg.inference.findings import check_ratio
 from penreg.losses.protocols import NuisanceParameters
 from penreg.model import coefficients, diagnostics
 from penreg.model.choice import CV_RULES, ONLY_MODEL, Choice, choose
@@ -21,12 +22,13 @@ from penreg.model.model import CvResult, Model
 from penreg.model.posterior import IntervalRequest
 from penreg.model.sentences import convergence_lines, cv_line, data_lines, method_lines, size_name, title
 from penreg.path.models import Path
+from penreg.posterior.estimand import as_ratio
 from penreg.results import unpenalised
+from penreg.results.coefficient_tables import coefficient_blocks
 from penreg.results.own_terms import ordinary_rows, own_term_blocks, within_explained
 
 OVERVIEW_STEPS = 8
-LIST_ZEROS = 30  # with more coefficients than this, those that are zero throughout are only counted
-_RULES = {
+RULE_MEANINGS = {
     "gcv": "minimises generalised cross-validation",
     "loo": "minimises the exact leave-one-out error",
     "aic": "minimises AIC",
@@ -45,7 +47,7 @@ class Summary(Shown):
     Attributes
     ----------
     coefficients : DataFrame
-        A column for each `s`; with ``penalty="none"``, R's coefficient table.
+        Every coefficient, with a column for each `s`; with ``penalty="none"``, R's coefficient table.
 
     Examples
     --------
@@ -97,24 +99,6 @@ def _headings(model: Model, choice: Choice) -> list[str]:
     return [f"Size {size} ({label})" for size, label in zip(choice.path.df, choice.labels)]
 
 
-def coefficient_blocks(table: pd.DataFrame, caption: str = "Coefficients:") -> list[Block]:
-    if table.columns.nlevels > 1:  # with several responses, each s gets a table of its own
-        labels, blocks = table.columns.unique(0), list[Block]()
-        for label in labels:
-            own = caption if label == ONLY_MODEL else f"Coefficients at {_heading(label)}:"
-            blocks += [*coefficient_blocks(table.xs(label, axis=1), own), ""]
-        return blocks[:-1]
-    if not len(table):
-        return []
-    values = table.to_numpy()
-    shown = np.flatnonzero((values != 0).any(axis=1) | (len(table) <= LIST_ZEROS))
-    rows = [[table.index[at], *map(coefficient, values[at])] for at in shown]
-    blocks = [Table(["", *map(_heading, table.columns)], rows, caption)]
-    if len(shown) < len(table):
-        blocks.append(f"{counted(len(table) - len(shown), 'other coefficient')} equal to zero.")
-    return blocks
-
-
 def measures_table(model: Model, choice: Choice, cv: CvResult | None) -> Table:
     path, rows = choice.path, {}
     if model.info.has_lambda:
@@ -140,11 +124,12 @@ def _nuisance_lines(model: Model, path: Path) -> list[Block]:
 
 
 def result_blocks(
-    model: Model, cv: CvResult | None, s: Any, name_rows: bool = False
+    model: Model, cv: CvResult | None, s: Any, name_rows: bool = False, as_ratios: bool = False
 ) -> tuple[list[str], list[Block], pd.DataFrame]:
     """How the models were chosen, their tables, and their coefficients."""
+    with_errors = s is None and cv is None and not as_ratios
     if s is None and cv is None:
-        if (facts := diagnostics.classical(model)) is not None:
+        if with_errors and (facts := diagnostics.classical(model)) is not None:
             headers, numbers = unpenalised.r_columns(facts.estimates)
             table = unpenalised.with_aliased(model, facts.kept, numbers.T, headers)
             tables = unpenalised_blocks(list(table.index), table.to_numpy(), headers, facts)
@@ -154,10 +139,13 @@ def result_blocks(
     choice = choose(model, cv, s)
     used_cv = (cv or default_cv(model)) if set(choice.rules) & set(CV_RULES) else None
     lines = [] if used_cv is None else [cv_line(model, used_cv)]
-    lines += [f"{rule} {_RULES[rule]}." for rule in dict.fromkeys(choice.rules) if rule in _RULES]
+    lines += [f"{rule} {RULE_MEANINGS[rule]}." for rule in dict.fromkeys(choice.rules) if rule in RULE_MEANINGS]
     table = ordinary_rows(model, coefficients.coef(model, Choice(choice.path, choice.labels, False)))
-    blocks = coefficient_blocks(table if model.loss.labels else table.set_axis(_headings(model, choice), axis=1))
-    if s is None and cv is None and model.estimator.is_full_model:
+    blocks = coefficient_blocks(model, choice.path, _headings(model, choice), as_ratios)
+    if as_ratios:
+        cuts = len(model.loss.cut_labels)
+        table.iloc[cuts:] = as_ratio(table.iloc[cuts:].to_numpy())
+    if with_errors and model.estimator.is_full_model:
         try:
             found = IntervalRequest().posterior(model, "A standard error", warns=False)
             blocks, table = unpenalised.wald_summary(model, found)
@@ -171,8 +159,15 @@ def result_blocks(
     return lines, blocks, table
 
 
-def summarise(model: Model, cv: CvResult | None, s: Any) -> Summary:
-    lines, blocks, table = result_blocks(model, cv, s, name_rows=True)
+def summarise(model: Model, cv: CvResult | None, s: Any, as_ratios: bool) -> Summary:
+    if as_ratios:
+        check_ratio(model.loss.ratio, title(model))
+    if as_ratios and model.loss.labels:
+        raise PenregError(
+            "A penalised multinomial fit has no reference class, so its coefficients are not log odds ratios. Leave "
+            "exponentiate out, and compare classes with avg_comparisons()."
+        )
+    lines, blocks, table = result_blocks(model, cv, s, name_rows=True, as_ratios=as_ratios)
     return Summary(title(model), [*data_lines(model), *method_lines(model), *lines, "", *blocks], table)
 
 
@@ -180,9 +175,9 @@ def overview(model: Model) -> list[Block]:
     """What a fit's repr shows. It computes nothing."""
     path, blocks = model.path, list[Block](data_lines(model))
     if len(path) == 1:
-        table = ordinary_rows(model, coefficients.coef(model, Choice(path, [ONLY_MODEL], False)))
+        tables = coefficient_blocks(model, path, [ONLY_MODEL])
         where = [f"lambda = {figure(path.lambdas[0])}."] if model.info.has_lambda else []
-        return [*blocks, *model.info.notes, *convergence_lines(model), *where, "", *coefficient_blocks(table)]
+        return [*blocks, *model.info.notes, *convergence_lines(model), *where, "", *tables]
     df, explained = path.df, path.dev_ratio
     steps = np.unique(np.linspace(0, len(path) - 1, OVERVIEW_STEPS).round().astype(int))
     rows = [[str(at + 1), str(df[at]), f"{100 * explained[at]:.2f}", figure(path.lambdas[at])] for at in steps.tolist()]

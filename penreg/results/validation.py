@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
+
+import pandas as pd
 
 from penreg.display import plots
 from penreg.display.calibration_plot import draw_calibration
@@ -13,11 +16,14 @@ from penreg.display.document import Block, Table, figure, interval_text
 from penreg.display.page import picture
 from penreg.errors import PenregError, listing
 from penreg.keywords import checked
+from penreg.losses.binomial import BOTH_CLASSES
+from penreg.losses.cox import Cox
 from penreg.model.choice import Choice
 from penreg.model.model import Model
 from penreg.model.sentences import data_lines, title
 from penreg.prediction.predict import as_type
 from penreg.prediction.scores import curves_by_class
+from penreg.results import survival_figures
 from penreg.results.sections import Includable, Section
 from penreg.results.summary import Summary
 from penreg.validation import curves, methods
@@ -51,6 +57,8 @@ class Validation(Includable):
     True
     """
 
+    _validates = True
+
     def __init__(self, model: Model, label: Any, verdict: Verdict) -> None:
         self._model, self._label, self._found, self.table = replace(model, training=None), label, verdict, verdict.table
 
@@ -67,6 +75,20 @@ class Validation(Includable):
         found, choice = self._held_out("predictions"), Choice(self._model.path, [self._label], True)
         return as_type(self._model, choice, found.eta[None], "link", self._found.index, found.rows)
 
+    @property
+    def folds(self) -> pd.DataFrame:
+        """A row for each outer fold: its `repeat`, its `fold`, its count of `rows`, and its scores.
+
+        Calibration is judged on all the folds together, so it has no column.
+        """
+        if self._found.folds is None:
+            raise PenregError('Only method="cv" without newdata has outer folds. The scores are in .table.')
+        return self._found.folds.copy()
+
+    @property
+    def _rows(self) -> str:
+        return "New rows" if self._found.on_new_rows else "Held-out rows"
+
     def _name(self, measure: str) -> str:
         if measure in self._model.loss.measures:
             return self._model.loss.measures[measure].full_label
@@ -82,8 +104,11 @@ class Validation(Includable):
         >>> "Calibration slope" in str(penlm("CONSO ~ POIDS", load_data("cars"), "none").validate().summary())
         True
         """
+        table = self.table.drop(
+            index=[name for name, each in self._model.loss.measures.items() if each.note == BOTH_CLASSES]
+        )
         # Rounding hides the 1e-16 of an intercept that is 0 by construction.
-        shown = self.table.mask(self.table.index.str.startswith("calibration")[:, None] & (self.table.abs() < 1e-7), 0)
+        shown = table.mask(table.index.str.startswith("calibration")[:, None] & (table.abs() < 1e-7), 0)
         rows = [
             [self._name(name), *map(figure, values[:2]), figure(values[2], 2), interval_text(values[3], values[4], 3)]
             for name, values in zip(shown.index, shown.to_numpy())
@@ -92,19 +117,12 @@ class Validation(Includable):
         blocks += ["", Table(["", "Apparent", "Validated", "Std. Error", "95% interval"], rows), "", *self._found.notes]
         if "calibration_slope" in self.table.index:
             blocks.append("A calibration slope below 1 means that predictions are too extreme, and above 1, too timid.")
-        numbers = self.table[["validated", "conf_low"] if self.table["std_error"].notna().any() else ["validated"]]
-        if len(undefined := self.table.index[numbers.isna().any(axis=1)]):
+        numbers = table[["validated", "conf_low"] if table["std_error"].notna().any() else ["validated"]]
+        if len(undefined := table.index[numbers.isna().any(axis=1)]):
             blocks.append(
                 f"NA for {listing(undefined)}: the predictions do not vary, or too few rows or events bear on it."
             )
         return Summary(f"Validation: {title(self._model)}", blocks, self.table)
-
-    @property
-    def _can_plot(self) -> bool:
-        try:
-            return bool(self._curves())
-        except PenregError:
-            return False
 
     def _curves(self) -> curves.Calibration:
         found = self._held_out("plot()")
@@ -125,10 +143,17 @@ class Validation(Includable):
         return draw_calibration(ax, dict(list(drawn.items())[:MOST_CURVES]), quantity, is_share, caption)
 
     @checked
-    def plot_roc(self, *, ax: Any = None) -> Any:
+    def plot_roc(self, *, ax: Any = None, time: Any = None) -> Any:
         """Plot the ROC curve of the held-out predictions, and return the Axes.
 
         It pools the folds, so its area can differ a little from the table's, which is their mean.
+
+        Parameters
+        ----------
+        time : float or list, optional
+            For a survival model: rows with the event by this time are set against those without it, weighted for
+            censoring. By default, each of the `times` that were validated.
+        ax : matplotlib.axes.Axes, optional
 
         Examples
         --------
@@ -136,15 +161,63 @@ class Validation(Includable):
         >>> ax = penglm("low ~ lwt + race + smoke", load_data("birthwt"), "binomial", "none").validate().plot_roc()
         """
         found = self._held_out("plot_roc()")
-        return plots.draw_roc(ax, curves_by_class(found.loss, found.eta), "Held-out rows")
+        if time is None and not isinstance(found.loss, Cox):
+            return plots.draw_roc(ax, curves_by_class(found.loss, found.eta), self._rows)
+        return plots.draw_roc(ax, survival_figures.roc_curves_at(found, self._found.horizons, time), self._rows)
+
+    @checked
+    def plot_survival(self, groups: int = 3, *, ax: Any = None) -> Any:
+        """Plot Kaplan-Meier curves for groups of held-out risk, with a log-rank test, and return the Axes.
+
+        The groups are cut at quantiles of `predictions`. Under competing risks the curves are of cumulative incidence.
+        Folds share training rows, so their test is approximate. On `newdata` it is not.
+
+        Parameters
+        ----------
+        groups : int
+            From 2 to 10.
+        ax : matplotlib.axes.Axes, optional
+
+        Examples
+        --------
+        >>> from penreg import load_data, penglm
+        >>> fit = penglm("Surv(time, status) ~ age + sex + ph.ecog", load_data("lung"), "cox", "none")
+        >>> ax = fit.validate(nfolds=5).plot_survival()
+        """
+        return survival_figures.plot_held_out_groups(self._held_out("plot_survival()"), groups, self._rows, ax)
+
+    @checked
+    def plot_scores(self, *, ax: Any = None) -> Any:
+        """Plot a survival model's validated AUC and Brier score over `times`, and return the Axes.
+
+        Examples
+        --------
+        >>> from penreg import load_data, penglm
+        >>> fit = penglm("Surv(time, status) ~ age + sex + ph.ecog", load_data("lung"), "cox", "none")
+        >>> ax = fit.validate(nfolds=5, times=[180, 365, 540]).plot_scores()
+        """
+        self._model.loss.need(Cox, "plot_scores()")
+        rows = "Corrected for optimism" if self._found.held_out is None else self._rows
+        return survival_figures.plot_scores(self.table, self._found.horizons, rows, ax)
 
     def _document(self) -> tuple[str, Sequence[Block]]:
         return self.summary()._document()
 
     def _section(self) -> Section:
-        heading, text, _ = super()._section()
-        with contextlib.suppress(PenregError):  # only a classifier with held-out predictions has one
-            text += picture("ROC curve of held-out rows", lambda ax: self.plot_roc(ax=ax), size=(4.8, 4.6))
-        if self._can_plot:
-            text += picture("Calibration plot", lambda ax: self.plot(ax=ax), size=(5.8, 5.6))
-        return Section(heading, text)
+        section, horizons = super()._section(), self._found.horizons
+        drawings: list[tuple[str, Callable[..., Any], tuple[float, float]]] = [
+            ("Held-out curves by risk group", self.plot_survival, (6.6, 5.0)),
+            ("ROC curve of held-out rows", self.plot_roc, (4.8, 4.6)),
+            ("Calibration plot", self.plot, (5.8, 5.6)),
+        ]
+        if horizons is not None and len(horizons.times) > 1:
+            drawings.append(("Scores over time", self.plot_scores, (6.6, 3.8)))
+        html = section.html
+        for description, draw, size in drawings:
+            with contextlib.suppress(PenregError):  # each suits only some families and methods
+                html += picture(description, partial(_on_axes, draw), size=size)
+        return Section(section.heading, html)
+
+
+def _on_axes(draw: Callable[..., Any], ax: Any) -> Any:
+    return draw(ax=ax)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from penreg.arrays import Array
 from penreg.losses.base import MSE, Loss
@@ -40,6 +41,7 @@ class Validated:
     estimates: dict[str, Estimate]
     held_out: HeldOut | None
     notes: Sequence[str] = ()
+    folds: pd.DataFrame | None = None  # each outer fold's scores
 
 
 def point_estimates(scoring: Scoring, model: Model, problem: Problem) -> dict[str, float]:
@@ -102,7 +104,32 @@ def _over_folds(
     if scoring.spread is not None:
         r2, _, df = found["r2"]
         found["r2"] = r2, _error_of_r2(scoring.spread, problem, folds, trials, 1 - r2), df
+    if len(folds) == 1:
+        found |= _of_one_split(scoring, problem, trials[0], len(folds.train(0)))
     return found
+
+
+def _of_one_split(scoring: Scoring, problem: Problem, trial: Trial, trained: int) -> dict[str, Estimate]:
+    """A single split has no other folds, so its errors are from its rows, with Nadeau and Bengio's factor."""
+    clusters = None if problem.clusters is None else dense_codes(problem.clusters[trial.rows])
+    found = _with_errors_by_row(scoring, problem.loss.rows(trial.rows), trial, trial.eta, clusters)
+    factor = np.sqrt(1 + len(trial.rows) / trained)
+    return {
+        name: (value, factor * error, df)
+        for name, (value, error, df) in found.items()
+        if not (name in scoring.measures and scoring.measures[name].marginal)  # which is no sum over these rows
+    }
+
+
+def _by_fold(
+    tasks: Sequence[tuple[int, int]], trials: Sequence[Trial | None], repeats: Sequence[Folds]
+) -> pd.DataFrame:
+    """A fold that failed has NaN."""
+    rows = []
+    for (turn, fold), trial in zip(tasks, trials):
+        scores = {} if trial is None else {name: float(score.mean[0]) for name, score in trial.scores.items()}
+        rows.append({"repeat": turn + 1, "fold": fold + 1, "rows": len(repeats[turn].test(fold)), **scores})
+    return pd.DataFrame(rows)
 
 
 def _error_of_r2(
@@ -140,7 +167,12 @@ def nested(
             )
     means = np.mean([list(each.values()) for each in rounds], axis=0)
     estimates = dict(zip(rounds[0], map(tuple, means.tolist())))
-    return Validated(estimates, _gathered(problem, [each for each in trials if each is not None]), notes)
+    return Validated(
+        estimates,
+        _gathered(problem, [each for each in trials if each is not None]),
+        notes,
+        _by_fold(tasks, trials, repeats),
+    )
 
 
 def _optimism(procedure: Procedure, scoring: Scoring, groups: Array | None, seed: int) -> list[float]:
@@ -172,12 +204,20 @@ def optimism_corrected(
 
 
 def on_new_rows(model: Model, problem: Problem, scoring: Scoring) -> Validated:
+    trial = scoring.on_all(model, problem)
+    estimates = _with_errors_by_row(scoring, problem.loss, trial, model.path.predict(problem)[0], problem.clusters)
+    return Validated(estimates | _calibrated(scoring, problem, [trial]), _gathered(problem, [trial]))
+
+
+def _with_errors_by_row(
+    scoring: Scoring, loss: Loss, trial: Trial, eta: Array, clusters: Array | None
+) -> dict[str, Estimate]:
     """Standard errors come from each row's part in a score, summed within any clusters."""
-    trial, loss, eta = scoring.on_all(model, problem), problem.loss, model.path.predict(problem)[0]
+    n = len(trial.rows)
 
     def of_mean(values: Array) -> Array:
         deviations = loss.normalised_weights * (values - values @ loss.normalised_weights)
-        return deviations * np.sqrt(problem.n / (problem.n - 1)) if problem.n > 1 else np.full(1, np.nan)
+        return deviations * np.sqrt(n / (n - 1)) if n > 1 else np.full(1, np.nan)
 
     parts = {
         name: of_mean(measure.score(loss, eta)) if measure.influence is None else measure.influence(loss, eta)
@@ -190,5 +230,5 @@ def on_new_rows(model: Model, problem: Problem, scoring: Scoring) -> Validated:
     estimates = {}
     for name, score in trial.scores.items():
         value = float(score.mean[0])
-        estimates[name] = value, *(error_and_df(parts[name], problem.clusters) if np.isfinite(value) else UNDEFINED[1:])
-    return Validated(estimates | _calibrated(scoring, problem, [trial]), _gathered(problem, [trial]))
+        estimates[name] = value, *(error_and_df(parts[name], clusters) if np.isfinite(value) else UNDEFINED[1:])
+    return estimates

@@ -21,6 +21,7 @@ from penreg.prediction.new_rows import Given
 from penreg.prediction.scores import scored_problem
 from penreg.prediction.survival import read_times
 from penreg.problem.rows import Problem
+from penreg.resampling.folds import GivenFolds
 from penreg.resampling.new_groups import as_new_groups, drawn_whole, held_out_whole
 from penreg.resampling.plan import MOST_FITS, TEN_FOLDS, CvPlan, with_pairs
 from penreg.resampling.request import FoldRequest
@@ -32,6 +33,9 @@ from penreg.validation.trial import Scoring
 
 ROWS_PER_COLUMN = 10  # or events. With fewer, the bootstrap begins to flatter.
 FEW_EVENTS = 10  # or rows, or clusters. With fewer, no interval for a score on new rows holds.
+OF_ONE_SPLIT = (
+    "Standard errors are from the held-out rows, widened by Nadeau and Bengio's factor for the training rows."
+)
 
 
 @dataclass(frozen=True)
@@ -42,17 +46,20 @@ class Verdict:
     held_out: methods.HeldOut | None
     horizons: Horizons | None
     index: pd.Index  # of the rows that were scored
+    folds: pd.DataFrame | None
+    on_new_rows: bool
 
 
 def validate(
-    model: Model, newdata: Any, method: str, folds: FoldRequest, resamples: int, times: Any, n_jobs: int | None
+    model: Model, given: Given, method: str, folds: FoldRequest, resamples: int, times: Any, n_jobs: int | None
 ) -> Verdict:
     """`model` holds one model."""
+    newdata = given.newdata
     if one_of("method", method, ("cv", "boot")) == "boot" and newdata is not None:
         raise PenregError("method has no effect with newdata. Leave it out.")
     if newdata is not None:
         _refuse_folds(folds, "newdata")
-        problem, index = _new_problem(model, newdata)
+        problem, index = _new_problem(model, given)
         scoring, apparent = Scoring.of(problem.loss, times), _apparent(model, times)
         how, found = _on_new_rows(model, problem, scoring)
     else:
@@ -74,7 +81,7 @@ def validate(
     df, are_skewed = table.pop("df"), newdata is not None or method == "boot"
     each = zip(table.index, table["validated"], table["std_error"], df)
     table[["conf_low", "conf_high"]] = [limits(name, Estimates(*own), are_skewed) for name, *own in each]
-    return Verdict(table, how, notes, found.held_out, scoring.horizons, index)
+    return Verdict(table, how, notes, found.held_out, scoring.horizons, index, found.folds, newdata is not None)
 
 
 def _refuse_folds(folds: FoldRequest, beside: str) -> None:
@@ -92,16 +99,10 @@ def _apparent(model: Model, times: Any) -> dict[str, float]:
     return methods.point_estimates(Scoring.of(loss, reached if len(reached) else None), model, model.problem())
 
 
-def _new_problem(model: Model, newdata: Any) -> tuple[Problem, pd.Index]:
+def _new_problem(model: Model, given: Given) -> tuple[Problem, pd.Index]:
     """New rows, with the weights and clusters that the fit had."""
-    groups, info = model.folds.groups, model.info
-    columns = set(as_table(newdata, "newdata").columns) if is_table(newdata) else set()
-    if info.offset is True or (model.formula is None and info.response not in columns):
-        what = "offset" if info.offset is True else "y"
-        raise PenregError(
-            f"validate() reads the {what} of new rows from a column of newdata. Fit to a table, with {what}= as the "
-            f"name of a column; or score the rows with assess(newdata, {what}=...)."
-        )
+    groups = model.folds.groups
+    columns = set(as_table(given.newdata, "newdata").columns) if is_table(given.newdata) else set()
     cluster = model.layout.cluster
     if cluster is not None and (absent := names_in(cluster) - columns - model.constants):
         warn(
@@ -111,8 +112,7 @@ def _new_problem(model: Model, newdata: Any) -> tuple[Problem, pd.Index]:
         cluster = None
     if cluster is None and isinstance(groups, str) and groups in columns:
         cluster = f"cluster({as_typed(groups)})"
-    given = Given(newdata, unseen="average", cluster=cluster)
-    return scored_problem(model, given, "validate()", model.path)
+    return scored_problem(model, replace(given, cluster=cluster), "validate()", model.path)
 
 
 def _on_new_rows(model: Model, problem: Problem, scoring: Scoring) -> tuple[str, methods.Validated]:
@@ -150,6 +150,9 @@ def _nested(model: Model, scoring: Scoring, folds: FoldRequest, n_jobs: int | No
     plan = plan.settled(problem, random_factor := model.trained().random_factor)
     plan.advise(problem, random_factor)
     drawn = plan.draw(problem, random_factor)
+    if plan.holdout is not None and plan.repeats > 1:  # the splits are then the units of one standard error
+        pairs = [(each.train(0), each.test(0)) for each in drawn.repeats]
+        drawn = replace(drawn, repeats=[GivenFolds.of(pairs, problem.n)])
     for measure in scoring.measures.values():
         if measure.pairwise:
             drawn = with_pairs(drawn, problem.loss, measure)
@@ -161,7 +164,7 @@ def _nested(model: Model, scoring: Scoring, folds: FoldRequest, n_jobs: int | No
         problem = copy.copy(problem)
         problem.clusters = units
     found = methods.nested(procedure, problem, scoring, drawn.repeats, n_jobs)
-    return how, replace(found, notes=[*found.notes, BETWEEN_FOLDS])
+    return how, replace(found, notes=[*found.notes, BETWEEN_FOLDS if len(drawn.repeats[0]) > 1 else OF_ONE_SPLIT])
 
 
 def _bootstrapped(

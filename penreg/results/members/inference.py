@@ -9,6 +9,7 @@ from penreg.inference.infer import find
 from penreg.inference.to_statsmodels import to_statsmodels
 from penreg.keywords import checked
 from penreg.model.posterior import IntervalRequest, resampled_units
+from penreg.prediction.new_rows import Given
 from penreg.resampling.plan import TEN_FOLDS
 from penreg.resampling.request import FoldRequest
 from penreg.results.bootstrap import Bootstrap
@@ -54,13 +55,14 @@ class InferenceMethods(CoefficientMethods):
         >>> round(float(fit.infer("e401k").tidy()["estimate"][0]))
         9
         """
-        return Inference(find(self._model, terms, IntervalRequest(level, vcov, cluster), n_jobs))
+        return Inference(find(self._model, terms, IntervalRequest(level, vcov, cluster), n_jobs))._of(self._model)
 
     @checked
     def validate(
         self, newdata: Any = None, s: Any = None, *, method: str = "cv", nfolds: int = TEN_FOLDS, foldid: Any = None,
         groups: Any = None, rolling: Any = None, splits: Any = None, repeats: int = 1, n: int = 200, times: Any = None,
-        seed: int | None = 0, n_jobs: int | None = None,
+        seed: int | None = 0, n_jobs: int | None = None, holdout: float | None = None, y: Any = None,
+        weights: Any = None, offset: Any = None,
     ) -> Validation:  # fmt: skip
         """How well the whole procedure predicts.
 
@@ -69,23 +71,25 @@ class InferenceMethods(CoefficientMethods):
 
         Parameters
         ----------
-        newdata : table, optional
+        newdata : table or matrix, optional
             Validate on these rows instead. They keep the fit's columns of weights and clusters.
         s : float or str, optional
             As in `coef`. A path needs it.
         method : {"cv", "boot"}
             Nested cross-validation, or the optimism bootstrap, which flatters a model with many columns.
-        nfolds, foldid, groups, rolling, splits, repeats, seed, n_jobs
+        nfolds, foldid, groups, rolling, splits, holdout, repeats, seed, n_jobs
             For the outer folds, as in `Fit.cv`. Without them, the folds keep a `CV`'s `groups` or `rolling`.
         n : int
             Resamples, for "boot".
         times : list, optional
             For survival models: when to score the Brier score, the AUC and calibration.
+        y, weights, offset : array or str, optional
+            Those of `newdata`, as in `assess`.
 
         Returns
         -------
         Validation
-            With `table`, `predictions`, `summary()` and `plot()`.
+            With `table`, `folds`, `predictions`, `summary()`, `plot()` and other plots.
 
         Examples
         --------
@@ -95,8 +99,9 @@ class InferenceMethods(CoefficientMethods):
         ['deviance', 'C', 'brier(365)', 'auc(365)', 'calibration_slope', 'observed_expected(365)']
         """
         label, model = self._choose_one(s, "validate()").labels[0], chosen_model(self._model, self._cv, s)
-        folds = FoldRequest(nfolds, foldid, rolling, splits, groups, repeats=repeats, seed=seed)
-        return Validation(model, label, validate(model, newdata, method, folds, n, times, n_jobs))
+        folds = FoldRequest(nfolds, foldid, rolling, splits, groups, holdout, repeats, seed=seed)
+        verdict = validate(model, Given(newdata, offset, "average", y, weights), method, folds, n, times, n_jobs)
+        return Validation(model, label, verdict)._of(model, model.path)
 
     @checked
     def bootstrap(

@@ -5,19 +5,31 @@ from __future__ import annotations
 from typing import Any
 
 from penreg import modelfile
+from penreg.errors import flag, whole
+from penreg.inference.infer import find
 from penreg.keywords import checked
+from penreg.model.posterior import IntervalRequest, has_standard_errors
 from penreg.results import path_figures, report, summary
+from penreg.results.inference import Intervals
 from penreg.results.members.coefficients import CoefficientMethods
 from penreg.results.summary import Summary
 
 
 class SummaryMethods(CoefficientMethods):
     @checked
-    def summary(self, s: Any = None) -> Summary:
+    def summary(self, s: Any = None, *, exponentiate: bool = False) -> Summary:
         """The call, the rows used, how lambda was chosen, the coefficients and measures of fit.
 
         With no `s`, a path shows "lambda.min" and "lambda.1se" side by side. Penalised coefficients get no
-        p-values. With ``penalty="none"`` this is R's summary.lm or summary.glm.
+        p-values. With ``penalty="none"`` this is R's summary.lm or summary.glm. Of over 100 penalised slopes it lists
+        the 30 that are largest when standardised.
+
+        Parameters
+        ----------
+        s : float, str or list, optional
+            As in `coef`.
+        exponentiate : bool
+            Give odds, rate or hazard ratios. With ``penalty="none"`` they come with the intervals of `infer`.
 
         Returns
         -------
@@ -30,16 +42,44 @@ class SummaryMethods(CoefficientMethods):
         >>> list(penlm("CONSO ~ POIDS + PUISSANCE", load_data("cars")).summary().coefficients)
         ['lambda.min', 'lambda.1se']
         """
-        return summary.summarise(self._model, self._cv, s)
+        as_ratios = flag("exponentiate", exponentiate)
+        if as_ratios and s is None and self._cv is None and has_standard_errors(self._model):
+            return Intervals(find(self._model, None, IntervalRequest(), None, strict=False)).summary(True)
+        return summary.summarise(self._model, self._cv, s, as_ratios)
 
     @checked
-    def plot_path(self, xvar: str = "lambda", *, ax: Any = None) -> Any:
+    def plot_coef(self, s: Any = None, *, top: int = 20, ax: Any = None) -> Any:
+        """Plot the largest standardised coefficients, in order of size, and return the Axes.
+
+        Unpenalised terms are left out. With several classes or responses, each has a bar.
+
+        Parameters
+        ----------
+        s : float or str, optional
+            As in `coef`. A path needs it.
+        top : int
+            The most columns to draw.
+        ax : matplotlib.axes.Axes, optional
+
+        Examples
+        --------
+        >>> from penreg import load_data, penlm
+        >>> ax = penlm("progression ~ .", load_data("diabetes")).cv().plot_coef(top=3)
+        >>> [label.get_text() for label in ax.get_yticklabels()]
+        ['bmi', 'ltg', 'map']
+        """
+        return path_figures.plot_coef(self._model, self._choose_one(s, "plot_coef()").path, whole("top", top, 1), ax)
+
+    @checked
+    def plot_path(self, xvar: str = "lambda", *, ax: Any = None, label: Any = True) -> Any:
         """Plot the standardised coefficients along the path, and return the Axes.
 
         Parameters
         ----------
         xvar : {"lambda", "norm", "dev", "df"}
             Lambda, the L1 norm, the deviance explained, or the count of non-zero slopes.
+        label : int or list, optional
+            How many curves to name, or their names. By default, the first penalised ones to enter.
         ax : matplotlib.axes.Axes, optional
 
         Examples
@@ -47,7 +87,7 @@ class SummaryMethods(CoefficientMethods):
         >>> from penreg import load_data, penlm
         >>> ax = penlm("progression ~ .", load_data("diabetes")).plot_path()
         """
-        return path_figures.plot_path(self._model, self._cv, xvar, ax)
+        return path_figures.plot_path(self._model, self._cv, xvar, label, ax)
 
     @checked
     def trace(self, s: Any = None) -> Any:
@@ -74,7 +114,7 @@ class SummaryMethods(CoefficientMethods):
         return path_figures.plot_trace(self._choose(s), ax)
 
     @checked
-    def report(self, path: Any, *, title: str | None = None, include: Any = ()) -> None:
+    def report(self, path: Any, *, title: str | None = None, include: Any = (), s: Any = None) -> None:
         """Write one self-contained HTML file for co-authors.
 
         It gives the rows, the model in words, its terms and their effects, diagnostics, and last the technical details.
@@ -85,8 +125,11 @@ class SummaryMethods(CoefficientMethods):
         title : str, optional
             By default, the kind of model.
         include : list, optional
-            Results of `infer`, `pool`, `validate`, `compare`, `stability`, `modelsummary`, `emmeans` and the `avg_`
-            members. Each becomes a section.
+            Results of `infer`, `pool`, `validate`, `compare`, `stability`, `cv_alpha`, `modelsummary`, `emmeans` and
+            the `avg_` members. Each becomes a section, which says so if it is of another fit or another `s`. A
+            validation of this model leads, and replaces the training rows' curves and confusion table.
+        s : float or str, optional
+            The one model to describe. By default a `CV`'s own rule, and for a path "lambda.1se".
 
         Examples
         --------
@@ -95,7 +138,7 @@ class SummaryMethods(CoefficientMethods):
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     penlm("CONSO ~ POIDS + PUISSANCE", load_data("cars")).report(f"{folder}/cars.html")
         """
-        report.report(self._model, self._cv, path, title, include)
+        report.report(self._model, self._cv, s, path, title, include)
 
     @checked
     def save(self, path: Any) -> None:
