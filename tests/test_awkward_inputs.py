@@ -261,7 +261,7 @@ def test_rows_stay_aligned(cars):
 
 def test_lambda_min_at_the_end_of_the_grid(cars):
     with warns("lambda_min_ratio"):
-        penlm(CARS, cars, "ridge", nlambda=100).cv()
+        penlm(CARS, cars, "ridge", lambda_min_ratio=1e-4).cv()
     x, y = simulate(2000, 4, rho=0)
     assert "little or no penalty is best" in " ".join(str(fit_matrix(x, y).summary()).split())
 

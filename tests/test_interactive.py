@@ -50,26 +50,42 @@ print(*shell.complete(None, 'fit["lam')[1])
     assert python("-c", script).split() == ["lambda.1se", "lambda.min"]
 
 
-def test_the_public_surface(cars):
-    def public(thing):
-        return {name for name in dir(thing) if not name.startswith("_")}
+def public(thing):
+    return {name for name in dir(thing) if not name.startswith("_")}
 
-    fit = penlm(CARS, cars)
+
+def test_the_public_surface():
     shared = """assess at bootstrap coef confusion fitted lambda_1se lambda_min lambdas plot_path plot_roc plot_trace
         predict report residuals save selected summary survival tidy to_statsmodels trace
         effect infer model_matrix plot_effect plot_survival validate plot
         smooths ranef VarCorr absorbed avg_comparisons avg_slopes avg_predictions logLik AIC BIC vcov drop1 influence
-        plot_diagnostics risk plot_risk"""
+        plot_diagnostics risk plot_risk emmeans plot_coef"""
     of_fit = """adaptive agghoo alpha confint criteria cv cv_alpha dev_ratio df formula kkt nobs plot_criterion relax
         stability update vif cv_gamma theta zph"""
     of_cv = "cvm cvsd fit foldid nzero predict_held_out size_1se size_min type_measure"
-    assert public(fit) == {*shared.split(), *of_fit.split()}
-    assert public(fit.cv()) == {*shared.split(), *of_cv.split()}
+    assert public(penreg.Fit) == {*shared.split(), *of_fit.split()}
+    assert public(penreg.CV) == {*shared.split(), *of_cv.split()}
     assert public(penreg) == {*penreg.__all__, "simulate", "sklearn"}
     for owner in (penreg, penreg.simulate, penreg.sklearn, penreg.Fit, penreg.CV):
         for name in public(owner):
             member = getattr(owner, name)
             assert (">>>" if callable(member) else ".") in inspect.getdoc(member), name
+
+
+def test_completion_offers_only_what_applies(cars, birthwt, lung):
+    lasso = penlm(CARS, cars, lambda_=0.1)
+    cox = penreg.penglm("Surv(time, status) ~ age", lung, "cox", "none")
+    mixed = penreg.penglm("low ~ lwt + (1 | race)", birthwt, "binomial", "none")
+    assert {"plot_coef", "relax", "infer", "stability", "AIC", "emmeans"} <= public(lasso)
+    assert {"survival", "zph", "confint", "drop1"} <= public(cox)
+    assert {"ranef", "VarCorr", "confusion", "plot_roc"} <= public(mixed)
+    assert len(public(penreg.Fit) - public(lasso)) >= 17
+    arguments = {"cv_alpha": [[1]], **{name: [lung] for name in ("survival", "plot_survival", "risk", "plot_risk")}}
+    for fit in (lasso, cox, mixed):
+        for name in public(penreg.Fit) - public(fit):
+            if getattr(fit, name) is not None:
+                with pytest.raises(penreg.PenregError):
+                    getattr(fit, name)(*arguments.get(name, []))
 
 
 def test_a_missing_member_says_where_to_look(cars):

@@ -39,5 +39,5 @@ def draw_scores(ax: Any, times: Array, scores: Mapping[str, Array], rows: str) -
     ax.axhline(0.5, color=GREY, linestyle=":", linewidth=1)
     ax.set_ylim(0, 1.02)
     ax.set_title(rows, fontsize=10)
-    legend(ax, handles, list(scores))
+    legend(ax, handles, list(scores), loc="lower left", bbox_to_anchor=(0, 0.3))
     return ax

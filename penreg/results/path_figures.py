@@ -54,6 +54,11 @@ def plot_path(model: Model, cv: CvResult | None, xvar: str, label: Any, ax: Any)
     if not model.info.has_lambda:
         marks = {rule.replace("lambda", "size"): place for rule, place in marks.items()}
     ranked = in_order_of_entry(curves, is_free)
+    if is_free.any() and not is_free.all() and len(ranked) > MOST_NAMES:  # a large control would flatten the others
+        ranked, ylabel = (
+            ranked[(is_asked | ~is_free)[ranked]],
+            ylabel + ("" if is_asked[is_free].any() else ", if penalised"),
+        )
     ranked, count = ranked[np.argsort(~is_asked[ranked], kind="stable")], _count_to_name(label, is_asked)
     return draw_path(
         ax, _position(path, xvar), _xlabel(path, xvar), curves, ylabel, names, path.df, marks, ranked, count

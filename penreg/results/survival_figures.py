@@ -40,7 +40,8 @@ def plot_groups(loss: Cox, groups: Array, ax: Any) -> Any:
     return ax
 
 
-def plot_held_out_groups(found: HeldOut, count: Any, rows: str, ax: Any) -> Any:
+def plot_held_out_groups(found: HeldOut, count: Any, rows: str, is_pooled: bool, ax: Any) -> Any:
+    """Scores pooled from several folds depend on other rows' outcomes, as the test assumes they do not."""
     loss = found.loss.need(Cox, "plot_survival()")
     groups = risk_groups(found.eta[0], whole("groups", count, 2, len(PALETTE)))
     if not groups.any():
@@ -51,10 +52,11 @@ def plot_held_out_groups(found: HeldOut, count: Any, rows: str, ax: Any) -> Any:
     name = f"stratified {name}" if np.ptp(loss.strata) else name
     name = f"robust {name}" if test.is_robust else name
     name += " of the cause's hazard" if isinstance(loss, FineGray) else ""
+    caution = "\nThe test is approximate, since each fold trains on the others" if is_pooled else ""
     p = p_value(test.p_value)
     result = f"chi-squared {figure(test.statistic)} on {test.df} df, p {p.replace('<', '< ') if '<' in p else f'= {p}'}"
     ax = plot_groups(loss, groups, ax)
-    ax.set_title(f"{rows}, by predicted risk\n{name.capitalize()}: {result}", fontsize=10)
+    ax.set_title(f"{rows}, by predicted risk\n{name.capitalize()}: {result}{caution}", fontsize=10)
     return ax
 
 

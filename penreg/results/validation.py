@@ -86,6 +86,10 @@ class Validation(Includable):
         return self._found.folds.copy()
 
     @property
+    def _fold_count(self) -> int:
+        return 0 if self._found.folds is None else len(self._found.folds)
+
+    @property
     def _rows(self) -> str:
         return "New rows" if self._found.on_new_rows else "Held-out rows"
 
@@ -119,9 +123,8 @@ class Validation(Includable):
             blocks.append("A calibration slope below 1 means that predictions are too extreme, and above 1, too timid.")
         numbers = table[["validated", "conf_low"] if table["std_error"].notna().any() else ["validated"]]
         if len(undefined := table.index[numbers.isna().any(axis=1)]):
-            blocks.append(
-                f"NA for {listing(undefined)}: the predictions do not vary, or too few rows or events bear on it."
-            )
+            too_few = "rows, events or splits" if self._fold_count == 1 else "rows or events"
+            blocks.append(f"NA for {listing(undefined)}: the predictions do not vary, or too few {too_few} bear on it.")
         return Summary(f"Validation: {title(self._model)}", blocks, self.table)
 
     def _curves(self) -> curves.Calibration:
@@ -170,7 +173,7 @@ class Validation(Includable):
         """Plot Kaplan-Meier curves for groups of held-out risk, with a log-rank test, and return the Axes.
 
         The groups are cut at quantiles of `predictions`. Under competing risks the curves are of cumulative incidence.
-        Folds share training rows, so their test is approximate. On `newdata` it is not.
+        Each fold trains on the others, so there the test rejects too often. On `newdata` or one `holdout` it holds.
 
         Parameters
         ----------
@@ -184,7 +187,8 @@ class Validation(Includable):
         >>> fit = penglm("Surv(time, status) ~ age + sex + ph.ecog", load_data("lung"), "cox", "none")
         >>> ax = fit.validate(nfolds=5).plot_survival()
         """
-        return survival_figures.plot_held_out_groups(self._held_out("plot_survival()"), groups, self._rows, ax)
+        found = self._held_out("plot_survival()")
+        return survival_figures.plot_held_out_groups(found, groups, self._rows, self._fold_count > 1, ax)
 
     @checked
     def plot_scores(self, *, ax: Any = None) -> Any:
@@ -206,7 +210,7 @@ class Validation(Includable):
     def _section(self) -> Section:
         section, horizons = super()._section(), self._found.horizons
         drawings: list[tuple[str, Callable[..., Any], tuple[float, float]]] = [
-            ("Held-out curves by risk group", self.plot_survival, (6.6, 5.0)),
+            ("Held-out curves by risk group", self.plot_survival, (6.6, 5.2)),
             ("ROC curve of held-out rows", self.plot_roc, (4.8, 4.6)),
             ("Calibration plot", self.plot, (5.8, 5.6)),
         ]

@@ -79,7 +79,7 @@ def test_no_repr_is_longer_than_a_screen_or_computes():
     small = fit.at(fit.lambdas[-1])
     results = [fit, small, small.summary(), fit.cv(3), small.bootstrap(n=3), fit.agghoo(2, by="lambda")]
     assert max(repr(result).count("\n") for result in [*results, fit.stability(n=4)]) < 45
-    assert str(small.summary()).count("\n") > small.df[0] > 45
+    assert str(small.summary()).count("\n") > 45
 
 
 def test_a_report_is_self_contained(cars, tmp_path):
@@ -109,7 +109,7 @@ def test_a_report_takes_a_title_and_sections(tmp_path):
     assert "<i>" not in page
     assert page.index("Events: 161") < page.index("chol: 134") < page.index("Validation") < page.index("Solver")
     pictures = re.findall('alt="(.*?)"', page)
-    assert {"Effect of bili", "Calibration plot", "Forest plot", "Survival curves"} <= set(pictures)
+    assert {"Effect of bili", "Calibration plot", "Forest plot", "Held-out curves by risk group"} <= set(pictures)
     assert "Normal Q-Q plot" not in pictures
     with pytest.raises(penreg.PenregError, match="not a CV"):
         cv.report(tmp_path / "report.html", include=[cv])

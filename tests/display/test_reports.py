@@ -57,7 +57,8 @@ def test_a_panel_shows_its_policy_and_names_what_was_unpenalised(tmp_path):
 def test_the_held_out_roc_curve_leads(tmp_path):
     fit = penglm("low ~ lwt + race + smoke", load_data("birthwt"), "binomial")
     text = report_of(fit.at(0.01), tmp_path, include=[fit.at(0.01).validate(), fit.stability(n=10)])
-    assert re.findall(r"\[ROC curve of ([^]]*)", text) == ["held-out rows", "the training rows"]
+    assert re.findall(r"\[ROC curve of ([^]]*)", text) == ["held-out rows"] and "Confusion table" not in text
+    assert text.index("Validation:") < text.index("Terms and their effects")
     assert "Stability" in text
 
 
@@ -67,3 +68,31 @@ def test_a_small_sample_is_calibrated_by_its_points_and_a_calm_curve():
     assert list(ax.lines[2].get_ydata()) == list(cars["CONSO"])
     fit = penglm("low ~ age + lwt + race + smoke + ht + ui", load_data("birthwt"), "binomial", "none")
     assert (np.diff(fit.validate().plot(ax=Figure().subplots()).lines[1].get_ydata()) > 0).all()
+
+
+def test_a_report_describes_the_model_of_its_s_and_labels_results_of_others(tmp_path):
+    fit = penglm("low ~ lwt", load_data("birthwt"), "binomial", lambda_=[0.07, 0.01])
+    cv, other = fit.cv(s="lambda.min"), fit.update(penalty="none")
+    included = [cv.validate(s="lambda.1se", nfolds=2), other.infer(), fit.cv_alpha([1], nfolds=3)]
+    text = report_of(cv, tmp_path, include=included)
+    assert "that with the best score (lambda.min)" in text
+    assert "[ROC curve of the training rows]" in text
+    assert text.count("(of another model of this fit)") == text.count("(of another fit)") == 1
+    assert f"but of one with lambda = {cv.lambda_1se:.4g}" in text and 'but of penglm("low ~ lwt"' in text
+    assert "[Errors for each alpha]" in text
+    text = report_of(cv, tmp_path, s="lambda.1se", include=included[:1])
+    assert "(lambda.1se)" in text and "(of another" not in text
+
+
+def test_a_model_taken_from_a_cv_keeps_its_curve_and_leads_with_penalised_terms(tmp_path):
+    cv = penlm("progression ~ bmi + ltg + bp + age", load_data("diabetes"), penalty_factor={"bmi": 0}).cv(3)
+    text = report_of(cv.at(2.0), tmp_path)
+    assert "[Cross-validation]" in text and "[Coefficient paths]" in text
+    assert re.findall(r"\[Effect of (\w+)", text) == ["ltg", "bp", "bmi"]
+
+
+def test_a_cox_report_has_held_out_curves_in_place_of_the_training_rows(tmp_path):
+    fit = penglm("Surv(time, status) ~ age + sex + ph.ecog", load_data("lung"), "cox", lambda_=0.02)
+    text = report_of(fit, tmp_path, include=[fit.validate(nfolds=3, times=[180, 365])])
+    assert text.index("[Held-out curves by risk group]") < text.index("[Scores over time]") < text.index("[Effect of")
+    assert "[Survival curves]" not in text

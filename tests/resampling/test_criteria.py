@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from penreg import fit_matrix, penlm
-from tests.support import CARS, close, refuses, simulate, warns
+from tests.support import CARS, close, refuses, simulate
 
 RULES = ["gcv", "loo", "aic", "bic", "hkb", "lw"]
 
@@ -49,11 +49,9 @@ def test_unsound_rules_point_to_cv(cars):
     x, y = simulate(20, 30)
     ridge, lasso = fit_matrix(x, y, penalty="ridge"), fit_matrix(x, y)
     few = penlm("CONSO ~ POIDS + PUISSANCE", cars, "ridge")
-    for fit, rule in [(ridge, "aic"), (lasso, "bic"), (ridge, "hkb"), (lasso, "loo"), (few, "lw")]:
+    for fit, rule in [(ridge, "aic"), (lasso, "aic"), (lasso, "gcv"), (ridge, "hkb"), (lasso, "loo"), (few, "lw")]:
         with refuses(r"cv\(\)"):
             fit[rule]
-    with warns(r"GCV favours a perfect fit.*cv\(\)"):
-        lasso["gcv"]
 
 
 @pytest.mark.parametrize("alpha", [0, 0.4, 1])

@@ -92,7 +92,8 @@ def test_rules_refuse_what_they_would_undercount(rule):
 def test_components_on_wide_data_and_in_a_file(tmp_path):
     x, y = NOISE[:, :-1], NOISE[:, -1]
     with refuses("perfect fit"):
-        fit_matrix(x, y, solver="pcr").coef("bic")
+        fit_matrix(x, y, solver="pcr").coef("aic")
+    assert not fit_matrix(x, y, solver="pcr").selected("bic")
     assert not fit_matrix(x, y, solver="pcr", dfmax=10).selected("bic")
     pls = fit_matrix(x[:, :40], y, solver="pls", dfmax=4)
     with refuses("degrees of freedom"):

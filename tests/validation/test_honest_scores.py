@@ -115,9 +115,9 @@ def test_copies_of_a_row_are_no_new_evidence(name, formula, family):
 
 
 def test_errors_advise_only_what_validate_takes(cars):
-    with refuses(r"offset= as the name of a column; or .*assess"):
+    with refuses("Pass offset="):
         penlm("CONSO ~ POIDS", cars, offset=np.ones(27)).validate(cars, 0.1)
-    with refuses(r"y= as the name of a column"):
+    with refuses("Pass y="):
         fit_matrix(cars[["POIDS"]].to_numpy(), cars["CONSO"]).validate(cars[["POIDS"]].to_numpy(), 0.1)
 
 

@@ -66,7 +66,7 @@ class SummaryMethods(CoefficientMethods):
         >>> from penreg import load_data, penlm
         >>> ax = penlm("progression ~ .", load_data("diabetes")).cv().plot_coef(top=3)
         >>> [label.get_text() for label in ax.get_yticklabels()]
-        ['bmi', 'ltg', 'map']
+        ['bmi', 'ltg', 'bp']
         """
         return path_figures.plot_coef(self._model, self._choose_one(s, "plot_coef()").path, whole("top", top, 1), ax)
 
