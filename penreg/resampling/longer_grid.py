@@ -31,7 +31,7 @@ def carried_on(data: Data, method: Method, path: Path, cross_validated: Callable
         if curve.best < len(path) - 1:
             return path, curve
         if _is_flat(curve, path.lambdas) or _has_settled(data, method, path)[-1]:
-            return replace(path, cut_short=False), curve
+            return replace(path, cut_short=path.cut_short and method.settings.dfmax is not None), curve
         longer = _lengthened(data, method, path)
         if len(longer) == len(path):
             break

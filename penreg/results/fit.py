@@ -55,7 +55,7 @@ def _search(model: Model, search: Search, cv_arguments: dict[str, Any]) -> Alpha
     if isinstance(cv_arguments.get("splits"), Iterator):
         cv_arguments["splits"] = list(cv_arguments["splits"])
     results, best, winner = search.run(model, lambda each: Fit(each).cv(**cv_arguments)._cv)
-    return AlphaSearch(search, results, best, CV(Fit(winner), results[best]))._of(winner)
+    return AlphaSearch(search, results, best, CV(Fit(winner), results[best]))._of(model)._of(winner)
 
 
 class _Models(PredictionMethods, SummaryMethods, InferenceMethods, QuestionMethods, SmoothMethods):

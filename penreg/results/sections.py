@@ -70,12 +70,12 @@ def _place(path: Path) -> str:
 class Includable(Shown):
     """A result that `report(include=...)` takes."""
 
-    _origin: Origin | None = None  # None for a result of several fits, which names them itself
+    _origins: tuple[Origin, ...] = ()  # A table or a comparison of several fits has none, and names them itself.
     _validates = False  # it scores a model on rows that the model did not see
 
     def _of(self, model: Model, path: Path | None = None) -> Self:
-        """The result, marked with where it came from. `path` holds its one model, if it depends on `s`."""
-        self._origin = Origin.of(model, path)
+        """The result, marked with a fit that it belongs to. `path` holds its one model, if it depends on `s`."""
+        self._origins += (Origin.of(model, path),)
         return self
 
     def _section(self) -> Section:
@@ -95,7 +95,8 @@ def sections_of(include: Any, own: Origin) -> tuple[list[Section], list[Section]
             )
     validations, others = list[Section](), list[Section]()
     for result in results:
-        section, label = result._section(), result._origin and result._origin.unlike(own)
+        section, labels = result._section(), [each.unlike(own) for each in result._origins]
+        label = labels[0] if labels and all(labels) else None
         if label is not None:
             words, sentence = label
             section = Section(f"{section.heading} (of {words})", as_html("", [sentence, ""]) + section.html)
