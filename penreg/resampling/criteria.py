@@ -56,6 +56,10 @@ class _Weights(NamedTuple):
         return cls(weights.sum(), (np.abs(weights - np.round(weights)) > WHOLE * weights).sum(), shares)
 
 
+def _spelt(rule: str) -> str:
+    return "AICc" if rule == "aicc" else rule.upper()
+
+
 def _weights_of(problem: Data) -> _Weights:
     return _Weights.of(problem.loss)
 
@@ -117,14 +121,14 @@ class Criteria:
                 "model with cv() instead."
             )
         if name in OF_LIKELIHOOD and not loss.has_likelihood:
-            return f"{name.upper()} needs a likelihood, and the {loss.name} loss has none. {_USE_CV}"
+            return f"{_spelt(name)} needs a likelihood, and the {loss.name} loss has none. {_USE_CV}"
         if name in (*OF_LIKELIHOOD, "gcv", "cp") and not (self._is_counted or self.method.penalty.has_edf):
             return self._without_edf
         selects = self.method.penalty.selects and not self._is_pcr
         if self.saturates and (name == "aic" or (name == "gcv" and loss.quadratic and selects)):
             others = "" if self.objection("bic") else ' The rules "bic", "ebic" and "aicc" also hold here.'
             return (
-                f"With {self.columns:,} columns and {data.n:,} rows, {name.upper()} runs off to a perfect fit. "
+                f"With {self.columns:,} columns and {data.n:,} rows, {_spelt(name)} runs off to a perfect fit. "
                 f"{_USE_CV}{others}"
             )
         if name in OF_LIKELIHOOD:
@@ -321,7 +325,7 @@ class Criteria:
         if name in FOR_WIDE_DATA and self._share_of_wide_rows(edf)[best] > MOST_CHOSEN:
             stricter = "" if name == "ebic" or self.is_ridge else ' Or try "ebic", which is stricter.'
             raise PenregError(
-                f"With {self.columns:,} columns and {self.data.n:,} rows, {name.upper()} is least at {edf[best]:.0f} "
+                f"With {self.columns:,} columns and {self.data.n:,} rows, {_spelt(name)} is least at {edf[best]:.0f} "
                 f"degrees of freedom, too near a perfect fit for it to hold. {_USE_CV}{stricter}"
             )
         return best

@@ -28,7 +28,7 @@ def carried_on(data: Data, method: Method, path: Path, cross_validated: Callable
     if not _may_go_on(method, path):
         return path, curve
     for _ in range(MOST_ROUNDS):
-        if curve.best < len(path) - 1:
+        if _has_turned(curve, path.lambdas, method):
             return path, curve
         if _is_flat(curve, path.lambdas) or _has_settled(data, method, path)[-1]:
             return replace(path, cut_short=path.cut_short and method.settings.dfmax is not None), curve
@@ -45,10 +45,16 @@ def _may_go_on(method: Method, path: Path) -> bool:
     return has_grid and method.solver.promises_tol and method.settings.lambda_min_ratio is None
 
 
+def _has_turned(curve: Curve, lambdas: Array, method: Method) -> bool:
+    """A relaxed or concave fit's curve is jagged, so there a few worse models after the best prove nothing."""
+    is_jagged = method.is_relaxed or not method.penalty.is_convex
+    return bool(lambdas[curve.best] > (2 if is_jagged else 1) * lambdas[-1])
+
+
 def _is_flat(curve: Curve, lambdas: Array) -> bool:
     errors = 1 - curve.cvm if curve.larger_is_better else curve.cvm  # AUC and C are at best 1
-    before = max(int((lambdas >= 2 * lambdas[-1]).sum()) - 1, 0)
-    return bool(errors[before] - errors[-1] <= FLAT * abs(errors[-1]))
+    before = max(int((lambdas >= 2 * lambdas[curve.best]).sum()) - 1, 0)
+    return bool(errors[before] - errors[curve.best] <= FLAT * abs(errors[curve.best]))
 
 
 def _has_settled(data: Data, method: Method, path: Path) -> Array:

@@ -58,7 +58,7 @@ def test_a_wide_path_goes_on_until_it_saturates():
 
 def test_every_procedure_carries_it_on(fit):
     assert (fit.cv_alpha([0, 0.5, 1]).table["cvm"] < 5.8).all()
-    assert fit.adaptive(pilot="lasso").at(1).selected() != [] and fit.adaptive().cv(5).cvm.min() < 7
+    assert fit.relax().cv().cvm.min() < 6
     chosen = PenregRegressor(s="lambda.min").fit(MEATS.drop(columns=["fat", "water", "protein"]), MEATS["fat"])
     assert chosen.model_.lambdas[0] < fit.lambdas[-1] / 5
     folds = np.arange(len(MEATS)) % 3
@@ -66,6 +66,15 @@ def test_every_procedure_carries_it_on(fit):
     assert any(len(each.lambdas) > 100 for each in refits)
     by_hand = [each.assess(MEATS[folds == k], "lambda.min")["mse"].iloc[0] for k, each in enumerate(refits)]
     close(fit.cv(s="lambda.min").validate(foldid=folds).folds["mse"], by_hand)
+
+
+def test_an_adaptive_fits_pilot_is_at_the_curves_minimum(fit):
+    pilot = fit.coef("lambda.min")[1:]
+    adaptive = fit.adaptive(pilot="lasso")
+    first = adaptive.selected(adaptive.lambdas[1])
+    centred = MEATS[pilot.index] - MEATS[pilot.index].mean()
+    assert first == [(centred.T @ MEATS["fat"] * pilot).abs().idxmax()]
+    assert set(adaptive.selected(adaptive.lambdas[-1])) <= set(fit.selected("lambda.min"))
 
 
 def test_a_file_holds_the_longer_path(fit, tmp_path):
