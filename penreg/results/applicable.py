@@ -8,6 +8,7 @@ from penreg.design.groupings import RandomEffect
 from penreg.design.smooths.term import Smooth
 from penreg.losses.classes import Classifier
 from penreg.losses.cox import Cox
+from penreg.losses.fine_gray import FineGray
 from penreg.losses.protocols import Glm, Inferable, Likelihood
 from penreg.model.model import Model
 from penreg.model.posterior import has_standard_errors
@@ -25,6 +26,7 @@ NEEDS: dict[str, Callable[[Model], object]] = {
     "absorbed": lambda model: model.layout.absorbs,
     "confusion plot_roc": lambda model: isinstance(model.loss, Classifier),
     "survival plot_survival risk plot_risk zph": lambda model: isinstance(model.loss, Cox),
+    "survival plot_survival zph": lambda model: not isinstance(model.loss, FineGray),
     "theta": lambda model: model.path.nuisance is not None and model.loss.name == "negbin",
     "var_power": lambda model: model.loss.name in ("tweedie", "tw"),
     "trace plot_trace": lambda model: model.path.traces,
@@ -35,7 +37,7 @@ NEEDS: dict[str, Callable[[Model], object]] = {
     "influence": lambda model: isinstance(model.loss, Glm),
     "cv_alpha cv_gamma adaptive relax": _has_penalised_path,
     "stability": lambda model: model.penalty.selects and model.path.components is None,
-    "to_statsmodels": lambda model: not model.layout.special,
+    "influence zph to_statsmodels": lambda model: not model.layout.special,
     "update vif cv_alpha": lambda model: model.training is not None,
     "adaptive agghoo bootstrap cv_gamma drop1 influence predict_held_out relax residuals stability to_statsmodels": (
         lambda model: model.in_memory

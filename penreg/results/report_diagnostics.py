@@ -20,7 +20,7 @@ from penreg.model.model import Model
 from penreg.model.stored import NeedsRows
 from penreg.prediction import scores
 from penreg.prediction.new_rows import Given
-from penreg.results.survival_figures import plot_groups
+from penreg.results.survival_figures import plot_groups, whose_curves
 from penreg.validation.risk_groups import risk_groups
 
 PANEL = (4.1, 3.1)  # inches: two fit side by side
@@ -75,9 +75,6 @@ def _classes(loss: Classifier, model: Model, choice: Choice) -> str:
 @_pictures.register
 def _by_risk(loss: Cox, model: Model, choice: Choice) -> str:
     draw = partial(plot_groups, loss, risk_groups(choice.path.predict(model.problem())[0, 0], 3))
-    whose, what = (
-        ("Aalen-Johansen", "Cumulative incidence")
-        if isinstance(loss, FineGray)
-        else ("Kaplan-Meier", "Survival curves")
-    )
-    return as_html("", [f"{whose} curves, by thirds of the predicted risk:"]) + picture(what, draw, size=(6.6, 4.8))
+    caption = as_html("", [f"{whose_curves(loss)} curves, by thirds of the predicted risk:"])
+    what = "Cumulative incidence" if isinstance(loss, FineGray) else "Survival curves"
+    return caption + picture(what, draw, size=(6.6, 4.8))

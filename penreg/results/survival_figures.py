@@ -27,6 +27,10 @@ def _names(count: int) -> list[str]:
     return _NAMES.get(count) or ["Lowest risk", *(f"Group {at}" for at in range(2, count)), "Highest risk"]
 
 
+def whose_curves(loss: Cox) -> str:
+    return "Aalen-Johansen" if isinstance(loss, FineGray) else "Kaplan-Meier"
+
+
 def plot_groups(loss: Cox, groups: Array, ax: Any) -> Any:
     """Kaplan and Meier's curve for each group; under competing risks, Aalen and Johansen's."""
     members = [np.flatnonzero(groups == code) for code in range(groups.max() + 1)]
@@ -56,7 +60,8 @@ def plot_held_out_groups(found: HeldOut, count: Any, rows: str, is_pooled: bool,
     p = p_value(test.p_value)
     result = f"chi-squared {figure(test.statistic)} on {test.df} df, p {p.replace('<', '< ') if '<' in p else f'= {p}'}"
     ax = plot_groups(loss, groups, ax)
-    ax.set_title(f"{rows}, by predicted risk\n{name.capitalize()}: {result}{caution}", fontsize=10)
+    heading = f"{whose_curves(loss)} curves of {rows.lower()}, by predicted risk"
+    ax.set_title(f"{heading}\n{name.capitalize()}: {result}{caution}", fontsize=10)
     return ax
 
 

@@ -72,7 +72,7 @@ def test_every_penalty_does_everything(penalty, tmp_path):
     close(reloaded(cv, tmp_path).risk(table[:3], times=60), cv.risk(table[:3], times=60))
     if penalty == "lasso":
         cv.report(tmp_path / "report.html", include=[cv.validate(nfolds=3, times=[60])])
-        assert "Aalen-Johansen" in (tmp_path / "report.html").read_text()
+        assert "Held-out curves by risk group" in (tmp_path / "report.html").read_text()
 
 
 def test_without_censoring_the_scores_are_plain():

@@ -68,6 +68,7 @@ def test_competing_risks_get_their_cumulative_incidence():
     ax = penglm("Surv(ptime, first) ~ age", mgus, "finegray", "none", cause=2).validate(mgus).plot_survival()
     close(heights(ax, [60, 120]), R["incidence"])
     close(chi_squared(ax), R["cause_specific"], 5e-4)
+    assert ax.get_title().startswith("Aalen-Johansen curves of new rows") and "approximate" not in ax.get_title()
 
 
 def test_the_roc_curve_at_a_time_and_the_scores_over_time():
