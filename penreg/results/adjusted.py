@@ -144,9 +144,11 @@ class AdjustedMeans(Averages):
                 f"Intervals and adjusted p-values are {how}{f' at each {listing(means.by)}' * bool(means.by)}."
             )
         title = f"{'Ratios' if is_ratio else 'Differences'} of adjusted means"
-        return Averages(
+        result = Averages(
             self._shown(title, table, labels, axis, notes, is_profiled, is_ratio=is_ratio, numbers=len(numbers))
         )
+        result._origins = self._origins
+        return result
 
     @checked
     def plot(self, *, ax: Any = None) -> Any:

@@ -25,6 +25,7 @@ from penreg.model.ratios import NO_RATIO, per_step, ratio_steps
 from penreg.model.typical import data_columns_of
 from penreg.prediction.effects import Effect, effect
 from penreg.results import effect_figures
+from penreg.results.coefficient_tables import largest_of_many, standardised_cells
 from penreg.results.inference import Intervals
 from penreg.results.own_terms import own_term_blocks
 from penreg.results.report_diagnostics import PANEL
@@ -89,6 +90,8 @@ def _without_intervals(model: Model, choice: Choice, hidden: Collection[str]) ->
         for at in np.flatnonzero(values[: leading + model.layout.n_ordinary].any(axis=1))
         if at < leading or layout.term_labels[layout.term_of[at - leading]] not in hidden
     ]
+    if (largest := largest_of_many(model, choice.path)) is not None:
+        used = list(np.append(np.arange(leading), leading + largest.columns))
     headers = ["", *(map(str, model.loss.labels) if model.loss.labels else ["Coefficient"])]
     rows, notes = [[names[at], *map(coefficient, values[at])] for at in used], []
     if model.loss.ratio is not None and not model.loss.labels:
@@ -97,6 +100,10 @@ def _without_intervals(model: Model, choice: Choice, hidden: Collection[str]) ->
         for row, at in zip(rows, used):
             row.append("" if at < leading else _ratio(values[at, 0], steps.get(names[at], 1.0)))
         notes += [NO_RATIO] if np.isnan(list(steps.values())).any() else []
+    if largest is not None:
+        more, cells = standardised_cells(model, choice.path, largest.columns, [])
+        headers, rows = headers + more, [row + own for row, own in zip(rows, [[""]] * leading + cells)]
+        notes.append(largest.others)
     if not model.estimator.is_full_model:
         notes.append("Penalised coefficients are shrunk towards zero. They serve prediction, and have no p-values.")
     return [Table(headers, rows), *notes] if rows else []

@@ -45,7 +45,6 @@ def plot_groups(loss: Cox, groups: Array, ax: Any) -> Any:
 
 
 def plot_held_out_groups(found: HeldOut, count: Any, rows: str, is_pooled: bool, ax: Any) -> Any:
-    """Scores pooled from several folds depend on other rows' outcomes, as the test assumes they do not."""
     loss = found.loss.need(Cox, "plot_survival()")
     groups = risk_groups(found.eta[0], whole("groups", count, 2, len(PALETTE)))
     if not groups.any():
@@ -56,12 +55,12 @@ def plot_held_out_groups(found: HeldOut, count: Any, rows: str, is_pooled: bool,
     name = f"stratified {name}" if np.ptp(loss.strata) else name
     name = f"robust {name}" if test.is_robust else name
     name += " of the cause's hazard" if isinstance(loss, FineGray) else ""
-    caution = "\nThe test is approximate, since each fold trains on the others" if is_pooled else ""
-    p = p_value(test.p_value)
+    how = "\nThe p-value is that of half the statistic, since each fold trains on the others" if is_pooled else ""
+    p = p_value(test.p_value(is_pooled))
     result = f"chi-squared {figure(test.statistic)} on {test.df} df, p {p.replace('<', '< ') if '<' in p else f'= {p}'}"
     ax = plot_groups(loss, groups, ax)
     heading = f"{whose_curves(loss)} curves of {rows.lower()}, by predicted risk"
-    ax.set_title(f"{heading}\n{name.capitalize()}: {result}{caution}", fontsize=10)
+    ax.set_title(f"{heading}\n{name.capitalize()}: {result}{how}", fontsize=10)
     return ax
 
 

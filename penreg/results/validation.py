@@ -173,7 +173,7 @@ class Validation(Includable):
         """Plot Kaplan-Meier curves for groups of held-out risk, with a log-rank test, and return the Axes.
 
         The groups are cut at quantiles of `predictions`. Under competing risks the curves are of cumulative incidence.
-        Each fold trains on the others, so there the test rejects too often. Prefer `newdata` or one `holdout`.
+        Each fold trains on the others, so across folds the p-value is that of half of ``survdiff``'s statistic.
 
         Parameters
         ----------

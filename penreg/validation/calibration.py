@@ -32,21 +32,24 @@ def _vcov(loss: Inferable, clusters: Array | None) -> Vcov:
     return Vcov("HC1" if "HC1" in loss.vcovs and (loss.weights != 1).any() else loss.default_vcov())
 
 
-def _last_coefficient(loss: Inferable, columns: Array, offset: Array | None, clusters: Array | None) -> Estimate:
+def _last_coefficient(loss: Inferable, columns: Array, offset: Array | None, vcov: Vcov | None) -> Estimate:
     problem = Problem(store(columns, loss.normalised_weights), loss, offset, intercept=True)
     try:
         path = unpenalised().path(problem, None)
         if path.diverging or path.aliased:
             return UNDEFINED
-        found = sampling_posterior(problem, path, np.arange(problem.p), _vcov(loss, clusters)).coefficients
+        if vcov is None:
+            return float(path.slopes.sum() if len(columns) else path.intercepts[0, 0]), np.nan, np.nan
+        found = sampling_posterior(problem, path, np.arange(problem.p), vcov).coefficients
     except PenregError:
         return UNDEFINED
     return float(found.value[-1]), float(found.error[-1]), float(np.ravel(found.df)[-1])
 
 
 def calibration(
-    loss: Loss, eta: Array, offset: Array | None, has_slope: bool = True, clusters: Array | None = None
-) -> dict[str, Estimate]:
+    loss: Loss, eta: Array, offset: Array | None, has_slope: bool = True, clusters: Array | None = None,
+    with_errors: bool = True,
+) -> dict[str, Estimate]:  # fmt: skip
     """The intercept is that of a refit with the predictions as an offset. The slope is their own coefficient."""
     if loss.n_responses > 1 or not loss.vcovs:
         return {}
@@ -55,11 +58,9 @@ def calibration(
         if not loss.cut_labels:
             return {"calibration_slope": UNDEFINED}
     loss = loss.need(Inferable, "Calibration")
-    found, eta = {}, eta[:1]
+    found, eta, vcov = {}, eta[:1], _vcov(loss, clusters) if with_errors else None
     if loss.has_intercept:
-        found["calibration_intercept"] = _last_coefficient(loss, eta[:0], eta, clusters)
+        found["calibration_intercept"] = _last_coefficient(loss, eta[:0], eta, vcov)
     own = eta if offset is None else eta - offset
-    found["calibration_slope"] = (
-        _last_coefficient(loss, own, offset, clusters) if has_slope and varies(own) else UNDEFINED
-    )
+    found["calibration_slope"] = _last_coefficient(loss, own, offset, vcov) if has_slope and varies(own) else UNDEFINED
     return found

@@ -47,9 +47,8 @@ class Validated:
 def point_estimates(scoring: Scoring, model: Model, problem: Problem) -> dict[str, float]:
     trial = scoring.on_all(model, problem)
     found = {name: float(score.mean[0]) for name, score in trial.scores.items()}
-    calibrated = calibration(problem.loss, trial.eta, problem.offset) | _of_risks(
-        scoring, problem.loss, trial.risks, None
-    )
+    calibrated = calibration(problem.loss, trial.eta, problem.offset, with_errors=False)
+    calibrated |= _of_risks(scoring, problem.loss, trial.risks, None)
     return found | {name: value for name, (value, *_) in calibrated.items()}
 
 

@@ -19,11 +19,11 @@ class LogRank(NamedTuple):
     df: int
     is_robust: bool
 
-    @property
-    def p_value(self) -> float:
+    def p_value(self, is_pooled: bool) -> float:
+        """Across folds each of two rows helps to predict the other, which can double the statistic's variance."""
         from scipy.special import chdtrc
 
-        return float(chdtrc(self.df, self.statistic)) if self.df else np.nan
+        return float(chdtrc(self.df, self.statistic / (2 if is_pooled else 1))) if self.df else np.nan
 
 
 def risk_groups(eta: Array, count: int) -> Array:

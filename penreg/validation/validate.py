@@ -59,9 +59,9 @@ def validate(
         raise PenregError("method has no effect with newdata. Leave it out.")
     if newdata is not None:
         _refuse_folds(folds, "newdata")
-        problem, index = _new_problem(model, given)
+        problem, index, absent = _new_problem(model, given)
         scoring, apparent = Scoring.of(problem.loss, times), _apparent(model, times)
-        how, found = _on_new_rows(model, problem, scoring)
+        how, found = _on_new_rows(model, problem, scoring, absent)
     else:
         problem, index = model.problem("validate() without newdata"), model.trained().rows.labels
         scoring = Scoring.of(problem.loss, times)
@@ -99,23 +99,19 @@ def _apparent(model: Model, times: Any) -> dict[str, float]:
     return methods.point_estimates(Scoring.of(loss, reached if len(reached) else None), model, model.problem())
 
 
-def _new_problem(model: Model, given: Given) -> tuple[Problem, pd.Index]:
-    """New rows, with the weights and clusters that the fit had."""
+def _new_problem(model: Model, given: Given) -> tuple[Problem, pd.Index, set[str]]:
+    """New rows, with the weights and clusters that the fit had; and any columns of those clusters that they lack."""
     groups = model.folds.groups
     columns = set(as_table(given.newdata, "newdata").columns) if is_table(given.newdata) else set()
     cluster = model.layout.cluster
-    if cluster is not None and (absent := names_in(cluster) - columns - model.constants):
-        warn(
-            f"The fit has {cluster}, but newdata has no column {min(absent)!r}, so the standard errors take its rows "
-            "to be independent. Add that column."
-        )
+    if absent := set() if cluster is None else names_in(cluster) - columns - model.constants:
         cluster = None
     if cluster is None and isinstance(groups, str) and groups in columns:
         cluster = f"cluster({as_typed(groups)})"
-    return scored_problem(model, replace(given, cluster=cluster), "validate()", model.path)
+    return *scored_problem(model, replace(given, cluster=cluster), "validate()", model.path), absent
 
 
-def _on_new_rows(model: Model, problem: Problem, scoring: Scoring) -> tuple[str, methods.Validated]:
+def _on_new_rows(model: Model, problem: Problem, scoring: Scoring, absent: set[str]) -> tuple[str, methods.Validated]:
     how, events, evidence = f"Validated on {problem.n:,} new rows", problem.loss.count_events(), [problem.n]
     if problem.clusters is not None:
         evidence.append(int(problem.clusters.max()) + 1)
@@ -124,12 +120,18 @@ def _on_new_rows(model: Model, problem: Problem, scoring: Scoring) -> tuple[str,
         evidence.append(events)
         how += f", with {counted(events, 'event')}"
     found = methods.on_new_rows(model, problem, scoring)
-    if min(evidence) < FEW_EVENTS:
-        note = f"There are no standard errors, which need {FEW_EVENTS} rows, events and clusters. Validate on more."
-        found = replace(
-            found, estimates={name: (own[0], np.nan, np.nan) for name, own in found.estimates.items()}, notes=[note]
+    if absent:
+        note = (
+            f"There are no standard errors: the fit has {model.layout.cluster}, but newdata has no column "
+            f"{min(absent)!r}. Add that column."
         )
-    return how + ".", found
+        warn(note)
+    elif min(evidence) < FEW_EVENTS:
+        note = f"There are no standard errors, which need {FEW_EVENTS} rows, events and clusters. Validate on more."
+    else:
+        return how + ".", found
+    bare = {name: (own[0], np.nan, np.nan) for name, own in found.estimates.items()}
+    return how + ".", replace(found, estimates=bare, notes=[note])
 
 
 def _unscored(held_out: methods.HeldOut | None) -> list[str]:

@@ -96,3 +96,10 @@ def test_a_cox_report_has_held_out_curves_in_place_of_the_training_rows(tmp_path
     text = report_of(fit, tmp_path, include=[fit.validate(nfolds=3, times=[180, 365])])
     assert text.index("[Held-out curves by risk group]") < text.index("[Scores over time]") < text.index("[Effect of")
     assert "[Survival curves]" not in text
+
+
+def test_a_long_table_is_cut_and_an_average_at_another_s_is_labelled(tmp_path):
+    x = np.random.default_rng(0).standard_normal((300, 120))
+    fit = penreg.fit_matrix(x, x @ np.arange(120), lambda_=[2, 1])
+    text = report_of(fit.at(1), tmp_path, include=[fit.avg_slopes("V1", s=2), fit.avg_slopes("V1", s=1)])
+    assert "These are the 30 largest" in text and text.count("(of another model of this fit)") == 1

@@ -351,7 +351,7 @@ def signatures():
             is_error = isinstance(thing, type) and issubclass(thing, Exception)
             found[f"{module.__name__}.{name}"] = None if is_error else _parameters(thing)
     for owner, result in results.items():
-        for name in dir(result):
+        for name in object.__dir__(result):  # with those that do not apply to this fit
             if not name.startswith("_"):
                 is_method = inspect.isfunction(inspect.getattr_static(result, name))
                 found[f"{owner}.{name}"] = _parameters(getattr(result, name)) if is_method else None

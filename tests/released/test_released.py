@@ -33,6 +33,7 @@ MOVED = {  # the answers that a later release changed on purpose, as the changel
     ("v3", "random-slopes"): (*KNOWN_GROUPS["random-slopes"], "logLik", "AIC", "BIC", "confint"),
     ("v3", "smooth-lasso"): ("average",),
     **{("v4", name): (*BANDS, "ranef") for name in ("smooth-bases", "smooth-random", "random-factor")},
+    **{("v1", name): ("",) for name in ("penalty-ridge", "solver-cd", "solver-svd")},  # cv() carries their grid on
 }
 
 

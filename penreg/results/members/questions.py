@@ -23,7 +23,8 @@ from penreg.results.members.coefficients import CoefficientMethods
 
 class QuestionMethods(CoefficientMethods):
     def _averages(self, s: Any, request: AverageRequest) -> Averages:
-        return Averages(averages(self._model, self._choose_one(s, f"avg_{request.question}()").path, request))
+        path = self._choose_one(s, f"avg_{request.question}()").path
+        return Averages(averages(self._model, path, request))._of(self._model, path)
 
     @checked
     def avg_comparisons(
@@ -145,7 +146,7 @@ class QuestionMethods(CoefficientMethods):
         4
         """
         path, asked = self._choose_one(s, "emmeans()").path, IntervalRequest(level, vcov, cluster)
-        return AdjustedMeans(adjusted_means(self._model, path, variables, by, at, type, asked))
+        return AdjustedMeans(adjusted_means(self._model, path, variables, by, at, type, asked))._of(self._model, path)
 
     @checked
     def logLik(self, s: Any = None) -> float:
