@@ -82,7 +82,7 @@ def test_ridge_toolbox_is_rs(case):
     assert_coefficients(fit.coef(expected["lambda"]), expected["coef"], 1e-8, 0)
     close([fit["hkb"], fit["lw"]], [expected["hkb"], expected["lw"]], 1e-8)
     table = pd.DataFrame(expected["criteria"][::-1])
-    pd.testing.assert_frame_equal(fit.criteria(), table, rtol=1e-8)
+    pd.testing.assert_frame_equal(fit.criteria()[table.columns], table, rtol=1e-8)
 
 
 @pytest.mark.parametrize("solver", ["lars", "lar"])

@@ -26,8 +26,9 @@ class Sparse(Storage):
             column = values.data[values.indptr[j] : values.indptr[j + 1]]
             shift[j] = Dense.of(column[None], normalised_weights, own=True).shift[0]
         mean = values @ normalised_weights
-        squares = sp.csr_array((values.data**2, values.indices, values.indptr), values.shape)
-        return cls(values, shift, mean, np.maximum(squares @ normalised_weights - mean**2, 0))
+        with np.errstate(invalid="ignore", over="ignore"):  # R's NA signals; the caller looks at the variances
+            squares = sp.csr_array((values.data**2, values.indices, values.indptr), values.shape)
+            return cls(values, shift, mean, np.maximum(squares @ normalised_weights - mean**2, 0))
 
     @cached_property
     def by_row(self) -> Any:

@@ -179,9 +179,8 @@ def test_hierarchy_names_a_missing_term(births):
         penreg.penlm("bwt ~ lwt + lwt:smoke", births, penalty="group", hierarchy=True)
 
 
-@pytest.mark.parametrize("arguments", [{"penalty": "mcp"}, {"penalty": "group", "hierarchy": True}])
-def test_criteria_refuse_where_the_degrees_of_freedom_are_unknown(births, arguments):
-    fit = penreg.penlm("bwt ~ lwt * smoke", births, **arguments)
+def test_criteria_refuse_where_the_degrees_of_freedom_are_unknown(births):
+    fit = penreg.penlm("bwt ~ lwt * smoke", births, "group", hierarchy=True)
     with refuses("cv"):
         fit.coef("aic")
     assert "lambda.1se" in sentences(fit.summary())

@@ -204,3 +204,11 @@ def test_scores_need_only_the_columns_in_use(diabetes):
             fit.assess(few, [30, 1])
         with warns("1 row of newdata with missing values"):
             fit.assess(few.assign(age=diabetes["age"].mask(diabetes.index == 0)), 30)
+
+
+def test_new_rows_without_the_fits_clusters_get_no_errors(subjects):
+    fit = penlm("y ~ x0 + cluster(id)", subjects, "none")
+    with warns("no standard errors: the fit has cluster.id., but newdata has no column 'id'"):
+        table = fit.validate(subjects.drop(columns="id")).table
+    close(table["validated"], fit.validate(subjects).table["validated"])
+    assert table[["std_error", "conf_low", "conf_high"]].isna().all(axis=None)
