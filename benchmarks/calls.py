@@ -27,6 +27,7 @@ TABLES = {
     "delay": Table("nycflights13::flights", f"arr_delay ~ {FLIGHT}", (2000, 100_000)),
     "late": Table("nycflights13::flights", f"late ~ {FLIGHT}", (2000, 100_000)),
     "minutes": Table("nycflights13::flights", f"minutes ~ {FLIGHT}", (2000, 100_000)),
+    "planes": Table("nycflights13::flights", f"late ~ {FLIGHT}", (10_000, 100_000)),  # fewer rows would all be dropped
     "hotels": Table("modeldata::hotel_rates", "avg_price_per_room ~ .", (1000, 15_000)),
     "loans": Table("modeldata::lending_club", "Class ~ .", (1000, 9800)),
     "liver": Table("survival::nafld1", "Surv(futime, status) ~ age + male + weight + height + bmi", (1000, 12_500)),
@@ -58,9 +59,9 @@ def plain(table, family, packages, theirs, formula=None):
     return Call(table, f"{setup}penglm(f, d, '{family}', 'none').summary()", packages, peer)
 
 
-def absorbed(response, family, theirs):
+def absorbed(response, family, theirs, table="delay"):
     formula = f"{response} ~ distance + hour | tailnum + day"
-    return plain("delay", family, "fixest", f"{theirs}, vcov = ~tailnum, nthreads = 1)", formula)
+    return plain(table, family, "fixest", f"{theirs}, vcov = ~tailnum, nthreads = 1)", formula)
 
 
 def smooth(terms, family="gaussian", response="arr_delay"):
@@ -142,12 +143,14 @@ CALLS = {
         "summary(rq(f, data = d, method = 'fn'), se = 'ker')",
     ),
     "firth": Call(
-        "late", "penglm('late ~ distance + origin', d, 'binomial', 'firth').summary()", "logistf",
+        "late",
+        "penglm('late ~ distance + origin', d, 'binomial', 'firth').summary()",
+        "logistf",
         "logistf(late ~ distance + origin, d)",
     ),
     "absorbed lm": absorbed("arr_delay", "gaussian", "feols(f, d"),
     "absorbed poisson": absorbed("minutes", "poisson", "fepois(f, d"),
-    "absorbed logit": absorbed("late", "binomial", "feglm(f, d, binomial"),
+    "absorbed logit": absorbed("late", "binomial", "feglm(f, d, binomial", "planes"),
     "smooths": smooth("s(dep_delay) + s(distance) + s(sched_dep_time)"),
     "smooths, logistic": smooth("s(distance) + s(sched_dep_time)", "binomial", "late"),
     "smooths by": smooth("origin + s(distance, by = origin)"),
@@ -165,7 +168,10 @@ CALLS = {
     ),
     "robust errors": Call("delay", LM + "fit.infer(vcov='HC3')", "sandwich", R_LM + "vcovHC(fit)"),
     "clustered errors": Call(
-        "delay", LM + "fit.infer(cluster='tailnum')", "clubSandwich", R_LM + "coef_test(fit, 'CR2', cluster = d$tailnum)"
+        "delay",
+        LM + "fit.infer(cluster='tailnum')",
+        "clubSandwich",
+        R_LM + "coef_test(fit, 'CR2', cluster = d$tailnum)",
     ),
     "confint": Call("late", LOGIT + "fit.confint()", "MASS", R_LOGIT + "confint(fit)"),
     "drop1": Call("late", LOGIT + "fit.drop1()", "stats", R_LOGIT + "drop1(fit, test = 'Chisq')"),
@@ -175,7 +181,10 @@ CALLS = {
         "liver", COX + "fit.survival(d.head(), interval='confidence')", "survival", R_COX + "survfit(fit, head(d, 5))"
     ),
     "prediction intervals": Call(
-        "delay", LM + "fit.predict(d, interval='prediction')", "stats", R_LM + "predict(fit, d, interval = 'prediction')"
+        "delay",
+        LM + "fit.predict(d, interval='prediction')",
+        "stats",
+        R_LM + "predict(fit, d, interval = 'prediction')",
     ),
     "avg_slopes": Call(
         "late",
@@ -183,7 +192,9 @@ CALLS = {
         "marginaleffects",
         R_LOGIT + "avg_slopes(fit, variables = 'distance')",
     ),
-    "emmeans": Call("delay", LM + "fit.emmeans('carrier').pairs()", "emmeans", R_LM + "summary(pairs(emmeans(fit, 'carrier')))"),
+    "emmeans": Call(
+        "delay", LM + "fit.emmeans('carrier').pairs()", "emmeans", R_LM + "summary(pairs(emmeans(fit, 'carrier')))"
+    ),
     "optimism bootstrap": Call(
         "liver",
         "fit = penlm('bmi ~ age + male + height', d, 'none'); fit.validate(method='boot', n=200)",
@@ -203,4 +214,4 @@ CALLS = {
     "report": Call("hotels", LASSO + "fit = fit.cv(); fit.report(out)"),
     "save": Call("hotels", LASSO + "fit = fit.cv(); fit.save(out)"),
     "load": Call("hotels", LASSO + "fit.save(out); load(out)"),
-}  # fmt: skip
+}
