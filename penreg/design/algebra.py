@@ -77,10 +77,17 @@ def expand(
         return None if node is None else places.setdefault(node, len(places))
 
     smooths, random = [], {}
+    curves = []
     for node in of_kind(*SMOOTHERS):
+        if special_terms.is_random_curve(node):
+            x, factors, options = special_terms.curve_parts(node, is_number)
+            names = deparse(x), ":".join(map(deparse, factors))
+            curve = SmoothCall(node, (place(x),), names, None, "", tuple(options.items()))
+            curves.append(GroupingCall(deparse(node), factors, curve=curve))
+            continue
         inputs, by, options = special_terms.smooth_parts(node)
-        names, by_name = tuple(map(deparse, inputs)), "" if by is None else deparse(by)
-        smooths.append(SmoothCall(node, tuple(map(place, inputs)), names, place(by), by_name, tuple(options.items())))
+        labels, by_name = tuple(map(deparse, inputs)), "" if by is None else deparse(by)
+        smooths.append(SmoothCall(node, tuple(map(place, inputs)), labels, place(by), by_name, tuple(options.items())))
     for node in of_kind("random"):
         (before, factors, is_independent), own = special_terms.random_parts(node), _Expansion([], (), is_number)
         products, own_nodes = sorted(own.terms(before, True), key=len), list(own.places)
@@ -90,13 +97,13 @@ def expand(
         random[before, frozenset(factors)] = GroupingCall(
             deparse(node), factors, own.intercept, products, is_independent
         )
-    if absorbed and (smooths or random):
+    if absorbed and (curves or random):
         raise PenregError(
-            "Absorbed effects are not offered beside smooths or random effects. Make them random too, as in "
-            f"(1 | {absorbed[0].label.replace('^', ':')}), or write each smooth as ns(x, 4)."
+            "Absorbed effects are not offered beside random effects. Make them random too, as in "
+            f"(1 | {absorbed[0].label.replace('^', ':')})."
         )
     terms_of_variables = [tuple(places[nodes[v]] for v in term) for term in terms]
-    others = of_kind("offset"), of_kind("strata"), of_kind("cluster"), smooths, list(random.values()), absorbed
+    others = of_kind("offset"), of_kind("strata"), of_kind("cluster"), smooths, [*curves, *random.values()], absorbed
     return Terms(list(places), terms_of_variables, expansion.intercept or bool(absorbed), *others)
 
 
@@ -120,7 +127,7 @@ def _outside_dot(right: Node, specials: Collection[str], is_number: Callable[[st
 
 def _check_interaction(nodes: Sequence[Node], kinds: Collection[str | None]) -> None:
     label = ":".join(map(deparse, nodes))
-    if "s" in kinds or "te" in kinds:
+    if any(each in kinds for each in SMOOTHERS):
         raise PenregError(
             f"{label} puts a smooth in an interaction. For a curve at each level of a factor, write s(x, by = g) + g; "
             "for a surface, te(x, z)."

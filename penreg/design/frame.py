@@ -17,6 +17,7 @@ from penreg.design.evaluate import Evaluator
 from penreg.design.groupings import (
     AbsorbedEffect,
     Grouping,
+    RandomCurve,
     RandomEffect,
     combined_codes,
     grouping_factor,
@@ -28,7 +29,7 @@ from penreg.design.labels import kind_of, labelled_column
 from penreg.design.misread import look_alikes, refuse_free_text
 from penreg.design.ordinary import Ordinary, Part
 from penreg.design.recipe import Recipe
-from penreg.design.smooths.term import Smooth, learn_smooths
+from penreg.design.smooths.term import Smooth, learn_random_curve, learn_smooths
 from penreg.design.special_terms import SMOOTHERS, GroupingCall, cluster_ways, crossed_in
 from penreg.design.syntax import Node, column_node, deparse, parse, parse_formula, walk
 from penreg.design.terms import Variable
@@ -265,7 +266,7 @@ class ExpandedFormula:
             self.formula,
             self.response and deparse(self.response),
             variables,
-            [*ordinary, *self._smooths(frame, evaluator), *self._groupings(frame, variables)],
+            [*ordinary, *self._smooths(frame, evaluator), *self._groupings(frame, variables, evaluator)],
             self.terms.intercept and not self.terms.absorbed,
             [deparse(node) for node in self.terms.offsets],
             Variable(deparse(self.strata), frame.strata.labels) if self.strata and frame.strata else None,
@@ -287,7 +288,7 @@ class ExpandedFormula:
             )
         return list(smooths.values())
 
-    def _groupings(self, frame: Frame, variables: list[Variable]) -> list[Grouping]:
+    def _groupings(self, frame: Frame, variables: list[Variable], evaluator: Evaluator) -> list[Grouping]:
         """A random term gives one for each of its columns, and the frame's factors are repeated to match."""
         found: list[tuple[Grouping, Factor]] = []
         for call, group in zip(self.terms.groupings, frame.groups):
@@ -296,6 +297,13 @@ class ExpandedFormula:
             terms, factors = [Ordinary.of(parts, variables) for parts in coded], tuple(map(deparse, call.factors))
             if self.terms.absorbed:
                 found.append((AbsorbedEffect(call.label, factors, None, group.levels), group))
+            elif call.curve is not None:
+                smooth = learn_random_curve(call.curve, frame.variables, evaluator.constant)
+                if any(each.label == smooth.label for each, _ in found):
+                    raise PenregError(f"The formula has {smooth.label} twice. Keep one of them.")
+                found += [
+                    (each, group) for each in RandomCurve.all_of(smooth, factors, group.levels, call.curve.names[0])
+                ]
             else:
                 whole = RandomEffect(call.label, factors, None, group.levels)
                 found += [

@@ -15,19 +15,22 @@ from penreg.arrays import Array
 from penreg.design.collation import english_order
 from penreg.design.evaluate import Evaluator
 from penreg.design.ordinary import Ordinary
+from penreg.design.smooths.term import Smooth
 from penreg.design.syntax import Node, deparse, names_in, walk
 from penreg.design.terms import Term, Variable
 from penreg.design.values import Factor, as_factor, label
 from penreg.errors import PenregError, quoted
 
 INTERCEPT, MOST_COLUMNS = "(Intercept)", 20  # the most before a random term's bar
+CURVED = "(Curve)"
+MOST_CURVE_VALUES = 10**7  # in the blocks of a random curve's Hessian: its levels times the square of its k
 _ARITHMETIC = ("*", "/", "^", ":", "%%", "%/%")  # beside the + and - of a sum
 
 
 class Slope(NamedTuple):
     """What an effect is multiplied by: a combination of the columns before a random term's bar."""
 
-    terms: Sequence[Ordinary]
+    terms: Sequence[Term]
     intercept: bool
     weights: Annotated[Array, "columns"]
 
@@ -154,6 +157,33 @@ class RandomEffect(Grouping):
 
     def sd_of_new_level(self, effects: Array) -> float:
         return self.sd
+
+
+@dataclass(frozen=True)
+class RandomCurve(RandomEffect):
+    """One column of s(x, g, bs = "fs"), in which each level has a curve. The columns are independent.
+
+    Those of one `column_name` share a variance: the curved ones do, while the constant and the line have their own.
+    """
+
+    @classmethod
+    def all_of(cls, smooth: Smooth, factors: tuple[str, ...], levels: Sequence[str], name: str) -> list[RandomEffect]:
+        """`smooth` has the constant and the line as its first columns, and `name` is its variable's."""
+        if len(levels) * smooth.width() ** 2 > MOST_CURVE_VALUES:
+            raise PenregError(
+                f"{smooth.source} has {len(levels):,} levels, and with k = {smooth.width()} the limit is "
+                f"{MOST_CURVE_VALUES // smooth.width() ** 2:,}. Lower k, or write ({name} | {factors[0]}) for lines."
+            )
+        names = [INTERCEPT, name, *[CURVED] * (smooth.width() - 2)]
+        return [
+            cls(smooth.label, factors, Slope([smooth], False, weights), levels, column_name=own, source=smooth.source)
+            for own, weights in zip(names, np.eye(len(names)))
+        ]
+
+    @property
+    def smooth(self) -> Smooth:
+        assert self.slope is not None and isinstance(self.slope.terms[0], Smooth)
+        return self.slope.terms[0]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.design.frame import Frame
-from penreg.design.groupings import RandomEffect, combined_codes
+from penreg.design.groupings import RandomCurve, RandomEffect, combined_codes
 from penreg.design.matrix import design_matrix
 from penreg.design.recipe import Recipe
 from penreg.design.smooths.term import Smooth
@@ -32,25 +32,36 @@ def check_terms(recipe: Recipe, frame: Frame) -> None:
         for each in terms
     ]
     for block in recipe.blocks if terms else ():
-        if _are_dependent([slopes[at] for at in block]):
+        if not isinstance(terms[block[0]], RandomCurve) and _are_dependent([slopes[at] for at in block]):
             raise PenregError(
                 f"In {terms[block[0]].label}, a column is zero or the others determine it, so its variance cannot be "
                 "estimated. Leave it out."
             )
     for j, k in itertools.combinations(range(len(terms)), 2):
         one, other, codes = terms[j], terms[k], (frame.groups[j].codes, frame.groups[k].codes)
+        if one.label == other.label and isinstance(one, RandomCurve):
+            continue
         if len(one.levels) == len(other.levels) and _is_constant(*codes) and _are_dependent([slopes[j], slopes[k]]):
             raise PenregError(
                 f"{one.label} and {other.label} put the rows in the same groups, so their variances cannot be told "
-                f"apart. Keep only {(other if other.slope and other.slope.intercept else one).label}."
+                f"apart. Keep only {max(one, other, key=_breadth).label}."
             )
+
+
+def _breadth(term: RandomEffect) -> int:
+    """A random curve holds a line, and a line holds an intercept."""
+    return 2 if isinstance(term, RandomCurve) else int(term.slope is not None and term.slope.intercept)
 
 
 def _has_heights(recipe: Recipe, frame: Frame, by: Array) -> bool:
     """Whether the other terms give each level of a factor a height of its own."""
     random = (
-        group.codes for each, group in zip(recipe.groupings, frame.groups) if each.slope is None or each.slope.intercept
+        group.codes
+        for each, group in zip(recipe.groupings, frame.groups)
+        if each.slope is None or each.slope.intercept or isinstance(each, RandomCurve)
     )
+    if recipe.absorbs and any(_is_constant(by, group.codes) for group in frame.groups):
+        return True
     if any(_is_constant(by, codes) and _is_constant(codes, by) for codes in random):
         return True
     if frame.strata and _is_constant(by, frame.strata.codes):
@@ -64,7 +75,7 @@ def _has_heights(recipe: Recipe, frame: Frame, by: Array) -> bool:
     firsts = np.unique(by, return_index=True)[1]
     on_levels = recipe.with_terms([term for term, each in enumerate(terms) if each <= between])
     columns = design_matrix(on_levels, frame.take(firsts), allow_sparse=False)
-    columns = np.vstack([columns, np.full(len(firsts), recipe.intercept)])
+    columns = np.vstack([columns, np.full(len(firsts), recipe.intercept or recipe.absorbs)])
     sizes = np.linalg.norm(columns, axis=1, keepdims=True)
     return bool(np.linalg.matrix_rank(columns / np.where(sizes > 0, sizes, 1)) == len(firsts))
 

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from penreg.arrays import Array
 from penreg.design.frame import Frame
+from penreg.design.groupings import RandomCurve
 from penreg.design.recipe import Recipe
 from penreg.design.values import Value
 from penreg.errors import PenregError
@@ -29,12 +30,17 @@ def group_design(recipe: Recipe, codes: Sequence[Array], variables: Sequence[Val
     ]
     same_levels = [[other.factors for other in recipe.groupings].index(each.factors) for each in recipe.groupings]
     precision = np.zeros(len(codes)) if recipe.absorbs else np.ones(len(codes))
+    variances = [
+        (each.label, each.column_name) if isinstance(each, RandomCurve) else at
+        for at, each in enumerate(recipe.groupings)
+    ]
     return Groups(
         tuple(codes),
         tuple(slopes),
         tuple(each.n_effects for each in recipe.groupings),
         tuple(same_levels),
         precision,
+        tuple(map(variances.index, variances)) if recipe.of_kind(RandomCurve) else (),
     )
 
 

@@ -32,8 +32,8 @@ class Profile:
     def is_number(self) -> bool:
         return self.kind in ("number", "date")
 
-    def grid(self) -> Sequence[Any]:
-        return self.levels or np.linspace(self.quartiles[0], self.quartiles[-1], CURVE_POINTS).tolist()
+    def grid(self, points: int = CURVE_POINTS) -> Sequence[Any]:
+        return self.levels or np.linspace(self.quartiles[0], self.quartiles[-1], points).tolist()
 
     def few(self) -> Sequence[Any]:
         """Values for a second variable."""

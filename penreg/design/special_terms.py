@@ -9,8 +9,19 @@ from typing import NamedTuple
 from penreg.design.syntax import DOT, Node, deparse, walk
 from penreg.errors import PenregError, suggest
 
-SMOOTHERS = ("s", "te")
+SMOOTHERS = ("s", "te", "ti")
 _OPTIONS = ("k", "bs", "by", "fx", "knots")
+# mgcv's other options, and the nearest that we have.
+_INSTEAD = {
+    **dict.fromkeys(["sp", "df"], "REML chooses the smoothness, and k bounds it. fx = TRUE fixes it at k."),
+    "id": 'Leave it out, and each curve gets its own smoothness. The curves of s(x, g, bs = "fs") share theirs.',
+    "m": "Leave it out. Every penalty is on the second derivative, or on second differences.",
+    "d": "Leave it out, and give each variable a margin of its own, as in te(x, z, w).",
+    "mc": "Leave it out, and add each main effect, as in ti(x) + ti(z) + ti(x, z).",
+    "xt": "Leave it out. A thin plate spline takes up to 2,000 knots, and a random curve is a thin plate spline.",
+    "pc": 'Leave it out. For a curve that is zero at some value, call effect("x", ref=).',
+    "np": "Leave it out. Margins are parametrised as mgcv's are by default.",
+}
 _OF_SEVERAL_COLUMNS = {
     "factor",
     "as.factor",
@@ -42,6 +53,7 @@ class GroupingCall(NamedTuple):
     intercept: bool = True
     products: Sequence[tuple[int, ...]] = ()  # the terms before the bar, as positions among the variables
     is_independent: bool = False  # it has the bar ||
+    curve: SmoothCall | None = None  # that each level has, in place of such terms
 
 
 def smooth_parts(node: Node) -> tuple[list[Node], Node | None, dict[str, Node]]:
@@ -49,16 +61,12 @@ def smooth_parts(node: Node) -> tuple[list[Node], Node | None, dict[str, Node]]:
     inputs = [part for tag, part in zip(node.tags, node.parts) if not tag]
     options, source = {tag: part for tag, part in zip(node.tags, node.parts) if tag}, deparse(node)
     if unknown := [tag for tag in options if tag not in _OPTIONS]:
-        remedy = (
-            "REML chooses the smoothness, and k bounds it."
-            if unknown[0] in ("sp", "df")
-            else suggest(unknown[0], _OPTIONS)
-        )
+        remedy = _INSTEAD.get(unknown[0]) or suggest(unknown[0], _OPTIONS)
         raise PenregError(f"In {source}: it has no argument {unknown[0]!r}. {remedy}")
     if any(part.kind == "number" for part in inputs):
         raise PenregError(f"In {source}: name the size of the basis, as in s(x, k = 5).")
-    if len(set(inputs)) != len(inputs) or len(inputs) not in ((2,) if node.value == "te" else (1, 2)):
-        raise PenregError(f"In {source}: s() takes one variable or two, and te() takes two.")
+    if len(set(inputs)) != len(inputs) or not 0 < len(inputs) <= (2 if node.value == "s" else 3):
+        raise PenregError(f"In {source}: s() takes one variable or two, and te() and ti() up to three, all different.")
     return inputs, options.pop("by", None), options
 
 
@@ -68,6 +76,29 @@ def is_random(node: Node) -> bool:
 
 def is_random_smooth(node: Node) -> bool:
     return dict(zip(node.tags, node.parts)).get("bs") == Node("text", "re")
+
+
+def is_random_curve(node: Node) -> bool:
+    return node.value == "s" and dict(zip(node.tags, node.parts)).get("bs") == Node("text", "fs")
+
+
+def curve_parts(node: Node, is_number: Callable[[str], bool]) -> tuple[Node, tuple[Node, ...], dict[str, Node]]:
+    """Of s(x, g, bs = "fs"): its variable, its factors, and its options. As in mgcv, the factor may come first."""
+    inputs, by, options = smooth_parts(node)
+    if len(inputs) != 2 or by is not None or options.keys() - {"bs", "k"}:
+        raise PenregError(
+            f'In {deparse(node)}: bs = "fs" takes a number, a factor and k alone, as in s(x, g, bs = "fs", k = 5).'
+        )
+    x, group = inputs
+    if not _is_one_number(x, is_number) and _is_one_number(group, is_number):
+        x, group = group, x
+    return x, _factors(group, (":",)), options
+
+
+def _is_one_number(part: Node, is_number: Callable[[str], bool]) -> bool:
+    if part.kind == "name":
+        return is_number(part.value)
+    return part.kind == "call" and part.value not in _OF_SEVERAL_COLUMNS
 
 
 def _random_node(left: Node, factors: Sequence[Node], bar: str = "|") -> Node:
@@ -90,16 +121,8 @@ def random_terms(node: Node, is_number: Callable[[str], bool]) -> list[Node]:
         raise PenregError(f"{deparse(node)} has neither an intercept nor a slope. Write (1 | {deparse(right)}).")
     if DOT in walk(left) or any(each.kind == "binary" and each.value in ("|", "||") for _, each in slopes):
         raise PenregError(f"In {deparse(node)}: name each column that has a random slope, as in (x + z | g).")
-
-    def is_one_number(part: Node) -> bool:
-        return (
-            is_number(part.value)
-            if part.kind == "name"
-            else part.kind == "call" and part.value not in _OF_SEVERAL_COLUMNS
-        )
-
     if (intercept + len(slopes) > 1 and bar == "|") or not all(
-        sign == "+" and is_one_number(part) for sign, part in slopes
+        sign == "+" and _is_one_number(part, is_number) for sign, part in slopes
     ):
         return [_random_node(left, factors, bar) for factors in _nested(right)]
     lefts = [_ONE] * intercept + [Node("sum", None, (_ZERO, part), ("+", "+")) for _, part in slopes]

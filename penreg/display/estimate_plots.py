@@ -51,13 +51,30 @@ def draw_effect_curves(
             ax.fill_between(x, lower, upper, color=colour, alpha=0.15, linewidth=0)
     if len(x) <= FEW_VALUES and x.dtype.kind == "f" and (x == x.round()).all():
         ax.locator_params("x", integer=True)
-    if x.dtype.kind == "f" and not SHORT_LABELS[0] < np.abs(x).max() < SHORT_LABELS[1]:
-        ax.locator_params("x", nbins=4)
+    suit_ticks(ax, "x", x)
     if observed is not None:
-        marks = np.sort(observed)[np.unique(np.linspace(0, len(observed) - 1, MOST_RUG).astype(int))]
-        marks = marks[(marks >= x.min()) & (marks <= x.max())]
-        ax.vlines(marks, 0, 0.03, transform=ax.get_xaxis_transform(), color=GREY, alpha=0.5, linewidth=0.6)
+        draw_rug(ax, x, observed)
     return _with_legend(ax, handles, series)
+
+
+def draw_rug(ax: Any, x: Array, observed: Array) -> None:
+    """A mark for each of the rows that lie within the range of `x`."""
+    marks = np.sort(observed)[
+        np.unique(np.linspace(0, len(observed) - 1, min(len(observed), MOST_RUG)).round().astype(int))
+    ]
+    marks = marks[(marks >= x.min()) & (marks <= x.max())]
+    ax.vlines(marks, 0, 0.03, transform=ax.get_xaxis_transform(), color=GREY, alpha=0.5, linewidth=0.6)
+
+
+def suit_ticks(ax: Any, which: str, values: Array) -> None:
+    """Fewer ticks where their labels are long."""
+    from matplotlib import dates
+
+    if values.dtype.kind == "M":
+        axis, locator = getattr(ax, f"{which}axis"), dates.AutoDateLocator(minticks=3, maxticks=6)
+        axis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+    elif values.dtype.kind == "f" and not SHORT_LABELS[0] < np.abs(values).max() < SHORT_LABELS[1]:
+        ax.locator_params(which, nbins=4)
 
 
 def draw_effect_levels(

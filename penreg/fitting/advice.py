@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from penreg.design.groupings import RandomCurve
 from penreg.design.ordinary import Ordinary
 from penreg.design.recipe import Layout, Recipe
 from penreg.errors import PenregError, listing, warn
@@ -69,7 +70,7 @@ def check_groupings(layout: Layout, data: Data, in_refit: bool) -> None:
                 f"The response is constant within every group of {term.factor_label}, so the variance of "
                 f"{term.label} is infinite. Keep one row for each group, and drop its random effect."
             )
-        if len(block) > 1 and effects > data.n - has_residuals:
+        if len(block) > 1 and not isinstance(term, RandomCurve) and effects > data.n - has_residuals:
             raise PenregError(
                 f"{term.label} has {effects:,} effects for {data.n:,} rows, so their variances cannot be told from "
                 f"each other or the residuals. Give it fewer columns, as in (1 | {term.factor_label})."

@@ -7,13 +7,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from penreg.arrays import CHUNK, Array, pieces
-from penreg.design.groupings import RandomEffect
+from penreg.design.groupings import RandomCurve, RandomEffect
 from penreg.design.recipe import Layout, Recipe
 from penreg.errors import ConvergenceWarning, PenregError, warn
 from penreg.losses.cox import Cox
 from penreg.losses.family import Family
+from penreg.losses.tweedie import EstimatedTweedie
 from penreg.model.model import Training
 from penreg.model.spec import Step
+from penreg.path.incidental import WithoutIncidentalBias
 from penreg.path.method import Method
 from penreg.path.models import Path
 from penreg.penalties.elastic_net import ElasticNet
@@ -21,13 +23,16 @@ from penreg.posterior.mixed.fit import LAPLACE, QUADRATURE, at_given_variances
 from penreg.posterior.reml import Smoothness
 from penreg.posterior.tuned import as_path, integration_wanted, tuned
 from penreg.problem.data import Data
+from penreg.problem.group_system import MOST_DECOMPOSED
 from penreg.problem.grouped import GroupedProblem
 from penreg.problem.objective import ALIASED, LARGEST_GRAM
 from penreg.problem.rows import Problem
 from penreg.resampling.plan import AtMost, CvPlan
 from penreg.resampling.tuning import tune
+from penreg.solvers.sized.base import BySize
 
 MOST_OTHER_LEVELS = 3000  # beside the largest factor's: their dense block takes about a second in each step of REML
+FEWEST_TRIALS = 20  # in a binomial model's average absorbed group, below which its bias passes about 5%
 MOST_COX_LEVELS = 1000  # a partial likelihood couples every level with every other
 # The pilot only has to find the columns that matter, so few folds, a coarse grid and a loose tolerance serve.
 PILOT_PLAN, PILOT_LAMBDAS, PILOT_TOL = CvPlan(AtMost(5)), 30, 1e-4
@@ -42,10 +47,14 @@ class EstimateSmoothness(Step):
 
     def prepare(self, training: Training) -> Training:
         layout, problem = training.layout, training.data
-        if not layout.by_reml:
+        if isinstance(problem.loss, EstimatedTweedie):
+            _check_power(training)
+        elif not layout.by_reml:
             return training
         assert isinstance(problem, Problem)
         _check_size(problem, layout)
+        _check_curves(layout, self.restricted)
+        training = _with_plain_effects(training)
         penalties, method = _penalties(layout, self.select), training.method.settled(problem)
         factors = np.ones(problem.p) if method.penalty.factors is None else method.penalty.factors
         always_in = factors == 0 if method.penalty.has_lambda else np.isfinite(factors)
@@ -67,7 +76,7 @@ class EstimateSmoothness(Step):
                 "smooth's k.",
                 ConvergenceWarning,
             )
-        return found
+        return found if layout.by_reml else replace(training, data=found.data)
 
     def after_update(self) -> tuple[Step, ...]:
         return ()  # the new formula says whether there is one
@@ -99,11 +108,62 @@ class ByMarginalLikelihood(Method):
         return as_path(data, self.settings, at_given_variances(data, columns, penalty.fixed_ridge, self.like))
 
 
+def _check_power(training: Training) -> None:
+    problem = training.data
+    if not isinstance(problem, Problem):
+        raise PenregError('family="tw" needs the rows in memory. Fit a sample, and pass its var_power to "tweedie".')
+    if training.method.settled(problem).penalty.has_lambda or isinstance(training.method.solver, BySize):
+        raise PenregError(
+            'family="tw" estimates its power only with penalty="none". For a path, pass that fit\'s var_power to '
+            'family="tweedie".'
+        )
+
+
+def _check_curves(layout: Layout, restricted: bool) -> None:
+    if not (curves := layout.of_kind(RandomCurve)):
+        return
+    if not restricted:
+        raise PenregError(f"{curves[0].source} is fitted by REML alone. Leave REML=False out.")
+    if correlated := [block for block in _correlated(layout) if len(block) > 1]:
+        label = layout.groupings[correlated[0][0]].label
+        raise PenregError(
+            f"Correlated effects are not offered beside {curves[0].source}. Write {label.replace(' | ', ' || ')}."
+        )
+
+
+def _correlated(layout: Layout) -> list[list[int]]:
+    """The layout's blocks, with each column of a random curve apart."""
+    found = []
+    for block in layout.blocks:
+        found += [[at] for at in block] if isinstance(layout.groupings[block[0]], RandomCurve) else [block]
+    return found
+
+
+def _with_plain_effects(training: Training) -> Training:
+    """Beside smooths, a binomial model's absorbed effects are estimated as dummies are, with no correction."""
+    method, problem = training.method, training.data
+    if not isinstance(method, WithoutIncidentalBias):
+        return training
+    assert problem.groups is not None
+    if (trials := problem.loss.total / (max(problem.groups.sizes) - 1)) < FEWEST_TRIALS:
+        warn(
+            f"The absorbed groups average {trials:.1f} trials, so the curves and slopes are too steep, by very roughly "
+            "one part in that many. Beside smooths, nothing corrects that. Write each smooth as ns(x, 4), or make the "
+            "effects random."
+        )
+    return replace(training, method=Method(method.settings, method.solver))
+
+
 def _check_size(problem: Problem, layout: Layout) -> None:
-    if not layout.groupings:
+    if not layout.groupings or (problem.absorbs and problem.loss.quadratic):
         return
     largest = max(layout.groupings, key=lambda each: len(each.levels))
     others = sum(len(each.levels) for each in layout.groupings if each.factors != largest.factors)
+    if problem.absorbs and sum(each.n_effects for each in layout.groupings if each is not largest) > MOST_DECOMPOSED:
+        raise PenregError(
+            f"Beside those of {largest.label}, the absorbed effects have {others:,} levels, and for REML in a GLM "
+            f"there must be under {MOST_DECOMPOSED:,}. Absorb fewer, or write each smooth as ns(x, 4)."
+        )
     if (
         isinstance(problem.loss, Cox)
         and (count := sum(len(each.levels) for each in layout.groupings)) > MOST_COX_LEVELS
@@ -132,14 +192,16 @@ def _estimated(training: Training, columns: Array, penalties: Array, integration
     """The training at REML's strengths, with `columns` in the model."""
     problem, layout = training.data, training.layout
     assert isinstance(problem, Problem)
-    problem, smoothness = tuned(problem, columns, penalties, layout.blocks, integration)
-    if isinstance(loss := problem.loss, Family) and loss.variance_power == 2 and not training.method.penalty.has_lambda:
+    problem, smoothness = tuned(problem, columns, penalties, _correlated(layout), integration)
+    loss = problem.loss
+    has_density = isinstance(loss, EstimatedTweedie) or (isinstance(loss, Family) and loss.variance_power == 2)
+    if isinstance(loss, Family) and has_density and not training.method.penalty.has_lambda:
         loss = loss.bind(loss.y, loss.weights)
         loss.reml_dispersion = smoothness.dispersion * problem.n / problem.total
         problem = problem.with_loss(loss)
-    if isinstance(problem, GroupedProblem):
+    if isinstance(problem, GroupedProblem) and not problem.absorbs:
         assert isinstance(layout, Recipe)
-        spreads = zip(layout.of_kind(RandomEffect), smoothness.standard_deviations(len(layout.groupings)))
+        spreads = zip(layout.of_kind(RandomEffect), smoothness.standard_deviations(problem.groups))
         terms = [replace(term, sd=sd) for term, sd in spreads]
         axes = np.eye(len(terms)) if smoothness.axes is None else smoothness.axes
         for block in layout.blocks:
@@ -179,7 +241,7 @@ def _hidden_columns(training: Training, candidates: Array) -> Array:
     Such a column is constant within groups, or has a random slope. Left out, its whole effect would count as variance.
     """
     problem, found = training.data, training.smoothness
-    if found is None or not isinstance(problem, GroupedProblem):
+    if found is None or not isinstance(problem, GroupedProblem) or problem.absorbs:
         return candidates[:0]
     laplace, candidates = found.laplace(problem), candidates[problem.variance[candidates] > 0]
     local, statistics = laplace.local, np.full(len(candidates), np.nan)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from penreg.arrays import Array
-from penreg.design.groupings import RandomEffect
+from penreg.design.groupings import RandomCurve, RandomEffect
 from penreg.errors import PenregError
 from penreg.model.likelihood import edf_by_term
 from penreg.model.model import Model
@@ -58,6 +58,15 @@ class RandomTerm(NamedTuple):
         ]
 
     @property
+    def is_curve(self) -> bool:
+        """A random curve's columns are independent, and all but the first two share a variance."""
+        return isinstance(self.parts[0], RandomCurve)
+
+    @property
+    def with_own_variance(self) -> list[RandomEffect]:
+        return self.parts[:3] if self.is_curve else self.parts
+
+    @property
     def covariance(self) -> Array:
         root = self.axes * [each.sd for each in self.parts]
         return root @ root.T
@@ -76,13 +85,13 @@ def variances(model: Model) -> pd.DataFrame:
     for term in terms:
         factor, names, covariance = (
             term.parts[0].factor_label,
-            [each.column_name for each in term.parts],
+            [each.column_name for each in term.with_own_variance],
             term.covariance,
         )
         group = f"{factor}.{seen[factor]}" if seen[factor] else factor
         seen[factor] += 1
         rows += [(group, name, None, own, np.sqrt(own)) for name, own in zip(names, covariance.diagonal())]
-        pairs = itertools.combinations(range(len(names)), 2)
+        pairs = itertools.combinations(range(0 if term.is_curve else len(names)), 2)
         rows += [(group, names[j], names[k], covariance[j, k], term.correlations[j, k]) for j, k in pairs]
     if model.loss.free_dispersion:
         dispersion = np.nan if model.info.dispersion is None else model.info.dispersion  # an earlier file may lack it
@@ -111,7 +120,12 @@ def ranef(model: Model, path: Path) -> pd.DataFrame:
         table["std_error"] = np.nan
         if (found := _posterior(model)) is not None and (errors := found.effect_errors) is not None:
             table["std_error"] = errors[places]
-    return table.assign(column=np.repeat([each.column_name for each in parts], counts))
+    names = [
+        f"{each.column_name}{at - 1}" if term.is_curve and at > 1 else each.column_name
+        for term in terms
+        for at, each in enumerate(term.parts)
+    ]
+    return table.assign(column=np.repeat(names, counts))
 
 
 def absorbed(model: Model, path: Path) -> pd.DataFrame:

@@ -19,6 +19,7 @@ from penreg.losses.ordinal import Ordinal
 from penreg.losses.poisson import Poisson
 from penreg.losses.quantile import Quantile
 from penreg.losses.quasi import QuasiBinomial, QuasiPoisson
+from penreg.losses.tweedie import EstimatedTweedie
 
 # By the name that users type and model files hold.
 LOSSES: dict[str, type[Loss]] = {
@@ -36,6 +37,7 @@ LOSSES: dict[str, type[Loss]] = {
     "Gamma": Gamma,
     "inverse.gaussian": InverseGaussian,
     "tweedie": Tweedie,
+    "tw": EstimatedTweedie,
     "hinge": Hinge,
     "perceptron": Perceptron,
     "huber": Huber,

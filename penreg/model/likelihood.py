@@ -7,6 +7,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from penreg.arrays import Array
+from penreg.design.groupings import RandomCurve, RandomEffect
 from penreg.design.smooths.term import Smooth
 from penreg.errors import ConvergenceWarning, PenregError, warn
 from penreg.losses.protocols import Glm, Likelihood
@@ -108,7 +109,7 @@ def log_likelihood(model: Model, path: Path, purpose: str = "A likelihood") -> L
         return without_effects(model, problem, path, len(kept_columns(model)))
     if _is_remls_own(model):
         smoothness, laplace = reml_result(model)
-        df = corrected_df(laplace, smoothness, dispersion_of(laplace))
+        df = corrected_df(laplace, smoothness, dispersion_of(laplace)) + laplace.n_absorbed
     elif model.estimator.is_full_model and not model.info.limited:
         df = count_coefficients(problem, len(kept_columns(model)))
     elif path.components is not None and model.trained().criteria.undercounted:
@@ -129,7 +130,9 @@ def without_effects(model: Model, problem: Problem, path: Path, columns: int) ->
 
 def is_mixed(model: Model) -> bool:
     """Whether its likelihood is the one with its random effects integrated out."""
-    return bool(model.layout.groupings) and _is_remls_own(model) and has_marginal_likelihood(model.loss)
+    layout = model.layout
+    suits_lme4 = bool(layout.of_kind(RandomEffect)) and not layout.of_kind(RandomCurve)
+    return suits_lme4 and _is_remls_own(model) and has_marginal_likelihood(model.loss)
 
 
 def integration_of(model: Model) -> str:
@@ -162,8 +165,8 @@ def marginal_likelihood(model: Model, integration: str, columns: Array | None = 
 def count_coefficients(problem: Problem, columns: int, with_absorbed: bool = True) -> int:
     """The count of coefficients for some independent columns, with the intercept or what stands for it."""
     loss, leading = problem.loss, int(problem.intercept or problem.absorbs)
-    if with_absorbed and problem.absorbs and problem.groups is not None:
-        leading = GroupSystem(problem.groups, loss.weights).rank
+    if with_absorbed and problem.absorbs:
+        leading = problem.n_absorbed
     return (leading + columns) * loss.n_free_responses + len(loss.cut_labels)
 
 

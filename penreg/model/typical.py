@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Annotated
 
 import numpy as np
@@ -12,8 +12,9 @@ from penreg.design import dates, imputation, profiles
 from penreg.design.evaluate import Evaluator
 from penreg.design.profiles import Profile
 from penreg.design.recipe import MatrixLayout, Recipe
+from penreg.design.smooths.term import Smooth
 from penreg.design.syntax import parse
-from penreg.design.values import Columns, Value
+from penreg.design.values import Columns, Value, numeric
 from penreg.model.model import Model
 from penreg.model.stored import NeedsRows, stored
 
@@ -66,6 +67,28 @@ def observed(model: Model, name: str) -> Value | None:
     if isinstance(layout, Recipe):
         return _evaluator(model, layout).column(name)
     return _matrix_columns(model, np.array([layout.names.index(name)]))[0]
+
+
+def input_names(model: Model, smooth: Smooth) -> list[str]:
+    """The variables of a smooth, as the formula writes them."""
+    assert isinstance(model.layout, Recipe)
+    return [model.layout.variables[at].label for at in smooth.inputs]
+
+
+def observed_variables(model: Model, positions: Sequence[int]) -> Array | None:
+    """Some variables of the formula on the rows used, if those are at hand. A factor gives its levels' positions."""
+    if not model.in_memory:
+        return None
+    recipe, training = model.layout, model.trained()
+    assert isinstance(recipe, Recipe)
+    evaluator = Evaluator(training.rows.table, recipe.context, "replay", training.spec.variables, training.rows.used)
+    labels = [recipe.variables[at].label for at in positions]
+    return np.vstack(
+        [
+            training.factors[each] if each in training.factors else numeric(evaluator.predictor(parse(each)))
+            for each in labels
+        ]
+    )
 
 
 @stored("rows", "for effect() and the avg_ members")

@@ -10,23 +10,39 @@ import dataclasses
 import functools
 import types
 from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from penreg.arrays import UNSAVED
-from penreg.design.groupings import AbsorbedEffect, RandomEffect
+from penreg.arrays import UNSAVED, Array
+from penreg.design.groupings import AbsorbedEffect, RandomCurve, RandomEffect
 from penreg.design.ordinary import Ordinary
 from penreg.design.smooths.basis import SmoothBasis
-from penreg.design.smooths.term import BASES, Smooth
+from penreg.design.smooths.options import BASES
+from penreg.design.smooths.tensor import Tensor
+from penreg.design.smooths.term import Smooth
 from penreg.design.terms import Term
 
 Hooks = Mapping[type, Callable[[Any], Any]]
 
+
+class CubicMargins(NamedTuple):
+    """How a te() was written while its two margins could only be cubic."""
+
+    first_knots: Array
+    second_knots: Array
+
+
 # Where a field may hold any of several classes, the file says which it "is".
 KINDS: dict[Any, dict[str, type]] = {
-    Term: {"ordinary": Ordinary, "smooth": Smooth, "random": RandomEffect, "absorbed": AbsorbedEffect},
-    SmoothBasis: BASES,
+    Term: {
+        "ordinary": Ordinary,
+        "smooth": Smooth,
+        "random": RandomEffect,
+        "curve": RandomCurve,
+        "absorbed": AbsorbedEffect,
+    },
+    SmoothBasis: BASES | {Tensor.name: Tensor, "te": CubicMargins},
 }
 _TAGS = {kind: tag for kinds in KINDS.values() for tag, kind in kinds.items()}
 _DTYPES = {"": "f", "int": "i", "bool": "b", "columns": "i"}  # "columns" are rising positions in the design

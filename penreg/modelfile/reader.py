@@ -10,9 +10,12 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.design.functions import FUNCTIONS
+from penreg.design.groupings import RandomCurve
 from penreg.design.ordinary import Ordinary
 from penreg.design.profiles import KINDS, Profile
 from penreg.design.recipe import Layout, MatrixLayout, Recipe
+from penreg.design.smooths.cubic import Cubic
+from penreg.design.smooths.tensor import Tensor
 from penreg.design.smooths.term import Smooth
 from penreg.design.syntax import parse, walk
 from penreg.errors import PenregError, listing
@@ -22,7 +25,7 @@ from penreg.losses.protocols import Inferable
 from penreg.model.diagnostics import Classical
 from penreg.model.model import CvResult, FitInfo, Model
 from penreg.model.stored import ANSWERS, Refusal
-from penreg.modelfile.codec import Hooks, decoded
+from penreg.modelfile.codec import CubicMargins, Hooks, decoded
 from penreg.path.models import Path
 from penreg.penalties import PENALTIES
 from penreg.posterior.normal import Posterior
@@ -34,7 +37,8 @@ FACTOR_CODINGS = ("indicators", "treatment", "sum", "polynomial")
 
 def read_model(saved: dict[str, Any], functions: Mapping[str, Any]) -> tuple[Model, CvResult | None]:
     if "recipe" in saved:
-        layout: Any = _with_functions(decoded(saved["recipe"], Recipe, {}, {Recipe: _recipe}), functions)
+        after: Hooks = {Recipe: _recipe, CubicMargins: lambda knots: Tensor([Cubic(each) for each in knots])}
+        layout: Any = _with_functions(decoded(saved["recipe"], Recipe, {}, after), functions)
     else:
         layout = decoded(saved["matrix"], MatrixLayout, {}, {MatrixLayout: _matrix})
     loss = _known(LOSSES, saved["loss"]["name"]).from_settings(saved["loss"]["settings"])
@@ -120,17 +124,18 @@ def _recipe(found: Recipe) -> Recipe:
     for each in variables:
         _require(each.counts is None or len(each.counts) == len(each.levels or ()), "a factor's counts are cut short")
     _require(found.strata is None or found.strata.levels, "its strata have no levels")
-    for term in [
-        *found.of_kind(Ordinary),
-        *(own for each in found.groupings if each.slope for own in each.slope.terms),
-    ]:
+    terms = [*found.terms, *(own for each in found.groupings if each.slope for own in each.slope.terms)]
+    for each_curve in found.of_kind(RandomCurve):
+        _require(each_curve.slope and isinstance(each_curve.slope.terms[0], Smooth), "a random curve has no basis")
+    for term in (each for each in terms if isinstance(each, Ordinary)):
         for at, coding in term.parts:
             codings = ("numbers",) if variables[at].levels is None else FACTOR_CODINGS
             _require(at >= 0 and coding in codings, "a term does not match its variables")
         _require(term == Ordinary.of(term.parts, variables), "a term does not match its variables")
-    for smooth in found.of_kind(Smooth):
+    for smooth in (each for each in terms if isinstance(each, Smooth)):
         by_levels = () if smooth.by is None else variables[smooth.by].levels or ()
         fits = len(smooth.basis.functions(np.zeros((len(smooth.inputs), 1)))) == len(smooth.combinations)
+        fits &= smooth.basis.ranges.shape == (len(smooth.inputs), 2)
         fits &= smooth.by_level in (range(len(by_levels)) or [None])
         _require(
             fits and all(variables[at].levels is None for at in smooth.inputs), "a smooth does not match its basis"

@@ -57,7 +57,9 @@ class Absorbed:
         # As in fixest, effects that are nested in a cluster cost its errors nothing.
         outside = _outside(groups, vcov.ways)
         counted = self.rank if len(outside) == len(groups.codes) else _rank(groups.terms(outside)) if outside else 1
-        return (Vcov("HC1") if vcov.kind == CR2 else vcov).sandwich(replace(equations, extra_df=counted), held=held)
+        return (Vcov("HC1") if vcov.kind == CR2 else vcov).sandwich(
+            replace(equations, extra_df=equations.extra_df + counted), held=held
+        )
 
     def _clustered(
         self, groups: Groups, vcov: Vcov, equations: Equations, columns: Conditioned, held: Array | float

@@ -12,8 +12,12 @@ import scipy.sparse as sp
 from penreg.arrays import TINY, Array
 from penreg.errors import PenregError
 from penreg.losses.equations import CR2, Equations
+from penreg.losses.protocols import Inferable
+from penreg.losses.tweedie import EstimatedTweedie
 from penreg.path.models import Path
+from penreg.posterior.absorbed import informative_rows
 from penreg.posterior.clustered import WorkingRows
+from penreg.posterior.columns import Conditioned
 from penreg.posterior.degrees import reference_df
 from penreg.posterior.laplace import Laplace
 from penreg.posterior.mixed.errors import MarginalErrors, kenward_roger, marginal_errors, most_df, sensitivities
@@ -38,11 +42,13 @@ def dispersion_of(laplace: Laplace) -> float:
     loss, eta = laplace.local.loss, laplace.local.eta
     if loss.known_dispersion:
         return 1.0
+    if isinstance(loss, EstimatedTweedie):
+        return loss.dispersion(eta, laplace.spare_rows)
     mean, pearson = loss.mean(eta), loss.residuals(eta, "pearson")[0]
     nudge = NUDGE * np.abs(mean) + TINY
     slope = (loss.variance(mean + nudge) - loss.variance(mean - nudge)) / (2 * nudge)
     skew = max(float(np.mean(slope * (loss.y - mean) / loss.variance(mean))), LEAST_SKEW)
-    return float(pearson @ pearson / (len(pearson) - laplace.edf.sum()) / (1 + skew))
+    return float(pearson @ pearson / laplace.spare_rows / (1 + skew))
 
 
 def bayesian_posterior(
@@ -52,19 +58,20 @@ def bayesian_posterior(
     """`own_columns` has those of each term with a penalty of its own. A random term has none, and so no test."""
     _check_nesting(problem, vcov)
     loss = laplace.local.loss
-    dispersion, spare_rows = (
-        smoothness.dispersion if smoothness.integration else dispersion_of(laplace),
-        problem.n - float(laplace.edf.sum()),
-    )
+    dispersion = smoothness.dispersion if smoothness.integration else dispersion_of(laplace)
     covariance, marginal = dispersion * laplace.covariance, None
     if isinstance(problem, GroupedProblem) and smoothness.integration in (LAPLACE, QUADRATURE):
         covariance = (marginal := marginal_errors(problem, smoothness, laplace)).covariance
     sandwich, inflation = None, None
     if vcov.is_robust and laplace.p:
-        covariance = (sandwich := _sandwich(laplace, dispersion, vcov, marginal)).covariance
-    elif isinstance(problem, GroupedProblem) and (inflation := kenward_roger(laplace, smoothness)) is not None:
+        if problem.absorbs:
+            sandwich = _absorbed_sandwich(problem, smoothness, laplace, dispersion, vcov)
+        else:
+            sandwich = _sandwich(laplace, dispersion, vcov, marginal)
+        covariance, vcov = sandwich.covariance, sandwich.vcov
+    elif laplace.system is not None and (inflation := kenward_roger(laplace, smoothness)) is not None:
         covariance = covariance + dispersion * inflation
-    kept, df = smoothness.columns[smoothness.columns < problem.p], vcov.df(loss, spare_rows)
+    kept, df = smoothness.columns[smoothness.columns < problem.p], vcov.df(loss, laplace.spare_rows)
     back, random = _to_data_scale(problem, kept, smoothness.scale[kept]), None
     if laplace.system is not None:
         random = RandomErrors(
@@ -95,11 +102,11 @@ def bayesian_posterior(
         found = replace(found, unsupported=sandwich.alone.decide(back), lone=back @ sandwich.lone)
         found = found.with_clusters(sandwich, back)
     found = found.beside(runaway)
-    if isinstance(problem, GroupedProblem) and vcov.kind != CR2:
+    if isinstance(problem, GroupedProblem) and not problem.absorbs and vcov.kind != CR2:
         most = np.roll(most_df(laplace, smoothness), int(problem.intercept))  # REML's intercept is last
         most = most if vcov.count is None else np.minimum(most, vcov.count - 1)
         found = replace(found, most_df=most if np.isfinite(most).any() or not loss.quadratic else None)
-        if loss.quadratic and not vcov.is_robust and len(back):
+        if loss.quadratic and problem.groups.suit_lme4 and not vcov.is_robust and len(back):
             moves = sensitivities(problem, smoothness, root := np.linalg.solve(back, found.root))
             if inflation is not None:  # the degrees of freedom stay those of the plain covariance
                 plain = np.linalg.solve(root, np.linalg.solve(root, dispersion * laplace.covariance).T)
@@ -124,7 +131,7 @@ def _to_columns(laplace: Laplace, smoothness: Smoothness) -> Any:
 
 
 def _check_nesting(problem: Problem, vcov: Vcov) -> None:
-    if problem.groups is None or not vcov.is_robust:
+    if problem.groups is None or problem.absorbs or not vcov.is_robust:
         return
     if not vcov.ways or not all(is_nested(codes, way) for codes in problem.groups.codes for way in vcov.ways):
         raise PenregError(
@@ -133,15 +140,38 @@ def _check_nesting(problem: Problem, vcov: Vcov) -> None:
         )
 
 
-def _sandwich(laplace: Laplace, dispersion: float, vcov: Vcov, marginal: MarginalErrors | None) -> Sandwich:
-    """Summed over a cluster, the scores given the random effects are those of the marginal model."""
-    local, ridge, bread = laplace.local, laplace.ridge[: laplace.p], laplace.covariance
-    equations = replace(
-        local.loss.equations(local.objective.z.block(local.columns).T, local.eta),
+def _equations(laplace: Laplace, rows: Array | None = None) -> Equations:
+    """The penalised estimating equations, on all rows or on those that inform the coefficients."""
+    local, ridge = laplace.local, laplace.ridge[: laplace.p]
+    loss, x, eta = local.loss, local.objective.z.block(local.columns).T, local.eta
+    return replace(
+        loss.equations(x, eta) if rows is None else loss.rows(rows).equations(x[rows], eta[:, rows]),
         information=laplace.information + np.diag(ridge),
         extra_df=float(laplace.edf[: laplace.p].sum()) - laplace.p,
         ridge=ridge if ridge.any() else None,
     )
+
+
+def _absorbed_sandwich(
+    problem: Problem, smoothness: Smoothness, laplace: Laplace, dispersion: float, vcov: Vcov
+) -> Sandwich:
+    assert problem.groups is not None
+    rows, vcov, absorbed = informative_rows(problem, vcov)
+    equations, ridge, bread = (
+        _equations(laplace, problem.groups.without_singletons()),
+        laplace.ridge,
+        laplace.covariance,
+    )
+    columns = Conditioned(
+        x=equations.x, kept=smoothness.columns, back=np.diag(1 / smoothness.scale[smoothness.columns])
+    )
+    found = absorbed.sandwich(vcov, equations, rows.loss.need(Inferable, "Inference"), columns, held=np.diag(ridge))
+    return found._replace(covariance=found.covariance + dispersion * (bread * ridge) @ bread)
+
+
+def _sandwich(laplace: Laplace, dispersion: float, vcov: Vcov, marginal: MarginalErrors | None) -> Sandwich:
+    """Summed over a cluster, the scores given the random effects are those of the marginal model."""
+    equations, ridge, bread = _equations(laplace), laplace.ridge[: laplace.p], laplace.covariance
     of_priors = dispersion * (bread * ridge) @ bread
     if marginal is not None:
         equations = replace(equations, information=marginal.information, residuals=marginal.residuals)
@@ -182,8 +212,9 @@ def _of_smoothness(
 
 def _of_variances(laplace: Laplace, smoothness: Smoothness, dispersion: float) -> Array | None:
     """Likewise for each random effect, where its term is much shrunk."""
-    extra, first = np.zeros(len(laplace.ridge)), len(smoothness.ridges) - len(laplace.spans)
-    for at, span in enumerate(laplace.spans, first):
+    extra = np.zeros(len(laplace.ridge))
+    for span in laplace.spans:
+        at = int(np.argmax(smoothness.ridges[:, laplace.p + span.start]))
         is_shrunk = laplace.edf[laplace.p :][span][:-1].mean() < MUCH_SHRUNK
         if is_shrunk and (scan := Scan.of(laplace, smoothness.ridges, at, smoothness.parameters)) is not None:
             extra[scan.own] = (scan.doubt(dispersion)[scan.own] ** 2).sum(axis=1)
@@ -205,7 +236,8 @@ def _tests(laplace: Laplace, covariance: Array, dispersion: float, smooths: Sequ
     for at, rank in enumerate(reference_df(laplace, parts)):
         own = np.flatnonzero(parts[at])
         block = np.ix_(own, own)
-        if len(own) and laplace.ridge[own].all():
+        # As in mgcv, a smooth keeps the usual test where other terms took its straight part.
+        if len(own) == smooths[at].stop - smooths[at].start > 0 and laplace.ridge[own].all():
             inverse = laplace.covariance[own]
             sampling = covariance[block] - dispersion * (inverse * laplace.ridge[: laplace.p]) @ inverse.T
             # mgcv weights the statistic by a precision to which the random effects add their covariance.

@@ -148,7 +148,8 @@ def _residual_columns(rows: WorkingRows) -> tuple[Array, Array, Array]:
     x, width = rows.x if rows.others is None else np.hstack([rows.x, rows.others]), rows.x.shape[1]
     unit = 1.0 if rows.weights is None else rows.weights.mean()
     weighted = x if rows.weights is None else x * (rows.weights / unit)[:, None]
-    gram = x.T @ weighted + (0 if rows.ridge is None else np.diag(rows.ridge / unit))
+    ridge = None if rows.ridge is None else np.pad(rows.ridge, (0, x.shape[1] - width))
+    gram = x.T @ weighted + (0 if ridge is None else np.diag(ridge / unit))
     scale = np.sqrt(gram.diagonal() + TINY)
     values, vectors = np.linalg.eigh(gram / scale / scale[:, None])
     roots, vectors = np.sqrt(values[values > SPANNED]), vectors[:, values > SPANNED]
@@ -160,7 +161,7 @@ def _residual_columns(rows: WorkingRows) -> tuple[Array, Array, Array]:
     if rows.inflated is not None:
         x, weighted = rows.inflated, rows.inflated * (1 if rows.weights is None else rows.weights[:, None] / unit)
     if rows.weights is None:
-        return x @ basis, one if rows.ridge is None else one + basis.T * rows.ridge @ basis, back
+        return x @ basis, one if ridge is None else one + basis.T * ridge @ basis, back
     u = np.hstack([x @ basis, weighted := weighted @ basis])
     return u, np.block([[-weighted.T @ weighted, one], [one, 0 * one]]), np.vstack([0 * back, unit * back])
 

@@ -97,8 +97,9 @@ def slope_of_curvature(curvature: CurvatureOf, eta: Array) -> Array:
 class Laplace:
     """The inverse of a local fit's Hessian plus a ridge, with the effects eliminated first."""
 
-    def __init__(self, local: LocalFit, ridge: Array) -> None:
-        self.local, self.ridge, self.p = local, ridge, len(local.columns)
+    def __init__(self, local: LocalFit, ridge: Array, n_absorbed: int = 0) -> None:
+        """`n_absorbed` effects were taken out of the local fit's rows."""
+        self.local, self.ridge, self.p, self.n_absorbed = local, ridge, len(local.columns), n_absorbed
         self.system: GroupSystem | None = None
         self.on_effects = local.cross  # how far each coefficient displaces the effects
         self.spans: list[slice] = []
@@ -113,7 +114,8 @@ class Laplace:
         self.covariance, self.log_determinant = inverse_and_log_determinant(self.information + np.diag(ridge[: self.p]))
         if self.system is not None:
             self.log_determinant += self.system.log_determinant
-            if local.curvature.diagonal.min() < 0 and self.variances.min() <= 0:
+            # An absorbed level without rows has a variance of 0.
+            if local.curvature.diagonal.min() < 0 and self.variances.min() < 0:
                 raise np.linalg.LinAlgError("The effects' Hessian is not positive definite.")
 
     def _information(self) -> Array:
@@ -122,6 +124,7 @@ class Laplace:
         taken_up = local.cross @ self.on_effects.T
         if (
             local.curvature.coupling is not None
+            or not ridge.any()
             or (self.on_effects**2 @ ridge >= CANCELLED * taken_up.diagonal()).all()
         ):
             return local.hessian - taken_up
@@ -168,6 +171,11 @@ class Laplace:
     def edf(self) -> Array:
         """Each parameter's effective degrees of freedom."""
         return 1 - self.ridge * self.variances
+
+    @property
+    def spare_rows(self) -> float:
+        """The residual degrees of freedom."""
+        return self.local.objective.z.n - float(self.edf.sum()) - self.n_absorbed
 
     def traces(self, ridges: Array) -> Array:
         """tr(V A V B) for the inverse V and each pair of ridges, which are constant within each random term."""

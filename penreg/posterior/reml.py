@@ -29,7 +29,7 @@ from penreg.posterior.laplace import (
 )
 from penreg.posterior.reml_dispersion import Dispersion, Profiled
 from penreg.posterior.strengths import other_dips
-from penreg.problem.grouped import GroupedProblem
+from penreg.problem.grouped import GroupedProblem, first_effects
 from penreg.problem.groups import Groups
 from penreg.problem.objective import Objective
 from penreg.problem.row_objective import RowObjective
@@ -69,10 +69,14 @@ class Smoothness:
     integration: str = ""  # how the effects were integrated out, if by maximum likelihood
     violation: float | None = None  # the largest score, where that is not the penalised deviance's
 
-    def standard_deviations(self, count: int) -> tuple[float, ...]:
-        """The standard deviations of the last `count` terms, which are the random ones."""
-        sd = np.where(self.vanished, 0, np.sqrt(self.dispersion / self.ridges.max(axis=1, initial=TINY)))
-        return tuple(sd[len(sd) - count :].tolist())
+    def of_random_terms(self, groups: Groups) -> tuple[Array, Array]:
+        """Each random term's precision, and whether it has vanished."""
+        rows = groups.variance_places - groups.variance_places.max() - 1  # theirs are the last
+        return self.ridges.max(axis=1, initial=TINY)[rows], self.vanished[rows]
+
+    def standard_deviations(self, groups: Groups) -> list[float]:
+        precisions, vanished = self.of_random_terms(groups)
+        return np.where(vanished, 0, np.sqrt(self.dispersion / precisions)).tolist()
 
     @property
     def fixed_ridge(self) -> Array:
@@ -83,15 +87,18 @@ class Smoothness:
 
     def laplace(self, problem: Problem) -> Laplace:
         """The posterior with the expected curvature, as mgcv's covariance has it."""
-        objective = problem.objective(self.scale)
+        rows = problem
+        if isinstance(problem, GroupedProblem) and problem.absorbs:
+            rows = problem.profiled_at(self.columns, self.parameters / self.scale[self.columns])
+        objective = rows.objective(self.scale)
         loss = objective.loss.need(WorkingWeights, "REML")
 
         def expected(eta: Array) -> Curvature:
             own = loss.curvature(eta)
             return Curvature(loss.working_weights(eta)[None] / loss.total) if own.coupling is None else own
 
-        local = LocalFit.at(objective, problem.groups, self.columns, self.parameters, expected)
-        return Laplace(local, self.ridges.sum(axis=0))
+        local = LocalFit.at(objective, rows.groups, self.columns, self.parameters, expected)
+        return Laplace(local, self.ridges.sum(axis=0), problem.n_absorbed)
 
 
 @dataclass(frozen=True)
@@ -115,23 +122,31 @@ class Reml:
     def __init__(self, problem: Problem, columns: Array, penalties: Array) -> None:
         """`penalties` has a row of weights for each, on the squared coefficients of all the design's columns."""
         self.scale = np.sqrt(np.where(problem.variance > 0, problem.variance, 1))
-        self.objective, self.groups = problem.objective(self.scale), problem.groups
+        # Least squares takes absorbed effects out of its rows. A GLM has them as parameters with no penalty.
+        self.objective, self.groups = problem.objective(self.scale), problem.groups if problem.hides_rows else None
         self.loss = self.objective.loss.need(WorkingWeights, "REML")
         self.columns = _identified(self.objective, problem, columns, penalties.sum(axis=0) > 0)
         self.penalties = _with_random_terms(
             np.pad(penalties / self.scale**2, ((0, 0), (0, 1)))[:, self.columns], self.groups
         )
         self.penalised = self.penalties.sum(axis=0) > 0
-        if (unpenalised := int(np.count_nonzero(~self.penalised))) >= problem.n:
+        self.n_kept = len(self.columns) if problem.absorbs else len(self.penalised)  # parameters in the result
+        is_free = ~self.penalised & (np.arange(len(self.penalised)) < self.n_kept)
+        if (unpenalised := int(np.count_nonzero(is_free)) + problem.n_absorbed) >= problem.n:
             raise PenregError(
                 f"The model has {unpenalised:,} unpenalised coefficients for {problem.n:,} rows, which "
                 'leaves none for REML. Drop terms, or use penalty="lasso".'
             )
-        self.holding = HOLDING * ~self.penalised * _is_separated(problem, self.columns, self.penalised)
+        self.holding = HOLDING * is_free * _is_separated(problem, self.columns, self.penalised)
         self.dispersion = Dispersion(self.loss, unpenalised)
         parameters = np.zeros(self.penalties.shape[1])
         if problem.intercept:
             parameters[len(self.columns) - 1] = self.objective.start()[0]
+        if problem.absorbs and self.groups is not None:
+            eta = linear_predictor(self.objective, self.groups, self.columns, parameters)
+            parameters[self.n_kept :] = self.groups.best_effects(
+                self.loss, eta, first_effects(self.groups, self.loss, eta)
+            )
         self.curvature: CurvatureOf = self.loss.observed_curvature
         self.local = self._local(parameters)
         self.least_deviance = max(ROUNDING**2 * self.local.deviance, TINY)
@@ -144,7 +159,8 @@ class Reml:
         start, local = self._first_logs(FIRST_SHARE), self.local
         if like is not None:
             logs = np.log((like.ridges.max(axis=1) + TINY) / (self.penalties.max(axis=1) + TINY))
-            start, local = np.minimum(logs, start + LONGEST_STEP), self._local(like.parameters)  # off any plateau
+            start = np.minimum(logs, start + LONGEST_STEP)  # off any plateau
+            local = self._local(like.parameters) if len(like.parameters) == len(local.parameters) else local
         with np.errstate(over="ignore", invalid="ignore"):  # a step too far is taken back
             try:
                 best = self._search(start, local)
@@ -167,8 +183,8 @@ class Reml:
         return Smoothness(
             self.columns,
             self.scale,
-            ridges,
-            trial.parameters,
+            ridges[:, : self.n_kept],
+            trial.parameters[: self.n_kept],
             (ridges > 0) @ trial.laplace.edf < VANISHED,
             best.hessian / 2,
             trial.criterion,
@@ -177,7 +193,7 @@ class Reml:
         )
 
     def check_noise(self, trial: RemlTrial) -> None:
-        if self.groups is not None and trial.deviance <= self.least_deviance:
+        if self.groups is not None and not self.groups.are_absorbed and trial.deviance <= self.least_deviance:
             raise PenregError(
                 "The terms fit the response exactly, as when it is constant within groups, so there is no noise to "
                 "estimate. Keep one row for each group, and drop its random effect."
@@ -195,6 +211,8 @@ class Reml:
     def _search(self, start: Array, local: LocalFit) -> _Minimum:
         """Newton's method, downhill from some log strengths."""
         trial, last = self._trial(start, local), None
+        if not len(start):
+            return _Minimum(trial, np.empty((0, 0)), True)
         for _ in range(MOST_STEPS):
             gradient, hessian = self.derivatives(trial)
             moving = (np.abs(gradient) > SETTLED / 100) | (gradient * (trial.logs - start) > 0)
@@ -326,7 +344,7 @@ def _is_separated(problem: Problem, columns: Array, penalised: Array) -> bool:
     free = columns[~penalised[: len(columns)] & (columns < problem.p)]
     if not (problem.loss.can_separate and len(free)):
         return False
-    plain = problem.plain if isinstance(problem, GroupedProblem) else problem
+    plain = problem.plain if isinstance(problem, GroupedProblem) and not problem.absorbs else problem
     return unpenalised().path(plain.columns(free), None).diverging
 
 
@@ -342,7 +360,10 @@ def _identified(objective: RowObjective, problem: Problem, columns: Array, is_pe
 def _with_random_terms(penalties: Array, groups: Groups | None) -> Array:
     if groups is None:
         return penalties
-    of_terms = np.repeat(np.eye(len(groups.sizes)), groups.sizes, axis=1)
+    if groups.are_absorbed:
+        return np.pad(penalties, ((0, 0), (0, sum(groups.sizes))))
+    places = groups.variance_places
+    of_terms = np.repeat(np.eye(places.max() + 1)[:, places], groups.sizes, axis=1)
     return np.block(
         [
             [penalties, np.zeros((len(penalties), of_terms.shape[1]))],

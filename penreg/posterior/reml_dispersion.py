@@ -11,10 +11,10 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.losses.protocols import WorkingWeights
+from penreg.losses.tweedie import saturated_log_likelihood
 
 # The saturated log-likelihood is tabulated in log(shape). Beyond the table it is straight, to five digits.
 LOG_SHAPES = np.arange(-30, 11, 0.01)
-TERMS = np.arange(-20, 21)  # of Tweedie's series, around the largest
 BRACKET = 40.0  # of the log dispersion, around the mean deviance's
 
 
@@ -37,7 +37,11 @@ class Dispersion:
 
             # A row's shape is its weight times y^(2 - power), over the dispersion. A zero's likelihood is always 1.
             logs = np.log(loss.weights[positive]) + (2 - power) * np.log(loss.y[0, positive])
-            self.logs, self.counts = np.unique(logs.round(4 if len(logs) < len(LOG_SHAPES) else 2), return_counts=True)
+            # Each bin stands at its own mean, so the criterion moves smoothly with the power.
+            _, bins, self.counts = np.unique(
+                logs.round(4 if len(logs) < len(LOG_SHAPES) else 2), return_inverse=True, return_counts=True
+            )
+            self.logs = np.bincount(bins, logs) / self.counts
             self.saturated = CubicSpline(LOG_SHAPES, saturated_log_likelihood(np.exp(LOG_SHAPES), power))
 
     def at(self, deviance: float) -> Profiled:
@@ -59,21 +63,3 @@ class Dispersion:
         value, scaled = value + rise * (self.logs - log - inside(log)), deviance / np.exp(log)
         criterion = scaled - 2 * self.counts @ value - self.unpenalised * log
         return Profiled(float(np.exp(log)), float(criterion), float(scaled - 2 * self.counts @ bend))
-
-
-def saturated_log_likelihood(shapes: Array, power: float) -> Array:
-    """Tweedie's log density at a mean of 1, where the dispersion is 1 / shape. A power of 2 is the Gamma's.
-
-    Otherwise it is a Poisson sum of Gamma variables (Dunn and Smyth, 2005). Where the series' terms change slowly,
-    every so many of them stand for the rest.
-    """
-    from scipy.special import gammaln, logsumexp
-
-    if power == 2:
-        return np.asarray(shapes * (np.log(shapes) - 1) - gammaln(shapes))
-    rate, each = shapes[:, None] / (2 - power), (2 - power) / (power - 1)
-    stride = np.maximum(np.floor(np.sqrt(rate / (1 + each))), 1)
-    count = np.maximum(rate.round(), 1 - TERMS[0] * stride) + stride * TERMS
-    poisson = count * np.log(rate) - rate - gammaln(count + 1)
-    gamma = each * (count * np.log(rate * each) - rate) - gammaln(count * each)
-    return np.asarray(logsumexp(poisson + gamma + np.log(stride), axis=1))

@@ -9,6 +9,7 @@ import numpy as np
 from penreg.arrays import Array
 from penreg.errors import PenregError
 from penreg.losses.negative_binomial import NegativeBinomial
+from penreg.losses.tweedie import POWERS, EstimatedTweedie
 from penreg.path.driver import from_solution
 from penreg.path.models import Path
 from penreg.path.settings import Settings
@@ -24,11 +25,14 @@ from penreg.solvers.unpenalised import check_width
 INFINITE = 1e6  # times the strength of a random term that has vanished, which then leaves its effects at rounding
 # In log(theta). It is infinite past THETA_REACH above the log of the mean count, where the counts are all but Poisson.
 THETA_GRID_START, THETA_GRID_STEP, LEAST_THETA, THETA_SETTLED = -1.0, 3.0, -8.0, 1e-3
+POWER_SETTLED = 3e-4
 
 
 def integration_wanted(problem: Problem, restricted: bool = True) -> str:
     """An unpenalised GLM integrates its random effects out. Least squares does unless it is `restricted`."""
-    if not isinstance(problem, GroupedProblem) or (problem.loss.quadratic and restricted):
+    if not isinstance(problem, GroupedProblem) or not problem.groups.suit_lme4:
+        return ""
+    if problem.loss.quadratic and restricted:
         return ""
     return integration_for(problem) if has_marginal_likelihood(problem.loss) else ""
 
@@ -43,6 +47,8 @@ def tuned(
             problem = _with_theta(
                 problem, problem.loss, columns, penalties, is_start=bool(integration) and not len(penalties)
             )
+        if isinstance(problem.loss, EstimatedTweedie):
+            problem = _with_power(problem, problem.loss, columns, penalties)
         if isinstance(problem, GroupedProblem) and (integration or len(blocks) < len(problem.groups.sizes)):
             problem, smoothness = fit_mixed(problem, columns, penalties, blocks, integration)
         else:
@@ -52,8 +58,10 @@ def tuned(
             "REML has no solution, since the unpenalised columns are nearly collinear, or fit some rows perfectly. "
             'Drop the terms that do, or use penalty="ridge".'
         ) from None
-    if isinstance(problem, GroupedProblem):
-        problem = GroupedProblem(problem.plain, replace(problem.groups, precision=_precisions(problem, smoothness)))
+    if isinstance(problem, GroupedProblem) and not problem.absorbs:
+        precisions, vanished = smoothness.of_random_terms(problem.groups)
+        precisions = np.where(vanished, INFINITE * precisions, precisions)
+        problem = GroupedProblem(problem.plain, replace(problem.groups, precision=precisions))
     return problem, smoothness
 
 
@@ -67,9 +75,19 @@ def as_path(problem: Data, settings: Settings, found: Smoothness) -> Path:
     return path if found.violation is None else replace(path, unfinished=not found.converged)
 
 
-def _precisions(problem: GroupedProblem, smoothness: Smoothness) -> Array:
-    precisions = smoothness.ridges[-len(problem.groups.sizes) :].max(axis=1)
-    return np.where(smoothness.vanished[-len(precisions) :], INFINITE * precisions, precisions)
+def _with_power(problem: Problem, loss: EstimatedTweedie, columns: Array, penalties: Array) -> Problem:
+    """A Tweedie problem with its power held at REML's estimate. Each power is judged at its own best strengths."""
+    from scipy.optimize import minimize_scalar
+
+    last: Smoothness | None = None
+
+    def criterion(power: float) -> float:
+        nonlocal last
+        last = Reml(problem.with_loss(loss.at_power(power)), columns, penalties).solve(last)
+        return last.criterion
+
+    best = minimize_scalar(criterion, bounds=POWERS, options={"xatol": POWER_SETTLED}).x
+    return problem.with_loss(loss.at_power(float(best)))
 
 
 def _with_theta(problem: Problem, loss: NegativeBinomial, columns: Array, penalties: Array, is_start: bool) -> Problem:

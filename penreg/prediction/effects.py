@@ -69,6 +69,12 @@ def column_name(argument: str, name: Any, profiles: Mapping[str, Profile]) -> st
     return bare
 
 
+def check_at(at: Any) -> Mapping[str, Any]:
+    if not isinstance(at, Mapping | None):
+        raise PenregError('at must be a dict by column, such as {"age": 50}.')
+    return at or {}
+
+
 def own_values(argument: str, name: str, profile: Profile, given: Any) -> list[Any]:
     """What the caller typed, as the profile holds such values."""
     values = list(given) if pd.api.types.is_list_like(given) else [given]
@@ -99,18 +105,17 @@ def profiles_with_groups(model: Model, purpose: str, also: Collection[str]) -> d
 
 
 def effect(
-    model: Model, path: Path, variable: str, by: str | None, at: Any, kind: str, ref: Any, asked: IntervalRequest
+    model: Model, path: Path, variable: Any, by: str | None, at: Any, kind: str, ref: Any, asked: IntervalRequest
 ) -> Effect:
     one_of("type", kind, ("link", "response"))
-    if not isinstance(at, Mapping | None):
-        raise PenregError('at must be a dict by column, such as {"age": 50}.')
+    at = check_at(at)
     used = [model.layout.names[j] for j in used_columns(path)] if isinstance(model.layout, MatrixLayout) else []
-    profiles = profiles_with_groups(model, "effect()", [str(name) for name in (variable, by, *(at or ()), *used)])
-    profiles |= _not_saved(model, profiles, at or {})
+    profiles = profiles_with_groups(model, "effect()", [str(name) for name in (variable, by, *at, *used)])
+    profiles |= _not_saved(model, profiles, at)
     variable, by = column_name("variable", variable, profiles), None if by is None else column_name("by", by, profiles)
     if by == variable:
         raise PenregError(f"by must be another column than {variable!r}.")
-    fixed = {column_name("at", name, profiles): value for name, value in (at or {}).items()}
+    fixed = {column_name("at", name, profiles): value for name, value in at.items()}
     fixed = {name: own_values("at", name, profiles[name], value) for name, value in fixed.items()}
     values = fixed.pop(variable, None) or profiles[variable].grid()
     by_values = [None] if by is None else fixed.pop(by, None) or profiles[by].few()

@@ -44,6 +44,11 @@ class Data:
         return self.groups is not None and self.groups.are_absorbed
 
     @property
+    def n_absorbed(self) -> int:
+        """The count of absorbed effects that the rows determine."""
+        return 0
+
+    @property
     def solves_for_intercept(self) -> bool:
         """Whether the solver finds the intercept. Under squared loss the response is centred instead."""
         return self.intercept and not self.loss.quadratic

@@ -110,8 +110,12 @@ class GroupSystem:
         if self.groups.are_absorbed:
             scale = np.sqrt(np.where(self.diagonal > 0, self.diagonal, 1))
             values, vectors = np.linalg.eigh(rest / scale / scale[:, None])
-            vectors, self.rest_rank = vectors[:, values > REDUNDANT] / scale[:, None], int((values > REDUNDANT).sum())
-            self.inverse_of_rest = vectors / values[values > REDUNDANT] @ vectors.T
+            vectors, is_kept = vectors / scale[:, None], values > REDUNDANT
+            kept, cancelling, self.rest_rank = vectors[:, is_kept], vectors[:, ~is_kept], int(is_kept.sum())
+            self.inverse_of_rest = kept / values[is_kept] @ kept.T
+            # The product of the unscaled matrix's non-zero eigenvalues.
+            self.log_determinant += float(np.log(values[is_kept]).sum() + 2 * np.log(scale).sum())
+            self.log_determinant += float(np.linalg.slogdet(cancelling.T @ cancelling)[1])
         else:
             self.inverse_of_rest, log_determinant = inverse_and_log_determinant(rest)
             self.log_determinant += log_determinant

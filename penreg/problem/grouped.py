@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from penreg.arrays import CHUNK, TINY, Array, pieces
 from penreg.errors import PenregError
 from penreg.losses.base import Curvature, Loss
+from penreg.losses.protocols import WorkingWeights
 from penreg.matrix.dense import Dense
 from penreg.problem.group_system import GroupSystem
 from penreg.problem.groups import Groups, coupled
@@ -62,6 +63,10 @@ class GroupedProblem(Problem):
         """The groups' system for least squares with the fit's weights."""
         return GroupSystem(self.groups, self.loss.weights)
 
+    @property
+    def n_absorbed(self) -> int:
+        return self.weighted_system.rank if self.absorbs else 0
+
     @cached_property
     def within(self) -> Problem:
         """The columns, and under squared loss the response, less their fit on the absorbed effects."""
@@ -80,6 +85,19 @@ class GroupedProblem(Problem):
         y = plain.centred_response()[0]
         self.groups.partialled(y, loss.weights, self.weighted_system)
         return Problem(matrix, loss.bind(y, loss.weights), None, False)
+
+    def profiled_at(self, columns: Array, slopes: Array) -> Problem:
+        """Rows without absorbed effects that have the same fit at some slopes, and the same information on those."""
+        if not self.hides_rows:
+            return self.within
+        loss, x = (
+            self.loss.need(WorkingWeights, "REML"),
+            self.within.objective(np.ones(self.p)).z.block(np.arange(self.p)),
+        )
+        eta = self.with_effects((slopes @ x[columns])[None] + (0 if self.offset is None else self.offset))
+        self.groups.partialled(x, loss.working_weights(eta))
+        offset = eta - slopes @ x[columns]
+        return Problem(Dense.of(x, loss.normalised_weights, own=True), loss, offset, False)
 
     def rows(self, index: Array) -> Problem:
         return GroupedProblem(self.plain.rows(index), self.groups.rows(index))

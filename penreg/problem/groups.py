@@ -31,6 +31,17 @@ class Groups:
     sizes: tuple[int, ...]  # counts of levels
     factor_of: tuple[int, ...]  # the first term with the same codes
     precision: Array  # the ridge, on the scale of the deviance
+    variance_of: tuple[int, ...] = ()  # with random curves, the first term that has the same variance
+
+    @property
+    def suit_lme4(self) -> bool:
+        """Random effects are fitted and tested as lme4's are, unless some are curves. Those are as mgcv's."""
+        return not (self.are_absorbed or self.variance_of)
+
+    @property
+    def variance_places(self) -> Array:
+        """The position of each term's variance, among the distinct ones."""
+        return np.unique(self.variance_of or range(len(self.sizes)), return_inverse=True)[1]
 
     @property
     def are_absorbed(self) -> bool:

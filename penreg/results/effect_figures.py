@@ -31,6 +31,12 @@ def value_text(value: Any) -> str:
     return figure(value) if isinstance(value, float) else label(value)
 
 
+def quantity_of(model: Model, kind: str) -> str:
+    """What an axis of predictions is called."""
+    wording = model.loss.wording
+    return (wording.link if kind == "link" else wording.mean).replace("{}", model.info.response, 1)
+
+
 def plot_effect(model: Model, effect: Effect, kind: str, ax: Any, scale_for: Array | None = None) -> Any:
     """The axis of predictions also spans the values `scale_for`."""
     series = {}
@@ -40,8 +46,7 @@ def plot_effect(model: Model, effect: Effect, kind: str, ax: Any, scale_for: Arr
             words.append(f"{effect.by} = {value_text(effect.by_values[turn])}")
         limits = () if effect.limits is None else effect.limits[:, at, turn]
         series[", ".join(words)] = Series(effect.fit[at, turn], *limits)
-    column, profile, wording = observed(model, effect.variable), effect.profile, model.loss.wording
-    quantity = (wording.link if kind == "link" else wording.mean).replace("{}", model.info.response, 1)
+    column, profile, quantity = observed(model, effect.variable), effect.profile, quantity_of(model, kind)
     if effect.reference is not None:
         quantity = (
             f"{model.loss.ratio if effect.is_ratio else 'Difference'} against {effect.variable} = "

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from penreg.arrays import Array
+from penreg.design.groupings import RandomEffect
 from penreg.design.smooths.term import Smooth
 from penreg.display.document import Block, Table, figure, p_value
 from penreg.errors import PenregError, listing
@@ -16,6 +17,7 @@ from penreg.inference.own_terms import RandomTerm, smooths
 from penreg.model.choice import Choice
 from penreg.model.model import Model
 from penreg.model.posterior import posterior
+from penreg.model.typical import input_names
 from penreg.path.models import Path
 
 NEAR_K = 0.9  # of a smooth's columns. With more degrees of freedom than this, its basis may be what limits it.
@@ -43,19 +45,20 @@ def own_term_blocks(model: Model, choice: Choice, headings: Sequence[str]) -> li
     blocks: list[Block] = []
     if count:
         blocks += ["", _with_tests(model, Table(["", *headers], rows[:count], "Smooths:"), tables[0])]
-    if layout.groupings:
+    if layout.of_kind(RandomEffect):
         blocks += ["", _random_table(RandomTerm.all_of(model), rows[count:], headers)]
     return blocks + _notes(model, edf.max(axis=1))
 
 
 def _random_table(terms: Sequence[RandomTerm], edf_rows: Sequence[Sequence[str]], headers: Sequence[str]) -> Table:
     """As lme4 prints it: a row for each column of a term, with its correlations with those above it."""
-    rows, widest = [], max(len(each.parts) for each in terms) - 1
+    rows, widest = [], max(1 if each.is_curve else len(each.parts) for each in terms) - 1
     for term, (label, *edf) in zip(terms, edf_rows):
-        for at, part in enumerate(term.parts):
+        for at, part in enumerate(term.with_own_variance):
             name = label if len(term.parts) == 1 else f"{label} {part.column_name}"
-            correlations = ["NA" if np.isnan(each) else f"{each:.2f}" for each in term.correlations[at, :at]]
-            cells = [figure(np.sqrt(term.covariance[at, at])), *correlations, *[""] * (widest - at)]
+            above = term.correlations[at, : 0 if term.is_curve else at]
+            correlations = ["NA" if np.isnan(each) else f"{each:.2f}" for each in above]
+            cells = [figure(np.sqrt(term.covariance[at, at])), *correlations, *[""] * (widest - len(above))]
             rows.append([name, "", *cells, *[""] * len(edf)] if at else [name, f"{len(part.levels):,}", *cells, *edf])
     return Table(["", "Levels", "Std. Dev.", *["Corr."] * widest, *headers], rows, "Random effects:")
 
@@ -74,13 +77,16 @@ def _notes(model: Model, edf: Array) -> list[Block]:
     if limited := [each.label for each, own in curves if own > NEAR_K * each.width()]:
         lines.append(
             f"The edf of {listing(limited)} is close to the most that its k allows, so the curve may be too stiff. "
-            "Refit with twice the k, and see whether the edf rises."
+            "See k_check(), or refit with twice the k, and see whether the edf rises."
         )
+    for smooth in {each.source: each for each in layout.of_kind(Smooth)}.values():
+        clauses = smooth.basis.describe(input_names(model, smooth))
+        lines += [f"In {smooth.source}, {clause}." for clause in clauses]
     for term in RandomTerm.all_of(model):
         label, deviations = term.parts[0].label, [each.sd for each in term.parts]
         if not any(deviations):
             lines.append(f"The variance of {label} is estimated as zero: its groups differ no more than by chance.")
-        elif not all(deviations):
+        elif not (all(deviations) or term.is_curve):
             lines.append(
                 f"The fit is singular: some combination of the effects of {label} has no variance, as when two are "
                 "perfectly correlated. The data do not support so many. Drop a column from it, or write ||."

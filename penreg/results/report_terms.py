@@ -24,12 +24,15 @@ from penreg.model.posterior import IntervalRequest, has_standard_errors
 from penreg.model.ratios import NO_RATIO, per_step, ratio_steps
 from penreg.model.typical import data_columns_of
 from penreg.prediction.effects import Effect, effect
+from penreg.prediction.smooth_parts import has_smooths, smooth_parts
+from penreg.prediction.surfaces import NOT_BLANKED
 from penreg.results import effect_figures
 from penreg.results.inference import Intervals
 from penreg.results.own_terms import own_term_blocks
 from penreg.results.report_diagnostics import PANEL
+from penreg.results.smooth_figures import draw_part
 
-MOST_EFFECTS = 6  # plots
+MOST_EFFECTS, MOST_SMOOTHS = 6, 12  # plots
 MOST_TERMS = 30  # that are searched for their variables, or listed under a plot of coefficients
 MOST_LEVELS = 12  # An unpenalised factor with more is a fixed effect, whose levels a paper leaves out.
 LEVELS_IN_PANEL = 6
@@ -43,9 +46,10 @@ def terms_and_effects(model: Model, choice: Choice, terms: list[int], asked: Col
     if columns_move_together(model, choice.path):
         plots = _coefficients_in_order(model, choice)
         if len(terms) > MOST_TERMS:
-            return plots + as_html("", own_term_blocks(model, choice, [""]))
+            return plots + _smooths(model, choice) + as_html("", own_term_blocks(model, choice, [""]))
     else:
-        plots = _effects(model, choice, shown)
+        plots = _effects(model, choice, [term for term in shown if term < len(model.layout.ordinary.term_labels)])
+    plots += _smooths(model, choice)
     hidden = {labels[term] for term in fixed}
     blocks = _with_intervals(model, hidden) or _without_intervals(model, choice, hidden)
     if hidden:
@@ -144,6 +148,26 @@ def _effects(model: Model, choice: Choice, terms: list[int]) -> str:
         pictures.append(picture(f"Effect of {each.variable}", draw, size=size))
     which = "each variable" if len(names) <= MOST_EFFECTS else f"{MOST_EFFECTS} leading variables"
     caption = f"The effect of {which}, on one scale, with the others at their median or commonest level:"
+    return as_html("", [caption, *lines]) + gallery(pictures)
+
+
+def _smooths(model: Model, choice: Choice) -> str:
+    if not has_smooths(model):
+        return ""
+    try:
+        with collected_warnings() as caught:
+            parts = smooth_parts(model, choice.path, with_residuals=False)[0]
+    except PenregError as reason:
+        return as_html("", [f"No plot of the smooths. {reason}"])
+    shown = parts[:MOST_SMOOTHS]
+    caption = "Each smooth's part of the linear predictor"
+    caption += ", with 95% bands on the curves:" if any(part.limits is not None for part in shown) else ":"
+    lines = list(dict.fromkeys(message for message, _ in caught))
+    if len(shown) < len(parts):
+        lines.append(f"These are the first {len(shown)} of {len(parts):,} panels. plot_smooths() draws them all.")
+    if any(len(part.names) > 1 and part.observed is None for part in shown):
+        lines.append(NOT_BLANKED)
+    pictures = [picture(f"Smooth {part.label}", partial(draw_part, model, part, shown), size=PANEL) for part in shown]
     return as_html("", [caption, *lines]) + gallery(pictures)
 
 

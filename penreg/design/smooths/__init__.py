@@ -1,1 +1,1 @@
-"""Smooth terms. A basis is one file that gives columns and penalties, and a line in `term.BASES`."""
+"""Smooth terms. A basis is one file that gives columns and penalties, and a line in `options.BASES`."""

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from penreg.arrays import Array
+from penreg.arrays import CHUNK, Array, pieces
 from penreg.errors import PenregError, counted
+
+SHRINKAGE = 0.1  # mgcv's penalty on the straight part of "cs" and "ts", beside the least of those on a curve
+ROUNDING = 1e-14  # a penalty's share of a column's weight
 
 
 class Penalties(NamedTuple):
@@ -23,6 +27,13 @@ class SmoothBasis(ABC):
     """A frozen dataclass of arrays, whose fields' names are keys of the model file."""
 
     name: ClassVar[str]
+    least_k: ClassVar[int] = 3
+    holds_values: ClassVar[bool] = False  # each coefficient is the curve's value at a knot
+
+    @property
+    @abstractmethod
+    def ranges(self) -> Array:
+        """A row for each variable, with the ends of what the basis was made to cover."""
 
     @abstractmethod
     def functions(self, x: Array) -> Array:
@@ -30,6 +41,28 @@ class SmoothBasis(ABC):
 
     @abstractmethod
     def penalties(self) -> Penalties: ...
+
+    def describe(self, names: Sequence[str]) -> list[str]:
+        """What a summary must say of it, as clauses. `names` are its variables'."""
+        return []
+
+    def means(self, x: Array) -> Array:
+        """Each function's mean over the rows."""
+        parts = pieces(x.shape[1], CHUNK / len(self.functions(x[:, :1])))
+        return np.sum([self.functions(x[:, part]).sum(axis=1) for part in parts], axis=0) / x.shape[1]
+
+
+def straight_beyond(splines: Any, x: Array, low: float, high: float) -> Array:
+    """A row for each of some SciPy splines, which goes on along its tangent outside a range."""
+    nearest = np.clip(x, low, high)
+    values, outside = splines(nearest), np.flatnonzero(nearest != x)
+    values[outside] += (x - nearest)[outside, None] * splines(nearest[outside], 1)
+    return values.T
+
+
+def summing_to_zero(means: Array) -> Array:
+    """Orthonormal columns that span the combinations whose mean is zero."""
+    return np.linalg.qr(means[:, None], mode="complete")[0][:, 1:]
 
 
 def diagonalised(penalty: Array, unpenalised: int) -> tuple[Array, Array]:
@@ -48,12 +81,45 @@ def as_ridges(penalties: Penalties, means: Array | None) -> tuple[Array, Array]:
     """
     axes, is_penalised = penalties.axes, penalties.weights.any(axis=0)
     free_count = int(np.count_nonzero(~is_penalised))
+    if means is not None and not free_count:
+        return _centred_by_constraint(penalties, means)
     if means is not None:
         axes, free_count = axes - np.outer(penalties.constant, means @ axes), free_count - 1
     free = np.linalg.svd(axes[:, ~is_penalised], full_matrices=False)[0][:, :free_count]
     penalised = axes[:, is_penalised] - free @ (free.T @ axes[:, is_penalised])
     weights = np.pad(penalties.weights[:, is_penalised], ((0, 0), (0, free_count)))
     return np.hstack([penalised, free]), weights
+
+
+def _centred_by_constraint(penalties: Penalties, means: Array) -> tuple[Array, Array]:
+    """Where the constant is penalised too, taking it away would change the penalty. So the axes are found afresh."""
+    if len(penalties.weights) > 2:  # any two penalties share some axes, and three need not
+        raise PenregError('a te() of three variables takes no "cs" or "ts". Use "cr", and pass select=True')
+    unit = 1 / np.sqrt(penalties.weights.sum(axis=0))
+    axes, shares = penalties.axes * unit, penalties.weights * unit**2
+    space = summing_to_zero(means @ axes)
+    if len(shares) == 1:  # these axes keep the rough functions apart from the smooth ones
+        turn = np.linalg.svd(penalties.axes * unit @ space, full_matrices=False)[2].T
+    else:
+        turn = np.linalg.eigh(space.T * shares[0] @ space)[1]
+    weights = shares @ (space @ turn) ** 2
+    return axes @ space @ turn, np.where(weights > ROUNDING, weights, 0)
+
+
+def as_random_columns(basis: SmoothBasis, x: Array) -> Array:
+    """The combinations for a random curve: 1, the standardised variable, and curves that are orthogonal to those.
+
+    The curves all have one penalty, so their effects have one variance. Their mean squares add up to 1.
+    """
+    axes, (weights,), constant = basis.penalties()
+    parts = (basis.functions(x[:, part]) for part in pieces(x.shape[1], CHUNK / len(axes)))
+    products = sum(each @ each.T for each in parts) / x.shape[1]
+    line = axes[:, -1] - constant * (constant @ products @ axes[:, -1])
+    lines = np.column_stack([constant, line / np.sqrt(line @ products @ line)])
+    curves = axes[:, weights > 0] / np.sqrt(weights[weights > 0])
+    curves -= lines @ (lines.T @ products @ curves)
+    squares, turn = np.linalg.eigh(curves.T @ products @ curves)
+    return np.hstack([lines, curves @ turn[:, ::-1] / np.sqrt(squares.sum())])
 
 
 def distinct_values(x: Array, k: int) -> Array:

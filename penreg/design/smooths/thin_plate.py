@@ -6,13 +6,13 @@ matrix of those functions at those values, less the part that straight lines can
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from penreg.arrays import CHUNK, TINY, Array, pieces
-from penreg.design.smooths.basis import Penalties, SmoothBasis, diagonalised, distinct_values
+from penreg.design.smooths.basis import SHRINKAGE, Penalties, SmoothBasis, diagonalised, distinct_values
 from penreg.errors import PenregError
 from penreg.threads import one_blas_thread
 
@@ -21,6 +21,35 @@ SETTLED = 1e-7  # what is left of the last eigenvector's equation, beside its ei
 ROUNDING = 1e-14  # the same, beside the largest eigenvalue
 MOST_ROUNDS = 50
 SPARE_VECTORS = 12  # at the least. Eigenvalues fall as the fourth power of their rank, so each round gains a digit.
+
+
+class _Spectrum(NamedTuple):
+    """The leading eigenvectors of the radial functions at the knots."""
+
+    knots: Array
+    values: Array
+    vectors: Array
+    lines: Array  # the products of the constant and of each variable with those vectors
+
+    @classmethod
+    def of(cls, x: Array, k: int) -> _Spectrum:
+        distinct = distinct_values(x, k)
+        knots = distinct[:, _knots_among(distinct)] - x.mean(axis=1)[:, None]
+        lines = np.vstack([np.ones(knots.shape[1]), knots / np.maximum(x.std(axis=1), TINY)[:, None]])
+        if np.linalg.matrix_rank(lines) < len(lines):
+            raise PenregError("its two variables lie on one line. Smooth one of them")
+        with one_blas_thread():  # these matrices are too thin to share
+            values, vectors = _leading_on_a_line(knots[0], k) if len(x) == 1 else _leading_on_a_plane(knots, k)
+        return cls(knots, values, vectors, lines @ vectors)
+
+    @property
+    def curved(self) -> Array:
+        """The combinations of the vectors that are orthogonal to the lines, by Householder's reflections."""
+        return np.linalg.qr(self.lines.T, mode="complete")[0][:, len(self.lines) :]
+
+    def rising(self) -> _Spectrum:
+        order = np.argsort(self.values)
+        return _Spectrum(self.knots, self.values[order], self.vectors[:, order], self.lines[:, order])
 
 
 @dataclass(frozen=True)
@@ -34,18 +63,19 @@ class ThinPlate(SmoothBasis):
     name = "tp"
 
     @classmethod
-    def learn(cls, x: Array, k: int, period: Array | None = None) -> Self:
-        centre, spread, distinct = x.mean(axis=1), x.std(axis=1), distinct_values(x, k)
-        chosen = _knots_among(distinct)
-        knots = distinct[:, chosen] - centre[:, None]
-        lines = np.vstack([np.ones(len(chosen)), knots / np.maximum(spread, TINY)[:, None]])
-        if np.linalg.matrix_rank(lines) < len(lines):
-            raise PenregError("its two variables lie on one line. Smooth one of them")
-        with one_blas_thread():  # these matrices are too thin to share
-            values, vectors = _leading_on_a_line(knots[0], k) if len(x) == 1 else _leading_on_a_plane(knots, k)
-        curved = np.linalg.qr((lines @ vectors).T, mode="complete")[0][:, len(lines) :]
+    def learn(cls, x: Array, k: int) -> Self:
+        return cls._of(x, _Spectrum.of(x, k))
+
+    @classmethod
+    def _of(cls, x: Array, found: _Spectrum) -> Self:
+        curved, values = found.curved, found.values
         axes, roughness = diagonalised(curved.T @ (values[:, None] * curved), 0)
-        return cls(centre, spread, knots, (vectors @ curved @ axes).T / np.abs(values).max(), roughness)
+        loadings = (found.vectors @ curved @ axes).T / np.abs(values).max()
+        return cls(x.mean(axis=1), x.std(axis=1), found.knots, loadings, roughness)
+
+    @property
+    def ranges(self) -> Array:
+        return self.centre[:, None] + np.column_stack([self.knots.min(axis=1), self.knots.max(axis=1)])
 
     def functions(self, x: Array) -> Array:
         centred = x - self.centre[:, None]
@@ -61,6 +91,30 @@ class ThinPlate(SmoothBasis):
     def penalties(self) -> Penalties:
         axes = np.eye(len(self.roughness) + 1 + len(self.knots))
         return Penalties(axes, np.pad(self.roughness, (0, 1 + len(self.knots)))[None], axes[len(self.roughness)])
+
+
+@dataclass(frozen=True)
+class ShrunkThinPlate(ThinPlate):
+    """Its penalty falls lightly on straight lines too, so that the whole term can vanish."""
+
+    of_lines: float = 0.0  # the penalty on the constant and on each standardised variable
+
+    name = "ts"
+
+    @classmethod
+    def learn(cls, x: Array, k: int) -> Self:
+        """The least eigenvalue depends on the basis. mgcv's has the `rising` reflections, each of mean square 1."""
+        found = _Spectrum.of(x, k).rising()
+        basis, theirs = cls._of(x, found), found.vectors @ found.curved
+        on_ours = np.linalg.lstsq(basis.loadings.T, theirs, rcond=None)[0]
+        parts = pieces(x.shape[1], CHUNK / k)
+        squares = sum(((on_ours.T @ basis.functions(x[:, part])[: len(on_ours)]) ** 2).sum(axis=1) for part in parts)
+        root = np.sqrt(basis.roughness)[:, None] * on_ours / np.sqrt(squares / x.shape[1])
+        return replace(basis, of_lines=SHRINKAGE * float(np.linalg.svd(root, compute_uv=False)[-1]) ** 2)
+
+    def penalties(self) -> Penalties:
+        found = super().penalties()
+        return found._replace(weights=np.where(found.weights > 0, found.weights, self.of_lines))
 
 
 def _knots_among(points: Array) -> Array:

@@ -11,9 +11,9 @@ from penreg.arrays import Array
 from penreg.losses.base import Loss
 from penreg.losses.negative_binomial import NegativeBinomial
 from penreg.losses.protocols import Glm
+from penreg.losses.tweedie import saturated_log_likelihood
 from penreg.posterior.laplace import linear_predictor, slope_of_curvature
 from penreg.posterior.mixed.spread import Spread
-from penreg.posterior.reml_dispersion import saturated_log_likelihood
 from penreg.problem.group_system import GroupSystem
 from penreg.problem.groups import Groups
 from penreg.problem.row_objective import RowObjective

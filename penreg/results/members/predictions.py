@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,9 +15,9 @@ from penreg.errors import PenregError, flag
 from penreg.inference import proportional_hazards
 from penreg.keywords import checked
 from penreg.model.posterior import IntervalRequest
-from penreg.prediction import effects, intervals, predict, scores, survival, terms
+from penreg.prediction import effects, intervals, predict, scores, surfaces, survival, terms
 from penreg.prediction.new_rows import Given
-from penreg.results import effect_figures
+from penreg.results import effect_figures, smooth_figures
 from penreg.results.members.coefficients import CoefficientMethods
 
 
@@ -91,8 +92,8 @@ class PredictionMethods(CoefficientMethods):
 
     @checked
     def effect(
-        self, variable: str, s: Any = None, *, by: str | None = None, at: Any = None, type: str = "link",
-        ref: Any = None, level: float = 0.95, vcov: str | None = None, cluster: Any = None,
+        self, variable: str | Sequence[str], s: Any = None, *, by: str | None = None, at: Any = None,
+        type: str = "link", ref: Any = None, level: float = 0.95, vcov: str | None = None, cluster: Any = None,
     ) -> pd.DataFrame:  # fmt: skip
         """Predictions as one column of the data varies, with the others at their median or commonest level.
 
@@ -100,8 +101,9 @@ class PredictionMethods(CoefficientMethods):
 
         Parameters
         ----------
-        variable : str
-            A column of the data, whatever the formula does with it.
+        variable : str, or a list of two
+            A column of the data, whatever the formula does with it. Two columns of numbers give a surface, which takes
+            no `by` or `ref`. It is NaN where no row lies within a tenth of their ranges.
         s : float or str, optional
             As in `coef`.
         by : str, optional
@@ -129,14 +131,19 @@ class PredictionMethods(CoefficientMethods):
         ['age', 'smoke', 'fit', 'lwr', 'upr']
         """
         path, asked = self._choose_one(s, "effect()").path, IntervalRequest(level, vcov, cluster)
-        return effects.effect(self._model, path, variable, by, at, type, ref, asked).table()
+        if not pd.api.types.is_list_like(variable):
+            return effects.effect(self._model, path, variable, by, at, type, ref, asked).table()
+        return surfaces.surface(self._model, path, variable, by, at, type, ref, asked).table()
 
     @checked
     def plot_effect(
-        self, variable: str, s: Any = None, *, by: str | None = None, at: Any = None, type: str = "link",
-        ax: Any = None, ref: Any = None, level: float = 0.95, vcov: str | None = None, cluster: Any = None,
+        self, variable: str | Sequence[str], s: Any = None, *, by: str | None = None, at: Any = None,
+        type: str = "link", ax: Any = None, ref: Any = None, level: float = 0.95, vcov: str | None = None,
+        cluster: Any = None,
     ) -> Any:  # fmt: skip
         """Plot `effect`, with where the training rows lie, and return the Axes. Groups are sorted by their effects.
+
+        Two variables give a map.
 
         Examples
         --------
@@ -145,8 +152,11 @@ class PredictionMethods(CoefficientMethods):
         >>> ax = fit.plot_effect("bili", type="response")
         """
         path, asked = self._choose_one(s, "plot_effect()").path, IntervalRequest(level, vcov, cluster)
-        found = effects.effect(self._model, path, variable, by, at, type, ref, asked)
-        return effect_figures.plot_effect(self._model, found, type, ax)
+        if not pd.api.types.is_list_like(variable):
+            found = effects.effect(self._model, path, variable, by, at, type, ref, asked)
+            return effect_figures.plot_effect(self._model, found, type, ax)
+        found = surfaces.surface(self._model, path, variable, by, at, type, ref, asked)
+        return smooth_figures.plot_surface(self._model, found, type, ax)
 
     @checked
     def fitted(self, s: Any = None) -> Any:
