@@ -13,14 +13,14 @@ from penreg.display.axes import BLUE, GREY, prepared
 from penreg.display.estimate_plots import draw_rug, suit_ticks
 from penreg.errors import PenregError
 
-PANEL, LONE_PANEL = (3.5, 2.8), (5.6, 4.0)  # inches
+PANEL, LONE_PANEL, COLOUR_BAR = (3.4, 2.8), (5.6, 4.0), 0.7  # inches
 MOST_PANELS = 60  # in one figure
 MOST_POINTS = 5000  # beyond which they only merge
 MOST_CURVES = 200
 BANDS = 10  # of colour, at the most
 
 
-def panels(axes: Any, count: int) -> list[Any]:
+def panels(axes: Any, count: int, has_maps: bool) -> list[Any]:
     """The caller's Axes in a flat list, or else a new figure's."""
     from matplotlib.axes import Axes
 
@@ -38,7 +38,7 @@ def panels(axes: Any, count: int) -> list[Any]:
 
     across = count if count <= 3 else 2 if count == 4 else max(3, math.isqrt(count))
     down, (width, height) = math.ceil(count / across), LONE_PANEL if count == 1 else PANEL
-    figure = pyplot.figure(figsize=(width * across, height * down), layout="constrained")
+    figure = pyplot.figure(figsize=((width + COLOUR_BAR * has_maps) * across, height * down), layout="constrained")
     return [figure.add_subplot(down, across, at + 1) for at in range(count)]
 
 

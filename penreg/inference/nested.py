@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from penreg.arrays import TINY, Array
-from penreg.design.groupings import AbsorbedEffect
+from penreg.design.groupings import AbsorbedEffect, RandomCurve
 from penreg.design.smooths.term import Smooth
 from penreg.errors import PenregError
 from penreg.losses.protocols import Likelihood
@@ -93,6 +93,8 @@ def check_maximum_likelihood(model: Model, purpose: str, groups_too: bool = True
     if not model.estimator.is_full_model:
         raise PenregError(f'{purpose} needs penalty="none". After a penalty, use infer().anova() or compare().')
     check_gates(model, purpose)
+    if model.layout.of_kind(RandomCurve):
+        raise PenregError(f"{purpose} is not offered with random curves. Use infer().anova(), or compare their AIC().")
     if model.layout.by_reml and not is_mixed(model):
         raise PenregError(
             f"With random effects, {purpose} needs a marginal likelihood, which {model.loss.title} lacks here. Use "

@@ -14,6 +14,7 @@ from penreg.design.smooths.term import Smooth
 from penreg.display.document import Block, Table, figure, p_value
 from penreg.errors import PenregError, listing
 from penreg.inference.own_terms import RandomTerm, smooths
+from penreg.losses.classes import Binary
 from penreg.model.choice import Choice
 from penreg.model.model import Model
 from penreg.model.posterior import posterior
@@ -91,6 +92,8 @@ def _notes(model: Model, edf: Array) -> list[Block]:
                 f"The fit is singular: some combination of the effects of {label} has no variance, as when two are "
                 "perfectly correlated. The data do not support so many. Drop a column from it, or write ||."
             )
+    if layout.absorbs and isinstance(model.loss, Binary) and model.estimator.is_full_model:
+        lines.append("Beside smooths, the absorbed effects are fitted as dummies are, with no correction for bias.")
     if not model.estimator.is_full_model:
         lines.append("These terms are always in. REML chose their strengths once, beside a pilot lasso's columns.")
     return ["", *lines] if lines else []

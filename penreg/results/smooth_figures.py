@@ -27,7 +27,7 @@ LONGEST_LABEL = 26  # characters, beside which the edf still fits along a panel
 
 def plot_smooths(model: Model, path: Path, with_residuals: bool, axes: Any) -> Array:
     parts, reason = smooth_parts(model, path, with_residuals)
-    panels = smooth_plots.panels(axes, len(parts))
+    panels = smooth_plots.panels(axes, len(parts), any(len(part.names) > 1 for part in parts))
     if reason:
         warn(f"The curves have no bands. {reason}")
     if any(len(part.names) > 1 and part.observed is None for part in parts):

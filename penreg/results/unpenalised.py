@@ -51,7 +51,7 @@ def _own_coefficients(model: Model, found: Posterior, count: int) -> Estimates:
     errors[:, places] = np.where(
         (found.unsupported & ~found.diverging)[: len(places)], np.nan, own.reshape(len(values), len(places))
     )
-    df = np.full(values.shape, found.df)
+    df = np.full(values.shape, float(found.df))
     if found.has_own_df:  # from the contrasts' own, which a model file holds too
         each = np.reshape(found.coefficients.df, (-1, len(places)))
         df[:, places] = each if len(each) == len(values) else each.min(axis=0)

@@ -109,6 +109,7 @@ FAMILIES = {
         lambda table, mean: (table["positive"] - mean) ** 2 / (table["positive"] * mean**2),
     ),
     "tweedie": Family("count", {"family": "tweedie", "var_power": 1.3}),
+    "tw": Family("count * positive", {"family": "tw"}),
     "multinomial": Family("grade", {"family": "multinomial"}, of_grades),
     "ordinal": Family("grade", {"family": "ordinal"}, of_grades),
     "cox": Family("Surv(time, cause > 0)", {"family": "cox"}),
@@ -131,6 +132,9 @@ TERMS = {
     "smooth": "+ s(z, k = 6)",
     "by": "+ s(z, k = 5, by = f, bs = 'cr')",
     "tensor": "+ te(z, t, k = 3)",
+    "interaction": "+ s(z, k = 5, bs = 'ps') + ti(z, t, wt, k = c(3, 4, 3), bs = c('tp', 'cc', 'cr'))",
+    "shrunk": "+ s(z, k = 5, bs = 'cs') + s(t, k = 4, bs = 'ts')",
+    "curves": "+ z + s(z, g, bs = 'fs', k = 4)",
     "random": "+ z + (1 | g)",
     "slopes": "+ z + (x || g)",
     "correlated": "+ z + (x | g)",
@@ -138,6 +142,7 @@ TERMS = {
     "crossed": "+ z + (1 | g) + (1 | t)",
     "mixed": "+ s(z, k = 6) + (1 | g)",
     "absorbed": "+ z | g",
+    "within": "+ s(z, k = 6) | g",
     "twoway": "+ z | g + t",
 }
 EXTRAS = ("weights", "offset", "cluster")
@@ -160,11 +165,11 @@ class Kind(NamedTuple):
 
     @property
     def absorbs(self):
-        return self.terms in ("absorbed", "twoway")
+        return self.terms in ("absorbed", "within", "twoway")
 
     @property
     def has_groups(self):
-        return "| g" in TERMS[self.terms]
+        return "| g" in TERMS[self.terms] or self.terms == "curves"
 
     @property
     def is_survival(self):
@@ -188,6 +193,10 @@ gaussian lasso correlated
 gaussian none crossed weights offset
 gaussian none absorbed cluster
 gaussian none text
+gaussian none interaction
+gaussian none curves weights
+gaussian lasso shrunk
+gaussian lasso within weights
 gaussian lasso plain
 gaussian lasso smooth weights
 gaussian lasso random offset
@@ -224,6 +233,7 @@ trials ridge smooth
 poisson none plain offset cluster
 poisson none mixed offset
 poisson lasso absorbed weights offset
+poisson none within offset
 poisson firth plain offset
 quasipoisson none twoway cluster
 quasipoisson none correlated
@@ -236,6 +246,7 @@ Gamma none smooth weights
 Gamma none random
 inverse.gaussian elasticnet plain offset
 tweedie none smooth offset
+tw none plain weights
 multinomial none plain cluster
 multinomial group splines weights
 ordinal none plain weights offset
@@ -260,8 +271,10 @@ def can_be_fitted(kind):
 
 
 def every_combination():
+    """Random curves come with least squares alone, since the laws cannot integrate over them."""
     extras = [(), EXTRAS, *((each,) for each in EXTRAS)]
-    return map(Kind._make, itertools.product(FAMILIES, PENALTIES, TERMS, extras))
+    kinds = map(Kind._make, itertools.product(FAMILIES, PENALTIES, TERMS, extras))
+    return (kind for kind in kinds if kind.terms != "curves" or kind.family == "gaussian")
 
 
 KINDS = [Kind(*words[:3], tuple(words[3:])) for words in map(str.split, ROWS.strip().splitlines())]

@@ -60,6 +60,8 @@ class Case:
     def over_groups(self, rows, g_is_known):
         """The same, integrated over the random effects."""
         model, s, variance = self.model, self.s, np.zeros(len(rows))
+        if self.kind.terms == "curves":  # under least squares, the effects average to zero
+            return self.response(rows if g_is_known else rows.assign(g=-1)).to_numpy()
         columns = {"(Intercept)": 1, "x": rows["x"], **{f"f{level}": rows["f"] == level for level in "abc"}}
         for group, first, second, value, _ in model.VarCorr().itertuples(index=False):
             if group != "Residual" and not (g_is_known and group.startswith("g")):

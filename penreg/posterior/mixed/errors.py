@@ -121,7 +121,7 @@ def most_df(laplace: Laplace, found: Smoothness) -> Array:
     for factor in set(groups.factor_of):
         terms, levels = [at for at, own in enumerate(groups.factor_of) if own == factor], groups.sizes[factor] - 1
         is_correlated = any(len(block) > 1 and block[0] in terms for block in found.blocks)
-        if local.loss.quadratic and not (is_correlated and levels < FEW_GROUPS):
+        if local.loss.quadratic and groups.suit_lme4 and not (is_correlated and levels < FEW_GROUPS):
             continue
         x, slopes = local.objective.z.block(local.columns), groups.multipliers(terms)
         left, singular, _ = np.linalg.svd((slopes - slopes.mean(axis=1, keepdims=True)).T, full_matrices=False)
