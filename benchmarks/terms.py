@@ -5,6 +5,7 @@ The peers are mgcv, lme4, lmerTest, glmmTMB, leaps and pls in an R with OpenBLAS
 """
 
 import argparse
+import io
 import re
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from matplotlib import pyplot
 
 import penreg
 from benchmarks.meters import best_time, peak_memory
@@ -48,6 +50,29 @@ def curves(n, count, family="gaussian"):
         "bam": f"bam({formula}, {family}, d, discrete = TRUE)",
     }
     return table, lambda: penreg.penglm(formula, table, family, "none").summary(), peers, 9 * count
+
+
+def other_smooths(n, side, family="gaussian", levels=20, check=None):
+    """`check` is the name of a member, and its peer's call on the fit `b`. They are timed with the fit."""
+    random = np.random.default_rng(0)
+    (x, z, w), g = random.random((3, n)), random.integers(levels, size=n)
+    signal = np.sin(5 * x) + 2 * (x - 0.5) * np.cos(4 * z) + w**2 + random.normal(0, 0.5, levels)[g] * np.cos(4 * x)
+    y = {
+        "gaussian": lambda: random.normal(signal),
+        "poisson": lambda: random.poisson(np.exp(signal)),
+        "tw": lambda: random.gamma(random.poisson(np.exp(signal / 2)), np.exp(signal / 2)),
+    }[family]()
+    table, theirs = pd.DataFrame({"y": y, "x": x, "z": z, "w": w, "g": g}), side.replace("|", "+")
+    member, after = check or ("summary", "summary(b)")
+    call = f'{{b <- gam(y ~ {theirs}, {family}, transform(d, g = factor(g)), method = "REML"); {after}}}'
+
+    def job():
+        getattr(penreg.penglm(f"y ~ {side}", table, family, "none"), member)()
+        if member == "plot_smooths":
+            pyplot.gcf().savefig(io.BytesIO(), format="pdf")
+            pyplot.close()
+
+    return table, job, {"gam": call} if levels <= 100 else {}, 10
 
 
 def grouped(n, groups, kind, slope=False):
@@ -107,6 +132,19 @@ CASES = {
     "smooths 50,000 x 6": partial(curves, 50_000, 6),
     "smooths 2,000 x 20": partial(curves, 2000, 20),
     "smooths 20,000 x 6, logistic": partial(curves, 20_000, 6, "binomial"),
+    "smooths ti 5,000": partial(other_smooths, 5000, "s(x) + s(z) + ti(x, z)"),
+    "smooths three-way 5,000": partial(other_smooths, 5000, "te(x, z, w)"),
+    "smooths ps, cs, ts 5,000": partial(other_smooths, 5000, 's(x, bs = "ps") + s(z, bs = "cs") + s(w, bs = "ts")'),
+    "smooths tw 500": partial(other_smooths, 500, "s(x) + s(z)", "tw"),
+    "smooths tw 5,000": partial(other_smooths, 5000, "s(x) + s(z)", "tw"),
+    "smooths absorbed 5,000 in 100": partial(other_smooths, 5000, "s(x) + s(z) | g", "poisson", 100),
+    "smooths fs 1,000 in 20": partial(other_smooths, 1000, 's(x) + s(x, g, bs = "fs")'),
+    "smooths fs 20,000 in 1,000": partial(other_smooths, 20_000, 's(x) + s(x, g, bs = "fs")', levels=1000),
+    "smooths fs 80,000 in 4,000": partial(other_smooths, 80_000, 's(x) + s(x, g, bs = "fs")', levels=4000),
+    "smooths k_check 5,000": partial(other_smooths, 5000, "s(w) + te(x, z)", check=("k_check", "k.check(b)")),
+    "smooths plot 5,000": partial(
+        other_smooths, 5000, "s(w) + te(x, z)", check=("plot_smooths", "pdf(NULL); plot(b, pages = 1); dev.off()")
+    ),
     "random 200,000 in 20,000": partial(grouped, 200_000, 20_000, "lmer"),
     "random 20,000 in 2,000, logistic": partial(grouped, 20_000, 2000, "glmmTMB"),
     "random slopes 200,000 in 20,000": partial(grouped, 200_000, 20_000, "lmer", slope=True),

@@ -1,8 +1,11 @@
 """penreg's answers to the questions of the scripts in R/, in R's shapes."""
 
+from dataclasses import replace
+
 import numpy as np
 
 import penreg
+from penreg.model.posterior import posterior
 
 REFITTED = ["binomial", "poisson", "Gamma", "quasipoisson", "negbin", "polr", "coxph", "margins"]
 
@@ -90,8 +93,14 @@ def questions(case, fit, table):
         return result.fitted(s)
 
     def link_error():
-        """From the width of a band, which is t's on the residual degrees of freedom where the dispersion is free."""
-        band = fit.predict(used[:10], type="link", interval="confidence")
+        """From the width of a band, which is t's on the residual degrees of freedom where the dispersion is free.
+
+        mgcv's takes the smoothness as known, so what ours adds for its uncertainty is left out.
+        """
+        known = replace(posterior(fit._model), of_smoothness=None)
+        band = penreg.Fit(replace(fit._model, stored={("posterior", ""): known})).predict(
+            used[:10], type="link", interval="confidence"
+        )
         row = fit.infer().tidy().nlargest(1, "df").iloc[0]
         return (band["upr"] - band["fit"]) * row["std_error"] / (row["conf_high"] - row["estimate"])
 

@@ -59,6 +59,7 @@ def against_better(name):
 
 def mean_statistic(answer):
     fits = [each for each in (answer.r, better(answer, "restart"), evidence(answer, "precision")) if each]
+    fits += filter(None, [evidence(answer, "shuffled")])
     return min(answer.gap({"smooth_statistic": each["mean_statistic"]}) for each in fits)
 
 
@@ -81,10 +82,8 @@ def corrected_aic(answer, mgcv):
     return abs(ours - mgcv["AIC"][0]) if low - 0.05 <= ours <= high + 0.05 else NO_EVIDENCE
 
 
-def shared_curve(answer):
-    """The two programs take the repeated straight part from different terms, so the fit is the same."""
-    is_shared = answer.case.get("lacks") == "side conditions"
-    return answer.gap() if is_shared and is_same_fit(answer, answer.r) else NO_EVIDENCE
+def random_curve(answer):
+    return answer.gap() if '"fs"' in answer.case["formula"] else NO_EVIDENCE
 
 
 def tweedie(answer):
@@ -194,10 +193,6 @@ def both_refuse(answer):
     return 0 if answer.is_refused and "failure" in answer.r else NO_EVIDENCE
 
 
-def lacks(what):
-    return lambda answer: 0 if answer.is_refused and answer.case.get("lacks") == what else NO_EVIDENCE
-
-
 SEPARABLE = "binomial poisson quasipoisson negbin polr coxph"
 UNPENALISED = f"lm Gamma {SEPARABLE}"
 EXCUSED = [
@@ -214,6 +209,20 @@ EXCUSED = [
         f"{OF_SMOOTHS} {OF_THE_FIT}",
         3e-3,
         against_better("restart"),
+    ),
+    Rule(
+        "Beside s(x), one curve of s(x, by = f) gives up its line; with its rows in another order, mgcv picks ours",
+        "gam",
+        "smooth_edf smooth_statistic smooth_p",
+        0.01,
+        against("shuffled"),
+    ),
+    Rule(
+        "A random curve's two straight parts are a constant and a line; mgcv's are turned as rounding has it",
+        "gam",
+        f"{OF_SMOOTHS} smooth_statistic {OF_THE_FIT}",
+        0.03,
+        random_curve,
     ),
     Rule(
         "lmer stops at a boundary: from another start it finds our fit, and scores it lower",
@@ -344,15 +353,7 @@ OPEN = [
         2e-4,
         walds,
     ),
-    Rule(
-        "Beside s(x), the curves of s(x, by = f) are split otherwise than in mgcv",
-        "gam",
-        "smooth_edf smooth_statistic smooth_p",
-        1,
-        shared_curve,
-    ),
     Rule("A Tweedie fit has no likelihood, where mgcv's has", "gam", "logLik AIC", 0, tweedie),
-    Rule("ti() and P-splines are refused", "gam", "fit", 0, lacks("basis")),
 ]
 
 

@@ -67,9 +67,22 @@ NAMED = {
     "prestige": ("gam", "carData::Prestige", "gaussian", "prestige ~ s(income) + s(women) + type", {"select": True}),
     "selected": ("gam", "simulated", "quasipoisson", "y ~ s(x) + s(t) + s(z) + b + (1 | g)", {"select": True}),
     "skewed": ("gam", "simulated", "Gamma", "y ~ s(x) + b", {}),
-    "shared-curve": ("gam", "simulated", "gaussian", "y ~ s(x) + s(x, by = f) + f", {"lacks": "side conditions"}),
-    "interaction": ("gam", "simulated", "gaussian", "y ~ s(x) + s(z) + ti(x, z)", {"lacks": "basis"}),
-    "p-spline": ("gam", "simulated", "gaussian", 'y ~ s(x, bs = "ps")', {"lacks": "basis"}),
+    "shared-curve": ("gam", "simulated", "gaussian", "y ~ s(x) + s(x, by = f) + f", {"shares_a_line": True}),
+    "interaction": ("gam", "simulated", "gaussian", "y ~ s(x) + s(z) + ti(x, z)", {}),
+    "p-spline": ("gam", "simulated", "gaussian", 'y ~ s(x, bs = "ps")', {}),
+    "margins": ("gam", "simulated", "poisson", 'y ~ ti(x) + ti(t) + ti(x, t, bs = c("tp", "ps"), k = c(5, 4))', {}),
+    "three-way": ("gam", "datasets::airquality", "Gamma", "Ozone ~ te(Temp, Wind, Solar.R, k = 3)", {}),
+    "shrunk-cubic": ("gam", "MASS::mcycle", "gaussian", 'accel ~ s(times, bs = "cs", k = 15)', {}),
+    "shrunk": ("gam", "simulated", "binomial", 'y ~ s(x, bs = "ts") + s(t, bs = "ts") + b', {}),
+    "cyclic": ("gam", "simulated", "gaussian", 'y ~ s(x, bs = "cc") + z', {}),
+    "curves": (
+        "gam",
+        "datasets::ChickWeight",
+        "gaussian",
+        'weight ~ s(Time, k = 5) + s(Time, Chick, bs = "fs", k = 4)',
+        {},
+    ),
+    "power": ("gam", "simulated", "tw", "y ~ s(x) + z + b", {}),
     "dyestuff": ("lmer", "lme4::Dyestuff", "gaussian", "Yield ~ 1 + (1 | Batch)", {}),
     "singular": ("lmer", "lme4::Dyestuff2", "gaussian", "Yield ~ 1 + (1 | Batch)", {}),
     "sleep": ("lmer", "lme4::sleepstudy", "gaussian", "Reaction ~ Days + (1 | Subject) + (0 + Days | Subject)", {}),
@@ -130,7 +143,7 @@ def simulated(family, random, shape=3.0, n=240):
         "Gamma": lambda: random.gamma(shape, mean / shape),
         "inverse.gaussian": lambda: random.wald(mean, 10),
         "negbin": lambda: random.poisson(random.gamma(2, mean)),
-        "tweedie": lambda: random.gamma(random.poisson(mean**0.5), mean**0.5),
+        **dict.fromkeys(["tweedie", "tw"], lambda: random.gamma(random.poisson(mean**0.5), mean**0.5)),
         "cox": lambda: random.exponential(100 / mean).round() + 1,
     }.get(family, lambda: random.poisson(2 * mean))()
     table = pd.DataFrame({"y": y, "x": x, "z": z, "u": np.where(random.random(n) < 0.03, np.nan, u), "t": t, "b": b})
@@ -141,7 +154,8 @@ def simulated(family, random, shape=3.0, n=240):
 def described(kind, family, formula, table):
     """The case with its formula in our words and in R's, and the table with its groups as text."""
     random_terms = re.findall(r"\((?:1|0 \+ (\w+)) \| (\w+)\)", formula)
-    table = table.assign(**{group: "L" + table[group].astype(str) for _, group in random_terms})
+    groups = [group for _, group in random_terms] + re.findall(r'(\w+), bs = "fs"', formula)
+    table = table.assign(**{group: "L" + table[group].astype(str) for group in groups})
     theirs = re.sub(r"\(1 \| (\w+)\)", r's(\1, bs = "re")', formula)
     theirs = re.sub(r"\(0 \+ (\w+) \| (\w+)\)", r's(\1, \2, bs = "re")', theirs)
     clusters = re.search(r" \+ cluster\((.*?)\)", formula)

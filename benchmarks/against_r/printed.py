@@ -15,6 +15,7 @@ LABELS = re.compile(r"'[^' ][^']*'(?!\w)|\((?:[^|()]|\([^()]*\))*\|[^)]*\)")  # 
 # A # is a figure, and the names are theirs in order. Sentences with no names hold labels and constants.
 SENTENCES = {
     r"^(Call:|Signif\. codes:|Levels:|The event is|Order of entry:|Picked by) .*": "",
+    r"^In .*, the period is the range of .*": "",
     r"Rows: # used": "rows",
     r"^Each estimate is of .*, averaged|tests are against 1\.": "",
     r"in # clusters": "clusters",

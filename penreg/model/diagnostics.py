@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.design.groupings import RandomEffect
+from penreg.design.groupings import RandomCurve, RandomEffect
 from penreg.errors import PenregError, counted
 from penreg.losses.huber import Huber
 from penreg.losses.protocols import Glm
@@ -125,6 +125,8 @@ def variance_shares(model: Model) -> VarianceShares | None:
     terms, loss = model.layout.of_kind(RandomEffect), model.loss
     is_logit = loss.ratio == "Odds ratio" and bool(loss.classes) and loss.has_likelihood
     if not (terms and model.in_memory and model.estimator.is_full_model and (loss.quadratic or is_logit)):
+        return None
+    if model.layout.of_kind(RandomCurve):
         return None
     problem, noise = model.problem(), np.pi**2 / 3 if is_logit else posterior(model).noise
     assert problem.groups is not None

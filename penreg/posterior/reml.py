@@ -68,6 +68,7 @@ class Smoothness:
     blocks: Sequence[Sequence[int]] = ()  # the random terms that are the axes of one term of the formula
     integration: str = ""  # how the effects were integrated out, if by maximum likelihood
     violation: float | None = None  # the largest score, where that is not the penalised deviance's
+    is_separated: bool = False  # by the unpenalised columns
 
     def of_random_terms(self, groups: Groups) -> tuple[Array, Array]:
         """Each random term's precision, and whether it has vanished."""
@@ -119,8 +120,11 @@ class _Minimum:
 
 
 class Reml:
-    def __init__(self, problem: Problem, columns: Array, penalties: Array) -> None:
-        """`penalties` has a row of weights for each, on the squared coefficients of all the design's columns."""
+    def __init__(self, problem: Problem, columns: Array, penalties: Array, is_separated: bool | None = None) -> None:
+        """`penalties` has a row of weights for each, on the squared coefficients of all the design's columns.
+
+        Whether the unpenalised columns separate the rows is found by a fit, unless it is given.
+        """
         self.scale = np.sqrt(np.where(problem.variance > 0, problem.variance, 1))
         # Least squares takes absorbed effects out of its rows. A GLM has them as parameters with no penalty.
         self.objective, self.groups = problem.objective(self.scale), problem.groups if problem.hides_rows else None
@@ -137,7 +141,9 @@ class Reml:
                 f"The model has {unpenalised:,} unpenalised coefficients for {problem.n:,} rows, which "
                 'leaves none for REML. Drop terms, or use penalty="lasso".'
             )
-        self.holding = HOLDING * is_free * _is_separated(problem, self.columns, self.penalised)
+        if is_separated is None:
+            is_separated = _is_separated(problem, self.columns, self.penalised)
+        self.holding = HOLDING * is_free * is_separated
         self.dispersion = Dispersion(self.loss, unpenalised)
         parameters = np.zeros(self.penalties.shape[1])
         if problem.intercept:
@@ -190,6 +196,7 @@ class Reml:
             trial.criterion,
             trial.profiled.dispersion,
             best.converged,
+            is_separated=bool(self.holding.any()),
         )
 
     def check_noise(self, trial: RemlTrial) -> None:

@@ -14,8 +14,10 @@ from penreg.losses.protocols import WorkingWeights
 from penreg.losses.tweedie import saturated_log_likelihood
 
 # The saturated log-likelihood is tabulated in log(shape). Beyond the table it is straight, to five digits.
-LOG_SHAPES = np.arange(-30, 11, 0.01)
-BRACKET = 40.0  # of the log dispersion, around the mean deviance's
+LOG_SHAPES = np.append(np.arange(-30, -8, 0.25), np.arange(-8, 11, 0.05))
+# Near a power of 1 it ripples, as the density gathers around whole numbers, so the table is finer.
+RIPPLING, FINE_LOG_SHAPES = 1.15, np.arange(-30, 11, 0.01)
+NEAR, BRACKET = 0.5, 40.0  # how far the log dispersion is from the mean deviance's: usually, and at the most
 
 
 class Profiled(NamedTuple):
@@ -39,10 +41,11 @@ class Dispersion:
             logs = np.log(loss.weights[positive]) + (2 - power) * np.log(loss.y[0, positive])
             # Each bin stands at its own mean, so the criterion moves smoothly with the power.
             _, bins, self.counts = np.unique(
-                logs.round(4 if len(logs) < len(LOG_SHAPES) else 2), return_inverse=True, return_counts=True
+                logs.round(4 if len(logs) < len(FINE_LOG_SHAPES) else 2), return_inverse=True, return_counts=True
             )
             self.logs = np.bincount(bins, logs) / self.counts
-            self.saturated = CubicSpline(LOG_SHAPES, saturated_log_likelihood(np.exp(LOG_SHAPES), power))
+            table = FINE_LOG_SHAPES if power < RIPPLING else LOG_SHAPES
+            self.saturated = CubicSpline(table, saturated_log_likelihood(np.exp(table), power))
 
     def at(self, deviance: float) -> Profiled:
         if self.is_known:
@@ -55,10 +58,11 @@ class Dispersion:
             return float(2 * self.counts @ self.saturated(inside(log), 1) - deviance / np.exp(log) - self.unpenalised)
 
         def inside(log: float) -> Array:
-            return np.clip(self.logs - log, LOG_SHAPES[0], LOG_SHAPES[-1])
+            return np.clip(self.logs - log, self.saturated.x[0], self.saturated.x[-1])
 
         guess = np.log(deviance / self.spare_rows)
-        log = brentq(slope, guess - BRACKET, guess + BRACKET)
+        reach = NEAR if slope(guess - NEAR) < 0 < slope(guess + NEAR) else BRACKET
+        log = brentq(slope, guess - reach, guess + reach)
         value, rise, bend = (self.saturated(inside(log), order) for order in range(3))
         value, scaled = value + rise * (self.logs - log - inside(log)), deviance / np.exp(log)
         criterion = scaled - 2 * self.counts @ value - self.unpenalised * log

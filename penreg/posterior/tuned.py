@@ -25,7 +25,7 @@ from penreg.solvers.unpenalised import check_width
 INFINITE = 1e6  # times the strength of a random term that has vanished, which then leaves its effects at rounding
 # In log(theta). It is infinite past THETA_REACH above the log of the mean count, where the counts are all but Poisson.
 THETA_GRID_START, THETA_GRID_STEP, LEAST_THETA, THETA_SETTLED = -1.0, 3.0, -8.0, 1e-3
-POWER_SETTLED = 3e-4
+POWER_SETTLED = 1e-3
 
 
 def integration_wanted(problem: Problem, restricted: bool = True) -> str:
@@ -47,12 +47,13 @@ def tuned(
             problem = _with_theta(
                 problem, problem.loss, columns, penalties, is_start=bool(integration) and not len(penalties)
             )
+        like = None
         if isinstance(problem.loss, EstimatedTweedie):
-            problem = _with_power(problem, problem.loss, columns, penalties)
+            problem, like = _with_power(problem, problem.loss, columns, penalties)
         if isinstance(problem, GroupedProblem) and (integration or len(blocks) < len(problem.groups.sizes)):
             problem, smoothness = fit_mixed(problem, columns, penalties, blocks, integration)
         else:
-            smoothness = replace(Reml(problem, columns, penalties).solve(), blocks=blocks)
+            smoothness = replace(like or Reml(problem, columns, penalties).solve(), blocks=blocks)
     except np.linalg.LinAlgError:
         raise PenregError(
             "REML has no solution, since the unpenalised columns are nearly collinear, or fit some rows perfectly. "
@@ -75,19 +76,24 @@ def as_path(problem: Data, settings: Settings, found: Smoothness) -> Path:
     return path if found.violation is None else replace(path, unfinished=not found.converged)
 
 
-def _with_power(problem: Problem, loss: EstimatedTweedie, columns: Array, penalties: Array) -> Problem:
-    """A Tweedie problem with its power held at REML's estimate. Each power is judged at its own best strengths."""
+def _with_power(
+    problem: Problem, loss: EstimatedTweedie, columns: Array, penalties: Array
+) -> tuple[Problem, Smoothness]:
+    """A Tweedie problem at REML's power, and the result there. Each power is judged at its own best strengths."""
     from scipy.optimize import minimize_scalar
 
-    last: Smoothness | None = None
+    tried: dict[float, Smoothness] = {}
 
     def criterion(power: float) -> float:
-        nonlocal last
-        last = Reml(problem.with_loss(loss.at_power(power)), columns, penalties).solve(last)
-        return last.criterion
+        nearest = tried[min(tried, key=lambda other: abs(other - power))] if tried else None
+        at_power = problem.with_loss(loss.at_power(power))
+        tried[power] = Reml(at_power, columns, penalties, None if nearest is None else nearest.is_separated).solve(
+            nearest
+        )
+        return tried[power].criterion
 
     best = minimize_scalar(criterion, bounds=POWERS, options={"xatol": POWER_SETTLED}).x
-    return problem.with_loss(loss.at_power(float(best)))
+    return problem.with_loss(loss.at_power(float(best))), tried[best]
 
 
 def _with_theta(problem: Problem, loss: NegativeBinomial, columns: Array, penalties: Array, is_start: bool) -> Problem:

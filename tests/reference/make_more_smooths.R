@@ -45,7 +45,7 @@ case <- function(formula, family = "gaussian", theirs = formula, weights = FALSE
 dummies <- function(formula, ...) case(formula, theirs = sub("|", "+", formula, fixed = TRUE), ...)
 # One level's straight part is redundant, and in mgcv the order of the rows decides which. Ours is the last.
 shared_curve <- function(formula = "y ~ s(x) + s(x, by = f) + f + u") {
-  shuffled <- lapply(1:10, function(i) case(formula, order = sample(n)))
+  shuffled <- lapply(1:10, function(i) case(formula, order = sample(n), tolerance = 0.003))  # mgcv stops a little short
   shuffled[[which.min(sapply(shuffled, function(found) found$edf[4]))]]
 }
 cases <- list(

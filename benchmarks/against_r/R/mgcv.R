@@ -2,7 +2,7 @@
 library(mgcv); library(survival)
 
 gam_of <- function(case, d, formula = case$theirs, ...) {
-  family <- switch(case$family, cox = cox.ph(), negbin = nb(), tweedie = Tweedie(1.5, power(0)), family_of(case))
+  family <- switch(case$family, cox = cox.ph(), negbin = nb(), tw = tw(), tweedie = Tweedie(1.5, power(0)), family_of(case))
   if (isTRUE(case$precision)) family$ls <- function(y, w, n, scale)  # the saturated likelihood, and two derivatives
     colSums(ldTweedie(y, y, p = 1.5, phi = scale / w)[, 1:3] / cbind(1, w, w^2))
   if (case$family == "cox") d$.weight <- d$status
@@ -30,11 +30,21 @@ of_cox_gam <- function(fit, table) {
     deviance = deviances[2], explained = 1 - deviances[2] / deviances[1]))
 }
 
+# A random term's standard deviation; or a random curve's, in its constant, its standardised line and the rest.
+deviations <- function(s, fit) {
+  variances <- fit$reml.scale * s$S.scale / fit$sp[s$first.sp:s$last.sp]
+  if (is.null(s$flev)) return(sqrt(variances))
+  x <- fit$model[[s$base$term]] - mean(fit$model[[s$base$term]])
+  root <- sweep(s$Xb, 2, sqrt(variances[c(rep(1, ncol(s$Xb) - 2), 2, 3)]), "*")
+  of_lines <- rowSums((crossprod(cbind(1, x / sqrt(mean(x^2))), root) / length(x))^2)
+  sqrt(c(of_lines, sum(root^2) / length(x) - sum(of_lines)))
+}
+
 of_gam <- function(fit, case, d) {
   table <- summary(fit)
-  random <- vapply(fit$smooth, inherits, TRUE, "random.effect")
+  random <- vapply(fit$smooth, inherits, TRUE, c("random.effect", "fs.interaction"))
   edf <- vapply(fit$smooth, function(s) sum(fit$edf[s$first.para:s$last.para]), 1)
-  levels <- vapply(fit$smooth[random], function(s) s$last.para - s$first.para + 1, 1)
+  levels <- vapply(fit$smooth[random], function(s) if (is.null(s$flev)) s$last.para - s$first.para + 1 else length(s$flev), 1)
   intercept <- case$family != "cox"
   link <- predict(fit, head(d[rownames(fit$model), ], 10), se.fit = TRUE)
   own <- if (!intercept) of_cox_gam(fit, table) else ask(
@@ -48,8 +58,9 @@ of_gam <- function(fit, case, d) {
     smooth_edf = edf[!random], smooth_statistic = table$s.table[!random, 3], smooth_p = table$s.table[!random, 4],
     mean_statistic = summary_of_both_signs(fit)$s.table[!random, 3],
     levels = levels, random_edf = edf[random], sigma = sqrt(fit$sig2),
-    sd = vapply(fit$smooth[random], function(s) sqrt(fit$reml.scale * s$S.scale / fit$sp[s$first.sp]), 1),
-    theta = fit$family$getTheta(TRUE), power = 1.5, link_error = if (intercept) link$se.fit, residual_df = df.residual(fit),
+    sd = as.numeric(unlist(lapply(fit$smooth[random], deviations, fit))),
+    theta = if (case$family == "negbin") fit$family$getTheta(TRUE),
+    power = if (case$family == "tw") fit$family$getTheta(TRUE) else 1.5, link_error = if (intercept) link$se.fit, residual_df = df.residual(fit),
     logLik = logLik(fit), AIC = AIC(fit), criterion = fit$gcv.ubre,
     # What the log-likelihood gains where the dispersion is glm's, from the deviance, and not REML's.
     dispersion_gain = if (case$family %in% c("Gamma", "inverse.gaussian"))
@@ -66,6 +77,12 @@ evidence <- function(case, d) {
   fits <- lapply(c(1e-4, 1e-1, 1e3), function(sp) tryCatch(
     gam_of(case, d, in.out = list(sp = rep(sp, length(first$sp)), scale = first$sig2)), error = function(e) first))
   found <- list(restart = of_gam(fits[[which.min(vapply(fits, function(fit) fit$gcv.ubre, 1))]], case, d))
+  if (isTRUE(case$shares_a_line)) {  # the order of the rows decides which level's curve gives up its straight part
+    set.seed(1)
+    shuffled <- lapply(1:10, function(i) gam_of(case, d[c(1:10, 10 + sample(nrow(d) - 10)), ]))
+    of_last <- vapply(shuffled, function(fit) tail(summary(fit)$edf, 1), 1)
+    found$shuffled <- of_gam(shuffled[[which.min(of_last)]], case, d)
+  }
   if (case$family == "tweedie" && case$weighted) found$precision <- answers(c(case, precision = TRUE), d)
   found
 }
