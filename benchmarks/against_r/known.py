@@ -83,7 +83,7 @@ def corrected_aic(answer, mgcv):
 
 
 def random_curve(answer):
-    return answer.gap() if '"fs"' in answer.case["formula"] else NO_EVIDENCE
+    return answer.gap() if '"fs"' in answer.case.get("formula", "") else NO_EVIDENCE
 
 
 def tweedie(answer):

@@ -62,7 +62,13 @@ def test_absorbed_effects_equal_dummies_beside_a_lasso_and_with_singletons(respo
     close(absorbed.fitted(), dummies.fitted(), atol=1e-3)
     close(absorbed.AIC(), dummies.AIC(), atol=1e-2)
     assert "clustered on" in str(absorbed.summary())
-    path = penglm(f"{response} ~ s(x) + u + w | g", table, family, lambda_=[10], penalty_factor={"u": 0})
+    path = penglm(
+        f"{response} ~ s(x) + u + v | g",
+        table.assign(v=np.arange(300) % 7),
+        family,
+        lambda_=[10],
+        penalty_factor={"u": 0},
+    )
     close(path.fitted(), penglm(f"{response} ~ s(x) + u + g", table, family, "none").fitted(), atol=1e-3)
 
 

@@ -170,9 +170,9 @@ def test_notes_and_other_meanings():
         ("s(race)", "needs numbers"),
         ("s(age):smoke", "interaction"),
         ("s(age, k = 5000)", "500"),
-        ('s(age, bs = "cc")', "period"),
-        ('s(age, bs = "ps")', "not available"),
-        ("s(age) | race", "not offered beside smooths"),
+        ('s(age, bs = "cc", knots = 3)', "period"),
+        ('s(age, bs = "zz")', "not available"),
+        ("(1 | age) | race", "not offered beside random effects"),
         ("s(age) + s(age, k = 5)", "twice"),
     ],
 )

@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from penreg.errors import flag
-from penreg.inference.k_check import k_check
 from penreg.keywords import checked
 from penreg.losses.family import Tweedie
+from penreg.prediction.k_check import k_check
 from penreg.results import smooth_figures
 from penreg.results.members.coefficients import CoefficientMethods
 
