@@ -56,7 +56,11 @@ class _Estimator(BaseEstimator):
         weights = _weights(sample_weight, x.shape[0])
         shared = {name: getattr(self, name) for name in ("penalty", "alpha", "lambda_scale", "standardize", "tol")}
         given = None if self.lambda_ is None else number("lambda_", self.lambda_)
-        fit = fit_matrix(x, y, intercept=self.fit_intercept, lambda_=given, weights=weights, **shared, **model)
+        shared |= {
+            "names": getattr(self, "feature_names_in_", None),
+            "weights": None if (weights == 1).all() else weights,
+        }
+        fit = fit_matrix(x, y, intercept=self.fit_intercept, lambda_=given, **shared, **model)
         if len(fit.lambdas) > 1:
             fit = fit.at(self._chosen_lambda(fit, y, _distinct_rows(x, y, weights), weights))
         self.model_ = fit
@@ -96,7 +100,8 @@ class PenregRegressor(RegressorMixin, _Estimator):
     s : str
         The rule that picks lambda, such as "lambda.1se" or "lambda.min".
     nfolds, type_measure, seed
-        As in `Fit.cv`.
+        As in `Fit.cv`, but rows are dealt to folds by their values, so that a weight of 2 is a repeated row. A seed
+        therefore gives other folds than there.
 
     Attributes
     ----------

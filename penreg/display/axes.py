@@ -8,7 +8,8 @@ import numpy as np
 from penreg.arrays import Array
 
 BLUE, ORANGE, GREY = "#2a6fb0", "#d9722b", "#8a8f98"
-PALETTE = [BLUE, ORANGE, "#2f9160", "#c8404f", "#7d5bb5", "#8c6239", "#c957a8", "#1f99a8", "#8a8a1f", "#555b66"]
+RED = "#c8404f"
+PALETTE = [BLUE, ORANGE, "#2f9160", RED, "#7d5bb5", "#8c6239", "#c957a8", "#1f99a8", "#8a8a1f", "#555b66"]
 SIZE, COMPONENTS = "Non-zero coefficients", "Components"  # axes of whole numbers
 
 

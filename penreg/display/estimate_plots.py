@@ -120,11 +120,13 @@ def draw_ranked(ax: Any, series: Mapping[str, Series], xlabel: str, ylabel: str)
     return _with_legend(ax, handles, series)
 
 
-def draw_survival(ax: Any, times: Array, curves: Mapping[str, Series], as_risks: bool = False) -> Any:
+def draw_survival(
+    ax: Any, times: Array, curves: Mapping[str, Series], as_risks: bool = False, colours: Sequence[str] = PALETTE
+) -> Any:
     ax, handles = prepared(ax, "Time", "Cumulative incidence" if as_risks else "Survival probability"), []
     named, x, first = len(curves) <= len(PALETTE), np.append(min(times[0], 0), times), 0 if as_risks else 1
     for turn, (fit, lower, upper) in enumerate(curves.values()):
-        style = {"color": PALETTE[turn]} if named else {"color": BLUE, "alpha": 0.3, "linewidth": 0.8}
+        style = {"color": colours[turn]} if named else {"color": BLUE, "alpha": 0.3, "linewidth": 0.8}
         handles += ax.step(x, np.append(first, fit), where="post", **style)
         if lower is not None and upper is not None:
             ends = np.append(first, lower), np.append(first, upper)

@@ -27,11 +27,11 @@ def spread(wanted: Array, gap: float) -> Array:
 
 
 def in_order_of_entry(curves: Array, comes_last: Array) -> Array:
-    """Of those that enter together, as all do in a ridge path, the largest comes first."""
+    """Those that leave for good come late. Of those that enter together, as in a ridge path, the largest is first."""
     present = curves != 0
     entry = present.argmax(axis=1)
     size = np.abs(curves[np.arange(len(curves)), entry])
-    return np.lexsort([-size, entry, comes_last, ~present.any(axis=1)])
+    return np.lexsort([-size, entry, ~present[:, -1], comes_last, ~present.any(axis=1)])
 
 
 def draw_path(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,8 @@ FONT, LINE = 8.5, 12  # points
 BELOW_AXIS = 46  # points, which clear its ticks and its label
 
 
-def add_numbers_at_risk(ax: Any, names: Sequence[str], counts_at: Callable[[Array], Array]) -> None:
-    """A table under the axes. `counts_at` gives a row for each name, with a column for each of some times."""
+def add_numbers_at_risk(ax: Any, colours: Mapping[str, str], counts_at: Callable[[Array], Array]) -> None:
+    """A table under the axes. `counts_at` gives a row for each named colour, with a column for each of some times."""
     left, right = ax.get_xlim()
     ticks = np.array([tick for tick in ax.get_xticks() if left <= tick <= right])
 
@@ -24,10 +24,10 @@ def add_numbers_at_risk(ax: Any, names: Sequence[str], counts_at: Callable[[Arra
         ax.annotate(text, place, offset, ("data", "axes fraction"), "offset points", fontsize=FONT, **style)
 
     write("Number at risk", (left, 0), 0, -18, ha="left")
-    for turn, (name, counts) in enumerate(zip(names, counts_at(ticks))):
-        write(name, (left, 0), turn + 1, -22, ha="right", color=PALETTE[turn])
+    for turn, (name, counts) in enumerate(zip(colours, counts_at(ticks))):
+        write(name, (left, 0), turn + 1, -22, ha="right", color=colours[name])
         for tick, count in zip(ticks, counts):
-            write(f"{count:,}", (tick, 0), turn + 1, ha="center", color=PALETTE[turn])
+            write(f"{count:,}", (tick, 0), turn + 1, ha="center", color=colours[name])
 
 
 def draw_scores(ax: Any, times: Array, scores: Mapping[str, Array], rows: str) -> Any:

@@ -91,8 +91,9 @@ def by_rule(model: Model, cv: CvResult | None, rule: str) -> Path:
 
 @stored("rule", "for s")
 def model_of_rule(model: Model, rule: str) -> Path:
-    found = model.trained(f"The rule {rule!r}").criteria.choose(rule, model.path)
-    return model.path.take([found]) if isinstance(found, int) else _solved(model, np.array([found]))
+    is_automatic = model.info.automatic and model.path.sizes is None
+    found = model.trained(f"The rule {rule!r}").criteria.choose(rule, model.path, is_automatic)
+    return found if isinstance(found, Path) else _solved(model, np.array([found]))
 
 
 def _solved(model: Model, lambdas: Array) -> Path:

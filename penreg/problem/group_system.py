@@ -26,6 +26,7 @@ MOST_DECOMPOSED = 500  # other absorbed levels. With more, conjugate gradients a
 REDUNDANT = 1e-10  # an eigenvalue of their scaled cross-products that is zero but for rounding
 SOLVED = 1e-13  # the residual of conjugate gradients, beside the first
 MOST_ITERATIONS = 20_000
+LEVELS_PER_ITERATION = 8  # eigenvectors cost about as much as one iteration for each so many levels
 SMALL_MATRIX = 400  # rows, up to which waking SciPy's threads beside NumPy's costs more than its inverse saves
 LARGE_MATRIX = 2000  # and up to which its inverse is quicker on one thread than on several that contend with those
 FILLED = 0.03  # the share of a sparse matrix's entries past which a dense product is quicker
@@ -66,8 +67,11 @@ class GroupInverse(NamedTuple):
 
 
 class GroupSystem:
-    def __init__(self, groups: Groups, weights: Array, coupling: Array | None = None) -> None:
-        """A loss that couples rows takes `coupling` times its transpose from the matrix, which is then dense."""
+    def __init__(self, groups: Groups, weights: Array, coupling: Array | None = None, once: bool = False) -> None:
+        """A loss that couples rows takes `coupling` times its transpose from the matrix, which is then dense.
+
+        A system that is to be solved only `once` has no log-determinant or inverse, if its effects are absorbed.
+        """
         self.groups, self.weights, size = groups, weights, sum(groups.sizes)
         largest = groups.factor_of[int(np.argmax(groups.sizes))]
         first = [at for at, factor in enumerate(groups.factor_of) if factor == largest and coupling is None]
@@ -77,7 +81,9 @@ class GroupSystem:
         self.inverse_of_rest = np.empty((0, 0))
         self.rest_rank: int | None = 0
         if others:
-            self._eliminate(np.concatenate(others), coupling)
+            self._eliminate(np.concatenate(others))
+            if not (groups.are_absorbed and (once or len(self.diagonal) > MOST_DECOMPOSED)):
+                self._decompose(coupling)
 
     def _inverse_blocks(self, terms: Sequence[int]) -> Array:
         """One for each level of the largest factor."""
@@ -109,16 +115,15 @@ class GroupSystem:
     def loadings(self) -> Any:
         return sp.csr_array((sum(self.groups.sizes), 0))
 
-    def _eliminate(self, others: Array, coupling: Array | None) -> None:
-        dummies, ridge = self.groups.dummies, self.groups.ridge[others]
+    def _eliminate(self, others: Array) -> None:
+        dummies, self._ridge, self.rest_rank = self.groups.dummies, self.groups.ridge[others], None
         self.cross = sp.csr_array(dummies.T @ dummies[:, others].multiply(self.weights[:, None]).tocsr())
         chosen = sp.eye_array(dummies.shape[1], format="csc")[:, others]
         self.loadings = sp.csr_array(chosen - self.local @ self.cross)
-        self.diagonal = self.cross[others].diagonal() + ridge
-        if self.groups.are_absorbed and len(others) > MOST_DECOMPOSED:
-            self.rest_rank = None
-            return
-        rest = (self.cross.T @ self.loadings).toarray() + np.diag(ridge)
+        self.diagonal = self.cross[others].diagonal() + self._ridge
+
+    def _decompose(self, coupling: Array | None = None) -> None:
+        rest, self.rest_rank = (self.cross.T @ self.loadings).toarray() + np.diag(self._ridge), 0
         if coupling is not None:
             rest -= coupling @ coupling.T
         if self.groups.are_absorbed:
@@ -169,7 +174,8 @@ class GroupSystem:
         inverse = np.divide(1, self.diagonal, out=np.zeros(len(self.diagonal)), where=self.diagonal > 0)[:, None]
         found, left, search, previous = np.zeros(reduced.shape), reduced.copy(), np.zeros(reduced.shape), 1.0
         goal = SOLVED**2 * ((inverse * reduced**2).sum(axis=0) + (right.T * (self.local @ right.T)).sum(axis=0))
-        for _ in range(MOST_ITERATIONS):
+        is_small = len(inverse) <= MOST_DECOMPOSED
+        for _ in range(len(inverse) // LEVELS_PER_ITERATION if is_small else MOST_ITERATIONS):
             size = (inverse * left**2).sum(axis=0)
             if not (unsolved := size > goal).any():
                 return found
@@ -180,6 +186,9 @@ class GroupSystem:
             goal[flat] = np.inf  # only rounding is left, along effects that cancel
             length = np.divide(size, curvature, out=np.zeros(len(size)), where=unsolved & ~flat)
             found, left, previous = found + length * search, left - length * image, size
+        if is_small:
+            self._decompose()
+            return self.inverse_of_rest @ reduced
         warn(
             "The absorbed effects did not converge, since few rows link their levels. Absorb fewer factors.",
             ConvergenceWarning,

@@ -155,7 +155,7 @@ class GroupedObjective(Objective):
     def __init__(self, inner: RowObjective, groups: Groups) -> None:
         self.inner, self.groups, self.loss, self.level = inner, groups, inner.loss, inner.level
         self.fixed_system = GroupSystem(groups, self.loss.weights) if self.loss.quadratic else None
-        self.effects: Array | None = None  # the last good ones, from which the next search starts
+        self.last: Point | None = None  # the last good one, from whose effects the next search starts
         self.expanded: tuple[Point, GroupSystem] | None = None  # where the last Hessian of absorbed effects was formed
 
     def start(self) -> Array:
@@ -169,16 +169,18 @@ class GroupedObjective(Objective):
         effects = self.groups.best_effects(loss, eta, self._start(eta), self.fixed_system)
         eta += self.groups.spread(effects)
         residual = inner.residual(eta)
+        point = Point(columns, coef, inner.z.correlate(columns, residual), eta, residual, kept=effects)
         if np.isfinite(residual).all():
-            self.effects = effects
-        return Point(columns, coef, inner.z.correlate(columns, residual), eta, residual, kept=effects)
+            self.last = point
+        return point
 
     def _start(self, eta: Array) -> Array:
         """Absorbed effects start where they cancel the slopes' move, as the Hessian expects. That move can be long."""
         if self.expanded is None:
-            return first_effects(self.groups, self.loss, eta) if self.effects is None else self.effects
-        point, system = self.expanded
-        move = eta + self.groups.spread(point.kept) - point.eta
+            return first_effects(self.groups, self.loss, eta) if self.last is None else self.last.kept
+        anchor, system = self.expanded
+        moves = [(each, eta + self.groups.spread(each.kept) - each.eta) for each in (anchor, self.last or anchor)]
+        point, move = min(moves, key=lambda pair: np.abs(pair[1]).max())
         return point.kept - system.solve(self.groups.sums(system.weights * move))[0]
 
     def value(self, point: Point) -> float:

@@ -19,6 +19,8 @@ MOST_STEPS, MOST_HALVINGS = 100, 30
 SETTLED = 1e-7  # a Newton step in the linear predictor, whose square is the error that it leaves
 LONGEST_STEP = 5.0  # likewise; a level with hardly any weight would otherwise be thrown far off
 LEAST_CURVATURE = 1e-12  # beside a typical row's. Under separation, a level that is fitted perfectly has none.
+# Effects that run off together never stop moving. So a fall in the deviance of this much a row, on that scale, is none.
+NO_GAIN, MOST_COUNTED = 1e-11, 10_000
 ROUNDING = 1e-12  # of the penalised deviance
 
 
@@ -97,11 +99,11 @@ class Groups:
         values = self.multipliers(range(len(self.codes))).T
         return sp.csr_array((values.ravel(), places.ravel(), len(self.codes) * np.arange(n + 1)), (n, sum(self.sizes)))
 
-    def system(self, loss: Loss, curvature: Curvature, floor: Array | float = 0.0) -> GroupSystem:
+    def system(self, loss: Loss, curvature: Curvature, floor: Array | float = 0.0, once: bool = False) -> GroupSystem:
         """The Hessian of half the penalised deviance in the effects, with `floor` added to each row's weight."""
         weights = loss.total * curvature.diagonal[0] + floor
         if curvature.coupling is None:
-            return GroupSystem(self, weights)
+            return GroupSystem(self, weights, once=once)
         return GroupSystem(self, weights, np.sqrt(loss.total) * coupled(curvature, self.dummies.T.toarray()))
 
     def partialled(self, x: Array, weights: Array, system: GroupSystem | None = None) -> None:
@@ -120,6 +122,7 @@ class Groups:
         effects, ridge, reach, typical = start, self.ridge, LONGEST_STEP, 0.0
         if self.are_absorbed and loss.ends:  # an effect may run off, and its curvature vanish beside this rough figure
             typical = min(float(loss.y[0] @ loss.weights), loss.total) / len(loss.weights)
+        no_gain = NO_GAIN * min(len(loss.weights), MOST_COUNTED) * typical
 
         def penalised(trial: Array) -> float:
             return loss.total * loss.value(eta + self.spread(trial)) + float(ridge @ trial**2) / 2
@@ -130,13 +133,14 @@ class Groups:
             score = self.sums(residuals) - ridge * effects
             if not np.isfinite(score).all():
                 break
-            step = (system or self.system(loss, loss.curvature(whole), LEAST_CURVATURE * typical)).solve(score)[0]
+            own = system or self.system(loss, loss.curvature(whole), LEAST_CURVATURE * typical, once=True)
+            step = own.solve(score)[0]
             longest = np.abs(self.spread(step)).max()
-            if loss.quadratic or longest < SETTLED or abs(score[0] @ step) < SETTLED**2 * typical:
+            if loss.quadratic or longest < SETTLED or abs(score[0] @ step) < no_gain:
                 return effects + step
             if longest > reach and typical:  # damping by the residuals reins in one level without halting the others
                 floor = LEAST_CURVATURE * typical + np.abs(residuals[0]) / reach
-                step = self.system(loss, loss.curvature(whole), floor).solve(score)[0]
+                step = self.system(loss, loss.curvature(whole), floor, once=True).solve(score)[0]
                 longest = np.abs(self.spread(step)).max()
             step, before = step * min(1, reach / longest), penalised(effects)
             trials = (effects + step / 2**halvings for halvings in range(MOST_HALVINGS))

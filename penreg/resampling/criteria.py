@@ -19,6 +19,7 @@ from penreg.problem.data import Data
 from penreg.problem.group_system import GroupSystem
 from penreg.problem.objective import LARGEST_GRAM
 from penreg.problem.partitioned import Partitioned
+from penreg.resampling.longer_grid import least_along
 from penreg.solvers.least_squares.ridge import Spectrum, decomposable
 from penreg.solvers.sized.pcr import PrincipalComponents
 from penreg.solvers.sized.pls import PartialLeastSquares
@@ -330,15 +331,19 @@ class Criteria:
             )
         return best
 
-    def choose(self, name: str, path: Path) -> int | float:
-        """The position on the path that a rule picks or, for ridge, its lambda."""
+    def choose(self, name: str, path: Path, is_automatic: bool) -> Path | float:
+        """The model that a rule picks or, for ridge, its lambda."""
         if reason := self.objection(name):
             raise PenregError(reason)
         if not self.is_ridge:
             if self.saturates and name == "gcv" and not self._is_pcr:
                 warn(f"With {self.columns:,} columns and {self.data.n:,} rows, GCV favours a perfect fit. {_USE_CV}")
-            edf = self.edf(path)
-            return self._least(name, edf, self._curve(name, edf, path.deviance, self._log_subsets(path)))
+
+            def best_of(models: Path) -> int:
+                edf = self.edf(models)
+                return self._least(name, edf, self._curve(name, edf, models.deviance, self._log_subsets(models)))
+
+            return least_along(self.data, self.method, path, best_of) if is_automatic else path.take([best_of(path)])
         strength = self._minimiser(name) if name in (*CURVES, "cp") else self._closed_form(name)
         return strength / self.per_lambda
 

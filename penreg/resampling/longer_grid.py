@@ -1,4 +1,4 @@
-"""Carrying an automatic grid on, while the cross-validated error is still falling at its end."""
+"""Carrying an automatic grid on, while the cross-validated error or a criterion is still falling at its end."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from penreg.solvers.grid import meets_stop_rule
 FLAT = 0.002  # A curve is flat if the last halving of lambda took less than this share off the error.
 STRETCH = 10  # Each round divides the last lambda by this.
 MOST_ROUNDS = 8
+JAGGED = 2  # the factor in lambda over which a jagged curve must stay above its best
 
 
 def carried_on(data: Data, method: Method, path: Path, cross_validated: Callable[[Array], Curve]) -> tuple[Path, Curve]:
@@ -39,6 +40,18 @@ def carried_on(data: Data, method: Method, path: Path, cross_validated: Callable
     return replace(path, cut_short=True), curve
 
 
+def least_along(data: Data, method: Method, path: Path, best_of: Callable[[Path], int]) -> Path:
+    """The model that a criterion picks, on an automatic grid that is carried on while that model is near its end."""
+    best = best_of(path)
+    for _ in range(MOST_ROUNDS if _may_go_on(method, path) else 0):
+        if path.lambdas[best] > JAGGED * path.lambdas[-1] or _has_settled(data, method, path)[-1]:
+            break
+        if len(longer := _lengthened(data, method, path)) == len(path):
+            break
+        path, best = longer, best_of(longer)
+    return path.take([best])
+
+
 def _may_go_on(method: Method, path: Path) -> bool:
     """A stated `lambda_min_ratio` is a limit. A solver that does not promise `tol` gives no curve to follow."""
     has_grid = len(path) > 1 and path.lambdas[-1] > 0 and not (path.actions or path.separated or path.diverging)
@@ -48,7 +61,7 @@ def _may_go_on(method: Method, path: Path) -> bool:
 def _has_turned(curve: Curve, lambdas: Array, method: Method) -> bool:
     """A relaxed or concave fit's curve is jagged, so there a few worse models after the best prove nothing."""
     is_jagged = method.is_relaxed or not method.penalty.is_convex
-    return bool(lambdas[curve.best] > (2 if is_jagged else 1) * lambdas[-1])
+    return bool(lambdas[curve.best] > (JAGGED if is_jagged else 1) * lambdas[-1])
 
 
 def _is_flat(curve: Curve, lambdas: Array) -> bool:

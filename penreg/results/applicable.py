@@ -30,7 +30,7 @@ NEEDS: dict[str, Callable[[Model], object]] = {
     "theta": lambda model: model.path.nuisance is not None and model.loss.name == "negbin",
     "var_power": lambda model: model.loss.name in ("tweedie", "tw"),
     "trace plot_trace": lambda model: model.path.traces,
-    "infer": lambda model: isinstance(model.loss, Inferable),
+    "infer": lambda model: isinstance(model.loss, Inferable) and (model.in_memory or has_standard_errors(model)),
     "logLik AIC BIC": lambda model: isinstance(model.loss, Likelihood),
     "confint vcov": has_standard_errors,
     "drop1 influence zph": lambda model: model.estimator.is_full_model,
@@ -39,9 +39,8 @@ NEEDS: dict[str, Callable[[Model], object]] = {
     "stability": lambda model: model.penalty.selects and model.path.components is None,
     "influence zph to_statsmodels": lambda model: not model.layout.special,
     "update vif cv_alpha": lambda model: model.training is not None,
-    "adaptive agghoo bootstrap cv_gamma drop1 influence predict_held_out relax residuals stability to_statsmodels": (
-        lambda model: model.in_memory
-    ),
+    "adaptive agghoo bootstrap cv_gamma predict_held_out relax stability": lambda model: model.in_memory,
+    "drop1 influence k_check plot_diagnostics residuals to_statsmodels": lambda model: model.in_memory,
 }
 
 

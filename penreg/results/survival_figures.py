@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from penreg.arrays import Array
-from penreg.display.axes import PALETTE, prepared
+from penreg.display.axes import PALETTE, RED, prepared
 from penreg.display.document import figure, p_value
 from penreg.display.estimate_plots import Series, draw_survival
 from penreg.display.survival_plots import add_numbers_at_risk, draw_scores
@@ -39,8 +39,11 @@ def plot_groups(loss: Cox, groups: Array, ax: Any) -> Any:
         risk = observed_risk(loss, rows, times)
         label = f"{name} ({counted(len(rows), 'row')}, {counted(int(loss.y[1, rows].sum()), 'event')})"
         curves[label] = Series(risk if as_risks else 1 - risk)
-    ax = draw_survival(prepared(ax, "", "", height=4.4 + 0.17 * len(names)), times, curves, as_risks)
-    add_numbers_at_risk(ax, names, lambda ticks: np.array([count_at_risk(loss, rows, ticks) for rows in members]))
+    colours = [*[each for each in PALETTE if each != RED][: len(names) - 1], RED] if len(names) > 1 else PALETTE
+    ax = draw_survival(prepared(ax, "", "", height=4.4 + 0.17 * len(names)), times, curves, as_risks, colours)
+    add_numbers_at_risk(
+        ax, dict(zip(names, colours)), lambda ticks: np.array([count_at_risk(loss, rows, ticks) for rows in members])
+    )
     return ax
 
 
@@ -55,9 +58,10 @@ def plot_held_out_groups(found: HeldOut, count: Any, rows: str, is_pooled: bool,
     name = f"stratified {name}" if np.ptp(loss.strata) else name
     name = f"robust {name}" if test.is_robust else name
     name += " of the cause's hazard" if isinstance(loss, FineGray) else ""
-    how = "\nThe p-value is that of half the statistic, since each fold trains on the others" if is_pooled else ""
+    how = "\nAdjusted by halving the statistic, since each fold trains on the others" if is_pooled else ""
     p = p_value(test.p_value(is_pooled))
-    result = f"chi-squared {figure(test.statistic)} on {test.df} df, p {p.replace('<', '< ') if '<' in p else f'= {p}'}"
+    p = f"{'adjusted ' * is_pooled}p {p.replace('<', '< ') if '<' in p else f'= {p}'}"
+    result = f"chi-squared {figure(test.statistic)} on {test.df} df, {p}"
     ax = plot_groups(loss, groups, ax)
     heading = f"{whose_curves(loss)} curves of {rows.lower()}, by predicted risk"
     ax.set_title(f"{heading}\n{name.capitalize()}: {result}{how}", fontsize=10)

@@ -122,9 +122,14 @@ class Validation(Includable):
         if "calibration_slope" in self.table.index:
             blocks.append("A calibration slope below 1 means that predictions are too extreme, and above 1, too timid.")
         numbers = table[["validated", "conf_low"] if table["std_error"].notna().any() else ["validated"]]
-        if len(undefined := table.index[numbers.isna().any(axis=1)]):
-            too_few = "rows, events or splits" if self._fold_count == 1 else "rows or events"
-            blocks.append(f"NA for {listing(undefined)}: the predictions do not vary, or too few {too_few} bear on it.")
+        undefined = table.index[numbers.isna().any(axis=1)]
+        if self._fold_count == 1 and isinstance(self._model.loss, Cox) and "deviance" in undefined:
+            undefined = undefined.drop("deviance")
+            blocks.append("The deviance has no error from one split, since its risk sets include the training rows.")
+        if len(undefined):
+            blocks.append(
+                f"NA for {listing(undefined)}: the predictions do not vary, or too few rows or events bear on it."
+            )
         return Summary(f"Validation: {title(self._model)}", blocks, self.table)
 
     def _curves(self) -> curves.Calibration:

@@ -94,3 +94,19 @@ def test_a_cv_uses_its_own_rule(diabetes):
     assert "it uses lambda.min" in str(cv)
     with refuses(r"at\(s\)"):
         fit.cv(s="bic")
+
+
+def test_a_criterion_is_followed_to_its_minimum(fit):
+    longer = fit.cv().fit
+    assert fit["bic"] < fit.lambdas[-1]
+    close(fit["bic"], longer.lambdas[longer.criteria()["bic"].argmin()])
+    assert fit.update(lambda_=fit.lambdas)["bic"] == fit.lambdas[-1]
+
+
+def test_mcp_converges_on_spectra():
+    assert penlm(FAT, MEATS, "mcp").cv().fit.kkt.max() <= 1e-6
+
+
+def test_a_path_names_the_curves_that_stay(fit):
+    named = {text.get_text() for text in fit.plot_path().texts} - {""}
+    assert named and named <= set(fit.selected(fit.lambdas[-1]))

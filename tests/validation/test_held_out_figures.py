@@ -35,7 +35,7 @@ def test_risk_groups_are_survfits_and_their_test_is_survdiffs():
     ax = found.plot_survival()
     close(heights(ax, [0, 200, 400, 600]), R["survival"])
     close(chi_squared(ax), R["log_rank"], 5e-4)
-    assert ax.get_title().count(f"p = {stats.chi2.sf(R['log_rank'] / 2, 2):.2g}\nThe p-value is that of half") == 1
+    assert ax.get_title().count(f"adjusted p = {stats.chi2.sf(R['log_rank'] / 2, 2):.2g}\nAdjusted by halving") == 1
     assert [int(text.get_text()) for text in ax.texts if text.get_text().isdigit() and text.xy[0] <= 600] == R[
         "at_risk"
     ]
@@ -68,7 +68,7 @@ def test_competing_risks_get_their_cumulative_incidence():
     ax = penglm("Surv(ptime, first) ~ age", mgus, "finegray", "none", cause=2).validate(mgus).plot_survival()
     close(heights(ax, [60, 120]), R["incidence"])
     close(chi_squared(ax), R["cause_specific"], 5e-4)
-    assert ax.get_title().startswith("Aalen-Johansen curves of new rows") and "half" not in ax.get_title()
+    assert ax.get_title().startswith("Aalen-Johansen curves of new rows") and "adjusted" not in ax.get_title()
 
 
 def test_the_roc_curve_at_a_time_and_the_scores_over_time():

@@ -79,7 +79,7 @@ class SummaryMethods(CoefficientMethods):
         xvar : {"lambda", "norm", "dev", "df"}
             Lambda, the L1 norm, the deviance explained, or the count of non-zero slopes.
         label : int or list, optional
-            How many curves to name, or their names. By default, the first penalised ones to enter.
+            How many curves to name, or their names. By default, the first penalised ones to enter, of those that stay.
         ax : matplotlib.axes.Axes, optional
 
         Examples

@@ -18,6 +18,8 @@ FACTOR_COST = 0.05  # times its size cubed: a sixth in multiplications, some thr
 FEWEST_SWEEPS = 2  # between Newton steps, to settle each coefficient's piece
 DAMPING = 1e-12  # of the diagonal, for aliased columns
 TINY = 1e-290
+ROUNDING = 1e-14  # of a coefficient, left by a step to zero
+STUCK = 200  # sweeps, after which they only put back the coefficients that cut each Newton step short
 MANY_ACTIVE = 40  # from which a tangent step, with its lasting factor, costs much less than a Newton step
 TANGENT_SWEEPS, TANGENT_COST = 2, 4  # the sweeps between tangent steps, and what one costs in sweeps
 LAST_RESORT = 40  # times its cost, spent on sweeps and tangents, before a Newton step on many coefficients
@@ -125,8 +127,11 @@ def _share_of_step(
 def _newton(
     gram: Matrix, table: Matrix, strength: float, flat: float, concavity: float, coef: OutVector, score: OutVector,
     factor: OutMatrix, active: OutIndex, step: OutVector,
-) -> None:  # fmt: skip
-    """On the coefficients that are neither zero nor at a limit. If they are at no minimum, it follows a tangent."""
+) -> bool:  # fmt: skip
+    """On the coefficients that are neither zero nor at a limit. If they are at no minimum, it follows a tangent.
+
+    Says whether the step was cut short.
+    """
     count = 0
     for j in range(len(coef)):
         if coef[j] != 0 and table[2, j] < coef[j] < table[3, j]:
@@ -149,8 +154,11 @@ def _newton(
                 length = min(length, _share_of_step(coef[j], step[a], level, flat, concavity, table[2, j], table[3, j]))
             for a in range(count):
                 j = active[a]
-                _move(gram, j, min(max(coef[j] + length * step[a], table[2, j]), table[3, j]), coef, score)
-            return
+                target = coef[j] + length * step[a]
+                target = target if abs(target) > ROUNDING * abs(coef[j]) else 0.0
+                _move(gram, j, min(max(target, table[2, j]), table[3, j]), coef, score)
+            return length < 1
+    return False
 
 
 @helper
@@ -236,9 +244,10 @@ def solve_run(
                     work, since_tangent = work + TANGENT_COST * count * len(coef), 0
             since_newton[0] += work
             if sweep % FEWEST_SWEEPS == 0 and since_newton[0] > patience:
-                _newton(
-                    gram, table, strength, flat, concavity, coef, score, room.newton_factor, room.newton_active, step
-                )
+                for _ in range(count if sweep > STUCK else 1):
+                    factor, active = room.newton_factor, room.newton_active
+                    if not _newton(gram, table, strength, flat, concavity, coef, score, factor, active, step):
+                        break
                 since_newton[0] = 0.0
             spent += work
             if spent > BUDGET and sweep >= FEWEST_SWEEPS:
