@@ -121,7 +121,7 @@ CALLS = {
     ),
     "agghoo": Call("hotels", LASSO + "fit.agghoo()"),
     "double selection": Call("hotels", LASSO + "fit.infer('lead_time')"),
-    "nested validate": Call("delay", LASSO + "fit.validate()"),
+    "nested validate": Call("delay", LASSO + "fit.cv().validate()"),
     "predict": Call(
         "hotels", LASSO + "fit = fit.cv(); fit.predict(d)", "glmnet", R_CV + "predict(fit, X(f, d), s = 'lambda.1se')"
     ),
