@@ -59,7 +59,7 @@ def test_the_public_surface():
         predict report residuals save selected summary survival tidy to_statsmodels trace
         effect infer model_matrix plot_effect plot_survival validate plot
         smooths ranef VarCorr absorbed avg_comparisons avg_slopes avg_predictions logLik AIC BIC vcov drop1 influence
-        plot_diagnostics risk plot_risk emmeans plot_coef"""
+        plot_diagnostics risk plot_risk emmeans plot_coef plot_smooths k_check var_power"""
     of_fit = """adaptive agghoo alpha confint criteria cv cv_alpha dev_ratio df formula kkt nobs plot_criterion relax
         stability update vif cv_gamma theta zph"""
     of_cv = "cvm cvsd fit foldid nzero predict_held_out size_1se size_min type_measure"

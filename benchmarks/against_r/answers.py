@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import stats
 
 import penreg
 from penreg.model.posterior import posterior
@@ -97,12 +98,11 @@ def questions(case, fit, table):
 
         mgcv's takes the smoothness as known, so what ours adds for its uncertainty is left out.
         """
-        known = replace(posterior(fit._model), of_smoothness=None)
+        known = replace(posterior(fit._model), smoothing=None)
         band = penreg.Fit(replace(fit._model, stored={("posterior", ""): known})).predict(
             used[:10], type="link", interval="confidence"
         )
-        row = fit.infer().tidy().nlargest(1, "df").iloc[0]
-        return (band["upr"] - band["fit"]) * row["std_error"] / (row["conf_high"] - row["estimate"])
+        return (band["upr"] - band["fit"]) / stats.t.isf(0.025, known.df)
 
     return {
         "names": lambda: list(fit.coef().index),

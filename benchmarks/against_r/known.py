@@ -59,7 +59,7 @@ def against_better(name):
 
 def mean_statistic(answer):
     fits = [each for each in (answer.r, better(answer, "restart"), evidence(answer, "precision")) if each]
-    fits += filter(None, [evidence(answer, "shuffled")])
+    fits += filter(None, [evidence(answer, "last_line")])
     return min(answer.gap({"smooth_statistic": each["mean_statistic"]}) for each in fits)
 
 
@@ -80,10 +80,6 @@ def corrected_aic(answer, mgcv):
     ours = answer.ours + (0 if has_its_dispersion else 2 * mgcv["dispersion_gain"][0])
     low, high = sorted(mgcv["AIC_range"])
     return abs(ours - mgcv["AIC"][0]) if low - 0.05 <= ours <= high + 0.05 else NO_EVIDENCE
-
-
-def random_curve(answer):
-    return answer.gap() if '"fs"' in answer.case.get("formula", "") else NO_EVIDENCE
 
 
 def tweedie(answer):
@@ -211,18 +207,11 @@ EXCUSED = [
         against_better("restart"),
     ),
     Rule(
-        "Beside s(x), one curve of s(x, by = f) gives up its line; with its rows in another order, mgcv picks ours",
+        "Beside s(x), the last curve of s(x, by = f) gives up its line; mgcv agrees when it must pick that one",
         "gam",
         "smooth_edf smooth_statistic smooth_p",
         0.01,
-        against("shuffled"),
-    ),
-    Rule(
-        "A random curve's two straight parts are a constant and a line; mgcv's are turned as rounding has it",
-        "gam",
-        f"{OF_SMOOTHS} smooth_statistic {OF_THE_FIT}",
-        0.03,
-        random_curve,
+        against("last_line"),
     ),
     Rule(
         "lmer stops at a boundary: from another start it finds our fit, and scores it lower",

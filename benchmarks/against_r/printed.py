@@ -16,6 +16,7 @@ LABELS = re.compile(r"'[^' ][^']*'(?!\w)|\((?:[^|()]|\([^()]*\))*\|[^)]*\)")  # 
 SENTENCES = {
     r"^(Call:|Signif\. codes:|Levels:|The event is|Order of entry:|Picked by) .*": "",
     r"^In .*, the period is the range of .*": "",
+    r"^Other terms hold the straight part of .*": "",
     r"Rows: # used": "rows",
     r"^Each estimate is of .*, averaged|tests are against 1\.": "",
     r"in # clusters": "clusters",

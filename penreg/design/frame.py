@@ -298,11 +298,12 @@ class ExpandedFormula:
             if self.terms.absorbed:
                 found.append((AbsorbedEffect(call.label, factors, None, group.levels), group))
             elif call.curve is not None:
-                smooth = learn_random_curve(call.curve, frame.variables, evaluator.constant)
+                smooth, axes = learn_random_curve(call.curve, frame.variables, evaluator.constant)
                 if any(each.label == smooth.label for each, _ in found):
                     raise PenregError(f"The formula has {smooth.label} twice. Keep one of them.")
                 found += [
-                    (each, group) for each in RandomCurve.all_of(smooth, factors, group.levels, call.curve.names[0])
+                    (each, group)
+                    for each in RandomCurve.all_of(smooth, axes, factors, group.levels, call.curve.names[0])
                 ]
             else:
                 whole = RandomEffect(call.label, factors, None, group.levels)

@@ -161,13 +161,15 @@ class RandomEffect(Grouping):
 
 @dataclass(frozen=True)
 class RandomCurve(RandomEffect):
-    """One column of s(x, g, bs = "fs"), in which each level has a curve. The columns are independent.
+    """One of the independent effects of s(x, g, bs = "fs"), in which each level has a curve.
 
-    Those of one `column_name` share a variance: the curved ones do, while the constant and the line have their own.
+    Those of one `column_name` share a variance: the curved ones do, while two lines have their own.
     """
 
     @classmethod
-    def all_of(cls, smooth: Smooth, factors: tuple[str, ...], levels: Sequence[str], name: str) -> list[RandomEffect]:
+    def all_of(
+        cls, smooth: Smooth, axes: Array, factors: tuple[str, ...], levels: Sequence[str], name: str
+    ) -> list[RandomEffect]:
         """`smooth` has the constant and the line as its first columns, and `name` is its variable's."""
         if len(levels) * smooth.width() ** 2 > MOST_CURVE_VALUES:
             raise PenregError(
@@ -177,7 +179,7 @@ class RandomCurve(RandomEffect):
         names = [INTERCEPT, name, *[CURVED] * (smooth.width() - 2)]
         return [
             cls(smooth.label, factors, Slope([smooth], False, weights), levels, column_name=own, source=smooth.source)
-            for own, weights in zip(names, np.eye(len(names)))
+            for own, weights in zip(names, axes)
         ]
 
     @property

@@ -39,18 +39,13 @@ def check_terms(recipe: Recipe, frame: Frame) -> None:
             )
     for j, k in itertools.combinations(range(len(terms)), 2):
         one, other, codes = terms[j], terms[k], (frame.groups[j].codes, frame.groups[k].codes)
-        if one.label == other.label and isinstance(one, RandomCurve):
+        if isinstance(one, RandomCurve) or isinstance(other, RandomCurve):  # as in mgcv, their constants may overlap
             continue
         if len(one.levels) == len(other.levels) and _is_constant(*codes) and _are_dependent([slopes[j], slopes[k]]):
             raise PenregError(
                 f"{one.label} and {other.label} put the rows in the same groups, so their variances cannot be told "
-                f"apart. Keep only {max(one, other, key=_breadth).label}."
+                f"apart. Keep only {(other if other.slope and other.slope.intercept else one).label}."
             )
-
-
-def _breadth(term: RandomEffect) -> int:
-    """A random curve holds a line, and a line holds an intercept."""
-    return 2 if isinstance(term, RandomCurve) else int(term.slope is not None and term.slope.intercept)
 
 
 def _has_heights(recipe: Recipe, frame: Frame, by: Array) -> bool:

@@ -204,7 +204,7 @@ def _estimated(training: Training, columns: Array, penalties: Array, integration
         spreads = zip(layout.of_kind(RandomEffect), smoothness.standard_deviations(problem.groups))
         terms = [replace(term, sd=sd) for term, sd in spreads]
         axes = np.eye(len(terms)) if smoothness.axes is None else smoothness.axes
-        for block in layout.blocks:
+        for block in _correlated(layout):
             for at, weights in zip(block, axes[np.ix_(block, block)].T):
                 terms[at] = terms[at].along(weights)
         layout = layout.with_groupings(terms)

@@ -59,7 +59,7 @@ class RandomTerm(NamedTuple):
 
     @property
     def is_curve(self) -> bool:
-        """A random curve's columns are independent, and all but the first two share a variance."""
+        """A random curve's columns, but for its constant and its line, are independent and share a variance."""
         return isinstance(self.parts[0], RandomCurve)
 
     @property
@@ -91,7 +91,7 @@ def variances(model: Model) -> pd.DataFrame:
         group = f"{factor}.{seen[factor]}" if seen[factor] else factor
         seen[factor] += 1
         rows += [(group, name, None, own, np.sqrt(own)) for name, own in zip(names, covariance.diagonal())]
-        pairs = itertools.combinations(range(0 if term.is_curve else len(names)), 2)
+        pairs = itertools.combinations(range(2 if term.is_curve else len(names)), 2)
         rows += [(group, names[j], names[k], covariance[j, k], term.correlations[j, k]) for j, k in pairs]
     if model.loss.free_dispersion:
         dispersion = np.nan if model.info.dispersion is None else model.info.dispersion  # an earlier file may lack it

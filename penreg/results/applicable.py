@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from penreg.design.groupings import RandomEffect
-from penreg.design.smooths.term import Smooth
 from penreg.losses.classes import Classifier
 from penreg.losses.cox import Cox
 from penreg.losses.fine_gray import FineGray
 from penreg.losses.protocols import Glm, Inferable, Likelihood
 from penreg.model.model import Model
 from penreg.model.posterior import has_standard_errors
+from penreg.prediction.smooth_parts import has_smooths
 
 
 def _has_penalised_path(model: Model) -> bool:
@@ -21,7 +21,7 @@ def _has_penalised_path(model: Model) -> bool:
 # Some members, and what a model must have for them. A member must meet every row that names it, and most are in none.
 NEEDS: dict[str, Callable[[Model], object]] = {
     "smooths": lambda model: model.layout.by_reml,
-    "plot_smooths k_check": lambda model: model.layout.of_kind(Smooth),
+    "plot_smooths k_check": has_smooths,
     "ranef VarCorr": lambda model: model.layout.of_kind(RandomEffect),
     "absorbed": lambda model: model.layout.absorbs,
     "confusion plot_roc": lambda model: isinstance(model.loss, Classifier),
@@ -42,6 +42,7 @@ NEEDS: dict[str, Callable[[Model], object]] = {
     "adaptive agghoo bootstrap cv_gamma drop1 influence predict_held_out relax residuals stability to_statsmodels": (
         lambda model: model.in_memory
     ),
+    "k_check": lambda model: model.in_memory,
 }
 
 

@@ -57,7 +57,7 @@ def _random_table(terms: Sequence[RandomTerm], edf_rows: Sequence[Sequence[str]]
     for term, (label, *edf) in zip(terms, edf_rows):
         for at, part in enumerate(term.with_own_variance):
             name = label if len(term.parts) == 1 else f"{label} {part.column_name}"
-            above = term.correlations[at, : 0 if term.is_curve else at]
+            above = [] if term.is_curve else term.correlations[at, :at]  # a curve's is no estimate: its basis sets it
             correlations = ["NA" if np.isnan(each) else f"{each:.2f}" for each in above]
             cells = [figure(np.sqrt(term.covariance[at, at])), *correlations, *[""] * (widest - len(above))]
             rows.append([name, "", *cells, *[""] * len(edf)] if at else [name, f"{len(part.levels):,}", *cells, *edf])
@@ -79,6 +79,13 @@ def _notes(model: Model, edf: Array) -> list[Block]:
         lines.append(
             f"The edf of {listing(limited)} is close to the most that its k allows, so the curve may be too stiff. "
             "See k_check(), or refit with twice the k, and see whether the edf rises."
+        )
+    of_levels = [each for each in layout.by_reml if isinstance(each.term, Smooth) and each.term.by_level is not None]
+    lineless = [each.term.label for each in of_levels if each.columns.stop - 1 in model.path.aliased]
+    if 0 < len(lineless) < len(of_levels):
+        lines.append(
+            f"Other terms hold the straight part of {listing(lineless)}, so the other levels' slopes and tests are "
+            "relative to it. To choose that level, make the factor ordered, with it first."
         )
     for smooth in {each.source: each for each in layout.of_kind(Smooth)}.values():
         clauses = smooth.basis.describe(input_names(model, smooth))

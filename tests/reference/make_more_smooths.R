@@ -19,14 +19,18 @@ rows <- round(seq(1, n, length.out = 30))
 
 # `theirs` is the formula in mgcv's words. The first two new rows lie beyond the range of x.
 # From its own start, mgcv can stop at a higher minimum. It then gets a `start` from which it does better.
+# Of columns that repeat each other, rounding decides which it leaves out. Setting one to zero makes it go `without`.
 case <- function(formula, family = "gaussian", theirs = formula, weights = FALSE, knots = NULL, tolerance = 1e-3,
-                 start = NULL, order = seq_len(n)) {
+                 start = NULL, without = NULL) {
   d$prior <- if (weights) d$w else 1
   own <- switch(family, negbin = nb(), Gamma = Gamma("log"), get(family)())
-  fit <- gam(as.formula(theirs), own, d[order, ], prior, method = "REML", knots = knots,
-             control = gam.control(epsilon = 1e-10, newton = list(conv.tol = 1e-9)))
+  setup <- gam(as.formula(theirs), own, d, prior, method = "REML", knots = knots, fit = FALSE)
+  setup$X[, setup$term.names %in% without] <- 0
+  fitted_from <- function(...)
+    gam(G = setup, method = "REML", control = gam.control(epsilon = 1e-10, newton = list(conv.tol = 1e-9)), ...)
+  fit <- fitted_from()
   if (!is.null(start)) {
-    better <- update(fit, in.out = list(sp = start, scale = 1))
+    better <- fitted_from(in.out = list(sp = start, scale = 1))
     stopifnot(better$gcv.ubre < fit$gcv.ubre - 0.1)
     fit <- better
   }
@@ -40,14 +44,9 @@ case <- function(formula, family = "gaussian", theirs = formula, weights = FALSE
        link = as.numeric(predict(fit, new)), labels = I(rownames(table$s.table)), edf = I(unname(table$edf)),
        p = I(unname(table$s.table[, 4])), error_of_u = unname(table$se["u"]), logLik = as.numeric(logLik(fit)),
        AIC = AIC(fit), power = if (family == "tw") fit$family$getTheta(TRUE), k_check = unname(k.check(fit, n.rep = 4000)),
-       curve = if (is_curve) list(x = drawn$x[at], fit = drawn$fit[at], se = drawn$se[at], residuals = drawn$p.resid[match(1:10, order)]))
+       curve = if (is_curve) list(x = drawn$x[at], fit = drawn$fit[at], se = drawn$se[at], residuals = drawn$p.resid[1:10]))
 }
 dummies <- function(formula, ...) case(formula, theirs = sub("|", "+", formula, fixed = TRUE), ...)
-# One level's straight part is redundant, and in mgcv the order of the rows decides which. Ours is the last.
-shared_curve <- function(formula = "y ~ s(x) + s(x, by = f) + f + u") {
-  shuffled <- lapply(1:10, function(i) case(formula, order = sample(n), tolerance = 0.003))  # mgcv stops a little short
-  shuffled[[which.min(sapply(shuffled, function(found) found$edf[4]))]]
-}
 cases <- list(
   case("y ~ s(x) + s(z) + ti(x, z) + u", start = c(0.1, 0.05, 1, 1)),
   case("count ~ ti(x) + ti(z) + ti(x, z, k = c(4, 6)) + u", "poisson"),
@@ -63,9 +62,10 @@ cases <- list(
   case('y ~ s(x, bs = "ts") + s(z, bs = "ts") + s(t, bs = "ts", k = 6) + s(w, bs = "ts", k = 3) + u'),
   case('count ~ s(x, z, bs = "ts", k = 20) + s(t, bs = "ts", by = u) + u', "poisson"),
   case('y ~ s(x, bs = "cs") + s(t, bs = "cs", k = 6) + u'),
-  shared_curve(),
+  case("y ~ s(x) + s(x, by = f) + f + u", without = "s(x):fc.9", tolerance = 0.003),  # mgcv's REML still counts it
   case('y ~ s(x) + s(z, g, bs = "fs", k = 5) + u', tolerance = 0.03),
   case('count ~ s(x) + s(z, g, bs = "fs") + u', "poisson", tolerance = 0.03),
+  case('y ~ s(t) + s(x, h, bs = "fs", k = 4) + s(z, h, bs = "fs", k = 4) + u', tolerance = 0.03),
   case("amount ~ s(x) + s(t) + u", "tw"),
   dummies("y ~ s(x) + s(t) + u | g", weights = TRUE),
   dummies("y ~ te(x, z) + u | g + h"),

@@ -26,7 +26,7 @@ def test_fits_tests_and_checks_are_mgcvs(case, tmp_path):
     close(fit.AIC(), case["AIC"], atol=2)  # the last part of mgcv's correction depends on its basis
     classical = fit.infer(vcov="classical")
     close(classical.tidy().set_index("term")["std_error"]["u"], case["error_of_u"], 1e-3)
-    tested = [label for label in case["labels"] if label != "s(z,g)"]
+    tested = [label for label in case["labels"] if not label.endswith((",g)", ",h)"))]
     close(classical.anova()["p_value"][tested], case["p"][: len(tested)], 0.02, 1e-4)
     close(checks[["k", "edf", "k_index"]], expected[:, :3], atol=0.02)
     close(checks["p_value"], expected[:, 3], atol=0.1)  # both are from random shuffles
@@ -86,15 +86,18 @@ def test_a_summary_keeps_the_fraction_of_its_degrees_of_freedom():
 def test_random_curves_are_a_mixed_model_with_three_variances():
     fit = penlm('y ~ u + s(g, z, bs = "fs", k = 5)', TABLE, "none")
     variances, term = fit.VarCorr(), fit._model.layout.groupings[0]
-    assert list(variances["var1"][:3]) == ["(Intercept)", "z", "(Curve)"] and len(variances) == 4
+    assert list(variances["var1"][:3]) == ["(Intercept)", "z", "(Curve)"] and len(variances) == 5
     columns, same = term.smooth.at(TABLE["z"].to_numpy()[None]), np.equal.outer(*2 * [TABLE["g"].to_numpy()])
     close((columns[:2] ** 2).mean(axis=1), 1)
-    of_curves = same * (columns.T * variances["vcov"].to_numpy()[[0, 1, 2, 2, 2]] @ columns)
-    precision, x = np.linalg.inv(of_curves + variances["vcov"][3] * np.eye(300)), fit.model_matrix().to_numpy()
+    covariance = np.diag(variances["vcov"].to_numpy()[[0, 1, 2, 2, 2]])
+    covariance[0, 1] = covariance[1, 0] = variances["vcov"][3]
+    of_curves = same * (columns.T @ covariance @ columns)
+    precision, x = np.linalg.inv(of_curves + variances["vcov"][4] * np.eye(300)), fit.model_matrix().to_numpy()
     coef = np.linalg.solve(x.T @ precision @ x, x.T @ precision @ TABLE["y"])
     close(fit.coef(), coef, 1e-5)
     close(fit.fitted(), x @ coef + of_curves @ precision @ (TABLE["y"] - x @ coef), atol=1e-5)
     close(fit.predict(TABLE.assign(g="new")), x @ coef, atol=1e-5)
+    close(penlm('y ~ u + s(I(7 * z), g, bs = "fs", k = 5)', TABLE, "none").fitted(), fit.fitted(), atol=1e-5)
     assert fit.infer().tidy()["df"][0] == 14  # the intercept rests on the groups
 
 
@@ -142,7 +145,6 @@ def test_a_function_named_ti_keeps_its_meaning():
         ("ti(x, z, mc = c(0, 1))", "add each main effect"),
         ("ti(x, z):u", "a smooth in an interaction"),
         ('s(x, bs = "fs")', "a number, a factor and k"),
-        ('s(x, g, bs = "fs") + (1 | g)', r"Keep only s\(x,g\)"),
         ('s(x, g, bs = "fs") + (u | h)', r"Write \(u \|\| h\)"),
         ('s(x, g, bs = "fs") | h', "not offered beside random effects"),
     ],
@@ -150,3 +152,8 @@ def test_a_function_named_ti_keeps_its_meaning():
 def test_what_is_not_offered_names_the_nearest_thing(side, message):
     with refuses(message):
         penlm(f"y ~ {side}", TABLE, "none")
+
+
+def test_the_level_that_gives_up_its_straight_part_is_named():
+    summary = " ".join(str(penlm("y ~ s(x) + s(x, by = f) + f", TABLE, "none").summary()).split())
+    assert "hold the straight part of 's(x):fc'," in summary

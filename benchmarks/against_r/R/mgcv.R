@@ -32,10 +32,10 @@ of_cox_gam <- function(fit, table) {
 
 # A random term's standard deviation; or a random curve's, in its constant, its standardised line and the rest.
 deviations <- function(s, fit) {
-  variances <- fit$reml.scale * s$S.scale / fit$sp[s$first.sp:s$last.sp]
-  if (is.null(s$flev)) return(sqrt(variances))
+  variances <- fit$reml.scale / drop(sapply(s$S, diag) %*% fit$sp[s$first.sp:s$last.sp])
+  if (is.null(s$flev)) return(sqrt(variances[1]))
   x <- fit$model[[s$base$term]] - mean(fit$model[[s$base$term]])
-  root <- sweep(s$Xb, 2, sqrt(variances[c(rep(1, ncol(s$Xb) - 2), 2, 3)]), "*")
+  root <- sweep(s$Xb, 2, sqrt(variances[seq_len(ncol(s$Xb))]), "*")
   of_lines <- rowSums((crossprod(cbind(1, x / sqrt(mean(x^2))), root) / length(x))^2)
   sqrt(c(of_lines, sum(root^2) / length(x) - sum(of_lines)))
 }
@@ -77,11 +77,10 @@ evidence <- function(case, d) {
   fits <- lapply(c(1e-4, 1e-1, 1e3), function(sp) tryCatch(
     gam_of(case, d, in.out = list(sp = rep(sp, length(first$sp)), scale = first$sig2)), error = function(e) first))
   found <- list(restart = of_gam(fits[[which.min(vapply(fits, function(fit) fit$gcv.ubre, 1))]], case, d))
-  if (isTRUE(case$shares_a_line)) {  # the order of the rows decides which level's curve gives up its straight part
-    set.seed(1)
-    shuffled <- lapply(1:10, function(i) gam_of(case, d[c(1:10, 10 + sample(nrow(d) - 10)), ]))
-    of_last <- vapply(shuffled, function(fit) tail(summary(fit)$edf, 1), 1)
-    found$shuffled <- of_gam(shuffled[[which.min(of_last)]], case, d)
+  if (isTRUE(case$shares_a_line)) {  # of the levels' straight parts, mgcv must now leave out the last
+    setup <- gam_of(case, d, fit = FALSE)
+    setup$X[, ncol(setup$X)] <- 0
+    found$last_line <- of_gam(gam(G = setup, method = "REML", control = first$control), case, d)
   }
   if (case$family == "tweedie" && case$weighted) found$precision <- answers(c(case, precision = TRUE), d)
   found

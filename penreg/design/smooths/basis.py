@@ -106,22 +106,6 @@ def _centred_by_constraint(penalties: Penalties, means: Array) -> tuple[Array, A
     return axes @ space @ turn, np.where(weights > ROUNDING, weights, 0)
 
 
-def as_random_columns(basis: SmoothBasis, x: Array) -> Array:
-    """The combinations for a random curve: 1, the standardised variable, and curves that are orthogonal to those.
-
-    The curves all have one penalty, so their effects have one variance. Their mean squares add up to 1.
-    """
-    axes, (weights,), constant = basis.penalties()
-    parts = (basis.functions(x[:, part]) for part in pieces(x.shape[1], CHUNK / len(axes)))
-    products = sum(each @ each.T for each in parts) / x.shape[1]
-    line = axes[:, -1] - constant * (constant @ products @ axes[:, -1])
-    lines = np.column_stack([constant, line / np.sqrt(line @ products @ line)])
-    curves = axes[:, weights > 0] / np.sqrt(weights[weights > 0])
-    curves -= lines @ (lines.T @ products @ curves)
-    squares, turn = np.linalg.eigh(curves.T @ products @ curves)
-    return np.hstack([lines, curves @ turn[:, ::-1] / np.sqrt(squares.sum())])
-
-
 def distinct_values(x: Array, k: int) -> Array:
     """The distinct columns of `x`, in order. There must be one for each function."""
     distinct = np.unique(x[0])[None] if len(x) == 1 else np.unique(x, axis=1)

@@ -57,9 +57,9 @@ def read_basis(function: str, x: Array, options: Mapping[str, Any]) -> SmoothBas
     return Tensor.of(bases, x, function == "ti") if is_tensor else bases[0]
 
 
-def read_random_basis(x: Array, options: Mapping[str, Any]) -> SmoothBasis:
+def read_random_k(options: Mapping[str, Any]) -> int:
     k = _for_each("k", options, CURVE_K, 1)[0]
-    return ThinPlate.learn(x, whole("k", CURVE_K if k == -1 else k, ThinPlate.least_k, LARGEST_RANDOM_K))
+    return whole("k", CURVE_K if k == -1 else k, ThinPlate.least_k, LARGEST_RANDOM_K)
 
 
 def _for_each(option: str, options: Mapping[str, Any], usual: Any, margins: int) -> Sequence[Any]:

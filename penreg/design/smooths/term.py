@@ -11,8 +11,9 @@ import numpy as np
 
 from penreg.arrays import CHUNK, Array, pieces
 from penreg.design.bases import is_true
-from penreg.design.smooths.basis import SmoothBasis, as_random_columns, as_ridges
-from penreg.design.smooths.options import read_basis, read_random_basis
+from penreg.design.smooths.basis import SmoothBasis, as_ridges
+from penreg.design.smooths.options import read_basis, read_random_k
+from penreg.design.smooths.random_curve import random_columns
 from penreg.design.special_terms import SmoothCall
 from penreg.design.syntax import Node, deparse
 from penreg.design.terms import Term, Variable
@@ -93,14 +94,17 @@ def learn_smooths(call: SmoothCall, values: Sequence[Value], constant: Callable[
     return [replace(smooth, label=label + level, by_level=at) for at, level in levels]
 
 
-def learn_random_curve(call: SmoothCall, values: Sequence[Value], constant: Callable[[Node], Any]) -> Smooth:
-    """The columns on which each level of s(x, g, bs = "fs") has an effect. Their penalties are the effects'."""
+def learn_random_curve(
+    call: SmoothCall, values: Sequence[Value], constant: Callable[[Node], Any]
+) -> tuple[Smooth, Array]:
+    """The columns of s(x, g, bs = "fs"), which have no penalty of their own, and the axes of its effects on them."""
     source, x, options = _read(call, values, constant)
     with _naming(source):
-        basis = read_random_basis(x, options)
-    combinations = as_random_columns(basis, x)
+        basis, combinations, axes = random_columns(x, read_random_k(options))
     label = f"s({','.join(call.names)})"
-    return Smooth(label, source, call.inputs, None, None, basis, combinations, np.empty((0, combinations.shape[1])))
+    return Smooth(
+        label, source, call.inputs, None, None, basis, combinations, np.empty((0, combinations.shape[1]))
+    ), axes
 
 
 def _read(

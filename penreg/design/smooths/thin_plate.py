@@ -67,6 +67,13 @@ class ThinPlate(SmoothBasis):
         return cls._of(x, _Spectrum.of(x, k))
 
     @classmethod
+    def beside_mgcvs(cls, x: Array, k: int) -> tuple[Self, Array]:
+        """The basis, and a column for each of mgcv's curved functions, in its order, that makes it from ours."""
+        found = _Spectrum.of(x, k).rising()  # mgcv's reflections work from the least eigenvalue upwards
+        basis = cls._of(x, found)
+        return basis, np.linalg.lstsq(basis.loadings.T, found.vectors @ found.curved[:, ::-1], rcond=None)[0]
+
+    @classmethod
     def _of(cls, x: Array, found: _Spectrum) -> Self:
         curved, values = found.curved, found.values
         axes, roughness = diagonalised(curved.T @ (values[:, None] * curved), 0)
@@ -103,10 +110,8 @@ class ShrunkThinPlate(ThinPlate):
 
     @classmethod
     def learn(cls, x: Array, k: int) -> Self:
-        """The least eigenvalue depends on the basis. mgcv's has the `rising` reflections, each of mean square 1."""
-        found = _Spectrum.of(x, k).rising()
-        basis, theirs = cls._of(x, found), found.vectors @ found.curved
-        on_ours = np.linalg.lstsq(basis.loadings.T, theirs, rcond=None)[0]
+        """The penalty's least eigenvalue depends on the basis. It is taken on mgcv's, at mean squares of 1."""
+        basis, on_ours = cls.beside_mgcvs(x, k)
         parts = pieces(x.shape[1], CHUNK / k)
         squares = sum(((on_ours.T @ basis.functions(x[:, part])[: len(on_ours)]) ** 2).sum(axis=1) for part in parts)
         root = np.sqrt(basis.roughness)[:, None] * on_ours / np.sqrt(squares / x.shape[1])
