@@ -57,7 +57,7 @@ def _random_table(terms: Sequence[RandomTerm], edf_rows: Sequence[Sequence[str]]
     for term, (label, *edf) in zip(terms, edf_rows):
         for at, part in enumerate(term.with_own_variance):
             name = label if len(term.parts) == 1 else f"{label} {part.column_name}"
-            above = [] if term.is_curve else term.correlations[at, :at]  # a curve's is no estimate: its basis sets it
+            above = term.correlations[at, : 0 if term.is_curve else at]  # a random curve's follow from its basis
             correlations = ["NA" if np.isnan(each) else f"{each:.2f}" for each in above]
             cells = [figure(np.sqrt(term.covariance[at, at])), *correlations, *[""] * (widest - len(above))]
             rows.append([name, "", *cells, *[""] * len(edf)] if at else [name, f"{len(part.levels):,}", *cells, *edf])
