@@ -49,7 +49,7 @@ def with_arguments(spec: Spec, arguments: Arguments) -> Spec:
         opening.append(EstimateHuberThreshold())
     if callable(arguments.exclude):
         opening.append(Screen(arguments.exclude))
-    if spec.formula is not None:  # it does nothing unless the formula has smooths or random effects
+    if spec.formula is not None or arguments.family == "tw":  # it acts only on smooths, random effects and that power
         opening.append(EstimateSmoothness(flag("select", arguments.select), flag("REML", arguments.REML)))
     return replace(spec, arguments=arguments, steps=(*opening, *spec.steps))
 
