@@ -28,9 +28,10 @@ def attempt(work, *arguments):
 def answers_of(case, table, fit, r):
     if isinstance(fit, Exception) or "failure" in r:
         return [Answer(case, "fit", fit, r)]
-    summary = attempt(answers.summary, case, fit, table)
     asked = {name: attempt(ask) for name, ask in answers.questions(case, fit, table).items() if name in r}
-    if isinstance(summary, Exception):
+    if answers.is_conditional(case):  # no R package has its clustered errors, so its summary is not read
+        return paired(case, {}, asked, r)
+    if isinstance(summary := attempt(answers.summary, case, fit, table), Exception):
         return paired(case, {}, asked | {"summary": summary}, r)
     return paired(case, printed.figures(summary), asked, r)
 

@@ -11,6 +11,10 @@ from penreg.model.posterior import posterior
 REFITTED = ["binomial", "poisson", "Gamma", "quasipoisson", "negbin", "polr", "coxph", "margins"]
 
 
+def is_conditional(case):
+    return case["kind"] == "fixest" and case["family"] == "binomial"
+
+
 def fitted(case, table):
     kind, arguments = case["kind"], {"weights": "W"} if case["weighted"] else {}
     if case["family"] == "cox":  # cv.glmnet and mgcv have only Breslow's ties
@@ -40,6 +44,8 @@ def settings(case, fit, table):
         return {"lambdas": fit.lambdas.tolist()}
     if case["kind"] == "coxph":
         return {"time": float(np.median(fit.survival(table[:1], unseen="na").index)) + 1e-3}
+    if case["kind"] == "fixest" and not case["clusters"]:
+        return {"clustered_on": posterior(fit._model).clustered_on}
     return {}
 
 
@@ -120,7 +126,8 @@ def questions(case, fit, table):
         "lower": lambda: fit.predict(used[:10], interval="confidence")["lwr"],
         "terms": lambda: fit.predict(used[:10], type="terms"),
         "robust": lambda: errors(vcov=case["vcov"]),
-        "clustered": lambda: errors(cluster="G"),
+        "clustered": lambda: errors(cluster="G", vcov="coxph" if case["kind"] == "coxph" else "HC1"),
+        "named_errors": lambda: errors(vcov="HC1" if case["clusters"] and not is_conditional(case) else "classical"),
         "confint": fit.confint,
         "theta": lambda: fit.theta,
         "C": lambda: fit.assess()["C"],

@@ -335,13 +335,6 @@ EXCUSED = [
 ]
 # Until each is mended, it is bounded by the method that we do follow.
 OPEN = [
-    Rule(
-        "Firth's summary has Wald's tests, not logistf's of the penalised likelihood",
-        "firth",
-        "statistic p",
-        2e-4,
-        walds,
-    ),
     Rule("A Tweedie fit has no likelihood, where mgcv's has", "gam", "logLik AIC", 0, tweedie),
 ]
 

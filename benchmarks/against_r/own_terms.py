@@ -173,6 +173,8 @@ def draw(kind, seed, random):
         family = BY_REML[seed % len(BY_REML)]
     if family in ("poisson", "negbin") and random.random() < 0.4:
         side = f"offset(O) + {side}"
+    is_conditional = kind == "fixest" and family == "binomial"  # clogit's exact likelihood takes no weights or clusters
+    side = re.sub(r" \+ cluster\(.*?\)", "", side) if is_conditional else side
     case, table = described(kind, family, f"y ~ {side}", simulated(family, random))
-    case |= {"data": "simulated", "weighted": family != "cox" and random.random() < 0.3}
+    case |= {"data": "simulated", "weighted": family != "cox" and random.random() < 0.3 and not is_conditional}
     return case | {"select": kind == "gam" and random.random() < 0.15}, table

@@ -13,7 +13,7 @@ PACKAGES = {
     "glmnet": ["glmnet", "survival"],
     "mgcv": ["mgcv", "survival"],
     "lme4": ["lme4", "lmerTest", "glmmTMB"],
-    "fixest": ["fixest"],
+    "fixest": ["fixest", "survival"],
     "logistf": ["logistf"],
     "marginaleffects": ["marginaleffects", "mgcv"],
     "leaps": ["leaps"],

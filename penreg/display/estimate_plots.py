@@ -43,18 +43,21 @@ def _with_legend(ax: Any, handles: Sequence[Any], series: Mapping[str, Series]) 
 def draw_effect_curves(
     ax: Any, x: Array, series: Mapping[str, Series], xlabel: str, ylabel: str, observed: Array | None
 ) -> Any:
-    ax, handles = prepared(ax, xlabel, ylabel), []
+    """More curves than there are colours get no names and no bands."""
+    ax, handles, named = prepared(ax, xlabel, ylabel), [], len(series) <= len(PALETTE)
     for turn, (fit, lower, upper) in enumerate(series.values()):
-        colour = PALETTE[turn % len(PALETTE)]
-        handles += ax.plot(x, fit, color=colour, marker="o" if len(x) <= FEW_VALUES else None, markersize=4)
-        if lower is not None:
-            ax.fill_between(x, lower, upper, color=colour, alpha=0.15, linewidth=0)
+        style = {"color": PALETTE[turn]} if named else {"color": BLUE, "alpha": 0.4, "linewidth": 0.8}
+        handles += ax.plot(x, fit, marker="o" if len(x) <= FEW_VALUES else None, markersize=4, **style)
+        if lower is not None and named:
+            ax.fill_between(x, lower, upper, color=style["color"], alpha=0.15, linewidth=0)
+    if not named:
+        ax.set_title(f"{len(series):,} curves", fontsize=10)
     if len(x) <= FEW_VALUES and x.dtype.kind == "f" and (x == x.round()).all():
         ax.locator_params("x", integer=True)
     suit_ticks(ax, "x", x)
     if observed is not None:
         draw_rug(ax, x, observed)
-    return _with_legend(ax, handles, series)
+    return _with_legend(ax, handles, series) if named else ax
 
 
 def draw_rug(ax: Any, x: Array, observed: Array) -> None:

@@ -84,10 +84,10 @@ def _dispersion_lines(facts: Classical) -> list[str]:
 
     if (pearson := facts.pearson_dispersion) is None or np.isnan(pearson):
         return []
-    line = f"Pearson dispersion: {pearson:.3g}."
+    line = f"Pearson dispersion: {pearson:,.2f}."
     if pearson > OVERDISPERSED and chdtrc(facts.df, pearson * facts.df) < 0.01:
         line += (
-            f" The counts vary more than a Poisson's, so these errors are about {math.sqrt(pearson):.2g} times too "
+            f" The counts vary more than a Poisson's, so these errors are about {math.sqrt(pearson):,.1f} times too "
             'small. Use family="quasipoisson" or "negbin", or infer(vcov="HC1").'
         )
     return ["", line]

@@ -43,7 +43,10 @@ def errors_sentence(model: Model, kind: str, clusters: int | None, factor: str =
     if kind == "classical":
         return f"Standard errors are {_classical_errors(model)}: they assume independent rows and a right model."
     if kind == BAYESIAN:
-        return "Standard errors are Bayesian, as in mgcv: they assume a right model."
+        return (
+            "Standard errors are Bayesian, as in mgcv: they assume a right model. Those that involve a curve also "
+            "allow for the uncertainty of its smoothness."
+        )
     if kind == MODEL_BASED:
         return "Standard errors are model-based: they assume a right model, with normal random effects."
     if kind == TWO_WAY:

@@ -207,14 +207,18 @@ def _marginal_rows(laplace: Laplace, equations: Equations, clusters: Array) -> W
 def _of_smoothness(
     problem: Problem, laplace: Laplace, smoothness: Smoothness, dispersion: float, back: Array
 ) -> SmoothingErrors | None:
-    of_smooths, gain = smoothness.ridges[:, : laplace.p], np.zeros((laplace.p, laplace.p))
-    for at in np.flatnonzero(of_smooths.any(axis=1)).tolist():
+    from scipy.linalg import block_diag
+
+    is_curved, axes, gains = smoothness.ridges[:, : laplace.p] > 0, [], []
+    for at in (curves := np.flatnonzero(is_curved.any(axis=1))).tolist():
         scan = Scan.of(laplace, smoothness.ridges, at, laplace.mode)
         assert scan is not None
         loadings, middle = scan.doubt(dispersion)
-        gain += loadings[: laplace.p] @ middle @ loadings[: laplace.p].T
-    is_curved = np.roll(of_smooths.any(axis=0), int(problem.intercept))  # REML's intercept is last
-    return SmoothingErrors(back @ gain @ back.T, is_curved) if gain.any() else None
+        values, vectors = np.linalg.eigh(middle)
+        axes.append(back @ loadings[: laplace.p] @ vectors)
+        gains.append(values[:, None])
+    is_curved = np.roll(is_curved[curves].T, int(problem.intercept), axis=0)  # REML's intercept is last
+    return SmoothingErrors(np.hstack(axes), block_diag(*gains), is_curved) if axes else None
 
 
 def _of_variances(laplace: Laplace, smoothness: Smoothness, dispersion: float) -> Array | None:

@@ -47,14 +47,15 @@ class RandomErrors(NamedTuple):
 
 
 class SmoothingErrors(NamedTuple):
-    """What the uncertainty of the smooths' strengths adds to their bands. Tests and other terms leave it out."""
+    """What the doubt in each smooth's strength adds to whatever involves its curve. Tests leave it out."""
 
-    gain: Annotated[Array, "parameters parameters"]  # in the covariance
-    is_curved: Annotated[Array, "bool: parameters"]
+    axes: Annotated[Array, "parameters axes"]
+    gains: Annotated[Array, "axes strengths"]  # in the variance along each axis, of which one strength owns each
+    is_curved: Annotated[Array, "bool: parameters strengths"]
 
     def variances(self, gradient: Any) -> Array:
-        is_of_a_curve = abs(gradient) @ self.is_curved > CANCELLED * abs(gradient).sum(axis=1)
-        return np.where(is_of_a_curve, np.maximum((gradient * (gradient @ self.gain)).sum(axis=1), 0), 0)
+        is_involved = abs(gradient) @ self.is_curved > CANCELLED * abs(gradient).sum(axis=1)[:, None]
+        return np.maximum(((gradient @ self.axes) ** 2 @ self.gains * is_involved).sum(axis=1), 0)
 
 
 class VarianceErrors(NamedTuple):

@@ -82,11 +82,13 @@ class SmoothPart:
     held: str = ""  # where its third variable is
 
 
-def smooth_parts(model: Model, path: Path, with_residuals: bool) -> tuple[list[SmoothPart], str]:
+def smooth_parts(
+    model: Model, path: Path, with_residuals: bool, request: IntervalRequest
+) -> tuple[list[SmoothPart], str]:
     """The parts, and the reason if an unpenalised fit's have no bands."""
     smooths = fitted_smooths(model, path, "plot_smooths()")
     residuals = _working_residuals(model, path) if with_residuals else None
-    found = IntervalRequest().posterior_or_reason(model, "A band") if has_standard_errors(model) else ""
+    found = request.posterior_or_reason(model, "A band") if has_standard_errors(model) or request.names_errors else ""
     parts = []
     for each in smooths:
         x, rows = _own_rows(model, each.smooth)
@@ -94,7 +96,7 @@ def smooth_parts(model: Model, path: Path, with_residuals: bool) -> tuple[list[S
             parts += _surfaces(model, each, x)
         else:
             own = None if residuals is None else residuals[rows]
-            parts.append(_curve(model, each, x, own, None if isinstance(found, str) else found))
+            parts.append(_curve(model, each, x, own, None if isinstance(found, str) else found, request.level))
     return parts, found if isinstance(found, str) else ""
 
 
@@ -127,7 +129,7 @@ def _across(ends: Array, count: int) -> Array:
 
 
 def _curve(
-    model: Model, fitted: FittedSmooth, x: Array | None, residuals: Array | None, found: Posterior | None
+    model: Model, fitted: FittedSmooth, x: Array | None, residuals: Array | None, found: Posterior | None, level: float
 ) -> SmoothPart:
     smooth, limits, partial = fitted.smooth, None, None
     grid, slope_of = _across(smooth.basis.ranges[0], CURVE_POINTS), _slope_of(model, smooth)
@@ -137,7 +139,7 @@ def _curve(
         own = np.flatnonzero((fitted.columns.start <= found.kept) & (found.kept < fitted.columns.stop))
         gradient = np.zeros((len(grid), len(found.values)))
         gradient[:, own + model.intercept] = columns[found.kept[own] - fitted.columns.start].T
-        limits = found.estimates(Estimand(values, gradient)).limits(IntervalRequest().level)
+        limits = found.estimates(Estimand(values, gradient)).limits(level)
     if residuals is not None and x is not None and not (fitted.is_random or slope_of):
         partial = fitted.coefficients @ smooth.at(x) + residuals
     names = input_names(model, smooth)

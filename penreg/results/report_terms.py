@@ -163,7 +163,7 @@ def _smooths(model: Model, choice: Choice) -> str:
         return ""
     try:
         with collected_warnings() as caught:
-            parts = smooth_parts(model, choice.path, with_residuals=False)[0]
+            parts = smooth_parts(model, choice.path, False, IntervalRequest())[0]
     except PenregError as reason:
         return as_html("", [f"No plot of the smooths. {reason}"])
     shown = parts[:MOST_SMOOTHS]

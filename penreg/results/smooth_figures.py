@@ -14,6 +14,7 @@ from penreg.display.axes import GREY, clipped
 from penreg.display.estimate_plots import Series, draw_effect_curves
 from penreg.errors import PenregError, warn
 from penreg.model.model import Model
+from penreg.model.posterior import IntervalRequest
 from penreg.model.typical import known_profiles
 from penreg.path.models import Path
 from penreg.prediction.effects import Effect
@@ -25,8 +26,8 @@ PADDING = 0.06  # of the shared scale, at each end, which leaves room for the ru
 LONGEST_LABEL = 26  # characters, beside which the edf still fits along a panel
 
 
-def plot_smooths(model: Model, path: Path, with_residuals: bool, axes: Any) -> Array:
-    parts, reason = smooth_parts(model, path, with_residuals)
+def plot_smooths(model: Model, path: Path, with_residuals: bool, request: IntervalRequest, axes: Any) -> Array:
+    parts, reason = smooth_parts(model, path, with_residuals, request)
     panels = smooth_plots.panels(axes, len(parts), any(len(part.names) > 1 for part in parts))
     if reason:
         warn(f"The curves have no bands. {reason}")

@@ -177,5 +177,5 @@ def test_rs_habits_get_our_word(birthwt):
 def test_a_poisson_summary_gives_its_dispersion(guns, birthwt):
     fit = penglm("prisoners ~ law", guns, "poisson", "none")
     dispersion = (fit.residuals(type="pearson") ** 2).sum() / (len(guns) - 2)
-    assert f"Pearson dispersion: {dispersion:.3g}." in str(fit.summary()) and "quasipoisson" in str(fit.summary())
+    assert f"Pearson dispersion: {dispersion:.2f}." in str(fit.summary()) and "quasipoisson" in str(fit.summary())
     assert "quasipoisson" not in str(penglm("ui ~ age", birthwt, "poisson", "none").summary())

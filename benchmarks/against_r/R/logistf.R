@@ -24,6 +24,16 @@ at <- function(b, x, y, w) {
     step = covariance %*% crossprod(x, w * (y - mean) + rowSums(qr.Q(parts)^2) * (0.5 - mean))))
 }
 
+# The signed roots of the penalised likelihood ratios, at the maximum b. logistf's p-values round off below 1e-15.
+ratios <- function(b, x, y, w) {
+  sign(b) * sqrt(sapply(seq_along(b), function(j) {
+    whole <- function(others) append(others, 0, j - 1)
+    criterion <- function(others) tryCatch(min(at(whole(others), x, y, w)$criterion, 1e10), error = function(e) 1e10)
+    scale <- at(b, x, y, w)$unit[-j]
+    optim(0 * b[-j], criterion, method = "BFGS", control = list(parscale = scale, reltol = 1e-14, maxit = 2000))$value
+  }) - at(b, x, y, w)$criterion)
+}
+
 answers <- function(case, d) with(firth(case, d), {
   found <- at(coef(fit), x, y, w)
   c(found, of_rows(case, d, length(y)), ask(
@@ -36,5 +46,6 @@ answers <- function(case, d) with(firth(case, d), {
 evidence <- function(case, d) with(firth(case, d), {
   b <- coef(fit)
   for (round in 1:200) b <- b + at(b, x, y, w)$step / 2
-  list(refit = at(b, x, y, w))
+  statistic <- ratios(b, x, y, w)
+  list(refit = c(at(b, x, y, w), ask(statistic = statistic, p = 2 * pnorm(-abs(statistic)))))
 })

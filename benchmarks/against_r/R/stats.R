@@ -30,10 +30,12 @@ of_glm <- function(fit, case, d) {
   if (case$kind != "lm") told$null.deviance <- glm.fit(
     rep(1, nrow(used)), fit$y, fit$prior.weights, offset = fit$offset, family = family(fit), control = tight)$deviance
   table <- coef(told)[match(names(coef(fit)), rownames(coef(told))), , drop = FALSE]
+  pearson <- sum(residuals(fit, "pearson")^2) / fit$df.residual
   printed <- if (case$kind == "lm") with(told, ask(
     quartiles = quantile(residuals), sigma = sigma, explained = r.squared, adjusted = adj.r.squared, F = fstatistic[1],
     model_df = fstatistic[2], F_p = pf(fstatistic[1], fstatistic[2], fstatistic[3], lower.tail = FALSE)))
-  else with(told, ask(dispersion = dispersion, null_deviance = null.deviance, null_df = df.null, deviance = deviance,
+  else with(told, ask(pearson_dispersion = pearson, understated = sqrt(pearson), dispersion = dispersion,
+                      null_deviance = null.deviance, null_df = df.null, deviance = deviance,
                       printed_AIC = aic, events = events_in(fit$y, fit$prior.weights), explained = 1 - deviance / null.deviance))
   t <- if (case$family %in% c("binomial", "poisson", "negbin")) Inf else fit$df.residual
   c(list(names = names(coef(fit))), printed, of_table(table), of_rows(case, d, nrow(used)), of_likelihood(fit, case, d), ask(

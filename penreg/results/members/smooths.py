@@ -9,6 +9,7 @@ import pandas as pd
 from penreg.errors import flag
 from penreg.keywords import checked
 from penreg.losses.family import Tweedie
+from penreg.model.posterior import IntervalRequest
 from penreg.prediction.k_check import k_check
 from penreg.results import smooth_figures
 from penreg.results.members.coefficients import CoefficientMethods
@@ -16,10 +17,19 @@ from penreg.results.members.coefficients import CoefficientMethods
 
 class SmoothMethods(CoefficientMethods):
     @checked
-    def plot_smooths(self, s: Any = None, *, residuals: bool = False, axes: Any = None) -> Any:
+    def plot_smooths(
+        self,
+        s: Any = None,
+        *,
+        residuals: bool = False,
+        level: float = 0.95,
+        vcov: str | None = None,
+        cluster: Any = None,
+        axes: Any = None,
+    ) -> Any:
         """Plot each smooth's part of the linear predictor, as mgcv's ``plot.gam`` does.
 
-        A curve has a rug of its rows, and with ``penalty="none"`` a 95% band. The curves share one scale. A surface is
+        A curve has a rug of its rows, and with ``penalty="none"`` a band. The curves share one scale. A surface is
         a map that is blank far from the data, and a smooth of three variables is three such maps.
 
         Parameters
@@ -28,6 +38,8 @@ class SmoothMethods(CoefficientMethods):
             As in `coef`.
         residuals : bool
             Add the partial residuals to each curve.
+        level, vcov, cluster
+            As in `infer`.
         axes : sequence of matplotlib Axes, optional
             One for each panel. By default, a new figure's.
 
@@ -44,7 +56,9 @@ class SmoothMethods(CoefficientMethods):
         ['bmi', 'age']
         """
         path = self._choose_one(s, "plot_smooths()").path
-        return smooth_figures.plot_smooths(self._model, path, flag("residuals", residuals), axes)
+        return smooth_figures.plot_smooths(
+            self._model, path, flag("residuals", residuals), IntervalRequest(level, vcov, cluster), axes
+        )
 
     @checked
     def k_check(self, s: Any = None) -> pd.DataFrame:
