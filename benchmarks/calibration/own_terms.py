@@ -6,12 +6,20 @@ import numpy as np
 
 import penreg
 from benchmarks.calibration.draws import World, covered, crossed, holds, table
+from penreg.model.posterior import IntervalRequest
+from penreg.prediction.smooth_parts import smooth_parts
 
 GRID = np.linspace(0.02, 0.98, 25)
 
 
 def curve(x):
     return 0.8 * np.sin(6 * x) * (1 - x / 2)
+
+
+def panels_hold(fit, truths):
+    """How much of each true curve, centred on the rows, lies within the band that `plot_smooths` draws."""
+    parts = smooth_parts(fit._model, fit._model.path, False, IntervalRequest())[0]
+    return [holds(*part.limits, f(part.grids[0]) - f(part.observed).mean()) for part, f in zip(parts, truths)]
 
 
 def of_smooths(random, family, condition):
@@ -31,27 +39,23 @@ def of_smooths(random, family, condition):
             "smooth of noise [8% at most]": found.anova()["p_value"]["s(z)"] > 0.05,
             "infer": covered(fit.infer("d", vcov="HC1"), 0.4),
         }
-    band = fit.effect("u", at={"u": GRID, "d": 0})
+    band, remark = fit.effect("u", at={"u": GRID, "d": 0}), " [8% at most]" * (condition == "faint")
     truth = size * curve(GRID) + (-size * curve(np.median(x)) if family == "cox" else world.baseline)
     return {
-        "band" + " [8% at most]" * (condition == "faint"): holds(band["lwr"], band["upr"], truth),
+        "band" + remark: holds(band["lwr"], band["upr"], truth),
+        "panel" + remark: panels_hold(fit, [lambda x: size * curve(x)])[0],
         "smooth of noise [8% at most]": fit.smooths()["p_value"]["s(z)"] > 0.05,
         "infer": covered(fit.infer("d"), 0.4),
     }
 
 
 def of_four_smooths(random, family, condition):
-    """Bands of a strong curve, of two faint ones and of a line, each with the others held at the middle."""
+    """Bands of a strong curve, of two faint ones and of a line."""
     world, x = World(random, family, "plain", 400), random.random((400, 4))
     curves = [lambda x: 2 * curve(x), lambda x: 0.35 * curve(x), lambda x: 1.5 * (x - 0.5) ** 2, lambda x: 0.5 * x]
     fit = world.fit("s(x0) + s(x1) + s(x2) + s(x3)", world.data(x, sum(f(own) for f, own in zip(curves, x.T))), "none")
-    middle, found = {f"x{at}": 0.5 for at in range(4)}, {}
-    for at, (name, own) in enumerate(
-        zip(["strong", *(f"{each} [8% at most]" for each in ("faint wave", "faint bowl", "line"))], curves)
-    ):
-        band = fit.effect(f"x{at}", at=middle | {f"x{at}": GRID[GRID != 0.5]}, ref=0.5)
-        found[name] = holds(band["lwr"], band["upr"], own(GRID[GRID != 0.5]) - own(0.5))
-    return found
+    names = ["strong", *(f"{each} [8% at most]" for each in ("faint wave", "faint bowl", "line"))]
+    return dict(zip(names, panels_hold(fit, curves)))
 
 
 def of_random_effects(random, family, condition):

@@ -35,6 +35,7 @@ from penreg.solvers.firth import firth_fit
 
 # Multiples of sqrt(log(p) / n). The usual ones, above 1.5, miss controls that are each weak.
 FOR_RESPONSE, FOR_TARGET = 1.2, 0.75
+TYPICAL_COLUMNS = 20  # from which the effect of clusters on a score is judged
 MOST_OF_ROWS = 0.8  # with more columns than this share of the rows, leverages are too near 1 to correct for
 LARGEST_RANK_CHECK = 1000  # columns, whose cross-products take a fraction of a second to decompose
 SPANNED = 1e-11  # an eigenvalue of the columns' correlations that is zero but for rounding
@@ -89,8 +90,28 @@ class DoubleSelection:
             self.unweighted = _standardised(self._weighted(problem.loss.weights), self.factors)
         first = self._rescaled(self.lasso)
         # Every term starts from one fit, so its answer does not depend on which others are asked for.
-        self.start = _spread_out(first.solve(self._level(FOR_RESPONSE, 1), task.start[0]), problem.p)
+        start = first.solve(self._level(FOR_RESPONSE, 1), task.start[0])
+        self.start, self.response_factor = (
+            _spread_out(start, problem.p),
+            self._cluster_factor(self._linear_predictor(start)),
+        )
         self.null_space = self._null_space()
+
+    def _cluster_factor(self, eta: Array, target: int | None = None) -> float:
+        """How much clusters widen a typical control's score, in the lasso of the response or of a target.
+
+        A lasso that ignored them would keep many more controls. That biases any estimate but least squares'.
+        """
+        penalised = np.flatnonzero((self.lasso.usable & ~self.lasso.free)[:-1])
+        if self.problem.loss.quadratic or (clusters := self.vcov.clusters) is None or not len(penalised):
+            return 1.0
+        columns = np.append(penalised[:: len(penalised) // TYPICAL_COLUMNS + 1], target or 0)
+        weights = self.loss.working_weights(eta)
+        x = self.problem.partialled(raw_columns(self.problem, columns), weights).T
+        x -= (x @ weights / weights.sum())[:, None]
+        residuals = self.problem.loss.weights * self.loss.score(eta)[0] if target is None else weights * x[-1]
+        ratios = [np.sum(np.bincount(clusters, each) ** 2) / (each @ each + TINY) for each in x[:-1] * residuals]
+        return float(np.sqrt(max(np.median(ratios), 1)))
 
     def _level(self, multiple: float, targets: int) -> float:
         others = int(self.lasso.usable[:-1].sum()) - targets
@@ -129,7 +150,7 @@ class DoubleSelection:
         of_controls = self._rescaled(replace(self.lasso, usable=usable, free=free))
         with_targets = replace(of_controls, usable=_marked(of_controls.usable, targets), free=_marked(free, targets))
         self._check_separation(with_targets)
-        level = self._level(FOR_RESPONSE, len(targets))
+        level = self._level(FOR_RESPONSE, len(targets)) * self.response_factor
         fits = [of_controls.solve(level, self.start), with_targets.solve(level, self.start)]
         eta = self._linear_predictor(fits[1])
         fits += self._explain(targets, of_controls, eta, loadings)
@@ -180,7 +201,9 @@ class DoubleSelection:
         lassos = (replace(of_controls, objective=of_controls.objective.explaining(column)) for column in targets)
         if loadings is not None:
             lassos = (replace(lasso, size=lasso.size * loadings(column)) for lasso, column in zip(lassos, targets))
-        return [lasso.solve(level, nothing) for lasso in lassos]
+        return [
+            lasso.solve(level * self._cluster_factor(eta, column), nothing) for lasso, column in zip(lassos, targets)
+        ]
 
     def _weighted(self, weights: Array) -> Problem:
         """The columns, for least squares with these weights."""

@@ -42,6 +42,7 @@ from penreg.resampling.splits import is_nested
 
 NUDGE = 1e-6  # of a mean, for the slope of the variance function
 MUCH_SHRUNK = 0.6  # a random term's degrees of freedom per level, below which its variance's error tells on its effects
+PRIOR_POWER = 0.75  # of a curve's deviation. At 1 bands cover 98% beside a smooth of noise; at 0.5, faint ones 92%.
 LEAST_SKEW = -0.9  # Fletcher's correction, as mgcv bounds it
 
 
@@ -213,7 +214,7 @@ def _of_smoothness(
     for at in (curves := np.flatnonzero(is_curved.any(axis=1))).tolist():
         scan = Scan.of(laplace, smoothness.ridges, at, laplace.mode)
         assert scan is not None
-        loadings, middle = scan.doubt(dispersion)
+        loadings, middle = scan.doubt(dispersion, PRIOR_POWER)
         values, vectors = np.linalg.eigh(middle)
         axes.append(back @ loadings[: laplace.p] @ vectors)
         gains.append(values[:, None])

@@ -51,13 +51,13 @@ class Scan:
         determinants = np.log(growth * self.laplace.ridge[self.own] / (self.others + factors * self.ridge))
         return (factors - 1) / growth, (factors - 1) / growth @ self.sizes**2, determinants.sum(axis=-1)
 
-    def doubt(self, dispersion: float) -> tuple[Array, Array]:
-        """What the mean squared error gains, over a flat prior on the curve's standard deviation.
+    def doubt(self, dispersion: float, power: float = 1.0) -> tuple[Array, Array]:
+        """What the mean squared error gains, over a prior that is flat in a `power` of the term's standard deviation.
 
         The gain is  loadings @ middle @ loadings.T,  with a row of loadings for each of the posterior's parameters.
         """
         shrinkage, deviance, determinants = self.at(GRID)
-        criterion = deviance / dispersion + determinants + GRID
+        criterion = deviance / dispersion + determinants + power * GRID
         weights = np.exp((criterion.min() - criterion) / 2)
         weights, moves = weights / weights.sum(), shrinkage * self.sizes
         directions = np.zeros((len(self.own), len(self.laplace.ridge)))

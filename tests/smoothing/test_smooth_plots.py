@@ -115,3 +115,15 @@ def test_a_report_draws_each_smooth(tmp_path):
     penlm("y ~ s(t) + te(x, z, k = 3) + u", TABLE, "none").report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
     assert all(f'alt="{each}"' in page for each in ("Smooth s(t)", "Smooth te(x,z)", "Effect of u"))
+
+
+def test_a_band_allows_only_for_its_own_smoothness():
+    """The last level's curve can mimic the shared line, but the doubt in its strength must not widen the others."""
+    random = np.random.default_rng(0)
+    x, f = random.random(400), np.arange(400) % 3
+    table = pd.DataFrame({"x": x, "y": np.sin(4 * x) + x * f + 0.3 * random.standard_normal(400)})
+    table = table.assign(f=pd.Categorical(f), o=pd.Categorical(f, [2, 0, 1], ordered=True))
+    fits = [penlm(f"y ~ f + s(x) + s(x, by = {name})", table, "none") for name in "fo"]
+    close(*(np.ptp(band(each.plot_smooths()[0]), axis=0).mean() for each in fits), 0.15)
+    narrow, wide = (np.ptp(band(fits[0].plot_smooths(level=each)[0]), axis=0) for each in (0.5, 0.95))
+    close(narrow / wide, 0.343, 0.01)
