@@ -57,13 +57,13 @@ class Relaxed(TwoStage):
         least_squares = _LeastSquares(problem, path) if is_plain else None
         known: dict[bytes, Path] = {}
         refits = []
-        for at, is_active in enumerate(path.slopes.any(axis=1)):
+        for at, is_active in enumerate(np.count_nonzero(path.slopes, axis=1) > 0):
             active = path.support[is_active]
             if len(active) + problem.intercept >= problem.n:  # nothing but the penalty pins such a model down
                 refits.append(path.take([at]))
                 continue
             if (key := active.tobytes()) not in known:
-                refit = least_squares and least_squares.on(is_active)
+                refit = None if least_squares is None else least_squares.on(is_active)
                 known[key] = self._refit(problem, active) if refit is None else refit
             refits.append(known[key])
         return replace(join(refits), n_ordinary=path.n_ordinary)

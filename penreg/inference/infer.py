@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,12 +21,14 @@ from penreg.inference.findings import Coefficient, Findings, TermTest
 from penreg.inference.firth import FirthProfile
 from penreg.inference.mixed_selection import MixedSelection
 from penreg.inference.type3 import type3_hypothesis
+from penreg.losses.equations import CR2
 from penreg.losses.protocols import Inferable, WorkingWeights
 from penreg.model.coefficients import leading_names
 from penreg.model.model import Model
 from penreg.model.posterior import IntervalRequest, check_gates
 from penreg.model.ratios import ratio_steps
 from penreg.model.sentences import data_lines, method_name
+from penreg.model.stored import stored
 from penreg.posterior.normal import Posterior, Undetermined
 from penreg.problem.grouped import GroupedProblem
 from penreg.resampling.parallel import run_all
@@ -143,7 +146,9 @@ def _of_the_fit(
             continue
         own = parameters(each.tested)
         tested[each.label] = found.values[own], finite_root[own]
-        tests.append(_term_test(model, found, profile, each.label, sp.eye_array(len(found.values), format="csr")[own]))
+        tests.append(
+            _term_test(model, found, profile, each.label, sp.eye_array(len(found.values), format="csr")[own], 2)
+        )
     controls = {each.label: [layout.names[j] for j in np.setdiff1d(found.kept, each.shown)] for each in questions}
     method = wording.of_the_fit(model, found, profile is not None)
     found_by = _heading(model, method, level, wording.error_kind(model, found.vcov, found.clusters, found.clustered_on))
@@ -165,12 +170,31 @@ def _has_f_tests(model: Model, found: Posterior) -> bool:
     return has_f or found.has_own_df or bool(model.layout.by_reml and np.isfinite(found.df))
 
 
-def _term_test(model: Model, found: Posterior, profile: FirthProfile | None, label: str, gradient: Any) -> TermTest:
+@stored("path", "for joint tests with clusters", when=lambda model: model.estimator.is_full_model)
+def clustered_tests(model: Model) -> dict[str, list[float]] | None:
+    """By its type and term, each test's statistic, p-value and residual df. Those need each cluster's sums."""
+    if not model.in_memory or isinstance(own := IntervalRequest().posterior_or_reason(model, "infer()"), str):
+        return None
+    if own.vcov != CR2:
+        return None
+    found = find(model, None, IntervalRequest(), 1, strict=False)
+    assert found.type3 is not None
+    by_type = {2: found.tests}
+    with contextlib.suppress(PenregError):
+        by_type[3] = found.type3()
+    return {f"{kind} {test.label}": list(test[2:]) for kind, tests in by_type.items() for test in tests}
+
+
+def _term_test(
+    model: Model, found: Posterior, profile: FirthProfile | None, label: str, gradient: Any, kind: int
+) -> TermTest:
     """The test that some combinations of the parameters are all zero."""
     from scipy.special import chdtrc
 
+    if not model.in_memory and (saved := (clustered_tests(model) or {}).get(f"{kind} {label}")):
+        return TermTest(label, gradient.shape[0], *saved)
     if profile is None or not (count := gradient.shape[0]):
-        return TermTest(label, gradient.shape[0], *found.joint_test(gradient, _has_f_tests(model, found)))
+        return TermTest(label, gradient.shape[0], *map(float, found.joint_test(gradient, _has_f_tests(model, found))))
     ratio = profile.ratio(gradient @ np.eye(len(found.values)))
     return TermTest(label, count, ratio, float(chdtrc(count, ratio)))
 
@@ -192,7 +216,7 @@ def _type3_tests(
                 "with an empty cell or an aliased column. Merge levels, or use anova() without type=3."
             )
         gradient = np.pad(on_columns[:, found.kept], ((0, 0), (len(leading_names(model)), 0)))
-        tests.append(_term_test(model, found, profile, test.label, np.kron(np.eye(responses), gradient)))
+        tests.append(_term_test(model, found, profile, test.label, np.kron(np.eye(responses), gradient), 3))
     return tests
 
 

@@ -75,6 +75,23 @@ class ClusterDf:
         df[is_known] = q * (q + 1) / np.concatenate([[], *spreads])
         return df
 
+    def bound(self) -> Array:
+        """Two maps of a gradient. The ratio of their images' squared lengths is at most its degrees of freedom.
+
+        This is Cauchy and Schwarz's inequality for each cluster. The maps are sums over clusters, so they may be saved.
+        """
+        values, vectors = np.linalg.eigh(self.expected)
+        white = vectors * np.where(values > SPANNED * values.sum(), np.abs(values + TINY) ** -0.5, 0)
+        shared = _times(self.shared, white)
+        turned, total = self.middle @ shared, np.zeros(white.shape)
+        for roots in (_times(each, white) for each in self.own):
+            total += np.tensordot(roots, roots @ roots.mT @ roots, ((0, 1), (0, 1)))
+        total += np.tensordot(turned, np.tensordot(shared, shared, ((0, 2), (0, 2))) @ turned, ((0, 1), (0, 1)))
+        itself = shared.mT @ turned
+        spreads, axes = np.linalg.eigh(total - np.tensordot(itself, itself, ((0, 1), (0, 1))))
+        images = self.on_scores @ self.expected @ white
+        return np.array([images, images @ axes * np.sqrt(np.abs(spreads))])
+
     def _within(self, white: Array) -> Array:
         total = np.zeros(len(white))
         for roots in self.own:

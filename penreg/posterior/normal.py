@@ -97,6 +97,7 @@ class Posterior:
     most_df: Annotated[Array, "parameters"] | None = None  # a limit for whatever involves each parameter
     variances: VarianceErrors | None = None
     cluster_df: Annotated[ClusterDf | None, UNSAVED] = None  # it holds sums by cluster
+    df_bound: Annotated[Array, "2 parameters scores"] | None = None  # which stands in for that
     clustered_on: str = ""  # the absorbed factor that stands in for cluster()
     smoothing: SmoothingErrors | None = None
     is_inflated: bool = False  # by Kenward and Roger's correction
@@ -119,6 +120,9 @@ class Posterior:
             shares = np.abs(_dense(gradient)) * np.linalg.norm(self.root, axis=1)
             is_involved = shares > NEGLIGIBLE * shares.sum(axis=1, keepdims=True)
             df = np.minimum(df, np.where(is_involved, self.most_df, np.inf).min(axis=1, initial=np.inf))
+            if self.df_bound is not None:
+                whole, spread = (((gradient @ each) ** 2).sum(axis=1) for each in self.df_bound)
+                df = np.where(is_involved.sum(axis=1) > 1, np.maximum(whole / (spread + TINY), 1), df)
         return df
 
     def joint_test(self, gradient: Any, as_f: bool) -> tuple[float, float, float]:
@@ -178,7 +182,9 @@ class Posterior:
             return self
         own = found.df.after(back)
         each = np.nan_to_num(own.of(np.eye(len(back))[:, None]), nan=self.df)
-        return replace(self, cluster_df=own, most_df=each, clustered_on="".join(found.vcov.factors))
+        return replace(
+            self, cluster_df=own, most_df=each, df_bound=own.bound(), clustered_on="".join(found.vcov.factors)
+        )
 
     @cached_property
     def with_lone(self) -> Array:

@@ -44,9 +44,10 @@ def least_along(data: Data, method: Method, path: Path, best_of: Callable[[Path]
     """The model that a criterion picks, on an automatic grid that is carried on while that model is near its end."""
     best = best_of(path)
     for _ in range(MOST_ROUNDS if _may_go_on(method, path) else 0):
-        if path.lambdas[best] > JAGGED * path.lambdas[-1] or _has_settled(data, method, path)[-1]:
+        halved = int((path.lambdas > JAGGED * path.lambdas[-1]).sum()) - 1
+        if best <= halved or path.deviance[-1] > (1 - FLAT) * path.deviance[max(halved, 0)]:
             break
-        if len(longer := _lengthened(data, method, path)) == len(path):
+        if _has_settled(data, method, path)[-1] or len(longer := _lengthened(data, method, path)) == len(path):
             break
         path, best = longer, best_of(longer)
     return path.take([best])

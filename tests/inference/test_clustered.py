@@ -110,9 +110,10 @@ def test_a_file_keeps_each_coefficients_degrees_of_freedom_and_no_sums(guns, tmp
     fit.save(tmp_path / "model")
     loaded, rows = penreg.load(tmp_path / "model"), guns[::100]
     pd.testing.assert_frame_equal(loaded.infer().tidy(), fit.infer().tidy())
-    least = fit.infer().tidy()["df"].min()
-    assert (loaded.avg_predictions(newdata=rows).tidy()["df"] == least).all()
-    assert fit.avg_predictions(newdata=rows).tidy()["df"][0] > least
+    pd.testing.assert_frame_equal(loaded.infer().anova(), fit.infer().anova())
+    bound, exact = (each.avg_predictions(newdata=rows).tidy()["df"][0] for each in (loaded, fit))
+    assert 1 < bound < exact
+    close(*(each.avg_comparisons("law", newdata=rows).tidy()["df"] for each in (loaded, fit)))
 
 
 @pytest.mark.parametrize("formula", ["x + s(z, k = 5)", "x + z + (1 | g)"])

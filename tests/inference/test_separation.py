@@ -128,7 +128,7 @@ def test_a_table_of_two_rows_has_errors_where_the_dispersion_is_known(family, re
 @pytest.mark.parametrize("absorbed", ["g", "g + post"])
 def test_a_separated_absorbed_logit_stops_soon(absorbed, monkeypatch):
     systems, system = [], Groups.system
-    monkeypatch.setattr(Groups, "system", lambda *given: systems.append(1) or system(*given))
+    monkeypatch.setattr(Groups, "system", lambda *given, **named: systems.append(1) or system(*given, **named))
     data = DATA[:300].assign(z=np.random.default_rng(0).standard_normal(300))
     fit = separated(f"I(z > 0) ~ z + x | {absorbed}", data, "binomial")
     assert len(systems) < 600  # each is one Newton step in the effects

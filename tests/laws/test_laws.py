@@ -189,6 +189,7 @@ def test_a_loaded_model_gives_the_same_answers(case, tmp_path):
         lambda each: each.predict(case.new_rows, s, interval="confidence", random=False),
         lambda each: each.predict(case.new_rows, s, interval="prediction", random=False),
         lambda each: each.vcov(),
+        lambda each: each.infer().anova() if len(each.lambdas) == 1 and "vcov" in dir(each) else [],
         lambda each: [each.AIC(s)],
     ]
     for question in questions:
@@ -196,7 +197,11 @@ def test_a_loaded_model_gives_the_same_answers(case, tmp_path):
             expected = pd.DataFrame(question(model))
         except penreg.PenregError:
             continue
-        pd.testing.assert_frame_equal(pd.DataFrame(question(loaded)), expected, rtol=1e-10)
+        found = pd.DataFrame(question(loaded))
+        if "lwr" in expected and "CR2" in str(model.summary()):  # a file has only a bound on their degrees of freedom
+            for side, sign in (("lwr", 1), ("upr", -1)):
+                assert not (sign * (found.pop(side) - expected.pop(side)) > 1e-10).any()
+        pd.testing.assert_frame_equal(found, expected, rtol=1e-10)
     assert str(penreg.modelsummary([loaded], s)) == str(penreg.modelsummary([model], s))
     assert str(loaded.summary()).split("down-weighted")[0] == str(model.summary()).split("down-weighted")[0]
 

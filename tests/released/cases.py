@@ -197,6 +197,13 @@ V4_CASES = {
     "none-multinomial": glm("race ~ age + lwt", "birthwt", "multinomial", "none"),
     "none-huber": lm("stack.loss ~ .", "stackloss", "none", loss="huber"),
     "aliased": lm("bwt ~ age + I(2 * age) + offset(lwt)", "birthwt", "none"),
+    "clustered": lm("log(violent) ~ law + ns(density, 2) + cluster(state)", "guns", "none"),
+    "conditional-logit": glm("use ~ age + urban | district", "contraception", "binomial", "none"),
+    "firth-profiles": glm(LOW, "birthwt", "binomial", "firth"),
+    "smooth-tensors": lm("bwt ~ s(age, bs = 'ps') + s(lwt, bs = 'ts') + ti(age, lwt, k = 3)", "birthwt", "none"),
+    "smooth-curves": lm("Reaction ~ s(Days, k = 4) + s(Days, Subject, bs = 'fs', k = 4)", "sleepstudy", "none"),
+    "smooth-tweedie": glm("ftv ~ s(age, bs = 'cs', k = 4) + race", "birthwt", "tw", "none"),
+    "smooth-absorbed": lm("log(violent) ~ law + s(male, k = 5) | state", "guns", "none"),
 }
 BY_VERSION = {"v1": CASES, "v2": V2_CASES, "v3": V3_CASES, "v4": V4_CASES}
 

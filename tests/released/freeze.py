@@ -1,6 +1,6 @@
 """Write a release's model files and answers: python tests/released/freeze.py v3, with that release installed.
 
-A file that is already there is kept, since what a release wrote must never be rewritten.
+A file or an entry that is already there is kept, since what a release wrote must never be rewritten.
 """
 
 import json
@@ -14,9 +14,9 @@ from matplotlib import pyplot
 
 
 def write_once(file, content):
-    if not file.exists():
-        lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
-        file.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    kept = json.loads(file.read_text()) if file.exists() else {}
+    lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in (kept | content | kept).items())
+    file.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def main(folder):

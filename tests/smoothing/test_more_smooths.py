@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 from penreg import fit_matrix, penglm, penlm
+from penreg.model.posterior import IntervalRequest
 from penreg.prediction.smooth_parts import smooth_parts
 from tests.support import close, reference, refuses, reloaded, warns
 
@@ -33,7 +34,7 @@ def test_fits_tests_and_checks_are_mgcvs(case, tmp_path):
     if case["power"]:
         close(fit.var_power, case["power"], atol=1e-3)
     if curve := case["curve"]:
-        part = smooth_parts(fit._model, fit._model.path, with_residuals=True)[0][0]
+        part = smooth_parts(fit._model, fit._model.path, True, IntervalRequest())[0][0]
         close(np.interp(curve["x"], part.grids[0], part.values), curve["fit"], atol=0.005)
         if not case["weights"] and case["family"] in ("gaussian", "poisson", "binomial"):
             close(part.residuals[:10], curve["residuals"], atol=0.03)
