@@ -11,6 +11,7 @@ from penreg.design.groupings import RandomEffect
 from penreg.design.smooths.term import Smooth
 from penreg.errors import listing
 from penreg.inference.findings import FIRTHS_TESTS, Findings
+from penreg.losses.cox import Cox
 from penreg.losses.equations import CR2
 from penreg.losses.protocols import Inferable
 from penreg.model.fit_warnings import UNCONVERGED
@@ -112,6 +113,8 @@ def of_double_selection(model: Model, errors: Sequence[str], controls: Mapping[s
         lines.append("That fit is conditional on the absorbed effects, or corrected for their bias.")
     if model.layout.of_kind(Smooth):
         lines.append("The smooths are always in, and unpenalised.")
+    if isinstance(model.loss, Cox) and any("clustered" in line for line in errors):
+        lines.append("With clusters, a survival model's 95% intervals from this method cover about 90%.")
     if model.layout.of_kind(RandomEffect):
         lines.append("The random effects are always in, and their variances are estimated again beside those columns.")
     return [
