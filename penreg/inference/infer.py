@@ -25,7 +25,7 @@ from penreg.losses.equations import CR2
 from penreg.losses.protocols import Inferable, WorkingWeights
 from penreg.model.coefficients import leading_names
 from penreg.model.model import Model
-from penreg.model.posterior import IntervalRequest, check_gates
+from penreg.model.posterior import IntervalRequest, check_gates, has_standard_errors
 from penreg.model.ratios import ratio_steps
 from penreg.model.sentences import data_lines, method_name
 from penreg.model.stored import stored
@@ -170,12 +170,10 @@ def _has_f_tests(model: Model, found: Posterior) -> bool:
     return has_f or found.has_own_df or bool(model.layout.by_reml and np.isfinite(found.df))
 
 
-@stored("path", "for joint tests with clusters", when=lambda model: model.estimator.is_full_model)
+@stored("path", "for joint tests with clusters", when=has_standard_errors)
 def clustered_tests(model: Model) -> dict[str, list[float]] | None:
     """By its type and term, each test's statistic, p-value and residual df. Those need each cluster's sums."""
-    if not model.in_memory or isinstance(own := IntervalRequest().posterior_or_reason(model, "infer()"), str):
-        return None
-    if own.vcov != CR2:
+    if not model.in_memory or IntervalRequest().posterior(model, "infer()", warns=False).vcov != CR2:
         return None
     found = find(model, None, IntervalRequest(), 1, strict=False)
     assert found.type3 is not None
@@ -191,7 +189,8 @@ def _term_test(
     """The test that some combinations of the parameters are all zero."""
     from scipy.special import chdtrc
 
-    if not model.in_memory and (saved := (clustered_tests(model) or {}).get(f"{kind} {label}")):
+    is_saved = found.vcov == CR2 and not model.in_memory
+    if is_saved and (saved := (clustered_tests(model) or {}).get(f"{kind} {label}")):
         return TermTest(label, gradient.shape[0], *saved)
     if profile is None or not (count := gradient.shape[0]):
         return TermTest(label, gradient.shape[0], *map(float, found.joint_test(gradient, _has_f_tests(model, found))))
