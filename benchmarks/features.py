@@ -25,7 +25,7 @@ from benchmarks.against_r.rscripts import installed
 from benchmarks.calls import CALLS, TABLES, read
 
 NOTICED = 0.25  # seconds, under which no user minds a loss
-MOST_SECONDS = 30  # after which a peer is stopped, in its favour
+MOST_SECONDS = 10  # after which a peer is stopped, in its favour
 
 
 @cache

@@ -8,6 +8,7 @@ from __future__ import annotations
 import io
 import itertools
 import warnings
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,15 @@ from penreg.io.text import Text
 HEAD, LONGEST_TAIL = 2 * SURVEYED, 2**20  # lines; and characters, in which the last few lines lie
 SHORTEST = 20_000  # characters after the head. Fewer are read as quickly cell by cell.
 USUAL_GAPS = (*MISSING, "NaN", "nan", "N/A", "NULL", ".")  # any other spelling makes pandas read a column as text
+
+
+@cache
+def _exact_digits() -> dict[str, Any]:
+    """Older pandas counts leading zeros among a number's 17 digits unless told not to. Newer deprecates the telling."""
+    small = "0.000000001234567890123456"
+    return (
+        {} if pd.read_csv(io.StringIO(f"x\n{small}")).iat[0, 0] == float(small) else {"float_precision": "round_trip"}
+    )
 
 
 def bulk_table(
@@ -77,7 +87,7 @@ def _columns(
                 io.BytesIO(rest), sep=text.sep, header=None, names=range(len(heads)), index_col=False,
                 skipinitialspace=True, keep_default_na=False, na_values=dict.fromkeys(as_numbers, USUAL_GAPS),
                 dtype=dict.fromkeys(set(range(len(heads))) - set(as_numbers), object),
-                decimal=mark if as_numbers else ".", **arguments,
+                decimal=mark if as_numbers else ".", **_exact_digits(), **arguments,
             )  # fmt: skip
 
     table = read(numeric)
