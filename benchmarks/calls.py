@@ -166,10 +166,10 @@ CALLS = {
         "survival",
         "summary(coxph(Surv(futime, status) ~ age + male + frailty(centre, 'gaussian'), d))",
     ),
-    "robust errors": Call("delay", LM + "fit.infer(vcov='HC3')", "sandwich", R_LM + "vcovHC(fit)"),
+    "robust errors": Call("delay", LM + "fit.infer('hour', vcov='HC3')", "sandwich", R_LM + "vcovHC(fit)"),
     "clustered errors": Call(
         "delay",
-        LM + "fit.infer(cluster='tailnum')",
+        LM + "fit.infer('hour', cluster='tailnum')",
         "clubSandwich",
         R_LM + "coef_test(fit, 'CR2', cluster = d$tailnum)",
     ),

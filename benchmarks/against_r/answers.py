@@ -69,10 +69,16 @@ def chosen(case, fit, table):
     return fit, case.get("rule")
 
 
+def with_known_smoothness(fit):
+    """mgcv takes the smoothness as known, so what our errors add for its uncertainty is left out."""
+    return penreg.Fit(replace(fit._model, stored={("posterior", ""): replace(posterior(fit._model), smoothing=None)}))
+
+
 def summary(case, fit, table):
     if case["kind"] != "margins":
         result, s = chosen(case, fit, table)
         return result.summary(s)
+    fit = with_known_smoothness(fit) if "~ s(" in case["formula"] else fit
     if case["average"] == "ratio":
         return fit.avg_comparisons(case["variable"], by=case["by"], comparison="ratio").summary()
     return getattr(fit, f"avg_{case['average']}")(case["variable"], by=case["by"]).summary()
@@ -100,15 +106,9 @@ def questions(case, fit, table):
         return result.fitted(s)
 
     def link_error():
-        """From the width of a band, which is t's on the residual degrees of freedom where the dispersion is free.
-
-        mgcv's takes the smoothness as known, so what ours adds for its uncertainty is left out.
-        """
-        known = replace(posterior(fit._model), smoothing=None)
-        band = penreg.Fit(replace(fit._model, stored={("posterior", ""): known})).predict(
-            used[:10], type="link", interval="confidence"
-        )
-        return (band["upr"] - band["fit"]) / stats.t.isf(0.025, known.df)
+        """From the width of a band, which is t's on the residual degrees of freedom where the dispersion is free."""
+        band = with_known_smoothness(fit).predict(used[:10], type="link", interval="confidence")
+        return (band["upr"] - band["fit"]) / stats.t.isf(0.025, posterior(fit._model).df)
 
     return {
         "names": lambda: list(fit.coef().index),

@@ -8,7 +8,7 @@ conditional <- function(case, d) {
   sides <- trimws(strsplit(case$theirs, "[~|]")[[1]])
   factors <- gsub("(\\w+)\\^(\\w+)", "paste(\\1, \\2)", strsplit(sides[3], " \\+ ")[[1]])
   terms <- c(sides[2], sprintf("factor(%s)", factors[-1]), sprintf("strata(%s)", factors[1]))
-  fit <- clogit(as.formula(paste(sides[1], "~", paste(terms, collapse = " + "))), d)
+  fit <- clogit(as.formula(paste(sides[1], "~", paste(terms, collapse = " + "))), d, eps = 1e-13, toler.chol = 1e-14)
   slopes <- !startsWith(names(coef(fit)), "factor(")
   ask(coef = coef(fit)[slopes], named_errors = errors(vcov(fit))[slopes], logLik = logLik(fit))
 }

@@ -30,7 +30,7 @@ ratios <- function(b, x, y, w) {
     whole <- function(others) append(others, 0, j - 1)
     criterion <- function(others) tryCatch(min(at(whole(others), x, y, w)$criterion, 1e10), error = function(e) 1e10)
     scale <- at(b, x, y, w)$unit[-j]
-    optim(0 * b[-j], criterion, method = "BFGS", control = list(parscale = scale, reltol = 1e-14, maxit = 2000))$value
+    optim(0 * b[-j], criterion, method = "BFGS", control = list(parscale = scale, reltol = 1e-14, maxit = 2000, ndeps = 1e-4 + 0 * scale))$value
   }) - at(b, x, y, w)$criterion)
 }
 
