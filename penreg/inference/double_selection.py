@@ -91,25 +91,26 @@ class DoubleSelection:
         first = self._rescaled(self.lasso)
         # Every term starts from one fit, so its answer does not depend on which others are asked for.
         start = first.solve(self._level(FOR_RESPONSE, 1), task.start[0])
-        self.start, self.response_factor = (
-            _spread_out(start, problem.p),
-            self._cluster_factor(self._linear_predictor(start)),
-        )
+        self.start = _spread_out(start, problem.p)
+        self.response_factor = self._cluster_factor(self._linear_predictor(start)) if self._heeds_clusters else 1.0
         self.null_space = self._null_space()
 
-    def _cluster_factor(self, eta: Array, target: int | None = None) -> float:
-        """How much clusters widen a typical control's score, in the lasso of the response or of a target.
+    @property
+    def _heeds_clusters(self) -> bool:
+        """A lasso that ignored them would keep many more controls. That biases any estimate but least squares'."""
+        return self.vcov.clusters is not None and not self.problem.loss.quadratic
 
-        A lasso that ignored them would keep many more controls. That biases any estimate but least squares'.
-        """
+    def _cluster_factor(self, eta: Array, target: int | None = None) -> float:
+        """How much clusters widen a typical control's score, in the lasso of the response or of a target."""
         penalised = np.flatnonzero((self.lasso.usable & ~self.lasso.free)[:-1])
-        if self.problem.loss.quadratic or (clusters := self.vcov.clusters) is None or not len(penalised):
+        if not (self._heeds_clusters and len(penalised)):
             return 1.0
         columns = np.append(penalised[:: len(penalised) // TYPICAL_COLUMNS + 1], target or 0)
         weights = self.loss.working_weights(eta)
         x = self.problem.partialled(raw_columns(self.problem, columns), weights).T
         x -= (x @ weights / weights.sum())[:, None]
         residuals = self.problem.loss.weights * self.loss.score(eta)[0] if target is None else weights * x[-1]
+        clusters = self.vcov.ways[0]
         ratios = [np.sum(np.bincount(clusters, each) ** 2) / (each @ each + TINY) for each in x[:-1] * residuals]
         return float(np.sqrt(max(np.median(ratios), 1)))
 

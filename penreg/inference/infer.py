@@ -136,6 +136,7 @@ def _of_the_fit(
     finite_root = np.where(found.diverging[:, None], np.nan, found.root)
     root = np.vstack([finite_root, np.full(len(found.root), np.nan)])[np.array(positions, int)]
     tests, tested, own_tests = [], {}, [place.term.label for place in layout.by_reml]
+    identity = sp.eye_array(len(found.values), format="csr")
     for each in questions:
         if found.tests is not None and (label := layout.term_labels[layout.term_of[each.shown[0]]]) in own_tests:
             rank, statistic, p_value = found.tests[own_tests.index(label)].tolist()
@@ -146,9 +147,7 @@ def _of_the_fit(
             continue
         own = parameters(each.tested)
         tested[each.label] = found.values[own], finite_root[own]
-        tests.append(
-            _term_test(model, found, profile, each.label, sp.eye_array(len(found.values), format="csr")[own], 2)
-        )
+        tests.append(_term_test(model, found, profile, each.label, identity[own], 2))
     controls = {each.label: [layout.names[j] for j in np.setdiff1d(found.kept, each.shown)] for each in questions}
     method = wording.of_the_fit(model, found, profile is not None)
     found_by = _heading(model, method, level, wording.error_kind(model, found.vcov, found.clusters, found.clustered_on))
