@@ -18,6 +18,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from joblib import parallel_config
 from threadpoolctl import threadpool_limits
 
 import penreg
@@ -87,7 +88,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     warnings.simplefilter("ignore")
-    with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
+    with tempfile.TemporaryDirectory() as folder, threadpool_limits(1), parallel_config(n_jobs=1):
         found = [row for name in CALLS if re.search(given.pattern, name) for row in measure(name, given, folder)]
     table = pd.DataFrame(found, columns=["call", "rows", "ours", "R"]).eval("ratio = R / ours").sort_values("ratio")
     ratios, is_noticed = table["ratio"].dropna(), table["ours"] > NOTICED

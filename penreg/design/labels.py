@@ -35,12 +35,18 @@ def labelled_column(node: Node) -> str | None:
 
 def kind_of(column: pd.Series) -> str:
     """Logicals count as the numbers 0 and 1."""
+    if isinstance(column.dtype, pd.StringDtype) or (column.dtype == object and _starts_with_text(column)):
+        return TEXT
     values = column.dropna()
     values = values.cat.categories if isinstance(values.dtype, pd.CategoricalDtype) else values
     if not len(values) or pd.api.types.infer_dtype(values) in ("string", "mixed", "mixed-integer"):
         return TEXT
     first = values.array[0]
     return TEXT if isinstance(first, str) else _meaning(level_label(first))[0]
+
+
+def _starts_with_text(column: pd.Series) -> bool:
+    return len(column) > 0 and isinstance(column.iat[0], str)
 
 
 def with_known_labels(evaluator: Evaluator, nodes: Sequence[Node], levels: Sequence[str], joiner: str) -> Evaluator:

@@ -65,7 +65,9 @@ def design_matrix(recipe: Recipe, frame: Frame, allow_sparse: bool = True) -> An
                 "Drop terms or merge levels, or for many rows pass a Dask table."
             )
     if sparse:
-        return sp.vstack([term.sparse_columns(recipe.variables, frame.variables) for term in terms], format="csr")
+        each = (term.nonzeros(recipe.variables, frame.variables) for term in terms)
+        values, rows, counts = map(np.concatenate, zip(*each))
+        return sp.csr_array((values, rows, np.append(0, np.cumsum(counts)).astype(np.int32)), (len(counts), n), float)
     out, first = np.empty((sum(widths), n)), 0
     for term, width in zip(terms, widths):
         out[first : first + width] = term.columns(recipe.variables, frame.variables)

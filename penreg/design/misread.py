@@ -39,6 +39,8 @@ _DECIMAL_COMMA = re.compile(r"\s*[-+]?\d*,\d+\s*")
 def _mostly(pattern: re.Pattern[str], labels: Sequence[str], codes: Array) -> list[str]:
     """The levels that match, if they make up most of the rows or most of the levels."""
     matches = np.array([bool(pattern.fullmatch(level)) for level in labels] + [False])
+    if not matches.any():
+        return []
     common = matches[codes].sum() > (codes >= 0).sum() / 2 or matches.sum() > max(len(matches) / 2, 2)
     return [level for level, found in zip(labels, matches) if found] if common else []
 

@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from penreg.arrays import Array
-from penreg.design.terms import Term, Variable
+from penreg.design.terms import Nonzeros, Term, Variable
 from penreg.design.values import Value, entries
 from penreg.errors import PenregError
 
@@ -57,9 +57,18 @@ class Ordinary(Term):
             block = (other[:, None, :] * block).reshape(len(other) * len(block), block.shape[1])
         return block
 
-    def sparse_columns(self, variables: Sequence[Variable], values: Sequence[Value]) -> Any:
-        blocks = (_sparse_part(variables, part, values[part.variable]) for part in self.parts)
-        return reduce(_row_products, blocks).T.tocsr()
+    def nonzeros(self, variables: Sequence[Variable], values: Sequence[Value]) -> Nonzeros:
+        if all(part.coding == "numbers" for part in self.parts):
+            return super().nonzeros(variables, values)
+        (at, coding), *others = self.parts
+        codes, count = entries(values[at]), len(variables[at].levels or ())
+        if not others and coding in _FIRST_LEVEL and codes.max(initial=0) < count:
+            first, sizes = _FIRST_LEVEL[coding], np.bincount(codes, minlength=count)
+            rows = np.argsort(codes.astype(np.min_scalar_type(count)), kind="stable")[sizes[:first].sum() :]
+            return Nonzeros(np.ones(len(rows)), rows.astype(np.int32), sizes[first:])
+        found = reduce(_row_products, (_sparse_part(variables, part, values[part.variable]) for part in self.parts))
+        found = found.T.tocsr()
+        return Nonzeros(found.data, found.indices.astype(np.int32), np.diff(found.indptr))
 
 
 def suffixes(variable: Variable, coding: str) -> Sequence[str]:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from penreg.arrays import Array
 from penreg.design.values import Value
@@ -19,6 +18,14 @@ class Variable(NamedTuple):
     ordered: bool = False
     suffixes: Sequence[str] = ("",)  # for numbers: one for each column
     counts: Sequence[int] | None = None  # of the training rows at each level
+
+
+class Nonzeros(NamedTuple):
+    """Those of some columns, one column after another."""
+
+    values: Array
+    rows: Array
+    counts: Array  # in each column
 
 
 @dataclass(frozen=True)
@@ -68,8 +75,10 @@ class Term:
         """Its columns, transposed, on rows that have these values of the variables."""
         raise NotImplementedError
 
-    def sparse_columns(self, variables: Sequence[Variable], values: Sequence[Value]) -> Any:
-        return sp.csr_array(self.columns(variables, values))
+    def nonzeros(self, variables: Sequence[Variable], values: Sequence[Value]) -> Nonzeros:
+        columns = self.columns(variables, values)
+        is_kept = columns != 0
+        return Nonzeros(columns[is_kept], is_kept.nonzero()[1].astype(np.int32), is_kept.sum(axis=1))
 
     def penalties(self, select: bool) -> Sequence[Array]:
         """For each penalty of its own on its columns, the weight on each squared coefficient."""

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ class Factor:
     text: str | None = None  # plain text that nobody declared a factor: where it came from
     is_text: bool = False  # such text, or text that the formula itself made
 
-    @property
+    @cached_property
     def labels(self) -> list[str]:
         return [label(level) for level in self.levels]
 
@@ -44,7 +45,9 @@ class Factor:
         """The same entries among other levels, matched by label. Those not among them become missing."""
         places = {label(level): at for at, level in enumerate(levels)}
         lookup = np.array([*(places.get(each, -1) for each in self.labels), -1])
-        if (lookup[self.codes[self.codes >= 0]] < 0).any():  # older model files label a date by its count of days
+        if (lookup[:-1] < 0).any() and (
+            lookup[self.codes[self.codes >= 0]] < 0
+        ).any():  # older model files label a date by its count of days
             places = {with_dates_as_days(each): at for each, at in places.items()}
             for code in np.flatnonzero(lookup[:-1] < 0):
                 lookup[code] = places.get(with_dates_as_days(label(self.levels[code])), -1)
@@ -71,16 +74,19 @@ Value = Array | Logical | Factor | Columns
 
 
 def label(level: Any) -> str:
+    if type(level) is str:
+        return level
     if isinstance(level, bool):
         return "TRUE" if level else "FALSE"
     return r_number(level) if isinstance(level, float) else str(level)
 
 
 def from_text(entries: Any, name: str) -> Factor:
-    codes, found = pd.factorize(entries)
+    codes, found = pd.factorize(entries.array if isinstance(entries, pd.Series) else entries)
     check_level_count(name, len(found))
-    factor = Factor(codes, tuple(map(str, found)), text=name, is_text=True)
-    return factor.recoded(sorted(set(factor.levels), key=english_order))
+    labels = list(map(str, found.tolist()))
+    places = {each: at for at, each in enumerate(sorted(set(labels), key=english_order))}
+    return Factor(np.array([*map(places.get, labels), -1])[codes], tuple(places), text=name, is_text=True)
 
 
 def check_level_count(name: str, count: int) -> None:
@@ -107,6 +113,8 @@ def from_column(column: pd.Series, name: str) -> Value:
         return Factor(column.cat.codes.to_numpy(int), tuple(map(plain, dtype.categories)), bool(dtype.ordered))
     if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
         return column.to_numpy(float)
+    if isinstance(dtype, pd.StringDtype):
+        return from_text(column, name)
     kind = dtype.kind
     if kind in "OU":
         held = pd.api.types.infer_dtype(column, skipna=True)

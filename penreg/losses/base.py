@@ -74,7 +74,7 @@ class Curvature:
     """The Hessian in coefficients: Z' diag(diagonal) Z within each response, less A A'.
 
     `coupling(block, response, rows)` gives A from some columns (as the rows of `block`) and the response of
-    each. A separable loss may be asked for a slice of the observations at a time.
+    each. A separable loss may be asked for a slice of the observations at a time, and any other for a sparse block.
     """
 
     diagonal: Array

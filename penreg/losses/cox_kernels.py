@@ -8,7 +8,9 @@ import math
 
 import numpy as np
 
-from penreg.compiled import Index, Matrix, OutMatrix, OutVector, Vector, allocating_kernel, helper, kernel
+from penreg.compiler import Index, Matrix, OutMatrix, OutVector, Vector, allocating_kernel, helper, kernel
+
+PURPOSE = "sums over risk sets"
 
 PEAK, HAZARD, OWN_HAZARD, RISK_TERM, CROSS_TERM, EVENT_TERM = range(TABLE_WIDTH := 6)
 EMPTY = 1e-9  # what rounding can leave of a risk set once all its rows have gone
@@ -72,35 +74,45 @@ def risk_sums(
     return value
 
 
+@helper
+def _add_row(block: Matrix, data: Vector, columns: Index, starts: Index, i: int, weight: float, out: OutVector) -> None:
+    if len(starts):
+        for at in range(starts[i], starts[i + 1]):
+            out[columns[at]] += weight * data[at]
+    else:
+        for j in range(len(block)):
+            out[j] += weight * block[j, i]
+
+
 @allocating_kernel
 def risk_means(
-    block: Matrix, weights: Vector, status: Vector, order: Index, ties: Index, fresh: Index,
-    table: Matrix, risk: Vector, out: OutMatrix,
+    block: Matrix, data: Vector, columns: Index, starts: Index, weights: Vector, status: Vector, order: Index,
+    ties: Index, fresh: Index, table: Matrix, risk: Vector, out: OutMatrix,
 ) -> None:  # fmt: skip
-    """Fill A, for which A A' is the part of the Hessian that couples rows. `out` has a row per event term."""
-    total = np.zeros(len(block))
-    events = np.zeros(len(block))
+    """Fill A, for which A A' is the part of the Hessian that couples rows. `out` has a row per event term.
+
+    The columns are the rows of `block`; or if there are any `starts`, those of a sparse matrix, which is by rows.
+    """
+    total, events = np.zeros(out.shape[1]), np.zeros(out.shape[1])
     filled = 0
     for g in range(len(fresh)):
         if g > 0 and (fresh[g] or table[g, PEAK] != table[g - 1, PEAK]):
             decay = 0.0 if fresh[g] else math.exp(table[g - 1, PEAK] - table[g, PEAK])
-            for j in range(len(block)):
+            for j in range(len(total)):
                 total[j] *= decay
         tied = table[g, EVENT_TERM] > 0
         for at in range(ties[g], ties[g + 1]):
             i = order[at]
             weight = weights[i] * risk[at]
-            for j in range(len(block)):
-                total[j] += weight * block[j, i]
+            _add_row(block, data, columns, starts, i, weight, total)
             if tied and status[i]:
-                for j in range(len(block)):
-                    events[j] += weight * block[j, i]
+                _add_row(block, data, columns, starts, i, weight, events)
         if table[g, RISK_TERM] > 0 and filled < len(out):
-            for j in range(len(block)):
+            for j in range(len(total)):
                 out[filled, j] = table[g, RISK_TERM] * total[j] - table[g, CROSS_TERM] * events[j]
             filled += 1
         if tied and filled < len(out):
-            for j in range(len(block)):
+            for j in range(len(total)):
                 out[filled, j] = table[g, EVENT_TERM] * events[j]
                 events[j] = 0.0
             filled += 1

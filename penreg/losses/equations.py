@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from penreg.arrays import Array
+from penreg.arrays import CHUNK, Array, pieces
 
 CR2 = "CR2"  # the default with clusters
 WITH_LEVERAGE = ("classical", "HC0", "HC1", "HC2", "HC3", CR2)
@@ -53,5 +53,10 @@ class Equations:
 
 
 def cross_products(x: Array, weights: Array) -> Array:
-    rooted = x * np.sqrt(weights)[:, None]
-    return rooted.T @ rooted
+    if len(weights) and weights.min() == weights.max():
+        return weights[0] * (x.T @ x)
+    root, total = np.sqrt(weights)[:, None], np.zeros(2 * x.shape[1:])
+    for rows in pieces(len(x), max(CHUNK / (4 * x.shape[1] + 1), 4 * x.shape[1])):
+        rooted = x[rows] * root[rows]
+        total += rooted.T @ rooted
+    return total

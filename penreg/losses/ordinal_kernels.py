@@ -6,7 +6,9 @@ F(a) (1 - F(b)) (1 - exp(b - a)), a product in which no tail underflows by cance
 
 import math
 
-from penreg.compiled import Index, OutMatrix, OutVector, Vector, helper, kernel
+from penreg.compiler import Index, OutMatrix, OutVector, Vector, helper, kernel
+
+PURPOSE = "the ordinal model's sums"
 
 ODDS, SCORE, DIAGONAL, BESIDE, STEP, WORK_ROWS = range(6)  # rows of `work`, with an entry for each level
 UPPER, LOWER = range(2)  # rows of `tails`: 1 - F(a) and F(b)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from penreg.arrays import Array
 from penreg.compiled import kernels
@@ -61,9 +62,14 @@ class RunningRisks:
             eta, *self.rows, sums.efron, want_value, self.table, self.risk, self.expected
         )
 
-    def coupling(self, block: Array, total_weight: float) -> Array:
+    def coupling(self, block: Any, total_weight: float) -> Array:
         table, terms = self.table.copy(), [self.kernels.RISK_TERM, self.kernels.EVENT_TERM]
         table[:, self.kernels.RISK_TERM :] /= np.sqrt(total_weight)
-        out = np.zeros((np.count_nonzero(table[:, terms]), len(block)))
-        self.kernels.risk_means(block, *self.rows, table, self.risk, out)
+        out, none = np.zeros((np.count_nonzero(table[:, terms]), block.shape[0])), np.empty(0, np.int64)
+        if sp.issparse(block):
+            by_row = block.T.tocsr()
+            columns = np.empty((0, 0)), by_row.data, by_row.indices.astype(np.int64), by_row.indptr.astype(np.int64)
+        else:
+            columns = block, np.empty(0), none, none
+        self.kernels.risk_means(*columns, *self.rows, table, self.risk, out)
         return out.T

@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
-from penreg.compiled import IndexMatrix, Matrix, OutMatrix, allocating_kernel, helper, kernel
+from penreg.compiler import IndexMatrix, Matrix, OutMatrix, allocating_kernel, helper, kernel
+
+PURPOSE = "the families' scores"
 
 LARGEST_EXPONENT, LARGEST_LOG_MEAN = 700.0, 300.0  # as in the losses
 ONE_SCALE = 500.0  # within this range of eta, no risk underflows beside the largest

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from penreg.arrays import Array
 
@@ -86,8 +88,9 @@ class Risks(ABC):
         """Each row's expected count of events."""
         return self.accumulated(np.ones((len(self.jump), 1)))[:, 0]
 
-    def coupling(self, block: Array, total_weight: float) -> Array:
-        return (self.means(block.T) * np.sqrt(self.sets.mean_weight / total_weight)[:, None]).T
+    def coupling(self, block: Any, total_weight: float) -> Array:
+        x = block.T.toarray() if sp.issparse(block) else block.T
+        return (self.means(x) * np.sqrt(self.sets.mean_weight / total_weight)[:, None]).T
 
     def schoenfeld(self, x: Array, means: Array) -> Array:
         """For each event, its x less the mean over its tie's steps of their `means`."""

@@ -22,6 +22,25 @@ _ALL_ROWS = np.empty(0, np.int64)
 _NO_ROW_INDEX = np.empty(0, np.uint32)
 
 
+@np.errstate(invalid="ignore", over="ignore")  # callers tell from the moments that a value is not finite
+def _shifted(block: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """Take from each row a typical value, if that dwarfs its spread. Returns those, and then the rows' moments.
+
+    It is the median of five values, so one outlier cannot move it, and a constant row becomes exactly 0.
+    """
+    n = block.shape[1]
+    _, low, middle, high, _ = np.sort(block[:, [0, n // 4, n // 2, 3 * n // 4, n - 1]]).T
+    shift = np.where(np.abs(middle) > 4 * (high - low), middle, 0.0)
+    if shift.any():
+        block -= shift[:, None]
+    mean = block @ weights
+    squares = np.vecdot(block, block) * weights[0] if weights.min() == weights.max() else block**2 @ weights
+    variance = squares - mean**2
+    if (cancels := variance < mean**2).any():
+        variance[cancels] = (block[cancels] - mean[cancels, None]) ** 2 @ weights
+    return shift, mean, variance
+
+
 class Dense(Storage):
     dense = True
 
@@ -32,14 +51,18 @@ class Dense(Storage):
         ready = transposed.dtype == np.float64 and transposed.flags.c_contiguous
         out = transposed if own and ready else np.empty((p, n))
         statistics = np.empty((3, p))
-        copy_columns = kernels("matrix.kernels.copying").copy_columns
 
         def copy(part: slice) -> None:
             if not ready:  # transposing is quickest in tiles that fit the smaller cache
                 for rows in pieces(n, max(64, CHUNK // 8 // (part.stop - part.start))):
                     out[part, rows] = transposed[part, rows]
-            source = transposed if ready else out
-            copy_columns(source[part], take, normalised_weights, out[part], *statistics[:, part])
+            for piece in pieces(part.stop - part.start, CHUNK // 4 / n):  # which stays in cache for its moments
+                block = out[part][piece]
+                if len(take):
+                    transposed[part][piece].take(take, axis=1, out=block, mode="wrap")
+                elif ready and not own:
+                    block[:] = transposed[part][piece]
+                statistics[:, part][:, piece] = _shifted(block, normalised_weights)
 
         in_parallel(copy, p, n)
         return cls(out, *statistics)
@@ -94,9 +117,12 @@ class DenseColumns(ScaledColumns):
 
     def _suits_blas(self, columns: Array, count: int) -> bool:
         """Whether BLAS on every column beats `count` compiled passes over these ones."""
-        if self.n * self.p * count < CHUNK:
-            return False
-        return len(columns) * min(count * self._threads, BLAS_ADVANTAGE) > self.p
+        if self.n * self.p * count < CHUNK:  # there is little to choose, and this way a small fit compiles nothing
+            return len(columns) * BLAS_ADVANTAGE >= self.p or self._stores_nothing(columns)
+        return len(columns) * min(count * self._threads, BLAS_ADVANTAGE) >= self.p
+
+    def _stores_nothing(self, columns: Array) -> bool:
+        return not len(columns) or columns[0] == self.p
 
     def suits_one_pass(self, columns: Array) -> bool:
         return self.n >= TALL and self.n * len(columns) >= CHUNK and self._threads == 1
@@ -123,6 +149,12 @@ class DenseColumns(ScaledColumns):
 
     def block(self, columns: Array, factor: Array | None = None, rows: slice = slice(None)) -> Array:
         first, last, _ = rows.indices(self.n)
+        if self.values.size < CHUNK // 4 and self.p:  # as above
+            out = self.values[np.minimum(columns, self.p - 1), rows]
+            out[columns == self.p] = 0
+            out -= self.centre[columns, None]
+            out *= 1 / self.scale[columns, None]
+            return out if factor is None else np.multiply(out, factor[rows], out=out)
         out = np.empty((len(columns), last - first))
         data, starts, _, centre, scale = self.arrays
         factor = np.ones(last - first) if factor is None else factor[rows]

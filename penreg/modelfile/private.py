@@ -40,7 +40,9 @@ def cuts(model: Model, cv: CvResult | None) -> Hooks:
     return {
         Path: partial(_with_effects_only_at, _models_with_effects(model, cv), model),
         # The covariance of an effect with the coefficients is a multiple of its group's mean of each column.
-        Posterior: lambda found: replace(found, random=None, saved_effect_errors=found.effect_errors),
+        Posterior: lambda found: replace(
+            found, random=None, saved_effect_errors=found.effect_errors, df_bound=found.bound_on_df
+        ),
         BaselineErrors: lambda errors: _pooled(errors, baseline(model, model.path), posterior(model)),
         ResidualRanks: ResidualRanks.thinned,
         Outliers: lambda found: found._replace(which=""),

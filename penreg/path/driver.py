@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -37,9 +37,21 @@ def fit_path(data: Data, settings: Settings, solver: Solver, lambdas: Array | No
             return _within_dfmax(_at_own_lambdas(standardisation, [own]), settings.dfmax)
         (lambdas, fewest), dfmax = _automatic_lambdas(standardisation), settings.dfmax
     grid = Grid(task, lambdas * standardisation.strength_per_lambda, fewest, dfmax)
-    runs = grid.collect(solver.runs(task, grid))
+    runs = grid.collect(_until_quota(standardisation, solver.runs(task, grid)))
     path = to_path(standardisation, lambdas[: sum(map(len, runs))], runs)
     return replace(path, cut_short=grid.cut_short, separated=grid.separated)
+
+
+def _until_quota(standardisation: Standardisation, runs: Iterable[Run]) -> Iterator[Run]:
+    quota, entered = standardisation.settings.quota, set[int]()
+    for run in runs:
+        yield run
+        if quota is not None:
+            columns = standardisation.on_columns([run])[0]
+            terms = quota.term_of[columns[columns < len(quota.term_of)]]
+            entered.update(terms[quota.eligible[terms]].tolist())
+            if len(entered) >= quota.needed:
+                return
 
 
 def from_solution(data: Data, settings: Settings, known: Path, violation: float | None) -> Path:
@@ -129,13 +141,15 @@ def to_path(standardisation: Standardisation, lambdas: Array, runs: Sequence[Run
         unfinished=any(run.unfinished for run in runs),
     )
     data = standardisation.data
-    path = (_with_effects(path, data) if isinstance(data, GroupedProblem) else path).with_best_nuisance(data)
+    path = (_with_effects(path, data, runs) if isinstance(data, GroupedProblem) else path).with_best_nuisance(data)
     return replace(path, diverging=True) if is_separated(data, standardisation.penalty, path) else path
 
 
-def _with_effects(path: Path, problem: GroupedProblem) -> Path:
+def _with_effects(path: Path, problem: GroupedProblem, runs: Sequence[Run]) -> Path:
     """The path with its groups' effects. Its deviance is that of the fitted values; the null model has no effects."""
-    path = replace(path, effects=problem.best_effects(path.each_prediction(problem))).with_deviance(problem)
+    solved = [point.eta for run in runs for point in run.points]
+    effects = problem.best_effects(path.each_prediction(problem), solved if len(solved) == len(path) else ())
+    path = replace(path, effects=effects).with_deviance(problem)
     null = Problem(problem.x.columns(np.empty(0, int)), problem.loss, problem.offset, problem.centring)
     null_deviance = 2 * problem.total * Standardisation(null, Settings()).null_value
     return replace(path, null_deviance=null_deviance, within_deviance=path.null_deviance)

@@ -15,7 +15,7 @@ from penreg.path.method import Method
 from penreg.path.models import Path
 from penreg.problem.data import Data
 from penreg.problem.group_system import GroupSystem
-from penreg.problem.grouped import GroupedProblem, first_effects
+from penreg.problem.grouped import GroupedProblem
 from penreg.problem.incidental import Incidental, conditioning_factor
 from penreg.solvers.unpenalised import Unpenalised, check_width, independent
 
@@ -52,7 +52,7 @@ class WithoutIncidentalBias(Method):
         columns = columns[independent((objective := data.objective(scale)).triangle(columns))]
         try:
             with np.errstate(all="ignore"):
-                coef, eta, violation = _solved(self.likelihood(data), objective.z.block(columns), data.offset)
+                coef, eta, violation = _solved(self.likelihood(data), objective.z.block(columns), data.null_predictor)
         except np.linalg.LinAlgError:
             violation = np.nan
         if not violation <= self.settings.tol:  # as under separation, which the plain fit then reports
@@ -65,18 +65,14 @@ class WithoutIncidentalBias(Method):
             Path(unknown, np.zeros((1, 1)), columns, slopes, unknown, unknown, 0, unknown),
             violation,
         )
-        groups, weights = data.groups, data.loss.weights
         left = eta - replace(path, effects=None).predict(data)[0]
-        return replace(
-            path, effects=groups.normalised(data.weighted_system.solve(groups.sums(left * weights)), weights)
-        ).with_deviance(data)
+        effects = data.groups.normalised(data.effects_in(left)[None], data.loss.weights)
+        return replace(path, effects=effects).with_deviance(data)
 
 
-def _solved(likelihood: Incidental, x: Array, offset: Array | None) -> tuple[Array, Array, float]:
+def _solved(likelihood: Incidental, x: Array, eta: Array) -> tuple[Array, Array, float]:
     """The coefficients of the rows of `x`, the whole linear predictor, and the largest score, by Fisher's scoring."""
-    loss, groups, coef, last = likelihood.loss, likelihood.groups, np.zeros(len(x)), np.inf
-    eta, share = np.zeros(loss.y.shape) if offset is None else offset, 1.0
-    eta = eta + groups.spread(first_effects(groups, loss, eta))
+    loss, groups, coef, last, share = likelihood.loss, likelihood.groups, np.zeros(len(x)), np.inf, 1.0
     for _ in range(MOST_STEPS):
         residuals, weights, _ = likelihood.at(eta := likelihood.with_effects(eta))
         system, within = GroupSystem(groups, weights), x.copy()

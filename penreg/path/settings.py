@@ -1,10 +1,19 @@
 """The arguments that every way of fitting a path shares."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
+from penreg.arrays import Array
 from penreg.penalties.base import Penalty
 from penreg.penalties.elastic_net import ElasticNet
+
+
+class Quota(NamedTuple):
+    """A path may end once `needed` of the `eligible` terms have entered it."""
+
+    term_of: Array
+    eligible: Array
+    needed: int
 
 
 @dataclass(frozen=True)
@@ -16,6 +25,7 @@ class Settings:
     nlambda: int | None = None
     lambda_min_ratio: float | None = None
     dfmax: int | None = None
+    quota: Quota | None = None
 
     def with_default_grid(self) -> Self:
-        return replace(self, nlambda=None, lambda_min_ratio=None, dfmax=None)
+        return replace(self, nlambda=None, lambda_min_ratio=None, dfmax=None, quota=None)

@@ -109,5 +109,7 @@ class ElasticNetFunction(PenaltyFunction):
         return self.within_limits(shrunk / (1 + step * strength * self.ridge))
 
     def scaled_violation(self, coef: Array, score: Array, strength: float, scale: Array) -> tuple[Array, float]:
+        if not strength:  # so a fit without a penalty compiles nothing
+            return super().scaled_violation(coef, score, strength, scale)
         out = np.empty(coef.shape)
         return out, kernels("penalties.elastic_net_kernels").violations(coef, score, self.table, strength, scale, out)

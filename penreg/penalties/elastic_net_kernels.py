@@ -2,7 +2,9 @@
 
 import math
 
-from penreg.compiled import Matrix, OutMatrix, Vector, kernel
+from penreg.compiler import Matrix, OutMatrix, Vector, kernel
+
+PURPOSE = "the lasso's solver"
 
 
 @kernel

@@ -9,7 +9,8 @@ import numpy as np
 
 from penreg.arrays import TINY, Array, centred_within
 from penreg.errors import PenregError
-from penreg.losses.equations import CR2, Equations
+from penreg.factoring import Spanning
+from penreg.losses.equations import CR2, Equations, cross_products
 from penreg.losses.protocols import Inferable, WorkingWeights
 from penreg.posterior.clustered import SPANNED
 from penreg.posterior.columns import Conditioned, raw_columns
@@ -117,8 +118,8 @@ def _less(groups: Groups, terms: list[int], x: Array, weights: Array) -> Array:
 
 
 def _basis_of(dummies: Array, weights: Array) -> Array:
-    values, vectors = np.linalg.eigh(dummies.T * weights @ dummies / weights.sum())
-    return dummies @ (vectors[:, values > SPANNED] / np.sqrt(values[values > SPANNED]))
+    found = Spanning.of(cross_products(dummies, weights / weights.sum()), SPANNED)
+    return dummies[:, found.kept] @ found.whitening
 
 
 def _with_cells_inflated(x: Array, weights: Array, factors: Sequence[Array], clusters: Array) -> Array:
@@ -146,7 +147,7 @@ def informative_rows(problem: Problem, vcov: Vcov) -> tuple[Problem, Vcov, Absor
         rows, plain, vcov, groups = rows.rows(kept), plain.rows(kept), vcov.rows(kept), groups.rows(kept)
     if vcov.count == 1:
         raise PenregError("Apart from singletons, all rows are in one cluster. Drop cluster().")
-    return rows, vcov, Absorbed(plain, groups, _rank(groups))
+    return rows, vcov, Absorbed(plain, groups, _rank(groups) if len(kept) < problem.n else problem.n_absorbed)
 
 
 def _rank(groups: Groups) -> int:

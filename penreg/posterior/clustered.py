@@ -9,11 +9,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from penreg.arrays import CHUNK, TINY, Array, pieces
+from penreg.factoring import Spanning
 from penreg.posterior.leverage import WHOLE, of_equal_size
 
 SPANNED = 1e-12  # an eigenvalue of the columns' correlations that is zero but for rounding
@@ -75,6 +77,7 @@ class ClusterDf:
         df[is_known] = q * (q + 1) / np.concatenate([[], *spreads])
         return df
 
+    @cached_property
     def bound(self) -> Array:
         """Two maps of a gradient. The ratio of their images' squared lengths is at most its degrees of freedom.
 
@@ -133,7 +136,7 @@ def adjusted_scores(rows: WorkingRows, bread: Array) -> tuple[Array, ClusterDf]:
     k, width, count = len(middle), len(bread), int(rows.clusters.max()) + 1
     sizes = np.bincount(rows.clusters, np.einsum("ij,ij->i", u, u))
     place, kept = np.argsort(np.argsort(-sizes)), min(count, MOST_LEADING, max(MOST_SHARED // (k * width), 1))
-    is_slight = (place >= kept) & (sizes * np.linalg.norm(middle, 2) < SLIGHT)
+    is_slight = (place >= kept) & (kept < count and sizes * np.linalg.norm(middle, 2) < SLIGHT)
     scores, shared, own = np.empty((count, width)), np.empty((kept, k, width)), []
     for by_series in (False, True):
         for index in of_equal_size(rows.clusters, is_slight == by_series):
@@ -168,13 +171,8 @@ def _residual_columns(rows: WorkingRows) -> tuple[Array, Array, Array]:
     ridge = np.zeros(x.shape[1]) if rows.ridge is None else np.pad(rows.ridge / unit, (0, x.shape[1] - width))
     gram = x.T @ weighted + np.diag(ridge)
     scale = np.sqrt(gram.diagonal() + TINY)
-    values, vectors = np.linalg.eigh(gram / scale / scale[:, None])
-    roots, vectors = np.sqrt(values[values > SPANNED]), vectors[:, values > SPANNED]
-    basis, back, one = (
-        vectors / scale[:, None] / roots,
-        (vectors * scale[:, None] * roots)[:width].T,
-        np.eye(len(roots)),
-    )
+    found = Spanning.of(gram / scale / scale[:, None], SPANNED)
+    basis, back, one = found.basis / scale[:, None], (found.root * scale[:, None])[:width].T, np.eye(len(found.kept))
     if rows.inflated is not None:
         x, weighted = rows.inflated, rows.inflated * (1 if rows.weights is None else rows.weights[:, None] / unit)
     if rows.weights is None:

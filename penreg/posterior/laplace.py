@@ -6,17 +6,18 @@ Coefficients are those of standardised columns, and everything is on the scale o
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
 
 from penreg.arrays import CHUNK, TINY, Array, pieces
+from penreg.factoring import inverse_and_log_determinant
 from penreg.losses.base import Curvature
 from penreg.losses.protocols import WorkingWeights
 from penreg.matrix.dense import SHORTEST_BLOCK
-from penreg.problem.group_system import GroupSystem, inverse_and_log_determinant
+from penreg.problem.group_system import GroupSystem
 from penreg.problem.grouped import cross_with_groups
 from penreg.problem.groups import Groups, coupled
 from penreg.problem.row_objective import RowObjective
@@ -105,9 +106,7 @@ class Laplace:
         self.spans: list[slice] = []
         if (groups := local.groups) is not None:
             self.spans = groups.spans
-            with_ridge = replace(groups, precision=ridge[[self.p + span.start for span in self.spans]])
-            if len(set(groups.factor_of)) > 1:  # only then are the dummies needed. They are slow to make, and the same.
-                vars(with_ridge)["dummies"] = groups.dummies
+            with_ridge = groups.scaled(ridge[[self.p + span.start for span in self.spans]])
             self.system = with_ridge.system(local.objective.loss, local.curvature)
             self.on_effects = self.system.solve(local.cross)
         self.information = self._information()
@@ -169,7 +168,7 @@ class Laplace:
     @property
     def is_resolved(self) -> bool:
         """False where rounding hides how two factors share their effects, as when the noise is 1e-7 of their spread."""
-        if self.system is None or not len(rest := self.system.inverse_of_rest):
+        if self.system is None or not len(rest := self.system.rest.inverse):
             return True
         return bool((rest.diagonal() * self.system.diagonal).max() < ALL_ROUNDING)
 

@@ -97,7 +97,7 @@ class Posterior:
     most_df: Annotated[Array, "parameters"] | None = None  # a limit for whatever involves each parameter
     variances: VarianceErrors | None = None
     cluster_df: Annotated[ClusterDf | None, UNSAVED] = None  # it holds sums by cluster
-    df_bound: Annotated[Array, "2 parameters scores"] | None = None  # which stands in for that
+    df_bound: Annotated[Array, "2 parameters scores"] | None = None  # what a model file holds in its place
     clustered_on: str = ""  # the absorbed factor that stands in for cluster()
     smoothing: SmoothingErrors | None = None
     is_inflated: bool = False  # by Kenward and Roger's correction
@@ -107,6 +107,10 @@ class Posterior:
     def has_own_df(self) -> bool:
         """Whether each estimate has degrees of freedom of its own."""
         return self.sensitivities is not None or self.most_df is not None
+
+    @property
+    def bound_on_df(self) -> Array | None:
+        return self.df_bound if self.cluster_df is None else self.cluster_df.bound
 
     def df_of(self, gradient: Any) -> Array:
         df = np.full(gradient.shape[0], float(self.df))
@@ -120,8 +124,8 @@ class Posterior:
             shares = np.abs(_dense(gradient)) * np.linalg.norm(self.root, axis=1)
             is_involved = shares > NEGLIGIBLE * shares.sum(axis=1, keepdims=True)
             df = np.minimum(df, np.where(is_involved, self.most_df, np.inf).min(axis=1, initial=np.inf))
-            if self.df_bound is not None:
-                whole, spread = (((gradient @ each) ** 2).sum(axis=1) for each in self.df_bound)
+            if (bound := self.bound_on_df) is not None:
+                whole, spread = (((gradient @ each) ** 2).sum(axis=1) for each in bound)
                 df = np.where(is_involved.sum(axis=1) > 1, np.maximum(whole / (spread + TINY), 1), df)
         return df
 
@@ -182,9 +186,7 @@ class Posterior:
             return self
         own = found.df.after(back)
         each = np.nan_to_num(own.of(np.eye(len(back))[:, None]), nan=self.df)
-        return replace(
-            self, cluster_df=own, most_df=each, df_bound=own.bound(), clustered_on="".join(found.vcov.factors)
-        )
+        return replace(self, cluster_df=own, most_df=each, clustered_on="".join(found.vcov.factors))
 
     @cached_property
     def with_lone(self) -> Array:

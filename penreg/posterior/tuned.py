@@ -62,7 +62,7 @@ def tuned(
     if isinstance(problem, GroupedProblem) and not problem.absorbs:
         precisions, vanished = smoothness.of_random_terms(problem.groups)
         precisions = np.where(vanished, INFINITE * precisions, precisions)
-        problem = GroupedProblem(problem.plain, replace(problem.groups, precision=precisions))
+        problem = GroupedProblem(problem.plain, problem.groups.scaled(precisions))
     return problem, smoothness
 
 

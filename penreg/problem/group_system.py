@@ -6,7 +6,6 @@ for each of the other factors' levels. The inverse is then  local + loadings @ i
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 from collections.abc import Sequence
 from functools import cached_property
@@ -17,18 +16,17 @@ import scipy.sparse as sp
 
 from penreg.arrays import CHUNK, TINY, Array, pieces
 from penreg.errors import ConvergenceWarning, warn
-from penreg.threads import one_blas_thread
+from penreg.factoring import Spanning, inverse_and_log_determinant
+from penreg.problem.crossing import Crossing
 
 if TYPE_CHECKING:
     from penreg.problem.groups import Groups
 
-MOST_DECOMPOSED = 500  # other absorbed levels. With more, conjugate gradients are quicker than eigenvectors.
-REDUNDANT = 1e-10  # an eigenvalue of their scaled cross-products that is zero but for rounding
-SOLVED = 1e-13  # the residual of conjugate gradients, beside the first
+MOST_DECOMPOSED = 500  # other absorbed levels. With more, there are only conjugate gradients.
+REDUNDANT = 1e-10  # what the others leave of a level's sum of squares, as a share, that is zero but for rounding
+SOLVED, ROUGHLY_SOLVED = 1e-13, 1e-4  # the residual of conjugate gradients, beside the first
 MOST_ITERATIONS = 20_000
-LEVELS_PER_ITERATION = 8  # eigenvectors cost about as much as one iteration for each so many levels
-SMALL_MATRIX = 400  # rows, up to which waking SciPy's threads beside NumPy's costs more than its inverse saves
-LARGE_MATRIX = 2000  # and up to which its inverse is quicker on one thread than on several that contend with those
+LEVELS_PER_ITERATION = 8  # a factor costs about as much as one iteration for each so many levels
 FILLED = 0.03  # the share of a sparse matrix's entries past which a dense product is quicker
 
 
@@ -66,24 +64,33 @@ class GroupInverse(NamedTuple):
         return out
 
 
+class Rest(NamedTuple):
+    """What is left once the largest factor is eliminated."""
+
+    inverse: Array
+    log_determinant: float
+    rank: int
+
+
 class GroupSystem:
-    def __init__(self, groups: Groups, weights: Array, coupling: Array | None = None, once: bool = False) -> None:
+    def __init__(self, groups: Groups, weights: Array, coupling: Array | None = None, rough: bool = False) -> None:
         """A loss that couples rows takes `coupling` times its transpose from the matrix, which is then dense.
 
-        A system that is to be solved only `once` has no log-determinant or inverse, if its effects are absorbed.
+        The solutions of a `rough` system need only be good enough for one of Newton's steps.
         """
-        self.groups, self.weights, size = groups, weights, sum(groups.sizes)
-        largest = groups.factor_of[int(np.argmax(groups.sizes))]
-        first = [at for at, factor in enumerate(groups.factor_of) if factor == largest and coupling is None]
-        self.log_determinant, self.first_rank = 0.0, 0
+        self.groups, self.weights, self.coupling, self.rough = groups, weights, coupling, rough
+        others = groups.crossing.others if coupling is None else list(range(len(groups.sizes)))
+        first = [at for at in range(len(groups.sizes)) if at not in others]
+        self._first_log_determinant, self._first_rank = 0.0, 0
         self._first, self._blocks = [groups.spans[at] for at in first], self._inverse_blocks(first)
-        others = [np.arange(size)[span] for at, span in enumerate(groups.spans) if at not in first]
-        self.inverse_of_rest = np.empty((0, 0))
-        self.rest_rank: int | None = 0
+        self._others = np.flatnonzero(np.repeat([at in others for at in range(len(groups.sizes))], groups.sizes))
         if others:
-            self._eliminate(np.concatenate(others))
-            if not (groups.are_absorbed and (once or len(self.diagonal) > MOST_DECOMPOSED)):
-                self._decompose(coupling)
+            crossing = groups.crossing if first else Crossing(groups.codes, groups.sizes, groups.factor_of, others)
+            self.cross = crossing.products(weights, groups.slopes)
+            self._transposed = self.cross.T
+            of_others = (weights if groups.slopes[at] is None else weights * groups.slopes[at] ** 2 for at in others)
+            sums = [np.bincount(groups.codes[at], own, groups.sizes[at]) for at, own in zip(others, of_others)]
+            self.diagonal = np.concatenate(sums) + groups.ridge[self._others]
 
     def _inverse_blocks(self, terms: Sequence[int]) -> Array:
         """One for each level of the largest factor."""
@@ -98,9 +105,10 @@ class GroupSystem:
         if len(terms) == 1:
             has_weight = blocks > TINY
             inverse = np.divide(1, blocks, out=np.zeros(blocks.shape), where=has_weight)
-            self.log_determinant, self.first_rank = float(np.log(blocks[has_weight]).sum()), int(has_weight.sum())
+            self._first_log_determinant = float(np.log(blocks[has_weight]).sum())
+            self._first_rank = int(has_weight.sum())
         else:
-            inverse, self.log_determinant = np.linalg.inv(blocks), float(np.linalg.slogdet(blocks)[1].sum())
+            inverse, self._first_log_determinant = np.linalg.inv(blocks), float(np.linalg.slogdet(blocks)[1].sum())
         return inverse
 
     # A sparse matrix takes longer to make than a small system does to solve, so these wait until they are needed.
@@ -113,102 +121,100 @@ class GroupSystem:
 
     @cached_property
     def loadings(self) -> Any:
-        return sp.csr_array((sum(self.groups.sizes), 0))
+        size, count = sum(self.groups.sizes), len(self._others)
+        chosen = sp.csr_array((np.ones(count), (self._others, np.arange(count))), (size, count))
+        return sp.csr_array(chosen - self.local @ self.cross) if count else chosen
 
-    def _eliminate(self, others: Array) -> None:
-        dummies, self._ridge, self.rest_rank = self.groups.dummies, self.groups.ridge[others], None
-        self.cross = sp.csr_array(dummies.T @ dummies[:, others].multiply(self.weights[:, None]).tocsr())
-        chosen = sp.eye_array(dummies.shape[1], format="csc")[:, others]
-        self.loadings = sp.csr_array(chosen - self.local @ self.cross)
-        self.diagonal = self.cross[others].diagonal() + self._ridge
+    @cached_property
+    def rest(self) -> Rest:
+        if not len(self._others):
+            return Rest(np.empty((0, 0)), 0.0, 0)
+        rest = (self._transposed @ self.loadings).toarray() + np.diag(self.groups.ridge[self._others])
+        if self.coupling is not None:
+            rest -= self.coupling @ self.coupling.T
+        if not self.groups.are_absorbed:
+            return Rest(*inverse_and_log_determinant(rest), len(rest))
+        scale = np.sqrt(np.where(self.diagonal > 0, self.diagonal, 1))[:, None]
+        found = Spanning.of(rest / scale / scale.T, REDUNDANT)
+        basis, cancelling = found.basis, found.cancelling
+        basis -= cancelling @ np.linalg.solve(cancelling.T @ cancelling, cancelling.T @ basis)  # the least solution
+        basis, cancelling = basis / scale, cancelling / scale
+        # The product of the unscaled matrix's non-zero eigenvalues.
+        log_determinant = 2 * (np.log(scale).sum() - np.log(found.whitening.diagonal()).sum())
+        log_determinant += np.linalg.slogdet(cancelling.T @ cancelling)[1]
+        return Rest(basis @ basis.T, float(log_determinant), len(found.kept))
 
-    def _decompose(self, coupling: Array | None = None) -> None:
-        rest, self.rest_rank = (self.cross.T @ self.loadings).toarray() + np.diag(self._ridge), 0
-        if coupling is not None:
-            rest -= coupling @ coupling.T
-        if self.groups.are_absorbed:
-            scale = np.sqrt(np.where(self.diagonal > 0, self.diagonal, 1))
-            values, vectors = np.linalg.eigh(rest / scale / scale[:, None])
-            vectors, is_kept = vectors / scale[:, None], values > REDUNDANT
-            kept, cancelling, self.rest_rank = vectors[:, is_kept], vectors[:, ~is_kept], int(is_kept.sum())
-            self.inverse_of_rest = kept / values[is_kept] @ kept.T
-            # The product of the unscaled matrix's non-zero eigenvalues.
-            self.log_determinant += float(np.log(values[is_kept]).sum() + 2 * np.log(scale).sum())
-            self.log_determinant += float(np.linalg.slogdet(cancelling.T @ cancelling)[1])
-        else:
-            self.inverse_of_rest, log_determinant = inverse_and_log_determinant(rest)
-            self.log_determinant += log_determinant
+    @property
+    def log_determinant(self) -> float:
+        return self._first_log_determinant + self.rest.log_determinant
 
     @property
     def inverse(self) -> GroupInverse:
-        return GroupInverse(self.local, self.loadings, self.inverse_of_rest)
+        return GroupInverse(self.local, self.loadings, self.rest.inverse)
 
-    @property
+    @cached_property
     def rank(self) -> int:
         """The rank of the absorbed dummies. Among many levels it is exact for two factors, and may be high for more."""
         from scipy.sparse.csgraph import connected_components
 
-        if self.rest_rank is not None:
-            return self.first_rank + self.rest_rank
+        is_linked = len(self.groups.sizes) == 2 and all(each is None for each in self.groups.slopes)
+        if len(self._others) <= MOST_DECOMPOSED and not is_linked:
+            return self._first_rank + self.rest.rank
         groups, present = self.groups, self.groups.sums(self.weights[None])[0] > 0
         largest, rank = int(np.argmax(groups.sizes)), int(present.sum())
+        pattern = self.cross
+        links = sp.csr_array((pattern.data, self._others[pattern.indices], pattern.indptr), 2 * (len(present),))
         for other in set(range(len(groups.sizes))) - {largest}:
-            pairs = groups.codes[largest] + groups.spans[largest].start, groups.codes[other] + groups.spans[other].start
-            links = sp.coo_array((np.ones(len(pairs[0])), pairs), 2 * (len(present),))
-            rank -= len(np.unique(connected_components(links, directed=False)[1][pairs[0]]))
+            own = np.r_[groups.spans[largest], groups.spans[other]]
+            own = own[present[own]]
+            rank -= connected_components(links[own][:, own], directed=False)[0]
         return rank
 
     def solve(self, right: Array) -> Array:
         """The system's solution for each row of `right`."""
+        solved = self._locally(right)
+        if not len(self._others):
+            return solved
+        reduced = right.T[self._others] - self._transposed @ solved.T
+        found = None
+        if self.groups.are_absorbed and "rest" not in vars(self):
+            found = self._iterate(reduced, (right * solved).sum(axis=1))
+        return solved + self._loaded(self.rest.inverse @ reduced if found is None else found)
+
+    def _locally(self, right: Array) -> Array:
+        """Each row of `right` times `local`."""
         solved = np.zeros(right.shape)
         for (j, row), (k, column) in itertools.product(enumerate(self._first), repeat=2):
             solved[:, row] += self._blocks[:, j, k] * right[:, column]
-        if len(self._first) == len(self.groups.sizes):
-            return solved
-        reduced = self.loadings.T @ right.T
-        found = self._iterate(reduced, right) if self.rest_rank is None else self.inverse_of_rest @ reduced
-        return solved + (self.loadings @ found).T
+        return solved
 
-    def _iterate(self, reduced: Array, right: Array) -> Array:
-        """Conjugate gradients on each column, with the diagonal as preconditioner."""
+    def _loaded(self, values: Array) -> Array:
+        """As rows, `loadings` times each column of `values`."""
+        out = self._locally(-(self.cross @ values).T)
+        out[:, self._others] = values.T
+        return out
+
+    def _iterate(self, reduced: Array, eliminated: Array) -> Array | None:
+        """Conjugate gradients on each column, with the diagonal as preconditioner. None if a factor is quicker."""
         inverse = np.divide(1, self.diagonal, out=np.zeros(len(self.diagonal)), where=self.diagonal > 0)[:, None]
         found, left, search, previous = np.zeros(reduced.shape), reduced.copy(), np.zeros(reduced.shape), 1.0
-        goal = SOLVED**2 * ((inverse * reduced**2).sum(axis=0) + (right.T * (self.local @ right.T)).sum(axis=0))
+        goal = (ROUGHLY_SOLVED if self.rough else SOLVED) ** 2 * ((inverse * reduced**2).sum(axis=0) + eliminated)
         is_small = len(inverse) <= MOST_DECOMPOSED
-        for _ in range(len(inverse) // LEVELS_PER_ITERATION if is_small else MOST_ITERATIONS):
+        for _ in range(len(inverse) // (LEVELS_PER_ITERATION * len(goal) or 1) if is_small else MOST_ITERATIONS):
             size = (inverse * left**2).sum(axis=0)
             if not (unsolved := size > goal).any():
                 return found
             search = inverse * left + size / np.maximum(previous, TINY) * search
-            image = self.cross.T @ (self.loadings @ search)
+            image = self._transposed @ self._loaded(search).T
             curvature = (search * image).sum(axis=0)
             flat = curvature <= REDUNDANT**2 * (search**2 * self.diagonal[:, None]).sum(axis=0)
             goal[flat] = np.inf  # only rounding is left, along effects that cancel
             length = np.divide(size, curvature, out=np.zeros(len(size)), where=unsolved & ~flat)
             found, left, previous = found + length * search, left - length * image, size
         if is_small:
-            self._decompose()
-            return self.inverse_of_rest @ reduced
+            return None
         warn(
             "The absorbed effects did not converge, since few rows link their levels. Absorb fewer factors.",
             ConvergenceWarning,
         )
         return found
-
-
-def inverse_and_log_determinant(matrix: Array) -> tuple[Array, float]:
-    """The inverse and log-determinant of a positive definite matrix."""
-    from scipy.linalg import lapack
-
-    if len(matrix) <= SMALL_MATRIX:
-        factor = np.linalg.cholesky(matrix)
-        half = np.linalg.inv(factor)
-        return half.T @ half, 2 * float(np.log(factor.diagonal()).sum())
-    with one_blas_thread() if len(matrix) <= LARGE_MATRIX else contextlib.nullcontext():
-        factor, failed = lapack.dpotrf(matrix, lower=True)
-        if failed:
-            raise np.linalg.LinAlgError("The matrix is not positive definite.")
-        lower = lapack.dpotri(factor, lower=True)[0]
-    inverse = np.ascontiguousarray(lower.T) + lower  # sparse products copy a matrix that is not by rows
-    np.fill_diagonal(inverse, lower.diagonal())
-    return inverse, 2 * float(np.log(factor.diagonal()).sum())

@@ -126,13 +126,25 @@ class GroupedProblem(Problem):
 
     def with_best_effects(self, objective: Objective) -> Objective:
         assert isinstance(objective, RowObjective)
-        return GroupedObjective(objective, self.groups) if self.hides_rows else objective
+        return GroupedObjective(objective, self) if self.hides_rows else objective
 
-    def best_effects(self, etas: Iterable[Array]) -> Array:
-        """A row of effects for each linear predictor."""
+    @cached_property
+    def null_predictor(self) -> Array:
+        """That of absorbed effects without any slopes, from which every fit starts."""
+        return self.with_effects(np.zeros(self.loss.y.shape) if self.offset is None else self.offset)
+
+    def effects_in(self, predictor: Array) -> Array:
+        """The absorbed effects whose sum is nearest to a linear predictor."""
+        return self.weighted_system.solve(self.groups.sums(predictor * self.loss.weights))[0]
+
+    def best_effects(self, etas: Iterable[Array], solved: Sequence[Array] = ()) -> Array:
+        """A row of effects for each linear predictor. A solver may have `solved` for their sums already."""
         system, found = self.weighted_system if self.loss.quadratic else None, list[Array]()
-        for eta in etas:
-            start = found[-1] if found else first_effects(self.groups, self.loss, eta)
+        for at, eta in enumerate(etas):
+            if solved and self.absorbs and self.hides_rows:
+                start = self.effects_in(solved[at] - eta)
+            else:
+                start = found[-1] if found else first_effects(self.groups, self.loss, eta)
             found.append(self.groups.best_effects(self.loss, eta, start, system))
         return self.groups.normalised(np.array(found), self.loss.weights)
 
@@ -152,9 +164,9 @@ def first_effects(groups: Groups, loss: Loss, eta: Array) -> Array:
 class GroupedObjective(Objective):
     """The inner objective, plus the effects' ridge, at its least over the effects. It does not expose the rows."""
 
-    def __init__(self, inner: RowObjective, groups: Groups) -> None:
-        self.inner, self.groups, self.loss, self.level = inner, groups, inner.loss, inner.level
-        self.fixed_system = GroupSystem(groups, self.loss.weights) if self.loss.quadratic else None
+    def __init__(self, inner: RowObjective, problem: GroupedProblem) -> None:
+        self.inner, self.problem, self.loss, self.level = inner, problem, inner.loss, inner.level
+        self.groups, self.fixed_system = problem.groups, problem.weighted_system if self.loss.quadratic else None
         self.last: Point | None = None  # the last good one, from whose effects the next search starts
         self.expanded: tuple[Point, GroupSystem] | None = None  # where the last Hessian of absorbed effects was formed
 
@@ -166,9 +178,8 @@ class GroupedObjective(Objective):
         eta = inner.z.combine(columns, coef)
         if inner.offset is not None:
             eta += inner.offset
-        effects = self.groups.best_effects(loss, eta, self._start(eta), self.fixed_system)
-        eta += self.groups.spread(effects)
-        residual = inner.residual(eta)
+        effects, eta, left = self.groups.settled(loss, eta, self._start(eta), self.fixed_system)
+        residual = inner.residual(eta) if left is None else left / loss.total
         point = Point(columns, coef, inner.z.correlate(columns, residual), eta, residual, kept=effects)
         if np.isfinite(residual).all():
             self.last = point
@@ -176,6 +187,8 @@ class GroupedObjective(Objective):
 
     def _start(self, eta: Array) -> Array:
         """Absorbed effects start where they cancel the slopes' move, as the Hessian expects. That move can be long."""
+        if self.last is None and self.groups.are_absorbed:
+            return self.problem.effects_in(self.problem.null_predictor - eta)
         if self.expanded is None:
             return first_effects(self.groups, self.loss, eta) if self.last is None else self.last.kept
         anchor, system = self.expanded
@@ -226,7 +239,7 @@ class GroupedObjective(Objective):
     def rotated(self, basis: Any) -> Objective:
         rotated = self.inner.rotated(basis)
         return (
-            GroupedObjective(rotated, self.groups)
+            GroupedObjective(rotated, self.problem)
             if isinstance(rotated, RowObjective)
             else RotatedObjective(self, basis)
         )
@@ -239,5 +252,5 @@ def cross_with_groups(objective: RowObjective, groups: Groups, columns: Array, c
     for part in pieces(len(columns), 4 * CHUNK / z.n):
         out[part] = groups.sums(z.block(columns[part], total * curvature.diagonal[0]))
     if curvature.coupling is not None and len(columns):
-        out -= total * coupled(curvature, z.block(columns)) @ coupled(curvature, groups.dummies.T.toarray()).T
+        out -= total * coupled(curvature, z.block(columns)) @ coupled(curvature, groups.dummies.T).T
     return out

@@ -6,13 +6,14 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from penreg.arrays import CHUNK, Array, pieces
 from penreg.losses.base import Curvature, Loss
+from penreg.problem.crossing import Crossing
 from penreg.problem.group_system import GroupSystem
 
 MOST_STEPS, MOST_HALVINGS = 100, 30
@@ -22,6 +23,13 @@ LEAST_CURVATURE = 1e-12  # beside a typical row's. Under separation, a level tha
 # Effects that run off together never stop moving. So a fall in the deviance of this much a row, on that scale, is none.
 NO_GAIN, MOST_COUNTED = 1e-11, 10_000
 ROUNDING = 1e-12  # of the penalised deviance
+
+
+class Settled(NamedTuple):
+    effects: Array
+    predictor: Array  # the whole linear one
+    # Weighted, as the last step expects them. That is 0 for a row whose effects run off, as it would be in the limit.
+    residuals: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -61,6 +69,19 @@ class Groups:
         slopes = tuple(None if each is None else each[index] for each in self.slopes)
         return replace(self, codes=tuple(each[index] for each in self.codes), slopes=slopes)
 
+    def scaled(self, precision: Array, slopes: tuple[Array | None, ...] | None = None) -> Groups:
+        """The same levels under another ridge, and perhaps with other slopes."""
+        found = replace(self, precision=precision, slopes=slopes or self.slopes)
+        vars(found)["crossing"] = self.crossing
+        return found
+
+    @cached_property
+    def crossing(self) -> Crossing:
+        """How the terms meet those outside the largest factor."""
+        largest = self.factor_of[int(np.argmax(self.sizes))]
+        others = [at for at, factor in enumerate(self.factor_of) if factor != largest]
+        return Crossing(self.codes, self.sizes, self.factor_of, others)
+
     def terms(self, chosen: list[int]) -> Groups:
         """Some of the terms, which must be absorbed ones."""
         codes, sizes = tuple(self.codes[at] for at in chosen), tuple(self.sizes[at] for at in chosen)
@@ -99,12 +120,12 @@ class Groups:
         values = self.multipliers(range(len(self.codes))).T
         return sp.csr_array((values.ravel(), places.ravel(), len(self.codes) * np.arange(n + 1)), (n, sum(self.sizes)))
 
-    def system(self, loss: Loss, curvature: Curvature, floor: Array | float = 0.0, once: bool = False) -> GroupSystem:
+    def system(self, loss: Loss, curvature: Curvature, floor: Array | float = 0.0, rough: bool = False) -> GroupSystem:
         """The Hessian of half the penalised deviance in the effects, with `floor` added to each row's weight."""
         weights = loss.total * curvature.diagonal[0] + floor
         if curvature.coupling is None:
-            return GroupSystem(self, weights, once=once)
-        return GroupSystem(self, weights, np.sqrt(loss.total) * coupled(curvature, self.dummies.T.toarray()))
+            return GroupSystem(self, weights, rough=rough)
+        return GroupSystem(self, weights, np.sqrt(loss.total) * coupled(curvature, self.dummies.T))
 
     def partialled(self, x: Array, weights: Array, system: GroupSystem | None = None) -> None:
         """Take from each row of `x`, in place, its weighted least-squares fit on the dummies."""
@@ -119,39 +140,45 @@ class Groups:
 
     def best_effects(self, loss: Loss, eta: Array, start: Array, system: GroupSystem | None = None) -> Array:
         """The effects that suit the rest of a linear predictor best. Under squared loss one `system` always serves."""
+        return self.settled(loss, eta, start, system).effects
+
+    def settled(self, loss: Loss, eta: Array, start: Array, system: GroupSystem | None = None) -> Settled:
         effects, ridge, reach, typical = start, self.ridge, LONGEST_STEP, 0.0
         if self.are_absorbed and loss.ends:  # an effect may run off, and its curvature vanish beside this rough figure
             typical = min(float(loss.y[0] @ loss.weights), loss.total) / len(loss.weights)
         no_gain = NO_GAIN * min(len(loss.weights), MOST_COUNTED) * typical
 
-        def penalised(trial: Array) -> float:
-            return loss.total * loss.value(eta + self.spread(trial)) + float(ridge @ trial**2) / 2
+        def penalised(predictor: Array, trial: Array) -> float:
+            return loss.total * loss.value(predictor) + float(ridge @ trial**2) / 2
 
+        whole, value = eta + self.spread(effects), None
         for _ in range(MOST_STEPS):
-            whole = eta + self.spread(effects)
             residuals = loss.weights * loss.score(whole)
             score = self.sums(residuals) - ridge * effects
             if not np.isfinite(score).all():
                 break
-            own = system or self.system(loss, loss.curvature(whole), LEAST_CURVATURE * typical, once=True)
+            if loss.quadratic:
+                step = (system or self.system(loss, loss.curvature(whole))).solve(score)[0]
+                return Settled(effects + step, whole + self.spread(step))
+            own = self.system(loss, curvature := loss.curvature(whole), LEAST_CURVATURE * typical, rough=True)
             step = own.solve(score)[0]
-            longest = np.abs(self.spread(step)).max()
-            if loss.quadratic or longest < SETTLED or abs(score[0] @ step) < no_gain:
-                return effects + step
+            longest = np.abs(move := self.spread(step)).max()
+            if longest < SETTLED or abs(score[0] @ step) < no_gain:
+                left = residuals - own.weights * move if curvature.coupling is None else None
+                return Settled(effects + step, whole + move, left)
             if longest > reach and typical:  # damping by the residuals reins in one level without halting the others
                 floor = LEAST_CURVATURE * typical + np.abs(residuals[0]) / reach
-                step = self.system(loss, loss.curvature(whole), floor, once=True).solve(score)[0]
-                longest = np.abs(self.spread(step)).max()
-            step, before = step * min(1, reach / longest), penalised(effects)
-            trials = (effects + step / 2**halvings for halvings in range(MOST_HALVINGS))
-            if (
-                better := next(
-                    (each for each in trials if penalised(each) <= before + ROUNDING * (abs(before) + loss.total)), None
-                )
-            ) is None:
+                step = self.system(loss, curvature, floor, rough=True).solve(score)[0]
+                longest = np.abs(move := self.spread(step)).max()
+            before = penalised(whole, effects) if value is None else value
+            for share in min(1, reach / longest) * 0.5 ** np.arange(MOST_HALVINGS):
+                trial, predictor = effects + share * step, whole + share * move
+                if (value := penalised(predictor, trial)) <= before + ROUNDING * (abs(before) + loss.total):
+                    break
+            else:
                 break
-            effects, reach = better, max(LONGEST_STEP, 2 * np.abs(self.spread(better - effects)).max())
-        return effects
+            effects, whole, reach = trial, predictor, max(LONGEST_STEP, 2 * share * longest)
+        return Settled(effects, whole)
 
     def normalised(self, effects: Array, weights: Array) -> Array:
         """Absorbed effects with the first level of each later term at 0, and any level without rows at the mean."""
@@ -188,6 +215,7 @@ def fitted_perfectly(loss: Loss, rows: Array, codes: Array) -> Array:
     return np.any([np.zeros(len(rows), bool), *at_one_end], axis=0)
 
 
-def coupled(curvature: Curvature, block: Array) -> Array:
+def coupled(curvature: Curvature, block: Any) -> Array:
     assert curvature.coupling is not None
-    return curvature.coupling(np.ascontiguousarray(block), np.zeros(len(block), int), slice(None))
+    block = block if sp.issparse(block) else np.ascontiguousarray(block)
+    return curvature.coupling(block, np.zeros(block.shape[0], int), slice(None))

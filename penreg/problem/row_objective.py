@@ -9,6 +9,7 @@ import numpy as np
 
 from penreg.arrays import CHUNK, Array, pieces
 from penreg.compiled import callback, kernels
+from penreg.factoring import sound_triangle
 from penreg.losses.base import Loss
 from penreg.matrix.dense import SHORTEST_BLOCK, DenseColumns
 from penreg.matrix.storage import ScaledColumns
@@ -19,6 +20,7 @@ GRAM_TO_DATA = 8  # a Gram matrix may be this many times the size of the columns
 SMALL_DENSE_GRAM = 1000  # columns that are always factored, however few their rows
 SMALL_SPARSE_GRAM = 100
 LARGEST_DENSE_COPY = 2**26  # values of sparse columns that a Hessian over all rows at once may make dense
+TALL = 4  # rows for each column, from which cross-products are much quicker than a QR decomposition
 QR_BLOCK = 2**21  # values that one step of a QR decomposition takes in
 CANCELLATION = 1e-13  # the rounding of a Hessian that is a difference, as a share of its first part
 
@@ -124,6 +126,12 @@ class RowObjective(Objective):
     def gram(self, columns: Array, others: Array | None = None) -> Array:
         return self.z.gram(columns, self.loss.normalised_weights, others)
 
+    def gram_with_target(self, columns: Array) -> Array:
+        """The responses come after the columns."""
+        target = self.target()
+        cross = self.z.correlate(columns, weighted := target * self.loss.normalised_weights)
+        return np.vstack([np.hstack([self.gram(columns), cross.T]), np.hstack([cross, weighted @ target.T])])
+
     def grams(self, groups: Array) -> Array:
         count, width = groups.shape
         if not self.z.dense or width * self.z.n > CHUNK:
@@ -135,7 +143,11 @@ class RowObjective(Objective):
         return out
 
     def triangle(self, columns: Array, with_target: bool = False) -> Array:
-        """R of the QR decomposition, which keeps the digits that cross-products lose."""
+        """R of the QR decomposition. It comes from cross-products if those keep their digits."""
+        if self.z.n > TALL * len(columns) > 0:
+            gram = self.gram_with_target(columns) if with_target else self.gram(columns)
+            if (found := sound_triangle(gram)) is not None:
+                return found
         root = np.sqrt(self.loss.normalised_weights)
         target = self.target() if with_target else np.empty((0, self.z.n))
         result: Any = np.empty((0, len(columns) + len(target)))

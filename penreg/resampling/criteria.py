@@ -16,7 +16,7 @@ from penreg.path.method import Method, unpenalised
 from penreg.path.models import Path
 from penreg.path.standardisation import Standardisation
 from penreg.problem.data import Data
-from penreg.problem.group_system import GroupSystem
+from penreg.problem.grouped import GroupedProblem
 from penreg.problem.objective import LARGEST_GRAM
 from penreg.problem.partitioned import Partitioned
 from penreg.resampling.longer_grid import least_along
@@ -174,8 +174,7 @@ class Criteria:
     @cached_property
     def _absorbed(self) -> int:
         """The absorbed effects, less the one that stands for the intercept."""
-        groups = self.data.groups
-        return GroupSystem(groups, self.loss.weights).rank - 1 if groups is not None and self.data.absorbs else 0
+        return self.data.n_absorbed - 1 if isinstance(self.data, GroupedProblem) and self.data.absorbs else 0
 
     @property
     def _is_counted(self) -> bool:

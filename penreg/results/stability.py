@@ -65,11 +65,13 @@ class Stability(Includable):
         warn_of_fits(paths, method, " in some half-samples")
         self.frequency = pd.Series(np.where(forced, 1.0, shares), layout.term_labels, name="frequency")
         self._cutoff = cutoff
+        reached = float(shares.sum())  # a half-sample's path may end before so many have entered
+        first = f"the first {size}" if round(reached, 6) == size else f"on average {reached:.3g}, and up to {size},"
         self._lines = [
             *data_lines(model),
-            f"Each of {n:,} half-samples selected the first {size} of {count:,} terms to enter the path.",
+            f"Each of {n:,} half-samples selected {first} of {count:,} terms to enter the path.",
             f"At a cutoff of {cutoff:g}, the expected number of false selections is at most "
-            f"{size**2 / ((2 * cutoff - 1) * count):.3g}.",
+            f"{reached**2 / ((2 * cutoff - 1) * count):.3g}.",
             "That bound assumes exchangeable noise variables. A decoy that is correlated with true ones breaks it.",
         ]
 

@@ -34,6 +34,7 @@ from penreg.solvers.subproblems.block_descent import BlockDescent
 from penreg.solvers.subproblems.cholesky import Cholesky
 from penreg.solvers.subproblems.concave import ConcaveDescent, ConcaveStep
 from penreg.solvers.subproblems.coordinate_descent import CoordinateDescent
+from penreg.solvers.subproblems.free_step import FreeStep
 from penreg.solvers.subproblems.group_scales import WideGroups
 from penreg.solvers.subproblems.mean_shift import MeanShift
 from penreg.solvers.subproblems.proximal_gradient import ProximalGradient
@@ -165,7 +166,8 @@ def subproblem_for(expansion: Expansion) -> Subproblem:
         if isinstance(objective.loss, Huber) and objective.z is not None and _suits_shifts(expansion):
             return MeanShift(expansion)
         if objective.prefers_gram(expansion.point.columns[np.nonzero(chosen)[1]]):
-            return ActiveSet(expansion)
+            is_free = not (penalty.limited or penalty.factor[expansion.chosen.any(axis=0)].any())
+            return FreeStep(expansion) if is_free else ActiveSet(expansion)
         return CoordinateDescent(expansion.under(penalty))
     if isinstance(penalty, ConcaveFunction):
         return ConcaveStep(expansion.under(penalty))

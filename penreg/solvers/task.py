@@ -7,12 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from penreg.arrays import Array
+from penreg.arrays import TINY, Array
+from penreg.factoring import Spanning
 from penreg.losses.base import Loss
 from penreg.matrix.dense import DenseColumns
 from penreg.penalties.function import PenaltyFunction
 from penreg.problem.data import Data
-from penreg.problem.objective import LARGEST_GRAM, Objective, Point
+from penreg.problem.objective import GRAM_ROUNDING, LARGEST_GRAM, Objective, Point
 from penreg.problem.row_objective import RowObjective
 from penreg.solvers.optimality import Optimality
 
@@ -49,10 +50,14 @@ class Task:
         objective, p = self.rows, self.data.p
         if not self.loss.quadratic or self.data.n < 2 * p or p > LARGEST_GRAM:
             return self
-        short = objective.triangle(np.arange(p), with_target=True)
-        values = np.ascontiguousarray(short.T) * np.sqrt(len(short))
+        gram = objective.gram_with_target(np.arange(p))
+        scale = np.sqrt(np.maximum(gram.diagonal(), TINY))[:, None]
+        root = Spanning.of(gram / scale / scale.T, GRAM_ROUNDING).root * scale
+        if not (rows := root.shape[1]):
+            return self
+        values = np.ascontiguousarray(root) * np.sqrt(rows)
         loss, columns = (
-            self.loss.bind(values[p:], np.ones(len(short))),
+            self.loss.bind(values[p:], np.ones(rows)),
             DenseColumns(values[:p], np.zeros(p), np.ones(p)),
         )
         return replace(self, objective=RowObjective(columns, loss, None, objective.level))

@@ -28,6 +28,9 @@ def check_width(count: int) -> None:
 
 def independent(matrix: Array) -> Array:
     """The columns that those to their left do not span."""
+    is_triangle = len(matrix) >= matrix.shape[1] and not np.tril(matrix, -1).any()  # which shows what is left of each
+    if is_triangle and (np.abs(matrix.diagonal()) > ALIASED * np.linalg.norm(matrix, axis=0)).all():
+        return np.arange(matrix.shape[1])
     basis, kept = np.empty((min(matrix.shape), len(matrix))), list[int]()
     for j, column in enumerate(matrix.T):
         rest, known = column.copy(), basis[: len(kept)]
@@ -86,8 +89,9 @@ def _triangle(task: Task, columns: Array) -> Array:
 
 
 def aliased_columns(task: Task, columns: Array, kept: Array) -> tuple[int, ...]:
-    constant = np.flatnonzero(task.optimality.size[:-1] == 0)
-    return tuple(np.union1d(np.setdiff1d(columns, kept), constant).tolist())
+    is_dropped = np.zeros(task.data.p, bool)
+    is_dropped[columns], is_dropped[kept] = True, False
+    return tuple(np.flatnonzero(is_dropped | (task.optimality.size[:-1] == 0)).tolist())
 
 
 def _by_qr(task: Task, columns: Array) -> Run:
@@ -95,8 +99,9 @@ def _by_qr(task: Task, columns: Array) -> Run:
     triangle = objective.triangle(columns, with_target=True)
     design, target = triangle[:, : len(columns)], triangle[:, len(columns) :]
     kept = independent(design)
-    size = task.optimality.size[columns[kept]]
-    coef = np.linalg.lstsq(design[:, kept] / size, target, rcond=0)[0].T / size
+    if len(kept) < len(columns):
+        triangle = np.linalg.qr(np.hstack([design[:, kept], target]), mode="r")
+    coef = np.linalg.solve(triangle[: len(kept), : len(kept)], triangle[: len(kept), len(kept) :]).T
     point = objective.at(columns[kept], np.ascontiguousarray(coef))
     kkt = task.optimality.kkt(objective, _free(task).take(point.columns), point, 0.0)
     return Run.of_point(point, objective.value(point), kkt)

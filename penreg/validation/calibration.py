@@ -33,6 +33,10 @@ def _vcov(loss: Inferable, clusters: Array | None) -> Vcov:
 
 
 def _last_coefficient(loss: Inferable, columns: Array, offset: Array | None, vcov: Vcov | None) -> Estimate:
+    if loss.quadratic and vcov is None:  # a bootstrap asks for hundreds of these
+        weights, y = loss.normalised_weights, (loss.y if offset is None else loss.y - offset)[0]
+        x = columns[0] - columns[0] @ weights if len(columns) else np.ones(len(y))
+        return float(x * weights @ (y - len(columns) * y @ weights) / (x**2 @ weights)), np.nan, np.nan
     problem = Problem(store(columns, loss.normalised_weights), loss, offset, intercept=True)
     try:
         path = unpenalised().path(problem, None)

@@ -5,7 +5,9 @@ Column j is `data[starts[j]:starts[j + 1]]`, on the rows `rows[...]`, or on ever
 
 import numpy as np
 
-from penreg.compiled import Index, Matrix, OutMatrix, OutVector, RowIndex, Vector, inlined, kernel
+from penreg.compiler import Index, Matrix, OutMatrix, OutVector, RowIndex, Vector, inlined, kernel
+
+PURPOSE = "products with the columns"
 
 
 @inlined

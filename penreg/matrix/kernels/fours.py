@@ -9,7 +9,9 @@ value for each observation, hold singles in the memory of doubles.
 
 import numpy as np
 
-from penreg.compiled import Index, Matrix, OutMatrix, RowIndex, Vector, helper, inlined, kernel
+from penreg.compiler import Index, Matrix, OutMatrix, RowIndex, Vector, helper, inlined, kernel
+
+PURPOSE = "passes over many rows"
 
 HEIGHT = 6000  # observations at a time, whose four sums stay in cache and lose few digits
 Four = tuple[float, float, float, float]

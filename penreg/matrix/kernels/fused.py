@@ -1,6 +1,8 @@
 """A loss's scores in one pass over a tall dense matrix, with no Python between the two products."""
 
-from penreg.compiled import Index, Matrix, OutVector, RowScore, Vector, kernel
+from penreg.compiler import Index, Matrix, OutVector, RowScore, Vector, kernel
+
+PURPOSE = "passes over many rows"
 
 HEIGHT = 2048  # rows of a hundred columns that fit the second-level cache
 

@@ -97,7 +97,7 @@ class Spread:
             if len(block) > 1 or combinations[block[0], block[0]] != 1:
                 for at, slope in zip(block, combinations[np.ix_(block, block)].T @ groups.multipliers(block)):
                     slopes[at] = slope
-        return replace(groups, slopes=tuple(slopes), precision=np.ones(len(slopes)))
+        return groups.scaled(np.ones(len(slopes)), tuple(slopes))
 
     def turned(self, by_level: Array, combinations: Array) -> Array:
         """Some sums by level, as `Groups.sums` gives, for the groups `on` those combinations."""

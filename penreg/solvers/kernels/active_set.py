@@ -6,7 +6,9 @@ a row when a coordinate enters, is repaired by Givens rotations when one leaves,
 
 import math
 
-from penreg.compiled import Matrix, OutIndex, OutMatrix, OutVector, Vector, helper, inlined, kernel
+from penreg.compiler import Matrix, OutIndex, OutMatrix, OutVector, Vector, helper, inlined, kernel
+
+PURPOSE = "the lasso's solver"
 
 BUDGET = 1e9  # multiplications before control returns to Python, for Ctrl-C
 DEPENDENT = 1e-10  # a pivot this small beside its diagonal marks a column in the active ones' span

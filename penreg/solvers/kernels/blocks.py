@@ -2,7 +2,9 @@
 
 import math
 
-from penreg.compiled import Index, Matrix, OutMatrix, OutVector, Vector, helper, kernel
+from penreg.compiler import Index, Matrix, OutMatrix, OutVector, Vector, helper, kernel
+
+PURPOSE = "the group lasso's solver"
 
 ROUNDING = 1e-12  # a score this close to its threshold leaves the group at zero
 SMALL_STEP = 0.1  # as a share of the group's norm

@@ -7,8 +7,10 @@ the stationary point that the path leads to.
 import math
 from typing import Annotated, Any, NamedTuple
 
-from penreg.compiled import Matrix, OutIndex, OutMatrix, OutVector, Vector, helper, kernel, type_of
+from penreg.compiler import Matrix, OutIndex, OutMatrix, OutVector, Vector, helper, kernel, type_of
 from penreg.solvers.kernels import active_set
+
+PURPOSE = "the solver for MCP and SCAD"
 
 Lasso = Annotated[Any, type_of(active_set.solve_run)]
 

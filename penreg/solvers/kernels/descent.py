@@ -6,7 +6,9 @@ Columns are stored as in `matrix/kernels/columns.py`. Centring is implicit: the 
 
 import numpy as np
 
-from penreg.compiled import Index, Matrix, OutMatrix, OutVector, RowIndex, Vector, helper, kernel
+from penreg.compiler import Index, Matrix, OutMatrix, OutVector, RowIndex, Vector, helper, kernel
+
+PURPOSE = "coordinate descent"
 
 NEARLY_ENTERING = 0.95  # of its threshold; the caller checks the other columns
 TINY = 1e-290  # stands for a curvature that is zero or negative

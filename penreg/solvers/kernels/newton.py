@@ -12,7 +12,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from penreg.compiled import (
+from penreg.compiler import (
     Index,
     IndexMatrix,
     Matrix,
@@ -31,6 +31,8 @@ from penreg.losses import score_kernels
 from penreg.matrix.kernels import columns
 from penreg.penalties import elastic_net_kernels
 from penreg.solvers.kernels import active_set
+
+PURPOSE = "Newton's steps along a path"
 
 # Kernels of other files come as arguments, so that no copy of them is compiled into this one.
 Product = Annotated[Any, type_of(columns.combine)]

@@ -10,7 +10,9 @@ with Barrodale and Roberts's long steps.
 
 import math
 
-from penreg.compiled import Matrix, OutIndex, OutMatrix, OutVector, Vector, helper, kernel
+from penreg.compiler import Matrix, OutIndex, OutMatrix, OutVector, Vector, helper, kernel
+
+PURPOSE = "the solver for quantiles"
 
 # Rows of `by_column`. SIGN is 0 for a coefficient that is held at zero.
 COEF, SIGN, L1, L2, METRIC, SCORE, PULL, MOVE, COLUMN_ROWS = range(9)

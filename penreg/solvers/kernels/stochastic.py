@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from penreg.compiled import Index, Matrix, OutVector, RowScore, Vector, allocating_kernel
+from penreg.compiler import Index, Matrix, OutVector, RowScore, Vector, allocating_kernel
+
+PURPOSE = "stochastic descent"
 
 FETCHED = 64  # rows. Fetching many before using any lets their cache misses overlap.
 

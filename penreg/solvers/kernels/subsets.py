@@ -7,7 +7,9 @@ No subset within a child beats the child as a whole, which bounds it.
 
 import math
 
-from penreg.compiled import OutIndex, OutMatrices, OutMatrix, OutVector, helper, kernel
+from penreg.compiler import OutIndex, OutMatrices, OutMatrix, OutVector, helper, kernel
+
+PURPOSE = "the search for best subsets"
 
 FIXED, WIDTH, NEXT, STATES = range(4)  # for each depth: the columns that are fixed, the others, and the next child
 UNVISITED = -2

@@ -29,6 +29,7 @@ STRUGGLING = 15  # steps at one strength
 PERFECT = 1e-6  # the residuals, as a share of the null model's
 LONGEST_LEAP = 100  # the factor by which one step may raise the largest linear predictor
 MOST_STALLS = 5  # steps in a row that move nothing
+QUICK_STEPS = 2  # in which a new Hessian ends an unpenalised fit
 ROUNDING = 1e-14  # a move this small beside the coefficients is none
 FEW_COEFFICIENTS = 2000  # on tall data, one Hessian of them all costs less than several that grow
 TALL = 2.5  # rows for each coefficient. With fewer, the curvature changes too fast for a Hessian to last.
@@ -220,10 +221,9 @@ class Newton:
         return current, progress
 
     def _set_scale(self, point: Point) -> None:
-        magnitude = 0.0
+        magnitude = self.objective.spread(point) if self.strength < self.near_floor else 0.0
         if self.subproblem is not None and self.strength < self.near_floor:
-            spread = self.objective.spread(point)
-            magnitude = self.optimality.magnitude(self.columns, point.coef, spread, self.subproblem.curvature)
+            magnitude = self.optimality.magnitude(self.columns, point.coef, magnitude, self.subproblem.curvature)
         self.kkt_scale = self.optimality.scale(self.columns, self.strength, magnitude)
 
     def _measured(self, point: Point) -> Iterate:
@@ -235,6 +235,10 @@ class Newton:
             return True
         if not subproblem.is_the_loss and (progress.left > self.poor_gain or not subproblem.keeps_a_factor):
             return True
+        if self.strength == 0 and 0 < progress.left < 1 and not subproblem.is_the_loss:
+            steps_left = math.log(self.optimality.tol / current.kkt) / math.log(progress.left)
+            if steps_left > subproblem.cost + QUICK_STEPS:
+                return True
         outside = np.vdot(current.violations, ~subproblem.chosen)
         return bool(outside > max(self.optimality.tol, STEP_GAIN * current.kkt))
 

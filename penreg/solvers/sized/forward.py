@@ -8,6 +8,7 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.errors import flag
+from penreg.factoring import triangle_inverse
 from penreg.solvers.choose import newton_for
 from penreg.solvers.sized.base import BySize
 from penreg.solvers.solver import IN_MEMORY, LASSO, NO_FIXED_RIDGE, NO_LIMITS, ONE_RESPONSE, SQUARED_OR_HUBER
@@ -30,9 +31,11 @@ class Forward(BySize):
     def by_size(self, task: Task, floor: float, dfmax: int | None) -> Sequence[Run]:
         data, is_long = task.data, dfmax is None or FEW_STEPS * task.data.p < dfmax
         search = _Search(task.shortened if is_long else task)
+        most = min(data.n - 1 - int(data.intercept), data.p if dfmax is None else dfmax)
+        if task.loss.quadratic and not self.control.get("backward"):
+            return [search.least_squares(most)]
         current = search.refit(search.fixed, task.start)
         best, actions = [current], []  # `best` is by the count of chosen columns
-        most = min(data.n - 1 - int(data.intercept), data.p if dfmax is None else dfmax)
         while task.count_slopes(current.columns, np.ones_like(current.coefs))[0] < most:
             if current.values[0] <= PERFECT * task.null_value or (larger := search.add(current)) is None:
                 break
@@ -64,19 +67,64 @@ class _Search:
         self._forget()
 
     def _forget(self) -> None:
-        self.known, self.basis = np.empty(0, np.int64), np.empty((0, self.z.n))
+        self.known: list[int] = []
+        self.basis = np.empty((0, self.z.n))  # with a row for each of those, and room for more
         self.unexplained = self.task.optimality.size**2  # each column's mean square, after regression on the known
 
-    def _regress_on(self, columns: Array) -> None:
-        if not np.isin(self.known, columns).all():
-            self._forget()
-        for vector in self.z.block(np.setdiff1d(columns, self.known), self.root):
-            for _ in range(2):  # twice is enough for Gram-Schmidt
-                vector -= self.basis @ vector @ self.basis
-            vector /= np.linalg.norm(vector) or 1
-            self.basis = np.vstack([self.basis, vector])
-            self.unexplained = self.unexplained - self.z.correlate(self.everything, (vector * self.root)[None])[0] ** 2
-        self.known = columns
+    def _regress_on(self, column: int) -> Array:
+        """Returns the products of every column with the new row of the basis."""
+        vector, count = self.z.block(np.array([column]), self.root)[0], len(self.known)
+        for _ in range(2):  # twice is enough for Gram-Schmidt
+            vector -= self.basis[:count] @ vector @ self.basis[:count]
+        if count == len(self.basis):
+            self.basis = np.vstack([self.basis, np.empty((count // 2 + 1, self.z.n))])
+        self.basis[count] = vector / (np.linalg.norm(vector) or 1)
+        products = self.z.correlate(self.everything, (self.basis[count] * self.root)[None])[0]
+        self.unexplained = self.unexplained - products**2
+        self.known.append(column)
+        return products
+
+    def _gains(self, scores: Array) -> Array:
+        """Twice what each column would take from a squared loss, or -1 if it cannot enter."""
+        is_possible = self.task.usable & (self.unexplained > SPANNED * self.task.optimality.size**2)
+        return np.divide(scores**2, self.unexplained, out=np.full(len(scores), -1.0), where=is_possible)
+
+    def least_squares(self, most: int) -> Run:
+        """Every size at once: the basis makes a QR decomposition, so no model needs a fit of its own."""
+        task, residual = self.task, self.objective.target()[0] * self.root
+        scores, parts, values = self.z.correlate(self.everything, (residual * self.root)[None])[0], [], []
+
+        def take(column: int) -> None:
+            products, row = self._regress_on(column), self.basis[len(self.known) - 1]
+            parts.append(row @ residual)
+            residual[:], scores[:] = residual - parts[-1] * row, scores - parts[-1] * products
+
+        for column in self.fixed.tolist():
+            if self._gains(scores)[column] >= 0:
+                take(column)
+        forced, most = len(self.known), most - task.count_slopes(self.fixed, np.ones((1, len(self.fixed))))
+        while True:
+            values.append(residual @ residual / 2)
+            gains = self._gains(scores)
+            if len(values) > most or values[-1] <= PERFECT * task.null_value or gains.max() < 0:
+                break
+            take(int(gains.argmax()))
+        order, columns, unknown = (
+            np.argsort(self.known),
+            np.sort(self.known).astype(np.int64),
+            np.full(len(values), np.nan),
+        )
+        triangle = self.z.correlate(columns, self.basis[: len(order)] * self.root)[:, np.argsort(order)]
+        coefs = np.cumsum(np.pad(triangle_inverse(np.triu(triangle)) * parts, ((0, 0), (1, 0))), axis=1)
+        actions = tuple(column + 1 for column in self.known[forced:])
+        return Run(
+            columns,
+            coefs[order, forced:].T[:, None].copy(),
+            np.array(values),
+            unknown,
+            strengths=unknown,
+            actions=actions,
+        )
 
     def refit(self, columns: Array, start: Array) -> Run:
         run = newton_for(self.objective, self.task.penalty, self.task.optimality).solve(columns, start, np.zeros(1))
@@ -93,12 +141,13 @@ class _Search:
         return min((self.refit(columns, start) for columns in ranked), key=lambda run: run.values[0])
 
     def add(self, current: Run) -> Run | None:
-        self._regress_on(current.columns)
-        possible = np.flatnonzero(self.task.usable & (self.unexplained > SPANNED * self.task.optimality.size**2))
-        if not len(possible):
+        if not np.isin(self.known, current.columns).all():
+            self._forget()
+        for column in np.setdiff1d(current.columns, self.known).tolist():
+            self._regress_on(column)
+        gains = self._gains(self.z.correlate(self.everything, current.points[0].residual)[0])
+        if not len(ranked := np.argsort(-gains, kind="stable")[: min(TRY_ALL, int((gains >= 0).sum()))]):
             return None
-        gain = self.z.correlate(possible, current.points[0].residual)[0] ** 2 / self.unexplained[possible]
-        ranked = possible[np.argsort(-gain, kind="stable")[:TRY_ALL]]
         return self._best(current, [np.union1d(current.columns, [j]) for j in ranked])
 
     def drop(self, current: Run) -> Run:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs
+from scipy.linalg.lapack import dpotrf, dpotrs, dtrtrs
 
 from penreg.arrays import Array
 from penreg.penalties.elastic_net import ElasticNetFunction
@@ -122,6 +122,7 @@ class _Homotopy:
         self.residual = objective.target()[0] - self.coef @ self.block
         self.inside = np.abs(self.residual) <= self.huber_threshold
         self.hessian = (self.block * self._row_curvature()) @ self.block.T
+        self.factor = _sound_factor(self.hessian)
         self.score = task.start_score[0].copy()
         entries = np.abs(self.score[self.waiting]) / self.thresholds[self.waiting]
         self.strength = self.first_strength = float(entries.max(initial=0))
@@ -135,7 +136,7 @@ class _Homotopy:
 
     def advance(self) -> bool:
         """Move to the next event, if there is one."""
-        step, pace = _direction(self.hessian, self.signs * self.thresholds[self.active])
+        step, pace = _direction(self.hessian, self.factor, self.signs * self.thresholds[self.active])
         in_eta = step @ self.block
         drift = pace * self.z.correlate(self.everything, (in_eta * self._row_curvature())[None])[0]
         event, which, length = self._next_event(step, pace, in_eta, drift)
@@ -182,32 +183,49 @@ class _Homotopy:
         self.waiting[column], self.spanned[:] = True, False
         self.active, self.coef, self.signs = self.active[kept], self.coef[kept], self.signs[kept]
         self.block, self.hessian = self.block[kept], self.hessian[kept][:, kept]
+        self.factor = _sound_factor(self.hessian)
 
     def _cross_zone(self, row: int) -> None:
         self.inside[row] = not self.inside[row]
         change = self.normalised_weights[row] * np.outer(self.block[:, row], self.block[:, row])
         self.hessian += change if self.inside[row] else -change
+        self.factor = _sound_factor(self.hessian)
 
     def _enter(self, column: int, sign: float) -> None:
         block = np.concatenate([self.block, self.z.block(np.array([column]))])
         products = block @ (block[-1] * self._row_curvature())
-        if np.isinf(self.huber_threshold) and _is_spanned(self.hessian, products):
+        left = products[-1] - products[:-1] @ _direction(self.hessian, self.factor, products[:-1])[0]
+        if (is_spanned := left <= DEPENDENT * products[-1]) and np.isinf(self.huber_threshold):
             self.spanned[column] = True
             return
         hessian = np.empty((len(block), len(block)))
         hessian[:-1, :-1], hessian[-1], hessian[:, -1] = self.hessian, products, products
+        self.factor = None if is_spanned or self.factor is None else _extended(self.factor, products[:-1], left)
         self.block, self.hessian, self.waiting[column] = block, hessian, False
         self.active, self.coef = np.append(self.active, column), np.append(self.coef, 0)
         self.signs = np.append(self.signs, sign)
         self.actions.append(column + 1)
 
 
-def _direction(hessian: Array, net_score: Array) -> tuple[Array, float]:
+def _sound_factor(hessian: Array) -> Array | None:
+    """The upper Cholesky factor, unless some column is spanned."""
+    factor, failed = dpotrf(hessian) if len(hessian) else (hessian, False)
+    return None if failed or not (factor.diagonal() ** 2 > DEPENDENT * hessian.diagonal()).all() else factor
+
+
+def _extended(factor: Array, products: Array, left: float) -> Array:
+    """With one more column, of whose square the others have `left` so much."""
+    out = np.empty((len(factor) + 1, len(factor) + 1), order="F")
+    out[:-1, :-1], out[-1, :-1], out[-1, -1] = factor, 0, np.sqrt(left)
+    out[:-1, -1] = dtrtrs(factor, products, trans=1)[0] if len(factor) else products
+    return out
+
+
+def _direction(hessian: Array, factor: Array | None, net_score: Array) -> tuple[Array, float]:
     """How the coefficients move, and how fast the strength falls: 1, or 0 along a flat direction."""
     if not len(net_score):
         return net_score, 1.0
-    factor, failed = dpotrf(hessian)
-    if not failed and (factor.diagonal() ** 2 > DEPENDENT * hessian.diagonal()).all():
+    if factor is not None:
         return dpotrs(factor, net_score)[0], 1.0
     values, vectors = np.linalg.eigh(hessian)
     flat, parts = values <= NEGLIGIBLE * values[-1], net_score @ vectors
@@ -218,8 +236,3 @@ def _direction(hessian: Array, net_score: Array) -> tuple[Array, float]:
 
 def _distance(gap: Array, speed: Array, possible: Array | bool, slowest: Array | float) -> Array:
     return np.divide(np.maximum(gap, 0), speed, out=np.full(len(gap), np.inf), where=possible & (speed > slowest))
-
-
-def _is_spanned(hessian: Array, products: Array) -> bool:
-    explained = products[:-1] @ _direction(hessian, products[:-1])[0]
-    return bool(products[-1] - explained <= DEPENDENT * products[-1])

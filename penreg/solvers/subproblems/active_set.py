@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
 from penreg.arrays import Array
@@ -25,9 +27,12 @@ class ActiveSet(Subproblem):
         self.curvature[self.chosen] = self.hessian.diagonal()
         if expansion.objective.loss.symmetric:
             self._hold_free_columns()
-        self.cholesky = Cholesky(len(self.flat))
         self.cost = 2 + len(self.flat) / COLUMNS_PER_PASS
         self.stiffness = 1.0  # a factor on the Hessian, which follows the true one as it ages
+
+    @cached_property
+    def cholesky(self) -> Cholesky:
+        return Cholesky(len(self.flat))
 
     def _hold_free_columns(self) -> None:
         """An unpenalised column can move in every class at no cost. Curvature that way holds it still."""
