@@ -1,9 +1,10 @@
-# The seconds of glmnet's default path, and of its cross-validation: Rscript real.R FOLDER ROWS FAMILY GROUPED CV
+# The seconds of glmnet's default path, and of its cross-validation: Rscript real.R FOLDER ROWS FAMILY GROUPED CV SPARSE
 suppressMessages(library(glmnet))
 given <- commandArgs(TRUE)
 doubles <- function(name) readBin(file.path(given[1], name), "double", file.size(file.path(given[1], name)) / 8)
 n <- as.integer(given[2]); family <- given[3]
 x <- matrix(doubles("x.bin"), n); y <- doubles("y.bin")
+if (given[6] == "True") x <- as(x, "CsparseMatrix")
 if (family == "cox") y <- survival::Surv(y[1:n], y[n + 1:n])
 if (family == "multinomial") y <- factor(y)
 settings <- list(family = family, type.multinomial = if (given[4] == "True") "grouped" else "ungrouped")

@@ -4,49 +4,54 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
-from penreg.arrays import Array
-from penreg.errors import PenregError
+from penreg.arrays import TINY, Array
+from penreg.factoring import triangle_inverse
 from penreg.losses.protocols import Inferable
-from penreg.matrix.dense import Dense
-from penreg.path.method import Method
+from penreg.matrix.dense import DenseColumns
 from penreg.path.models import Path
-from penreg.path.settings import Settings
-from penreg.penalties.elastic_net import ElasticNet
+from penreg.penalties.elastic_net import ElasticNetFunction
+from penreg.penalties.function import weight_table
 from penreg.posterior.columns import raw_columns
 from penreg.posterior.estimand import critical_value
 from penreg.posterior.normal import Posterior
+from penreg.problem.row_objective import RowObjective
 from penreg.problem.rows import Problem
+from penreg.solvers.choose import newton_for
+from penreg.solvers.optimality import Optimality
 from penreg.solvers.unpenalised import independent
 
 STRETCHES = (1.1, 1.5, 3, 10, 100)  # of Wald's half-width, tried in turn for a point beyond the limit
-REFIT_TOL = 1e-2  # of kkt's floor, which still leaves nine digits
+REFIT_TOL = 1.0  # of kkt's floor, which on orthonormal columns leaves the mean deviance 14 digits
 
 
-@dataclass(frozen=True)
 class _Profile:
-    """The model without one coefficient, whose offset holds the whole fit."""
+    """The model with one coefficient held. The objective's offset is the whole fit."""
 
-    others: Problem
-    direction: Array  # what a unit move of the coefficient adds to the linear predictor
-    deviance: float
-    dispersion: float
-    goal: float
+    def __init__(self, objective: RowObjective, others: Array, direction: Array, dispersion: float, goal: float):
+        """`direction` is what a unit move of the coefficient adds to the linear predictor."""
+        self.at_fit, self.others, self.direction, self.goal = objective, others, direction, goal
+        self.start, self.units = np.zeros((1, objective.z.p + 1)), 2 * objective.loss.total / dispersion
+        ones, point = np.ones(self.start.size), objective.at(others, self.start[:, others])
+        self.least, free = (
+            objective.value(point),
+            ElasticNetFunction(weight_table(0 * ones, 1, -np.inf * ones, np.inf * ones)),
+        )
+        self.newton = newton_for(objective, free, Optimality(REFIT_TOL, ones, objective.spread(point)))
 
+    @np.errstate(all="ignore")
     def excess(self, move: float) -> float:
-        """The root of the rise in scaled deviance, less the normal quantile."""
-        others = self.others
-        assert others.offset is not None
-        moved = Problem(others.x, others.loss, others.offset + move * self.direction, others.intercept)
-        method = Method(Settings(ElasticNet(factors=np.zeros(others.p)), tol=REFIT_TOL))
-        try:
-            deviance = method.path(moved, np.zeros(1)).deviance[0]
-        except PenregError:  # outside the link's domain
+        """The root of the rise in scaled deviance, less the normal quantile. Refits share a Hessian."""
+        at_fit = self.at_fit
+        moved = RowObjective(at_fit.z, at_fit.loss, at_fit.offset + move * self.direction, at_fit.level)
+        if not np.isfinite(value := moved.loss.value(moved.offset)):  # outside the link's domain
             return self.goal
-        return float(np.sqrt(max(deviance - self.deviance, 0) / self.dispersion)) - self.goal
+        if len(self.others):
+            self.newton.objective = moved
+            value = self.newton.solve(self.others, self.start, np.zeros(1)).values[0]
+        return float(np.sqrt(self.units * max(value - self.least, 0))) - self.goal
 
 
 def profile_intervals(problem: Problem, path: Path, found: Posterior, level: float) -> Array:
@@ -64,20 +69,25 @@ def profile_intervals(problem: Problem, path: Path, found: Posterior, level: flo
         rows = np.flatnonzero(~found.diverges(exog.T @ found.with_lone))
         loss, eta, exog = loss.rows(rows), eta[:, rows], exog[:, rows]
         free = independent(exog.T)
-    deviance, dispersion = 2 * loss.total * loss.value(eta), found.dispersion
-    root, goal = np.sqrt(loss.curvature(eta).diagonal[0]), float(critical_value(level, np.inf))
-    limits = found.coefficients._replace(df=np.inf).limits(level).T
-    for j, (estimate, error) in enumerate(zip(found.values[cuts:], found.coefficients.error[cuts:])):
+    goal, limits = float(critical_value(level, np.inf)), found.coefficients._replace(df=np.inf).limits(level).T
+    # The columns are made orthonormal under the curvature. Cut points or a baseline hazard take up any constant.
+    curvature, spanned = loss.curvature(eta).diagonal[0] + TINY, exog[free]
+    if not loss.has_intercept:
+        spanned = spanned - (spanned @ curvature / curvature.sum())[:, None]
+    triangle = np.linalg.qr((spanned * np.sqrt(curvature / curvature.sum())).T, mode="r")
+    to_coefficients = triangle_inverse(triangle)
+    white = to_coefficients.T @ spanned
+    for place, j in enumerate(free):
+        estimate, error = found.values[cuts + j], found.coefficients.error[cuts + j]
         if np.isnan(error):
             continue
-        rest, intercept = exog[free[free != j]], problem.intercept and j > 0
-        # Moving along the part of the column that the others cannot follow keeps each start near its answer.
-        followers = np.vstack([rest, np.ones(problem.n)]) if cuts else rest
-        direction = exog[j] - np.linalg.lstsq((followers * root).T, exog[j] * root)[0] @ followers
-        others = Problem(Dense.of(rest[1:] if intercept else rest, loss.normalised_weights), loss, eta, intercept)
-        limits[cuts + j] = limits_around(
-            _Profile(others, direction, deviance, dispersion, goal).excess, estimate, error, goal
-        )
+        # The first axis moves the coefficient, with the others following. The rest leave it as it is.
+        axes = np.linalg.qr(to_coefficients[place, :, None], mode="complete")[0].T
+        turned, count = axes @ white, len(axes)
+        objective = RowObjective(DenseColumns(turned, np.zeros(count), np.ones(count)), loss, eta, np.zeros(1))
+        direction = turned[0] / (to_coefficients[place] @ axes[0])
+        profile = _Profile(objective, np.arange(1, count), direction, found.dispersion, goal)
+        limits[cuts + j] = limits_around(profile.excess, estimate, error, goal)
     return limits
 
 

@@ -71,7 +71,8 @@ def is_missing(cell: str, missing: Collection[str] = MISSING) -> bool:
 class _Column:
     def __init__(self, cells: Sequence[str], marks: str, missing: set[str]) -> None:
         self.cells, self.missing = cells, missing
-        self.typed = {at: cell.value for at, cell in enumerate(cells) if isinstance(cell, TypedCell)}
+        some = enumerate(cells) if TypedCell in set(map(type, cells)) else ()
+        self.typed = {at: cell.value for at, cell in some if isinstance(cell, TypedCell)}
         texts = np.array(cells, object)
         texts[list(self.typed)] = ""
         self.codes, self.found = pd.factorize(texts)
@@ -132,8 +133,8 @@ def _as_dates(texts: pd.Series) -> pd.Series:
 
 def decimal_marks(cells: Sequence[str], marks: str) -> list[str]:
     """Those under which some cells are all numbers. Cells that are all missing give none."""
-    column = _Column(cells, marks, set(MISSING))
-    return column.marks if column.present else []
+    present = [cell for cell in set(cells) if not is_missing(cell)]
+    return [mark for mark in marks if present and all(map(_NUMBERS[mark].fullmatch, present))]
 
 
 def typed_columns(

@@ -62,11 +62,13 @@ def sparse_data_above(rows: Sequence[Row], start: int) -> int:
 def holds_names(first: Row, below: Sequence[Row], source: str) -> bool:
     if not below or all(len(row) == len(first) + 1 for row in below):
         return not all(map(is_number, first))
-    columns = [[row[at] for row in below if at < len(row) and not is_missing(row[at])] for at in range(len(first))]
-    numeric = [at for at, cells in enumerate(columns) if 2 * sum(map(is_number, cells)) > len(cells)]
-    above_numbers = {at: first[at] for at in numeric if not is_missing(first[at])}
-    if not all(map(is_number, above_numbers.values())):
-        return True
+    columns, above_numbers = list[list[str]](), {}
+    for at, cell in enumerate(first):
+        columns.append([row[at] for row in below if at < len(row) and not is_missing(row[at])])
+        if 2 * sum(map(is_number, columns[at])) > len(columns[at]) and not is_missing(cell):
+            if not is_number(cell):
+                return True
+            above_numbers[at] = cell
     if not above_numbers:  # all is text, and names seldom recur below
         recurring = [cell in column for cell, column in zip(first, columns) if cell]
         return 2 * sum(recurring) < len(recurring)

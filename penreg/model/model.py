@@ -21,6 +21,7 @@ from penreg.path.method import Method
 from penreg.path.models import Path
 from penreg.path.sizes import Sizes
 from penreg.penalties.base import Penalty
+from penreg.posterior.laplace import Laplace
 from penreg.posterior.reml import Smoothness
 from penreg.problem.data import Data
 from penreg.problem.rows import Problem
@@ -49,6 +50,12 @@ class Training:
     @cached_property
     def criteria(self) -> Criteria:
         return Criteria(self.data, self.method.settled(self.data))
+
+    @cached_property
+    def laplace(self) -> Laplace:
+        """The normal approximation at REML's result."""
+        assert self.smoothness is not None and isinstance(self.data, Problem)
+        return self.smoothness.laplace(self.data)
 
     @cached_property
     def random_factor(self) -> Array | None:

@@ -232,8 +232,8 @@ def reml_result(model: Model, runaway: Runaway | None = None) -> tuple[Smoothnes
     if (runaway := runaway or runaway_of(model, kept_columns(model))) is not None:
         ridges, pivots = smoothness.ridges.copy(), runaway.pivots - problem.intercept  # REML's intercept is last
         ridges[0, pivots % len(smoothness.columns)] += problem.total
-        smoothness = replace(smoothness, ridges=ridges)
-    return smoothness, smoothness.laplace(problem)
+        return (held := replace(smoothness, ridges=ridges)), held.laplace(problem)
+    return smoothness, model.trained().laplace
 
 
 def check_plain(model: Model, purpose: str, remedy: str) -> None:

@@ -13,6 +13,7 @@ from penreg.losses.protocols import Glm
 from penreg.path.driver import from_solution
 from penreg.path.method import Method
 from penreg.path.models import Path
+from penreg.path.standardisation import usable_columns
 from penreg.problem.data import Data
 from penreg.problem.group_system import GroupSystem
 from penreg.problem.grouped import GroupedProblem
@@ -42,11 +43,7 @@ class WithoutIncidentalBias(Method):
         assert isinstance(data, GroupedProblem)
         if self.penalty.has_lambda:
             return super().path(data, lambdas)
-        usable = (
-            data.variance > 0
-            if self.penalty.factors is None
-            else (data.variance > 0) & np.isfinite(self.penalty.factors)
-        )
+        usable = usable_columns(data, self.penalty)
         check_width(len(columns := np.flatnonzero(usable)))
         scale = np.sqrt(np.where(usable, data.variance, 1))
         columns = columns[independent((objective := data.objective(scale)).triangle(columns))]

@@ -12,6 +12,7 @@ from penreg.arrays import Array
 from penreg.path.models import Path
 from penreg.path.null_model import fit_null_model
 from penreg.path.settings import Settings
+from penreg.penalties.base import Penalty
 from penreg.penalties.coordinates import Coordinates
 from penreg.penalties.orthonormal import NearlyCollinear
 from penreg.problem.data import Data
@@ -19,6 +20,12 @@ from penreg.problem.ridged import RidgedObjective
 from penreg.solvers.task import Run, Task
 
 NO_SIGNAL = 1e-13  # a score this small beside its terms is rounding
+
+
+def usable_columns(data: Data, penalty: Penalty) -> Array:
+    """A mask of those that are not excluded, and not constant beside an intercept."""
+    varies = (data.variance > 0) if data.centring else (data.variance > 0) | (data.mean != 0)
+    return varies if penalty.factors is None else varies & np.isfinite(penalty.factors)
 
 
 class Standardisation:
@@ -58,10 +65,8 @@ class Standardisation:
         data, penalty, p = self.data, self.penalty, self.data.p
         size, factor = np.ones(p + 1), np.ones(p + 1)
         size[:p] = (sd if data.centring else np.hypot(sd, data.mean)) / self.scale
-        usable = size > 0
-        usable[p], factor[p] = data.solves_for_intercept, 0
+        usable, factor[p] = np.append(usable_columns(data, penalty), data.solves_for_intercept), 0
         if penalty.factors is not None:
-            usable[:p] &= np.isfinite(penalty.factors)
             factor[:p] = np.where(usable[:p], penalty.factors, 1)
         lower, upper = np.full(p + 1, -np.inf), np.full(p + 1, np.inf)
         if penalty.lower is not None:

@@ -14,7 +14,7 @@ from penreg.losses.binomial import Binomial
 from penreg.losses.cox import Cox
 from penreg.path.method import Method, unpenalised
 from penreg.path.models import Path
-from penreg.path.standardisation import Standardisation
+from penreg.path.standardisation import Standardisation, usable_columns
 from penreg.problem.data import Data
 from penreg.problem.grouped import GroupedProblem
 from penreg.problem.objective import LARGEST_GRAM
@@ -23,6 +23,7 @@ from penreg.resampling.longer_grid import least_along
 from penreg.solvers.least_squares.ridge import Spectrum, decomposable
 from penreg.solvers.sized.pcr import PrincipalComponents
 from penreg.solvers.sized.pls import PartialLeastSquares
+from penreg.solvers.task import Task
 
 FOR_WIDE_DATA = ("bic", "aicc", "ebic")
 OF_LIKELIHOOD = ("aic", *FOR_WIDE_DATA)
@@ -70,13 +71,27 @@ class Criteria:
 
     def __init__(self, data: Data, method: Method) -> None:
         self.data, self.method, self.loss = data, method, data.loss
-        self.standardisation = Standardisation(data, method.settings, by_moments=True)
-        self.task, self.per_lambda = self.standardisation.task, self.standardisation.strength_per_lambda
-        self.is_ridge = self.loss.quadratic and method.on_penalised_path and decomposable(self.task)
-        self.columns = int(self.standardisation.columns.usable[:-1].sum())
+        self.usable = usable_columns(data, method.penalty)
+        self.columns = int(self.usable.sum())
         self._is_pcr = isinstance(method.solver, PrincipalComponents)
         can_fill = method.solver.has_lambda or (self._is_pcr and (method.settings.dfmax or data.n) > data.n / 2)
         self.saturates = self.columns + self._absorbed >= data.n - 1 and can_fill
+
+    @cached_property
+    def standardisation(self) -> Standardisation:
+        return Standardisation(self.data, self.method.settings, by_moments=True)
+
+    @property
+    def task(self) -> Task:
+        return self.standardisation.task
+
+    @property
+    def per_lambda(self) -> float:
+        return self.standardisation.strength_per_lambda
+
+    @cached_property
+    def is_ridge(self) -> bool:
+        return self.loss.quadratic and self.method.on_penalised_path and decomposable(self.task)
 
     @cached_property
     def spectrum(self) -> Spectrum:
@@ -232,7 +247,7 @@ class Criteria:
         penalty = self.method.penalty
         if path.components is not None or (not penalty.selects and path.sizes is None):
             return np.zeros(len(path))
-        is_candidate = self.standardisation.columns.usable[:-1].copy()
+        is_candidate = self.usable.copy()
         if penalty.factors is not None:
             is_candidate &= penalty.factors > 0
         units = np.arange(self.data.p) if penalty.terms is None else penalty.terms
@@ -246,7 +261,7 @@ class Criteria:
             return path.components + (0.0 if factors is None else float(np.count_nonzero(factors[path.support] == 0)))
         free, penalty = path.slopes != 0, self.method.penalty
         if not (penalty.has_lambda or penalty.limited) and path.sizes is None:  # a slope may be estimated as 0
-            estimated = np.delete(self.standardisation.columns.usable[:-1], list(path.aliased))
+            estimated = np.delete(self.usable, list(path.aliased))
             return np.full(len(path), float(estimated.sum() * self.loss.n_free_responses))
         for limits in (penalty.lower, penalty.upper):
             if limits is not None:

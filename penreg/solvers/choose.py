@@ -54,6 +54,7 @@ LIGHT_PASS = 50_000  # values, for which compiled steps past the end of a path c
 KERNEL_CANDIDATES = 80  # idle columns in its working set. Every step scores them, and a failed check costs little.
 
 CROWDED = 0.6  # active columns for each row, from which block descent crawls
+MANY_COEFFICIENTS = 200
 FEW_ROWS = 300  # a shift for each of them costs less than Newton's many steps
 ROWS_PER_COEFFICIENT = 6  # with fewer, Huber's quadratic zone holds hardly more rows than the model has columns
 
@@ -181,13 +182,14 @@ def subproblem_for(expansion: Expansion) -> Subproblem:
 
 def _suits_rows(expansion: Expansion) -> bool:
     z, loss, point = expansion.objective.z, expansion.objective.loss, expansion.point
-    if z is None or z.n > LARGEST_GRAM or not loss.separable or expansion.chosen[0].sum() <= z.n:
+    if z is None or z.n > LARGEST_GRAM or not loss.separable:
         return False
     if loss.cut_labels:  # its rows are coupled through the cut points
         return False
-    if loss.symmetric:  # on the columns' side, the Hessian would have a row for each class of each column
-        return z.n * loss.n_responses <= LARGEST_GRAM
-    return bool(np.count_nonzero(point.coef[0]) > CROWDED * z.n)
+    if loss.symmetric:  # block descent's Hessian would have a row for each class of each column, idle ones too
+        chosen = expansion.chosen.sum()
+        return bool(z.n * loss.n_responses <= LARGEST_GRAM and chosen > min(z.n * loss.n_responses, MANY_COEFFICIENTS))
+    return bool(expansion.chosen[0].sum() > z.n and np.count_nonzero(point.coef[0]) > CROWDED * z.n)
 
 
 def _suits_shifts(expansion: Expansion) -> bool:

@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from penreg.arrays import CHUNK, Array, pieces
 from penreg.errors import PenregError, counted
 
 SHRINKAGE = 0.1  # mgcv's penalty on the straight part of "cs" and "ts", beside the least of those on a curve
+SAMPLED, MOSTLY_DISTINCT = 1500, 0.8  # rows, and the share of them past which finding repeats saves nothing
 ROUNDING = 1e-14  # a penalty's share of a column's weight
 
 
@@ -48,8 +50,26 @@ class SmoothBasis(ABC):
 
     def means(self, x: Array) -> Array:
         """Each function's mean over the rows."""
+        x, places = without_repeats(x)
+        counts = np.ones(x.shape[1]) if places is None else np.bincount(places)
         parts = pieces(x.shape[1], CHUNK / len(self.functions(x[:, :1])))
-        return np.sum([self.functions(x[:, part]).sum(axis=1) for part in parts], axis=0) / x.shape[1]
+        return np.sum([self.functions(x[:, part]) @ counts[part] for part in parts], axis=0) / counts.sum()
+
+
+def without_repeats(x: Array) -> tuple[Array, Array | None]:
+    """The distinct columns of `x` and each one's place among them; or `x` itself, if few are repeated."""
+    sample = x[:, :: x.shape[1] // SAMPLED + 1]
+    if x.shape[1] < SAMPLED or len(np.unique(sample[0])) > MOSTLY_DISTINCT * sample.shape[1]:
+        return x, None
+    places = pd.factorize(x[0], use_na_sentinel=False)[0]
+    for row in x[1:]:
+        codes, found = pd.factorize(row, use_na_sentinel=False)
+        places = pd.factorize(places * len(found) + codes)[0]
+    if places.max() > MOSTLY_DISTINCT * len(places):
+        return x, None
+    distinct = np.empty((len(x), places.max() + 1))
+    distinct[:, places] = x
+    return distinct, places
 
 
 def straight_beyond(splines: Any, x: Array, low: float, high: float) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 
 from penreg.arrays import CHUNK, Array, pieces
 from penreg.design.bases import is_true
-from penreg.design.smooths.basis import SmoothBasis, as_ridges
+from penreg.design.smooths.basis import SmoothBasis, as_ridges, without_repeats
 from penreg.design.smooths.options import read_basis, read_random_k
 from penreg.design.smooths.random_curve import random_columns
 from penreg.design.special_terms import SmoothCall
@@ -63,15 +63,15 @@ class Smooth(Term):
             by_code = np.append(np.arange(len(by_counts)) == self.by_level, by_counts[self.by_level] / sum(by_counts))
             factor = by_code[entries(values[self.by])]
         out = self.at(x)
-        out *= factor
-        return out
+        return out if self.by is None else np.multiply(out, factor, out=out)
 
     def at(self, x: Array) -> Array:
         """Its columns where `by` is 1, or at its own level, from a row for each variable."""
+        x, places = without_repeats(x)
         out = np.empty((self.width(), x.shape[1]))
         for part in pieces(x.shape[1], CHUNK / len(self.combinations)):
             out[:, part] = self.combinations.T @ self.basis.functions(x[:, part])
-        return out
+        return out if places is None else out.take(places, axis=1)
 
 
 def learn_smooths(call: SmoothCall, values: Sequence[Value], constant: Callable[[Node], Any]) -> list[Smooth]:

@@ -48,6 +48,7 @@ class Subproblem:
     steps_from_anywhere = False  # `minimise` needs only a point's coefficients and scores
     is_exact = False  # more accuracy, or a further start, costs it next to nothing
     keeps_a_factor = True  # otherwise each step might as well have a new Hessian
+    step_gain = STEP_GAIN
     cost = 0.0  # of making it, in evaluations of the score
 
     def __init__(self, expansion: Expansion) -> None:
@@ -61,7 +62,7 @@ class Subproblem:
             return MARGIN * tol
         if self.is_the_loss:
             return LAST_STEP * tol
-        return max(EARLY_STEP * tol, STEP_GAIN * kkt)
+        return max(EARLY_STEP * tol, self.step_gain * kkt)
 
     def minimise(self, point: Point, strength: float, slack: Array, start: Array | None = None) -> Array:
         """Coefficients whose violations are within `slack`. The search may begin at `start`."""

@@ -20,6 +20,7 @@ FEWEST_SWEEPS, MOST_SWEEPS = 2, 40  # after so many, conjugate gradients are qui
 MOST_TURNS = 30
 MOST_HALVINGS = 12
 MOST_OVERSHOOT = 0.3  # over-relaxation pays as the active columns crowd the rows, up to this
+CROWDING = 1
 DIFFERENCE = 1e-6  # a move in eta that gives the Hessian's product by differences
 NEWTON_GAIN = 1e-3  # signs may yet change, so a Newton step need gain no more than this
 
@@ -54,7 +55,7 @@ class CoordinateDescent(Subproblem):
 
     def minimise(self, point: Point, strength: float, slack: Array, start: Array | None = None) -> Array:
         coef, residual, score, columns = point.coef.copy(), point.residual.copy(), point.score, point.columns
-        relaxation = 1.0 + min(np.count_nonzero(coef) / self.z.n, MOST_OVERSHOOT)
+        relaxation = 1.0 + min(CROWDING * np.count_nonzero(coef) / self.z.n, MOST_OVERSHOOT)
         for _ in range(MOST_TURNS):
             worst = max(
                 self.kernel.sweep(
