@@ -41,11 +41,6 @@ def order_by_name(found: Sequence[str], wanted: Sequence[str]) -> list[int] | sl
     return slice(None)
 
 
-def softplus_excess(x: Array) -> Array:
-    """log(1 + exp(x)) less max(x, 0). `log1p` and `logaddexp` are slower, and a sum has no use for their accuracy."""
-    return np.log(1 + np.exp(-np.abs(x)))
-
-
 def steps_in(ordered: Array) -> Array:
     """Where a sorted array moves on to another value. Identical rows need not get identical sums from BLAS."""
     return np.abs(np.diff(ordered)) > SAME * np.abs(ordered[np.isfinite(ordered)]).max(initial=0)

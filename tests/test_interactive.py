@@ -37,7 +37,13 @@ def test_the_command_on_a_file(birthwt, tmp_path, capsys):
 
 def test_importing_loads_nothing_heavy():
     loaded = python("-c", "import sys, penreg; print(*sys.modules)").split()
-    assert not {"matplotlib", "statsmodels", "sklearn", "dask", "scipy.stats", "joblib"} & set(loaded)
+    assert not {"matplotlib", "statsmodels", "sklearn", "dask", "scipy.stats", "joblib", "numba"} & set(loaded)
+
+
+def test_a_small_fit_without_a_penalty_compiles_nothing():
+    fit = "penreg.penglm('low ~ lwt + race', penreg.load_data('birthwt'), family, 'none').summary()"
+    script = f"import sys, penreg; [{fit} for family in ('gaussian', 'binomial')]; print(*sys.modules)"
+    assert "numba" not in python("-c", script).split()
 
 
 def test_completion_in_ipython():

@@ -65,8 +65,8 @@ def design_matrix(recipe: Recipe, frame: Frame, allow_sparse: bool = True) -> An
                 "Drop terms or merge levels, or for many rows pass a Dask table."
             )
     if sparse:
-        each = (term.nonzeros(recipe.variables, frame.variables) for term in terms)
-        values, rows, counts = map(np.concatenate, zip(*each))
+        by_term = (term.nonzeros(recipe.variables, frame.variables) for term in terms)
+        values, rows, counts = map(np.concatenate, zip(*by_term))
         return sp.csr_array((values, rows, np.append(0, np.cumsum(counts)).astype(np.int32)), (len(counts), n), float)
     out, first = np.empty((sum(widths), n)), 0
     for term, width in zip(terms, widths):

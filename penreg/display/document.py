@@ -19,6 +19,8 @@ _WRAPPER = textwrap.TextWrapper(
     break_long_words=False,
 )  # fmt: skip
 
+RULE = "---"  # R's, above its legend of stars. A ruled table needs none.
+
 
 @dataclass(frozen=True)
 class Table:
@@ -110,7 +112,7 @@ def _markdown(text: str) -> str:
 
 def as_markdown(title: str, blocks: Sequence[Block]) -> str:
     parts = [f"**{_markdown(title)}**"]
-    for block in filter(None, blocks):
+    for block in (each for each in blocks if each and each != RULE):
         if isinstance(block, Table):
             if block.caption:
                 parts.append(_markdown(block.caption))
@@ -135,7 +137,7 @@ def _latex(text: str) -> str:
 
 def as_latex(title: str, blocks: Sequence[Block]) -> str:
     parts = [f"\\noindent\\textbf{{{_latex(title)}}}"]
-    for block in filter(None, blocks):
+    for block in (each for each in blocks if each and each != RULE):
         if isinstance(block, Table):
             if block.caption:
                 parts.append(f"\\noindent {_latex(block.caption)}")
@@ -219,7 +221,7 @@ def estimates_table(labels: Sequence[str], tidy: pd.DataFrame, level: float, hea
         f"{100 * level:g}% interval": map(interval_text, tidy["conf_low"], tidy["conf_high"]),
         headings.get("std_error", "Std. Error"): map(figure, tidy["std_error"]),
     }
-    if tidy["df"].round(1).nunique() > 1:
+    if tidy["df"].round(1).nunique() > 1 or (tidy["df"].round(6) % 1 > 0).any():
         columns["df"] = map(df_text, tidy["df"])
     if "statistic" in headings:
         columns[headings["statistic"]] = ("NA" if math.isnan(each) else f"{each:.2f}" for each in tidy["statistic"])

@@ -10,6 +10,7 @@ from penreg.display.axes import COMPONENTS, GREY, PALETTE, SIZE, clipped, counts
 
 MOST_NAMES = 20
 MOST_CURVES = 5000
+LASTING = 0.25  # of a path. On wide data its end overfits, and may drop the column that matters most.
 LONGEST_NAME = 28  # characters, which take a quarter of the figure
 LABEL_GAP = 0.015  # of the axes' width
 FONT = 8.5
@@ -27,11 +28,12 @@ def spread(wanted: Array, gap: float) -> Array:
 
 
 def in_order_of_entry(curves: Array, comes_last: Array) -> Array:
-    """Those that leave for good come late. Of those that enter together, as in a ridge path, the largest is first."""
+    """Those that soon leave come late. Of those that enter together, as in a ridge path, the largest is first."""
     present = curves != 0
     entry = present.argmax(axis=1)
     size = np.abs(curves[np.arange(len(curves)), entry])
-    return np.lexsort([-size, entry, ~present[:, -1], comes_last, ~present.any(axis=1)])
+    lasts = present.sum(axis=1) >= LASTING * curves.shape[1]
+    return np.lexsort([-size, entry, ~(present[:, -1] | lasts), comes_last, ~present.any(axis=1)])
 
 
 def draw_path(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from penreg.arrays import Array
-from penreg.display.document import Block, Table
+from penreg.display.document import RULE, Block, Table
 from penreg.model.diagnostics import Classical
 
 _EPS = float(np.finfo(float).eps)
@@ -59,7 +59,7 @@ def coefficient_table(
         for row, text in zip([columns, *rows], ["df", *("Inf" if np.isinf(each) else f"{each:.2f}" for each in df)]):
             row.insert(3, "NA" if row[2] in ("NA", "NaN") else text)
     shown = Table(columns, rows, caption, tight=True)
-    return [shown, "---", _LEGEND] if width else [shown]
+    return [shown, RULE, _LEGEND] if width else [shown]
 
 
 def _signif(value: float) -> str:
@@ -79,18 +79,21 @@ def fit_statistics(facts: Classical) -> dict[str, float]:
 
 
 def _dispersion_lines(facts: Classical) -> list[str]:
+    pearson = facts.pearson_dispersion
+    return [] if pearson is None or np.isnan(pearson) else ["", dispersion_line(pearson, facts.df)]
+
+
+def dispersion_line(pearson: float, df: float) -> str:
     """A Poisson model's errors take its dispersion to be 1, which counts seldom have."""
     from scipy.special import chdtrc
 
-    if (pearson := facts.pearson_dispersion) is None or np.isnan(pearson):
-        return []
     line = f"Pearson dispersion: {pearson:,.2f}."
-    if pearson > OVERDISPERSED and chdtrc(facts.df, pearson * facts.df) < 0.01:
+    if pearson > OVERDISPERSED and chdtrc(df, pearson * df) < 0.01:
         line += (
             f" The counts vary more than a Poisson's, so these errors are about {math.sqrt(pearson):,.1f} times too "
             'small. Use family="quasipoisson" or "negbin", or infer(vcov="HC1").'
         )
-    return ["", line]
+    return line
 
 
 def unpenalised_blocks(names: Sequence[str], table: Array, headers: Sequence[str], facts: Classical) -> list[Block]:

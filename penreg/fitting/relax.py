@@ -20,12 +20,27 @@ from penreg.problem.rows import Problem
 CLEARLY_INDEPENDENT = 1e-3  # what is left of each column, for cross-products to keep ten digits
 
 
+class Shared:
+    """The two ends of the blend on each training set, while several gammas are tried on the same folds."""
+
+    def __init__(self) -> None:
+        self.ends: dict[tuple[bytes, ...], tuple[Path, Path]] | None = {}
+
+    def key(self, problem: Problem, lambdas: Array | None) -> tuple[bytes, ...]:
+        """Sets of one table's rows differ in their sums under irregular weights, if they differ at all."""
+        codes = () if problem.groups is None else problem.groups.codes
+        parts = problem.x.values, problem.loss.y, problem.loss.weights, problem.offset, problem.loss.strata, *codes
+        irregular = np.sin(np.arange(problem.n))
+        sums = (np.asarray(each @ irregular).tobytes() for each in parts if each is not None)
+        return b"" if lambdas is None else lambdas.tobytes(), *sums
+
+
 @dataclass(frozen=True)
 class Relax(Step):
     gamma: float
 
-    def apply(self, model: Model) -> Model:
-        method = Relaxed.around(first_stage(model, "relax()"), gamma=number("gamma", self.gamma, 0, 1))
+    def apply(self, model: Model, shared: Shared | None = None) -> Model:
+        method = Relaxed.around(first_stage(model, "relax()"), gamma=number("gamma", self.gamma, 0, 1), shared=shared)
         return refitted(model, method, False, notes=tuple(method.describe())).with_step(self)
 
 
@@ -34,6 +49,7 @@ class Relaxed(TwoStage):
     """gamma times the penalised fit, plus 1 - gamma times the unpenalised fit on its non-zero columns."""
 
     gamma: float = field(kw_only=True)
+    shared: Shared | None = field(default=None, kw_only=True, compare=False)
 
     is_relaxed = True
 
@@ -46,14 +62,22 @@ class Relaxed(TwoStage):
         return False
 
     def path(self, data: Data, lambdas: Array | None) -> Path:
-        return self._blend(data, self.inner.path(data, lambdas))
+        assert isinstance(data, Problem)
+        if self.shared is None or (ends := self.shared.ends) is None:
+            return self._blend(data, self.inner.path(data, lambdas))
+        if (key := self.shared.key(data, lambdas)) not in ends:
+            ends[key] = (path := self.inner.path(data, lambdas)), self._refits(data, path)
+        return self._blend(data, *ends[key])
 
     def sized(self, data: Data, floor: float) -> Path:
         return self._blend(data, self.inner.sized(data, floor))
 
+    def _is_projection(self, problem: Problem) -> bool:
+        is_free = not self.penalty.limited and self.penalty.fixed_ridge is None
+        return problem.loss.quadratic and problem.groups is None and is_free
+
     def _refits(self, problem: Problem, path: Path) -> Path:
-        is_plain = problem.loss.quadratic and problem.groups is None and len(path.support) <= LARGEST_GRAM
-        is_plain = is_plain and not self.penalty.limited and self.penalty.fixed_ridge is None
+        is_plain = self._is_projection(problem) and len(path.support) <= LARGEST_GRAM
         least_squares = _LeastSquares(problem, path) if is_plain else None
         known: dict[bytes, Path] = {}
         refits = []
@@ -66,16 +90,17 @@ class Relaxed(TwoStage):
                 refit = None if least_squares is None else least_squares.on(is_active)
                 known[key] = self._refit(problem, active) if refit is None else refit
             refits.append(known[key])
-        return replace(join(refits), n_ordinary=path.n_ordinary)
+        free = replace(join(refits), n_ordinary=path.n_ordinary)
+        return free.with_deviance(problem) if self._is_projection(problem) else free
 
     def _refit(self, problem: Problem, active: Array) -> Path:
         method = unpenalised(replace(self.settings, penalty=self.penalty.columns(active)))
         refit = method.path(problem.columns(active), None)
         return replace(refit, support=active[refit.support])
 
-    def _blend(self, data: Data, path: Path) -> Path:
+    def _blend(self, data: Data, path: Path, free: Path | None = None) -> Path:
         assert isinstance(data, Problem)
-        free, gamma = path if self.gamma == 1 else self._refits(data, path), self.gamma
+        free, gamma = path if self.gamma == 1 else self._refits(data, path) if free is None else free, self.gamma
         blend = replace(
             path,
             intercepts=gamma * path.intercepts + (1 - gamma) * free.intercepts,
@@ -87,6 +112,8 @@ class Relaxed(TwoStage):
         )
         if path.effects is not None and free.effects is not None:
             blend = replace(blend, effects=gamma * path.effects + (1 - gamma) * free.effects)
+        if self._is_projection(data):  # the refit's residuals are orthogonal to the way back to the penalised fit
+            return replace(blend, deviance=free.deviance + gamma**2 * (path.deviance - free.deviance))
         return blend.with_best_nuisance(data).with_deviance(data)
 
     def describe(self) -> list[str]:

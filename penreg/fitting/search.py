@@ -12,7 +12,7 @@ import numpy as np
 from penreg.arrays import Array
 from penreg.errors import PenregError, number
 from penreg.fitting.refit import first_stage, refitted
-from penreg.fitting.relax import Relax
+from penreg.fitting.relax import Relax, Shared
 from penreg.model.cv import follow_plan
 from penreg.model.model import CvResult, Model
 from penreg.model.spec import Step
@@ -37,18 +37,19 @@ class Search(Step):
 
     def run(self, model: Model, cross_validated: Callable[[Model], CvResult]) -> tuple[list[CvResult], int, Model]:
         """Each value's curve, the position of the best, and its model, which records the whole search."""
-        models = [self._candidate(model, value) for value in self.values]
-        results = list(map(cross_validated, models))
+        shared = Shared()
+        models = [self._candidate(model, value, shared) for value in self.values]
+        results, shared.ends = list(map(cross_validated, models)), None
         scores = [result.curve.cvm[result.curve.best] for result in results]
         best = int(np.argmax(scores) if results[0].curve.larger_is_better else np.argmin(scores))
         winner, made = models[best], replace(self, plan=results[best].plan, best=self.values[best])
         spec = replace(winner.trained().spec, steps=model.trained().spec.steps).then(made, results[best].request)
         return results, best, replace(winner, training=replace(winner.trained(), spec=spec))
 
-    def _candidate(self, model: Model, value: float) -> Model:
+    def _candidate(self, model: Model, value: float, shared: Shared) -> Model:
         if self.parameter == "gamma":
             first_stage(model, "cv_gamma()")
-            return Relax(value).apply(model)
+            return Relax(value).apply(model, shared)
         training = model.trained("cv_alpha()")
         if not (model.penalty.has_lambda and model.info.has_lambda):
             raise PenregError("cv_alpha() needs a penalised fit.")

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from penreg.arrays import Array
+from penreg.factoring import sound_triangle, triangle_inverse
 from penreg.inference.nested import check_maximum_likelihood
 from penreg.losses.protocols import Glm
 from penreg.model.model import Model
@@ -29,7 +30,9 @@ def row_diagnostics(model: Model, purpose: str) -> RowDiagnostics:
     problem = model.problem(purpose)
     loss, eta = problem.loss.need(Glm, purpose), model.path.predict(problem)
     x = Conditioned.of(problem, kept_columns(model)).x * np.sqrt(loss.working_weights(eta[0]))[:, None]
-    hat, spare_rows = (np.linalg.qr(x)[0] ** 2).sum(axis=1), problem.n - x.shape[1]
+    triangle = sound_triangle(x.T @ x) if x.size else None
+    basis = np.linalg.qr(x)[0] if triangle is None else x @ triangle_inverse(triangle)
+    hat, spare_rows = np.vecdot(basis, basis), problem.n - x.shape[1]
     hat[hat > WHOLE] = 1
     left = np.where(hat < 1, 1 - hat, np.nan)  # a row that decides its own fit has no residual to judge
     deviance, pearson = (loss.residuals(eta, kind)[0, 0] for kind in ("deviance", "pearson"))

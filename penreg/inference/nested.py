@@ -86,8 +86,10 @@ def _test(first: _Fitted, second: _Fitted, largest: _Fitted) -> tuple[float, flo
 
 
 def check_maximum_likelihood(model: Model, purpose: str, groups_too: bool = True) -> None:
-    if model.layout.of_kind(Smooth) or not groups_too:
-        check_plain(model, purpose, "Use infer().anova(), AIC() or plot_diagnostics().")
+    if not groups_too:
+        check_plain(model, purpose, 'Use residuals(), or plot_diagnostics() with which="residuals", "qq" or "scale".')
+    if model.layout.of_kind(Smooth):
+        raise PenregError(f"{purpose} is not offered with smooths. Test a term with infer().anova(), or compare AIC().")
     if model.penalty.reduces_bias:
         raise PenregError(f'{purpose} is not offered with penalty="firth". Use infer().anova() or confint().')
     if not model.estimator.is_full_model:
@@ -123,7 +125,7 @@ def anova(models: Sequence[Model]) -> pd.DataFrame:
     fits = [_checked(model, "anova()", models) for model in models]
     for at in range(1, len(fits)):
         smaller, larger = sorted([at - 1, at], key=lambda each: fits[each].coefficients)
-        _check_nested(models[smaller], models[larger], f"Fits {at} and {at + 1}")
+        _check_nested(models[smaller], models[larger], f"Fits {smaller + 1} and {larger + 1}")
     largest = max(fits, key=lambda each: each.coefficients)
     tests = [(np.nan,) * 4, *(_test(*pair, largest) for pair in itertools.pairwise(fits))]
     rows = [(fit.spare_rows, fit.deviance, *test) for fit, test in zip(fits, tests)]
@@ -134,6 +136,7 @@ def anova(models: Sequence[Model]) -> pd.DataFrame:
 
 def _said_classical(table: pd.DataFrame, model: Model) -> pd.DataFrame:
     """With absorbed effects, infer() clusters its errors and these tests do not. A table shows this in its corner."""
+    table.attrs["title"] = "Tests of nested models"
     return table.rename_axis(columns="(classical tests)") if model.layout.absorbs else table
 
 

@@ -45,8 +45,9 @@ class _Profile:
     def excess(self, move: float) -> float:
         """The root of the rise in scaled deviance, less the normal quantile. Refits share a Hessian."""
         at_fit = self.at_fit
-        moved = RowObjective(at_fit.z, at_fit.loss, at_fit.offset + move * self.direction, at_fit.level)
-        if not np.isfinite(value := moved.loss.value(moved.offset)):  # outside the link's domain
+        assert at_fit.offset is not None
+        moved = RowObjective(at_fit.z, at_fit.loss, offset := at_fit.offset + move * self.direction, at_fit.level)
+        if not np.isfinite(value := moved.loss.value(offset)):  # outside the link's domain
             return self.goal
         if len(self.others):
             self.newton.objective = moved
@@ -74,7 +75,7 @@ def profile_intervals(problem: Problem, path: Path, found: Posterior, level: flo
     curvature, spanned = loss.curvature(eta).diagonal[0] + TINY, exog[free]
     if not loss.has_intercept:
         spanned = spanned - (spanned @ curvature / curvature.sum())[:, None]
-    triangle = np.linalg.qr((spanned * np.sqrt(curvature / curvature.sum())).T, mode="r")
+    triangle = np.asarray(np.linalg.qr((spanned * np.sqrt(curvature / curvature.sum())).T, mode="r"))
     to_coefficients = triangle_inverse(triangle)
     white = to_coefficients.T @ spanned
     for place, j in enumerate(free):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import unicodedata
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,11 @@ def _cell(value: Any) -> str:
 
 def sheet_cells(file: Path, sheet: str | int | None) -> Sheet:
     calamine = require("python_calamine", "io")
-    with calamine.CalamineWorkbook.from_path(file) as book:
+    # Newer releases warn that merged cells, which are never asked for, will no longer be loaded by default.
+    with (
+        warnings.catch_warnings(action="ignore", category=DeprecationWarning),
+        calamine.CalamineWorkbook.from_path(file) as book,
+    ):
         names = book.sheet_names
         if sheet is None:
             shown = [each.name for each in book.sheets_metadata if each.visible == calamine.SheetVisibleEnum.Visible]

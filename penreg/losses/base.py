@@ -93,7 +93,8 @@ class StopRule:
 
 MSE = Measure("Mean squared error", lambda loss, eta: ((loss.y - loss.mean(eta)) ** 2).sum(axis=-2))
 MAE = Measure("Mean absolute error", lambda loss, eta: np.abs(loss.y - loss.mean(eta)).sum(axis=-2))
-DEVIANCE = Measure("Deviance", lambda loss, eta: loss.row_deviance(eta), settings=lambda loss: loss.title)
+PER_ROW = " per row"
+DEVIANCE = Measure("Deviance", lambda loss, eta: loss.row_deviance(eta), note=PER_ROW, settings=lambda loss: loss.title)
 
 
 def saved_labels(labels: Any) -> tuple[Any, ...]:
@@ -179,6 +180,12 @@ class Loss(ABC):
 
     def value(self, eta: Array) -> float:
         return float(self.row_deviance(eta) @ self.normalised_weights) / 2
+
+    def values(self, etas: Array, residuals: Array) -> Array:
+        """`value` for each of several linear predictors. Their scores times the shares of weight may save work."""
+        if not self.separable or self.n_nuisance:
+            return np.array([self.value(eta) for eta in etas])
+        return self.row_deviance(etas) @ self.normalised_weights / 2
 
     @property
     def compiled_score(self) -> CompiledScore | None:

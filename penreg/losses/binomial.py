@@ -5,11 +5,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from penreg.arrays import LARGEST_EXPONENT, TINY, Array, softplus_excess
+from penreg.arrays import LARGEST_EXPONENT, TINY, Array
 from penreg.errors import PenregError
-from penreg.losses.base import MAE, MSE, Curvature, Measure, Response
+from penreg.losses.base import MAE, MSE, PER_ROW, Curvature, Measure, Response
 from penreg.losses.classes import AUC, MISCLASSIFIED, PROBABILITY_FLOOR, RAREST, Binary
 from penreg.losses.compiled_score import CompiledScore
+from penreg.losses.exponentials import exp, softplus_excess
 from penreg.losses.protocols import CanonicalGlm
 
 BOTH_CLASSES = ", summed over both classes"
@@ -20,11 +21,14 @@ def _clipped_deviance(loss: "Binomial", eta: Array) -> Array:
     return 2 * (loss.saturated - loss.y * np.log(mean) - (1 - loss.y) * np.log1p(-mean))[..., 0, :]
 
 
+FACTORS = 500  # chances of a half or more, whose product cannot underflow
+
+
 class Binomial(Binary, CanonicalGlm):
     name = "binomial"
     title = "logistic regression"
     measures: ClassVar[dict[str, Measure]] = {
-        "deviance": Measure("Binomial deviance", _clipped_deviance),
+        "deviance": Measure("Binomial deviance", _clipped_deviance, note=PER_ROW),
         "class": MISCLASSIFIED,
         "auc": AUC,
         # glmnet sums these two over both classes.
@@ -86,7 +90,7 @@ class Binomial(Binary, CanonicalGlm):
         return CompiledScore("binomial", np.ascontiguousarray(self.y))
 
     def mean(self, eta: Array) -> Array:
-        odds = np.exp(np.minimum(eta, LARGEST_EXPONENT))
+        odds = exp(eta, LARGEST_EXPONENT)
         return np.divide(odds, 1 + odds, out=odds)
 
     def start(self, offset: Array | None) -> Array:
@@ -96,8 +100,19 @@ class Binomial(Binary, CanonicalGlm):
     def row_deviance(self, eta: Array) -> Array:
         return 2 * (np.maximum(eta, 0) - self.y * eta + softplus_excess(eta) + self.saturated)[..., 0, :]
 
+    def values(self, etas: Array, residuals: Array) -> Array:
+        """The likelier outcome's chance is 1 / (1 + exp(-|eta|)). Under equal weights one logarithm serves for many."""
+        weights, etas, above_half = self.normalised_weights, etas[:, 0], self.y[0] - 0.5
+        likelier = np.abs(above_half - residuals[:, 0] / weights) + 0.5
+        if weights.min() == weights.max():
+            logs = np.log(np.multiply.reduceat(likelier, np.arange(0, len(weights), FACTORS), axis=1)).sum(axis=1)
+            of_chances = logs * weights[0]
+        else:
+            of_chances = np.log(likelier) @ weights
+        return (np.abs(etas) / 2 - above_half * etas + self.saturated) @ weights - of_chances
+
     def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
-        odds = np.exp(-np.abs(eta))
+        odds = exp(-np.abs(eta), 0)
         return Curvature(self.normalised_weights * odds / (1 + odds) ** 2)
 
     def curvature_bound(self) -> float | Array:

@@ -98,6 +98,7 @@ class Cox(WorkingWeights):
     sums: RunningSums | Steps
     on_one_scale: CompiledScore | None  # quicker than `sums`, but NaN where the risks differ by hundreds of orders
     saturated: float
+    _sets: dict[bool, Steps]  # by whether ties are Efron's
 
     def __init__(self, ties: str = "efron", event: int | None = None, start_stop: bool = False) -> None:
         self.ties = one_of("cox_ties", ties, TIES)
@@ -161,6 +162,7 @@ class Cox(WorkingWeights):
         bound.strata = np.zeros(len(weights), int) if strata is None else strata
         bound.tied = Ties.of(y[0], bound.strata)
         bound.saturated = bound._saturated() if len(weights) else 0.0
+        bound._sets = {}
         bound._sum_risk_sets()
         return bound
 
@@ -194,7 +196,9 @@ class Cox(WorkingWeights):
 
     def risk_sets(self, efron: bool | None = None) -> Steps:
         efron = self.ties == "efron" if efron is None else efron
-        return RiskSets(self.start_times, self.y[0], self.y[1], self.strata, self.weights, efron)
+        if efron not in self._sets:
+            self._sets[efron] = RiskSets(self.start_times, self.y[0], self.y[1], self.strata, self.weights, efron)
+        return self._sets[efron]
 
     def rows(self, index: Array | slice) -> Self:
         return self.bind(np.ascontiguousarray(self.y[:, index]), self.weights[index], self.strata[index])

@@ -236,6 +236,7 @@ class BinomialFamily(Family, Binomial):
     measures = Binomial.measures
     streams = False
     row_score = compiled_score = None  # type: ignore[assignment]
+    values = Loss.values  # the binomial's own is for the logit
 
     def __init__(self, family: Any, quasi: bool = False, classes: tuple[Any, ...] = ()) -> None:
         Family.__init__(self, family, quasi)

@@ -7,10 +7,11 @@ import numpy as np
 
 from penreg.arrays import TINY, Array
 from penreg.errors import PenregError, one_of
-from penreg.losses.base import MAE, MSE, Curvature, Measure, Response
+from penreg.losses.base import MAE, MSE, PER_ROW, Curvature, Measure, Response
 from penreg.losses.classes import MISCLASSIFIED, PROBABILITY_FLOOR, RAREST, SeveralClasses, class_codes
 from penreg.losses.compiled_score import CompiledScore
 from penreg.losses.equations import WITHOUT_LEVERAGE, Equations, cross_products
+from penreg.losses.exponentials import exp
 
 MOST_CLASSES = 200
 
@@ -24,7 +25,7 @@ class Multinomial(SeveralClasses):
     name = "multinomial"
     title = "multinomial regression"
     measures: ClassVar[dict[str, Measure]] = {
-        "deviance": Measure("Multinomial deviance", _clipped_deviance),
+        "deviance": Measure("Multinomial deviance", _clipped_deviance, note=PER_ROW),
         "class": MISCLASSIFIED,
         "mse": MSE,
         "mae": MAE,
@@ -66,7 +67,7 @@ class Multinomial(SeveralClasses):
         return CompiledScore("multinomial", np.ascontiguousarray(self.y))
 
     def mean(self, eta: Array) -> Array:
-        odds = np.exp(eta - eta.max(axis=-2, keepdims=True))
+        odds = exp(eta - eta.max(axis=-2, keepdims=True), 0)
         odds /= odds.sum(axis=-2, keepdims=True)
         return odds
 
@@ -75,7 +76,13 @@ class Multinomial(SeveralClasses):
 
     def row_deviance(self, eta: Array) -> Array:
         below_top = eta - eta.max(axis=-2, keepdims=True)
-        return 2 * (np.log(np.exp(below_top).sum(axis=-2)) - (self.y * below_top).sum(axis=-2))
+        return 2 * (np.log(exp(below_top, 0).sum(axis=-2)) - (self.y * below_top).sum(axis=-2))
+
+    def values(self, etas: Array, residuals: Array) -> Array:
+        """The residuals hold the likeliest class's chance, which is 1 over the sum in `row_deviance`."""
+        weights = self.normalised_weights
+        likeliest = (self.y - residuals / weights).max(axis=1)
+        return (etas.max(axis=1) - np.einsum("mki,ki->mi", etas, self.y) - np.log(likeliest)) @ weights
 
     def score(self, eta: Array) -> Array:
         return self.y - self.mean(eta)

@@ -13,7 +13,7 @@ import numpy as np
 
 from penreg.arrays import TINY, Array
 from penreg.errors import number
-from penreg.losses.base import MAE, MSE, Curvature, Measure
+from penreg.losses.base import MAE, MSE, Curvature, Loss, Measure
 from penreg.losses.poisson import FULL_LIKELIHOOD, Poisson
 from penreg.losses.protocols import Glm, NuisanceParameters
 
@@ -34,6 +34,7 @@ class NegativeBinomial(Poisson, NuisanceParameters):
     title = "negative binomial regression"
     own_arguments: ClassVar[Mapping[str, Any]] = {"theta": None}
     measures: ClassVar[dict[str, Measure]] = {"deviance": FULL_LIKELIHOOD, "mse": MSE, "mae": MAE}
+    values = Loss.values  # Poisson's own is for its deviance
     streams = False
     links = ("log",)
     row_score = compiled_score = None  # type: ignore[assignment]

@@ -13,12 +13,13 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import scipy.sparse as sp
 
-from penreg.arrays import TINY, Array, softplus_excess
+from penreg.arrays import TINY, Array
 from penreg.compiled import kernels
 from penreg.errors import PenregError, listing, one_of
 from penreg.losses.base import Curvature, Measure, Response
 from penreg.losses.classes import TIED, SeveralClasses, class_codes, class_label
 from penreg.losses.equations import WITHOUT_LEVERAGE, Equations, cross_products
+from penreg.losses.exponentials import softplus_excess
 from penreg.losses.multinomial import MOST_CLASSES, Multinomial
 from penreg.losses.protocols import NuisanceParameters
 

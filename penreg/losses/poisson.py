@@ -10,10 +10,11 @@ from penreg.arrays import TINY, Array
 from penreg.errors import PenregError
 from penreg.losses.base import DEVIANCE, Curvature, Loss, Measure, Response, StopRule
 from penreg.losses.compiled_score import CompiledScore
+from penreg.losses.exponentials import exp
 from penreg.losses.protocols import CanonicalGlm
 
 LARGEST_LOG_MEAN = 300  # so that even the square of a mean is finite
-FULL_LIKELIHOOD = Measure("Minus twice the log-likelihood", lambda loss, eta: -2 * loss.row_log_likelihood(eta))
+FULL_LIKELIHOOD = Measure("Minus twice the log-likelihood per row", lambda loss, eta: -2 * loss.row_log_likelihood(eta))
 
 
 class Poisson(CanonicalGlm):
@@ -60,7 +61,7 @@ class Poisson(CanonicalGlm):
         return CompiledScore("poisson", np.ascontiguousarray(self.y))
 
     def mean(self, eta: Array) -> Array:
-        return np.exp(np.minimum(eta, LARGEST_LOG_MEAN))
+        return exp(eta, LARGEST_LOG_MEAN)
 
     def start(self, offset: Array | None) -> Array:
         return np.log(np.maximum(self.y @ self.normalised_weights, TINY)) - self.typical_offset(offset)
@@ -70,6 +71,10 @@ class Poisson(CanonicalGlm):
 
     def row_deviance(self, eta: Array) -> Array:
         return 2 * (self.y * (self.log_y - eta) + (self.mean(eta) - self.y))[..., 0, :]
+
+    def values(self, etas: Array, residuals: Array) -> Array:
+        """The residuals hold the means already."""
+        return (self.log_y - etas)[:, 0] @ (self.y[0] * self.normalised_weights) - residuals.sum(axis=(1, 2))
 
     def curvature(self, eta: Array, damping: float = 0.0) -> Curvature:
         return Curvature(self.normalised_weights * self.mean(eta))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from penreg.compiler import IndexMatrix, Matrix, OutMatrix, allocating_kernel, helper, kernel
+from penreg.compiler import IndexMatrix, Matrix, OutMatrix, OutVector, Vector, allocating_kernel, helper, kernel
 
 PURPOSE = "the families' scores"
 
@@ -32,6 +32,12 @@ def _exp(x: float, largest: float) -> float:
     for term in TAYLOR:
         series = series * rest + term
     return series * np.int64(np.float64(k + EXPONENT_BIAS).view(np.int64) << 52).view(np.float64)
+
+
+@kernel
+def exponentials(x: Vector, largest: float, out: OutVector) -> None:
+    for i in range(len(x)):
+        out[i] = _exp(x[i], largest)
 
 
 @kernel

@@ -10,10 +10,11 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.design.groupings import RandomCurve, RandomEffect
+from penreg.design.smooths.term import Smooth
 from penreg.errors import PenregError, counted
 from penreg.losses.huber import Huber
 from penreg.losses.protocols import Glm
-from penreg.model.likelihood import deviance
+from penreg.model.likelihood import deviance, edf
 from penreg.model.model import MAXIMUM_LIKELIHOOD, Model
 from penreg.model.posterior import has_standard_errors, kept_columns, posterior
 from penreg.model.stored import stored
@@ -111,6 +112,20 @@ def classical(model: Model) -> Classical | None:
         aic=free.minus_twice_log_likelihood(eta) + 2 * len(values),
         pearson_dispersion=float(pearson @ pearson) / df if loss.family_name.lower() == "poisson" and df else None,
     )
+
+
+class Scatter(NamedTuple):
+    df: float  # of the residuals
+    pearson_dispersion: float
+
+
+@stored("path", "for summary()")
+def scatter_about_smooths(model: Model) -> Scatter | None:
+    is_plain = model.estimator.is_full_model and model.layout.of_kind(Smooth) and not model.layout.groupings
+    if not (is_plain and model.in_memory and isinstance(loss := model.problem().loss, Glm)):
+        return None
+    eta, df = model.path.predict(model.problem())[0], model.info.nobs - model.intercept - edf(model, model.path)
+    return Scatter(df, float((loss.held_at(eta).residuals(eta, "pearson") ** 2).sum()) / df) if df > 0 else None
 
 
 class VarianceShares(NamedTuple):

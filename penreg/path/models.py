@@ -154,6 +154,8 @@ class Path:
 
     def slopes_on(self, columns: Array) -> Array:
         """Slopes on a rising set of columns."""
+        if np.array_equal(columns, self.support):
+            return self.slopes.copy()
         out, present = np.zeros((*self.slopes.shape[:2], len(columns))), np.isin(self.support, columns)
         out[:, :, np.searchsorted(columns, self.support[present])] = self.slopes[..., present]
         return out

@@ -75,7 +75,10 @@ class Absorbed:
         if not outside:
             return vcov.sandwich(equations, rows, held)
         if _suit_dummies(groups, outside, clusters):
-            others = _basis_of(_less(groups, nested, groups.terms(outside).dummies.toarray(), weights), weights)
+            dummies = groups.terms(outside).dummies
+            others = _basis_of(
+                _less(groups, nested, dummies[:, np.unique(dummies.indices)].toarray(), weights), weights
+            )
             rows = rows._replace(others=others if rows.weights is not None else others * np.sqrt(weights)[:, None])
             x = np.hstack([equations.x, others])
         else:

@@ -53,6 +53,8 @@ class LoneDirections(NamedTuple):
 
 def rests_on_one(on_lone: Array, on_root: Array) -> Array:
     """Whether each estimate rests on one row or cluster, from its images on those directions and on the covariance."""
+    if not on_lone.shape[-1]:
+        return np.zeros(on_lone.shape[:-1], bool)
     return (on_lone**2).sum(axis=-1) > NEGLIGIBLE * (on_root**2).sum(axis=-1)
 
 

@@ -28,8 +28,10 @@ from penreg.prediction.delta import of_rows
 from penreg.prediction.effects import MOST_POINTS, column_name, own_values
 from penreg.prediction.estimability import Drift, drift_of_columns
 from penreg.prediction.new_rows import Given, NewRows, new_rows, used_columns
+from penreg.prediction.slopes import spread_of
 
 LARGEST_GRID = 2**26  # its rows by the design's columns
+SLOPE_STEP = 1e-3  # of a column's spread
 MOST_PROFILED = 200  # pairs of Firth's fit, each of which takes a dozen refits
 NO_ERRORS = 'There are no intervals, since a penalty or selection biases the estimates. Refit with penalty="none".'
 
@@ -77,6 +79,11 @@ class Means:
     held: Mapping[str, Any]
     asked: IntervalRequest
     as_response: bool
+    slope: str | None = None  # then the rows come twice, a `step` apart in that column
+    step: float = 0.0
+
+    def _on_rows(self, combine: Any) -> Any:
+        return combine if self.slope is None else sp.vstack([-combine, combine], "csc") / self.step
 
     @property
     def transformation(self) -> Transformation | None:
@@ -94,22 +101,23 @@ class Means:
             return None
         if (found := FirthProfile.of(self.model, self.posterior, self.asked)) is None:
             return None
-        return found, of_rows(self.model, self.posterior, self.rows, self.eta, None, combine).gradient @ np.eye(
-            len(self.posterior.values)
-        )
+        return found, of_rows(
+            self.model, self.posterior, self.rows, self.eta, None, self._on_rows(combine)
+        ).gradient @ np.eye(len(self.posterior.values))
 
     def estimates(self, combine: Any = None) -> Estimates:
         """The means on the scale of the link, or the differences that are the columns of `combine`."""
         model, found = self.model, None if isinstance(self.posterior, str) else self.posterior
-        if combine is None and model.layout.absorbs:  # whose effects have no standard errors
+        is_level = combine is None and self.slope is None
+        if is_level and model.layout.absorbs:  # whose effects have no standard errors
             found = None
-        weights = sp.eye_array(len(self.cells), format="csc") if combine is None else combine
+        weights = self._on_rows(sp.eye_array(len(self.cells), format="csc") if combine is None else combine)
         moved = replace(self.drift, values=self.drift.values @ weights, slack=self.drift.slack @ abs(weights))
         is_lost = moved.report(
             moved.beyond, "Such means and differences are NaN. If a factor is nested in another, make it random."
         )
         estimand, cuts = of_rows(model, found, self.rows, self.eta, None, weights), len(model.loss.cut_labels)
-        if cuts and combine is None:  # the latent scale is centred on the mean cut point
+        if cuts and is_level:  # the latent scale is centred on the mean cut point
             centre = np.append(np.full(cuts, 1 / cuts), np.zeros(0 if found is None else len(found.kept)))
             gradient = None if found is None else estimand.gradient - np.tile(centre, (len(self.cells), 1))
             estimand = replace(estimand, value=estimand.value - self.eta[1:].mean(), gradient=gradient)
@@ -124,7 +132,7 @@ class Means:
 
 
 def adjusted_means(
-    model: Model, path: Path, variables: Any, by: Any, at: Any, kind: str, asked: IntervalRequest
+    model: Model, path: Path, variables: Any, by: Any, at: Any, slope: str | None, kind: str, asked: IntervalRequest
 ) -> Means:
     as_response, loss = one_of("type", kind, ("link", "response")) == "response", model.loss
     if loss.n_responses > 1 or (as_response and loss.cut_labels):
@@ -136,7 +144,9 @@ def adjusted_means(
     variables, by = (
         [] if each is None else [each] if isinstance(each, str) else list(each) for each in (variables, by)
     )
-    profiles = column_profiles(model, "emmeans()", list(map(str, [*variables, *by, *(at or ())])))
+    profiles = column_profiles(
+        model, "emmeans()", list(map(str, [*variables, *by, *(at or ()), *[slope] * bool(slope)]))
+    )
     variables, by = (
         [_column(model, key, each, profiles) for each in own] for key, own in (("variables", variables), ("by", by))
     )
@@ -152,7 +162,19 @@ def adjusted_means(
     if isinstance(either, str):
         asked.refuse_errors("without intervals")
     columns = used_columns(path) if isinstance(either, str) and not path.aliased else np.arange(len(model.mean))
-    cells, rows = _mean_rows(model, profiles, values, variables + by, columns, set(given))
+    shown, grid, step = variables + by, values, 0.0
+    if slope is not None:
+        profile = profiles[slope := _column(model, "slope", slope, profiles)]
+        if as_response or slope in [*shown, *factors] or not profile.is_number or len(given.get(slope, "1")) > 1:
+            raise PenregError(
+                "slope must name a column of numbers, held at one value, that is not among variables or by. Its slopes "
+                "are on the scale of the link. For others, use avg_slopes()."
+            )
+        middle, step = float(np.mean(values[slope])), SLOPE_STEP * spread_of(profile)
+        values[slope], shown = [middle], [*shown, slope]
+        grid = values | {slope: [middle - step / 2, middle + step / 2]}
+    cells, rows = _mean_rows(model, profiles, grid, shown, columns, set(given))
+    cells = cells if slope is None else cells[: len(cells) // 2].drop(columns=slope)
     eta = rows.linear_predictors(path)[0]
     if model.layout.absorbs:
         eta[0] += sum(
@@ -164,7 +186,8 @@ def adjusted_means(
         each.label for each in model.layout.groupings if each.absorbs
     ]
     held = {name: profiles[name].column(own)[0] for name, own in others.items() if len(own) == 1}
-    return Means(model, cells, by, rows, eta, drift_of_columns(model, rows), either, averaged, held, asked, as_response)
+    drift = drift_of_columns(model, rows)
+    return Means(model, cells, by, rows, eta, drift, either, averaged, held, asked, as_response, slope, step)
 
 
 def _column(model: Model, argument: str, name: Any, profiles: Mapping[str, Profile]) -> str:

@@ -13,6 +13,7 @@ from penreg.design.tables import as_table, is_table
 from penreg.errors import PenregError, counted, number, warn
 from penreg.losses.base import Loss
 from penreg.losses.classes import Classifier, roc_curve
+from penreg.losses.poisson import FULL_LIKELIHOOD
 from penreg.matrix import store
 from penreg.model.choice import Choice
 from penreg.model.model import Model
@@ -81,7 +82,10 @@ def assess(model: Model, choice: Choice, given: Given) -> pd.DataFrame:
         problem = scored_problem(model, given, "assess()", choice.path)[0]
         columns = [score_rows(problem, choice.path, each, np.arange(problem.n)).mean for each in measures.values()]
     index = choice.labels if choice.rules else None
-    return pd.DataFrame({"lambda_": choice.path.lambdas, **dict(zip(measures, columns))}, index)
+    table = pd.DataFrame({"lambda_": choice.path.lambdas, **dict(zip(measures, columns))}, index)
+    if measures.get("deviance") is FULL_LIKELIHOOD:  # which must not be set beside another family's deviance
+        table.columns.name = "(deviance is -2 log-likelihood)"
+    return table
 
 
 def confusion(model: Model, choice: Choice, given: Given, threshold: float = EVEN_ODDS) -> pd.DataFrame:

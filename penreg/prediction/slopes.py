@@ -15,7 +15,7 @@ from penreg.prediction.counterfactuals import Mean, Population
 from penreg.prediction.new_rows import used_columns
 
 STEP = 1e-4  # of a derivative, beside the value itself or its column's spread, whichever is less
-LEAST_SIZE = 1e-4  # beside that spread, for a value near zero
+LEAST_SIZE = 1e-4  # beside that spread, for a value near zero, where an expression such as log(x) may bend sharply
 BENT, ROUNDING = 1e-3, 1e-13  # a second difference that shows a step: beside the first, and beside the linear predictor
 # Where a row lies at a step, its derivative is taken over the first of these stretches that has none, in units of STEP:
 # above it as for x >= 65, below it as for x > 65, or just off it as for x == 65. Being one-sided, they are short.
@@ -36,7 +36,7 @@ def mean_slope(population: Population, name: str, spread: float) -> Mean:
     )
     if "factor" in usage:
         raise no_slope
-    step = STEP * np.clip(np.abs(x), LEAST_SIZE * spread, spread)
+    step = STEP * np.clip(np.abs(x), (LEAST_SIZE if "expression" in usage else 1) * spread, spread)
     below, above = _between_steps(population, name, x, step) if "expression" in usage else (x - step, x + step)
     per_unit = 1 / (above - below)
     slope = population.mean({name: above}, per_unit) - population.mean({name: below}, per_unit)

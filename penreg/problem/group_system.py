@@ -88,7 +88,9 @@ class GroupSystem:
             crossing = groups.crossing if first else Crossing(groups.codes, groups.sizes, groups.factor_of, others)
             self.cross = crossing.products(weights, groups.slopes)
             self._transposed = self.cross.T
-            of_others = (weights if groups.slopes[at] is None else weights * groups.slopes[at] ** 2 for at in others)
+            of_others = (
+                weights if slope is None else weights * slope**2 for slope in map(groups.slopes.__getitem__, others)
+            )
             sums = [np.bincount(groups.codes[at], own, groups.sizes[at]) for at, own in zip(others, of_others)]
             self.diagonal = np.concatenate(sums) + groups.ridge[self._others]
 

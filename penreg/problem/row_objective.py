@@ -81,10 +81,9 @@ class RowObjective(Objective):
 
     def values(self, points: Sequence[Point]) -> Array:
         """On few rows, one call for them all saves most of the time."""
-        loss = self.loss
-        if not loss.separable or loss.n_nuisance or len(points) * points[0].eta.size > CHUNK // 8:
-            return super().values(points)
-        return loss.row_deviance(np.array([point.eta for point in points])) @ loss.normalised_weights / 2
+        batches = (points[part] for part in pieces(len(points), CHUNK // 16 / points[0].eta.size))
+        pairs = (zip(*((point.eta, point.residual) for point in batch)) for batch in batches)
+        return np.concatenate([self.loss.values(np.array(etas), np.array(residuals)) for etas, residuals in pairs])
 
     def spread(self, point: Point) -> float:
         return float(np.vdot(point.residual, point.residual / self.loss.normalised_weights) / len(point.eta)) ** 0.5

@@ -58,9 +58,13 @@ class AdjustedMeans(Averages):
         notes = [f"Estimates: {axis}."]
         if means.as_response and (means.transformation or not model.loss.in_response_units):
             notes.append("They are averaged, and their intervals made, on the scale of the link.")
-        if model.layout.absorbs:
+        if model.layout.absorbs and not means.slope:
             notes.append("A mean has no interval, since absorbed effects have no errors. Its pairs() do.")
-        super().__init__(self._shown("Adjusted means", table, labels, axis, notes, tests=False))
+        super().__init__(self._shown(f"Adjusted {self._noun}", table, labels, axis, notes, tests=bool(means.slope)))
+
+    @property
+    def _noun(self) -> str:
+        return "slopes" if self._means.slope else "means"
 
     def _quantity(self, as_response: bool) -> str:
         model, written = self._means.model, self._means.transformation
@@ -69,6 +73,8 @@ class AdjustedMeans(Averages):
         quantity = (model.loss.wording.mean if as_response else model.loss.wording.link).replace(
             "{}", model.info.response, 1
         )
+        if self._means.slope:
+            return f"{quantity.partition(' to the typical row')[0]}, slope in {self._means.slope}"
         return quantity.replace("the typical row", "a row of zeros")
 
     def _shown(
@@ -138,12 +144,14 @@ class AdjustedMeans(Averages):
         notes = [f"Estimates: {axis}."]
         if len(own) > 1:
             how = (
-                f"Tukey's, for {count:,} means" if ref is None else f"Bonferroni's and Holm's, for {count - 1:,} pairs"
+                f"Tukey's, for {count:,} {self._noun}"
+                if ref is None
+                else f"Bonferroni's and Holm's, for {count - 1:,} pairs"
             )
             notes.append(
                 f"Intervals and adjusted p-values are {how}{f' at each {listing(means.by)}' * bool(means.by)}."
             )
-        title = f"{'Ratios' if is_ratio else 'Differences'} of adjusted means"
+        title = f"{'Ratios' if is_ratio else 'Differences'} of adjusted {self._noun}"
         result = Averages(
             self._shown(title, table, labels, axis, notes, is_profiled, is_ratio=is_ratio, numbers=len(numbers))
         )

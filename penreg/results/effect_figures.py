@@ -21,6 +21,7 @@ from penreg.prediction.effects import Effect
 from penreg.prediction.survival import Curves
 
 MOST_NAMED_GROUPS = 30
+MOST_SIDE_BY_SIDE = 6  # values of a number as `by`. With more, each level of the variable gets a curve along it.
 MOST_IN_LEGEND = 3  # columns that tell new rows apart
 
 
@@ -53,7 +54,17 @@ def plot_effect(model: Model, effect: Effect, kind: str, ax: Any, scale_for: Arr
             f"{value_text(effect.reference)}"
         )
     along_x = profile.is_number or (effect.of_groups and len(effect.values) > MOST_NAMED_GROUPS)
-    if effect.of_groups and not profile.is_number:
+    by_values = np.asarray(effect.by_values)
+    if not (along_x or effect.responses) and by_values.dtype.kind in "if" and by_values.size > MOST_SIDE_BY_SIDE:
+        along_x, (names, fit) = True, (list(map(value_text, effect.values)), effect.fit[0])
+        limits = np.empty((0, *fit.shape)) if effect.limits is None else effect.limits[:, 0]
+        shown = [
+            at for at, name in enumerate(names) if effect.reference is None or name != value_text(effect.reference)
+        ]
+        series = {f"{effect.variable} = {names[at]}": Series(fit[:, at], *limits[..., at]) for at in shown}
+        quantity = f"{next(iter(series))}: {quantity[0].lower()}{quantity[1:]}" if len(series) == 1 else quantity
+        ax = estimate_plots.draw_effect_curves(ax, by_values.astype(float), series, str(effect.by), quantity, None)
+    elif effect.of_groups and not profile.is_number:
         order = np.argsort(effect.fit[0, 0])
         series = {name: Series(*(part[order] for part in each if part is not None)) for name, each in series.items()}
         if along_x:

@@ -295,6 +295,7 @@ class Fit(_Models):
     def criteria(self) -> pd.DataFrame:
         """Effective degrees of freedom, RSS, GCV, leave-one-out error, AIC, BIC, AICc and EBIC, where they apply.
 
+        The last four leave out the likelihood's constant, as R's ``extractAIC`` does, so they differ from `AIC`'s.
         On wide data, the last three are NaN for a model with more degrees of freedom than half the rows.
 
         Examples
@@ -319,6 +320,8 @@ class Fit(_Models):
     def vif(self) -> pd.Series:
         """Each column's variance inflation factor. It is infinite for a column that the others span.
 
+        With random effects it is that of the coefficients' covariance, as in car.
+
         Examples
         --------
         >>> from penreg import load_data, penlm
@@ -326,9 +329,8 @@ class Fit(_Models):
         [12.8, 12.0, 4.0]
         """
         data = self._model.trained("vif()").data
-        return pd.Series(variance_inflation(data), self._model.layout.names, name="vif")[
-            : self._model.layout.n_ordinary
-        ]
+        factors, layout = variance_inflation(data, self._model.path), self._model.layout
+        return pd.Series(factors, layout.names, name="vif")[: layout.n_ordinary]
 
     @checked
     def agghoo(

@@ -68,6 +68,7 @@ class Intervals(Includable):
         -------
         DataFrame
             `df`, `statistic`, `p_value`, Holm's `p_adjusted`, and `df_residual`, which is infinite for chi-squared.
+            The statistic is otherwise F.
 
         Examples
         --------
@@ -84,6 +85,7 @@ class Intervals(Includable):
         tests = found.type3() if type is not None and found.type3 is not None else found.tests
         table = pd.DataFrame(tests, columns=TermTest._fields).set_index("label").rename_axis("term")
         table.insert(3, "p_adjusted", holm(table["p_value"].to_numpy(float)))
+        table.attrs["title"] = "Type III tests" if type else "Joint tests of each term and its interactions"
         return table
 
     def _labels(self) -> list[str]:

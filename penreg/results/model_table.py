@@ -10,15 +10,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from penreg.design.groupings import RandomEffect
 from penreg.design.smooths.term import Smooth
 from penreg.design.syntax import spelling_key
 from penreg.display.document import Table, as_journal_latex, plain_figure
 from penreg.errors import PenregError, flag, suggest, whole
 from penreg.inference.findings import Findings, check_ratio
 from penreg.inference.infer import find
+from penreg.inference.own_terms import variances
 from penreg.keywords import checked
 from penreg.model.choice import choose_one
 from penreg.model.coefficients import coefficient_array, leading_names
+from penreg.model.diagnostics import variance_shares
 from penreg.model.likelihood import deviance, edf_by_term, likelihood_by_laplace, log_likelihood
 from penreg.model.model import Model
 from penreg.model.posterior import IntervalRequest, has_standard_errors
@@ -185,6 +188,8 @@ class _Style:
             lines.append(in_brackets if self.exponentiate else "Standard errors are in parentheses.")
         if self.by_laplace:
             lines.append("Each mixed model's AIC is by Laplace's approximation.")
+        if any(column.facts["Method"] == "REML" and "R-squared, marginal" in column.facts for column in columns):
+            lines.append("A mixed model's AIC is that of its refit by maximum likelihood. R-squared is Nakagawa's.")
         if self.stars:
             lines.append(
                 f"Significance: {', '.join(f'{mark} p < {below:g}' for mark, below in reversed(STARS.items()))}."
@@ -197,6 +202,15 @@ class _Style:
         return lines
 
 
+def _of_random_terms(model: Model) -> dict[str, str]:
+    facts = {}
+    for group, first, second, _, value in variances(model).itertuples(index=False):
+        columns = ", ".join(each for each in (first, second) if isinstance(each, str))
+        name = f"{'Cor' if isinstance(second, str) else 'SD'} {group}{f': {columns}' * bool(columns)}"
+        facts[name] = plain_figure(value) if np.isfinite(value) else "NA"
+    return facts | {f"Levels of {each.factor_label}": f"{len(each.levels):,}" for each in model.layout.groupings}
+
+
 def _facts(model: Model, path: Path, by_laplace: bool) -> dict[str, str]:
     facts = {"Rows": f"{model.info.nobs:,}", "Method": method_name(model)}
     if model.info.events is not None:
@@ -207,7 +221,13 @@ def _facts(model: Model, path: Path, by_laplace: bool) -> dict[str, str]:
         facts["Separation"] = "yes"
     if model.info.has_lambda:
         facts["Lambda"] = plain_figure(path.lambdas[0])
-    if not np.isnan(explained := deviance(model, path).explained):
+    if model.layout.of_kind(RandomEffect):  # a share explained would count the groups' own effects
+        facts = _of_random_terms(model) | facts
+        with contextlib.suppress(PenregError):
+            if (shares := variance_shares(model)) is not None:
+                facts["R-squared, marginal"] = f"{shares.marginal:.3f}"
+                facts["R-squared, conditional"] = f"{shares.conditional:.3f}"
+    elif not np.isnan(explained := deviance(model, path).explained):
         facts[model.loss.wording.explained] = f"{explained:.3f}"
     facts |= {name: f"{share[0]:.3f}" for name, share in within_explained(model, path).items()}
     with contextlib.suppress(PenregError):
@@ -296,6 +316,7 @@ def _foot(columns: Sequence[_Column], omitted: Sequence[str]) -> list[list[str]]
     held = [{*column.terms, *column.groupings} for column in columns]
     terms = dict.fromkeys([*omitted, *(label for column in columns for label in column.groupings)])
     facts = dict.fromkeys(fact for column in columns for fact in column.facts)
+    facts = dict.fromkeys(sorted(facts, key=lambda fact: not fact.startswith(("SD ", "Cor ", "Levels of "))))
     rows = [[term, *("Yes" if term in own else "" for own in held)] for term in terms]
     return rows + [[fact, *(column.facts.get(fact, "") for column in columns)] for fact in facts]
 

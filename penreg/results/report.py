@@ -18,6 +18,7 @@ from penreg.errors import PenregError, counted, warn
 from penreg.files import written
 from penreg.model import sentences
 from penreg.model.choice import CV_RULES, Choice, choose_one
+from penreg.model.copies import selected_copy_lines
 from penreg.model.cv import along_curve, default_cv
 from penreg.model.model import CvResult, Model
 from penreg.model.stored import NeedsRows, key_of
@@ -81,7 +82,9 @@ def _in_words(model: Model, cv: CvResult | None, choice: Choice, terms: list[int
     if not _is_only_model(model, choice):
         lines.append(_how_chosen(cv, choice))
     kept = sentences.listed([labels[term] for term in terms], MOST_LISTED)
-    order = "the strongest first" + (" and the unpenalised last" if is_free[terms].any() else "")
+    order = "those with the largest standardised slopes first" + (
+        " and the unpenalised last" if is_free[terms].any() else ""
+    )
     left_out = [labels[term] for term in np.setdiff1d(np.arange(len(labels)), terms)]
     if not terms:
         lines.append("It keeps none of them.")
@@ -89,7 +92,9 @@ def _in_words(model: Model, cv: CvResult | None, choice: Choice, terms: list[int
         lines.append(f"Its terms, {order}: {kept}.")
     else:
         lines.append(f"It keeps {len(terms):,}, {order}: {kept}.")
-        lines.append(f"It leaves out {len(left_out):,}: {sentences.listed(left_out, MOST_LISTED)}.")
+        named = f": {', '.join(left_out)}" if len(left_out) <= MOST_LISTED else ""
+        lines.append(f"It leaves out {len(left_out):,}{named}.")
+    lines += selected_copy_lines(model, choice.path)
     if model.info.unpenalised_terms and not model.estimator.is_full_model:
         lines.append(
             f"Unpenalised, and so always in: {sentences.listed([*model.info.unpenalised_terms], MOST_LISTED)}."

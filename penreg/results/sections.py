@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from penreg.arrays import Array
-from penreg.display.document import Shown, as_html, figure
+from penreg.display.document import Block, Shown, Table, as_html, figure, p_value
 from penreg.errors import PenregError
 from penreg.model.model import Model
 from penreg.path.models import Path
@@ -83,14 +84,33 @@ class Includable(Shown):
         return Section(heading, as_html("", blocks))
 
 
+class _Plain(Includable):
+    """Any table, such as that of `anova` or `k_check`."""
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self.table = table
+
+    def _document(self) -> tuple[str, Sequence[Block]]:
+        def text(column: Any, value: Any) -> str:
+            if not isinstance(value, float):
+                return str(value)
+            return p_value(value) if column in ("p_value", "p_adjusted") else figure(value)
+
+        table = self.table
+        rows = [[str(label), *map(text, table, row)] for label, *row in table.itertuples()]
+        headers = [str(table.index.name or ""), *map(str, table)]
+        return str(table.attrs.get("title", "Table")), [Table(headers, rows, str(table.columns.name or ""))]
+
+
 def sections_of(include: Any, own: Origin) -> tuple[list[Section], list[Section]]:
     """Those that validate the report's `own` model, and the others."""
-    results = list(include) if isinstance(include, Iterable) and not isinstance(include, str) else [include]
+    is_list = isinstance(include, Iterable) and not isinstance(include, str | pd.DataFrame)
+    results = [_Plain(each) if isinstance(each, pd.DataFrame) else each for each in (include if is_list else [include])]
     for result in results:
         if not isinstance(result, Includable):
             raise PenregError(
                 "include takes a list of the results of infer(), pool(), validate(), compare(), stability(), "
-                "cv_alpha(), cv_gamma(), modelsummary(), emmeans() and the avg_ members, "
+                "cv_alpha(), cv_gamma(), modelsummary(), emmeans() and the avg_ members, or DataFrames, "
                 f"not a {type(result).__name__}."
             )
     validations, others = list[Section](), list[Section]()

@@ -23,7 +23,7 @@ from penreg.prediction.surfaces import NOT_BLANKED, observed_pairs
 from penreg.results.effect_figures import quantity_of
 
 PADDING = 0.06  # of the shared scale, at each end, which leaves room for the rug
-LONGEST_LABEL = 26  # characters, beside which the edf still fits along a panel
+LONGEST_LABEL, SHORT_LABEL = 52, 18  # characters; and those beside which the edf still fits along a panel
 
 
 def plot_smooths(model: Model, path: Path, with_residuals: bool, request: IntervalRequest, axes: Any) -> Array:
@@ -38,8 +38,8 @@ def plot_smooths(model: Model, path: Path, with_residuals: bool, request: Interv
 
 def draw_part(model: Model, part: SmoothPart, parts: Sequence[SmoothPart], ax: Any) -> Any:
     """One of `parts`. Curves share a scale, and so do the slices of one surface."""
-    label, edf = clipped(part.label, 2 * LONGEST_LABEL), "" if np.isnan(part.edf) else f"edf {part.edf:.1f}"
-    label = (", " if len(label) <= LONGEST_LABEL else "\n").join(filter(None, [label, edf]))
+    label, edf = clipped(part.label, LONGEST_LABEL), "" if np.isnan(part.edf) else f"edf {part.edf:.1f}"
+    label = (", " if len(label) <= SHORT_LABEL else "\n").join(filter(None, [label, edf]))
     grids, names = _as_held(model, part.names, part.grids), [clipped(name) for name in part.names]
     observed = None if part.observed is None else _as_held(model, part.names, part.observed)
     if len(grids) == 2:

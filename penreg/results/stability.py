@@ -15,6 +15,7 @@ from penreg.display.document import Block, Table
 from penreg.display.page import picture
 from penreg.errors import PenregError, number, whole
 from penreg.keywords import checked
+from penreg.model.copies import copy_lines
 from penreg.model.fit_warnings import warn_of_fits
 from penreg.model.model import Model
 from penreg.model.posterior import resampled_units
@@ -73,6 +74,7 @@ class Stability(Includable):
             f"At a cutoff of {cutoff:g}, the expected number of false selections is at most "
             f"{reached**2 / ((2 * cutoff - 1) * count):.3g}.",
             "That bound assumes exchangeable noise variables. A decoy that is correlated with true ones breaks it.",
+            *copy_lines(model, list(self._top().loc[lambda shares: shares > 0].index)),
         ]
 
     def selected(self) -> list[str]:

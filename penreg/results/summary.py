@@ -16,6 +16,7 @@ from penreg.inference.findings import check_ratio
 from penreg.losses.protocols import NuisanceParameters
 from penreg.model import coefficients, diagnostics
 from penreg.model.choice import CV_RULES, ONLY_MODEL, Choice, choose
+from penreg.model.copies import selected_copy_lines
 from penreg.model.cv import default_cv
 from penreg.model.likelihood import deviance, edf_if_known
 from penreg.model.model import CvResult, Model
@@ -103,9 +104,12 @@ def measures_table(model: Model, choice: Choice, cv: CvResult | None) -> Table:
     path, rows = choice.path, {}
     if model.info.has_lambda:
         rows["lambda"] = path.lambdas
-    rows[size_name(path)] = path.df
+    rows["Slopes" if model.estimator.is_full_model else size_name(path)] = path.df
     models = [path.take([at]) for at in range(len(path))]
-    rows["Effective df"] = np.array([edf_if_known(model, each) for each in models])
+    # mgcv's and lme4's count the intercept, whereas glmnet's do not.
+    rows["Effective df" + ", less the intercept" * bool(model.layout.by_reml and model.intercept)] = np.array(
+        [edf_if_known(model, each) for each in models]
+    )
     rows[model.loss.wording.explained] = np.array([deviance(model, each).explained for each in models])
     rows |= within_explained(model, path)
     rows[model.loss.wording.deviance] = np.array([deviance(model, each).value for each in models])
@@ -153,6 +157,7 @@ def result_blocks(
             blocks += ["", str(reason)]
     blocks += own_term_blocks(model, choice, _headings(model, choice))
     blocks += ["", measures_table(model, choice, used_cv), *_nuisance_lines(model, choice.path)]
+    blocks += [text for line in selected_copy_lines(model, choice.path) for text in ("", line)]
     if outliers := diagnostics.outliers(model, choice.path.take([0])):
         line = f"{outliers.how_many}{outliers.which if name_rows else ''}."
         blocks += ["", line if choice.single else f"At {_heading(choice.labels[0])}: {line}"]

@@ -9,12 +9,12 @@ import scipy.sparse as sp
 from penreg.arrays import Array
 from penreg.design.groupings import RandomEffect
 from penreg.display.document import Block, Table, figure, p_value
-from penreg.display.r_style import coefficient_table
+from penreg.display.r_style import coefficient_table, dispersion_line
 from penreg.inference.findings import FIRTHS_TESTS
 from penreg.inference.firth import FirthProfile, profiled_so_far
 from penreg.inference.profile import profile_intervals
 from penreg.inference.wording import error_lines
-from penreg.losses.protocols import Inferable
+from penreg.losses.protocols import Glm, Inferable
 from penreg.model import diagnostics
 from penreg.model.coefficients import coefficient_array, leading_names, positions_of, row_names
 from penreg.model.fit_warnings import warn_if_unconverged
@@ -74,6 +74,8 @@ def wald_summary(model: Model, found: Posterior) -> tuple[list[Block], pd.DataFr
         blocks += _survival_blocks(model, found, own)
     if model.layout.of_kind(RandomEffect) and loss.in_response_units:
         blocks.append(f"Residual standard deviation: {figure(np.sqrt(found.dispersion))}.")
+    if (scatter := diagnostics.scatter_about_smooths(model)) is not None:
+        blocks += _scatter_lines(model, scatter, found.is_robust)
     if (shares := diagnostics.variance_shares(model)) is not None:
         blocks.append(
             f"Intraclass correlation: {shares.intraclass:.3f}. Nakagawa's R-squared: {shares.marginal:.3f} marginal, "
@@ -87,6 +89,18 @@ def wald_summary(model: Model, found: Posterior) -> tuple[list[Block], pd.DataFr
     columns = pd.MultiIndex.from_product([headers, loss.labels]) if loss.labels else headers
     table = pd.DataFrame(numbers.reshape(len(columns), len(names)).T, names, columns)
     return blocks, table if df is None or loss.labels else table.assign(df=df[0])
+
+
+def _scatter_lines(model: Model, scatter: diagnostics.Scatter, is_robust: bool) -> list[str]:
+    """What summary.gam prints of a Gaussian fit; and for counts, whether they vary too much."""
+    if model.loss.quadratic and model.intercept:
+        adjusted = 1 - (1 - model.path.dev_ratio[0]) * (model.info.nobs - 1) / scatter.df
+        return [
+            f"Residual standard deviation: {figure(np.sqrt(scatter.pearson_dispersion))}, on {scatter.df:,.1f} degrees "
+            f"of freedom. Adjusted R-squared: {adjusted:.3f}."
+        ]
+    is_poisson = model.loss.need(Glm, "A dispersion").family_name.lower() == "poisson"
+    return [dispersion_line(scatter.pearson_dispersion, scatter.df)] if is_poisson and not is_robust else []
 
 
 def _survival_blocks(model: Model, found: Posterior, own: Estimates) -> list[Block]:

@@ -169,9 +169,10 @@ class Validation(Includable):
         >>> ax = penglm("low ~ lwt + race + smoke", load_data("birthwt"), "binomial", "none").validate().plot_roc()
         """
         found = self._held_out("plot_roc()")
+        rows = self._rows + ", pooled (the table averages the folds)" * (self._fold_count > 1)
         if time is None and not isinstance(found.loss, Cox):
-            return plots.draw_roc(ax, curves_by_class(found.loss, found.eta), self._rows)
-        return plots.draw_roc(ax, survival_figures.roc_curves_at(found, self._found.horizons, time), self._rows)
+            return plots.draw_roc(ax, curves_by_class(found.loss, found.eta), rows)
+        return plots.draw_roc(ax, survival_figures.roc_curves_at(found, self._found.horizons, time), rows)
 
     @checked
     def plot_survival(self, groups: int = 3, *, ax: Any = None) -> Any:

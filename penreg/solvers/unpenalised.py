@@ -100,7 +100,7 @@ def _by_qr(task: Task, columns: Array) -> Run:
     design, target = triangle[:, : len(columns)], triangle[:, len(columns) :]
     kept = independent(design)
     if len(kept) < len(columns):
-        triangle = np.linalg.qr(np.hstack([design[:, kept], target]), mode="r")
+        triangle = np.asarray(np.linalg.qr(np.hstack([design[:, kept], target]), mode="r"))
     coef = np.linalg.solve(triangle[: len(kept), : len(kept)], triangle[: len(kept), len(kept) :]).T
     point = objective.at(columns[kept], np.ascontiguousarray(coef))
     kkt = task.optimality.kkt(objective, _free(task).take(point.columns), point, 0.0)

@@ -66,7 +66,7 @@ def _calibration_smooth(predicted: Array, observed: Array, weights: Array, is_sh
 
 def local_lines(predicted: Array, observed: Array, weights: Array, span: float = SPAN) -> Array:
     """Weighted local linear regression with tricube weights."""
-    grid = np.unique(np.quantile(predicted, np.linspace(ENDS, 1 - ENDS, CURVE_POINTS)))
+    grid = np.unique(np.quantile(predicted, np.linspace(ENDS, 1 - ENDS, CURVE_POINTS), method="nearest"))
     values = []
     for point in grid:
         distance = np.abs(predicted - point)

@@ -36,6 +36,8 @@ FEW_EVENTS = 10  # or rows, or clusters. With fewer, no interval for a score on 
 OF_ONE_SPLIT = (
     "Standard errors are from the held-out rows, widened by Nadeau and Bengio's factor for the training rows."
 )
+AS_NEW = "The apparent scores take the levels for new too, so that the two columns compare."
+Scored = tuple[str, methods.Validated, dict[str, float]]  # how it was validated, the result, and the apparent scores
 
 
 @dataclass(frozen=True)
@@ -65,11 +67,10 @@ def validate(
     else:
         problem, index = model.problem("validate() without newdata"), model.trained().rows.labels
         scoring = Scoring.of(problem.loss, times)
-        apparent = methods.point_estimates(scoring, model, problem)
         if method == "cv":
-            how, found = _nested(model, scoring, folds, n_jobs)
+            how, found, apparent = _nested(model, scoring, folds, n_jobs)
         else:
-            how, found = _bootstrapped(model, scoring, apparent, folds, whole("n", resamples, 2, MOST_FITS), n_jobs)
+            how, found, apparent = _bootstrapped(model, scoring, folds, whole("n", resamples, 2, MOST_FITS), n_jobs)
     notes = [*found.notes, *_unscored(found.held_out)]
     if any(measure.marginal for measure in scoring.measures.values()) and method == "cv":
         notes.append(
@@ -146,7 +147,7 @@ def _unscored(held_out: methods.HeldOut | None) -> list[str]:
     return [message]
 
 
-def _nested(model: Model, scoring: Scoring, folds: FoldRequest, n_jobs: int | None) -> tuple[str, methods.Validated]:
+def _nested(model: Model, scoring: Scoring, folds: FoldRequest, n_jobs: int | None) -> Scored:
     problem, procedure = model.problem(), Procedure.of(model, "validate()")
     plan = folds.around(model.folds).plan(model.trained().rows)[0]
     plan = plan.settled(problem, random_factor := model.trained().random_factor)
@@ -159,27 +160,29 @@ def _nested(model: Model, scoring: Scoring, folds: FoldRequest, n_jobs: int | No
         if measure.pairwise:
             drawn = with_pairs(drawn, problem.loss, measure)
     seed = "" if drawn.seed is None else f", seed {drawn.seed}"
-    levels = scored_levels(model, held_out_whole(problem.groups, drawn.repeats))
+    levels = scored_levels(model, new_terms := held_out_whole(problem.groups, drawn.repeats))
+    apparent = methods.point_estimates(scoring, model, as_new_groups(problem, new_terms))
     how = f"Validated by {drawn.description}{levels}{seed}. "
     how += "Each training set repeats every step, with any choice of lambda."
     if (units := plan.units(problem, random_factor)) is not None:  # the errors of calibration must heed them too
         problem = copy.copy(problem)
         problem.clusters = units
     found = methods.nested(procedure, problem, scoring, drawn.repeats, n_jobs)
-    return how, replace(found, notes=[*found.notes, BETWEEN_FOLDS if len(drawn.repeats[0]) > 1 else OF_ONE_SPLIT])
+    errors = BETWEEN_FOLDS if len(drawn.repeats[0]) > 1 else OF_ONE_SPLIT
+    return how, replace(found, notes=[*found.notes, *[AS_NEW] * bool(new_terms), errors]), apparent
 
 
-def _bootstrapped(
-    model: Model, scoring: Scoring, apparent: dict[str, float], folds: FoldRequest, count: int, n_jobs: int | None
-) -> tuple[str, methods.Validated]:
+def _bootstrapped(model: Model, scoring: Scoring, folds: FoldRequest, count: int, n_jobs: int | None) -> Scored:
     _refuse_folds(replace(folds, groups=None), 'method="boot"')
     problem, info, groups = model.problem(), model.info, model.resampled_units(folds.groups)
     CvPlan(groups=groups).advise(problem)
-    if new_terms := drawn_whole(problem.groups, groups):  # the effects of such groups predict none but their own rows
-        apparent = methods.point_estimates(scoring, model, as_new_groups(problem, new_terms))
+    new_terms = drawn_whole(problem.groups, groups)  # the effects of such groups predict none but their own rows
+    apparent = methods.point_estimates(scoring, model, as_new_groups(problem, new_terms))
     procedure = Procedure.of(model, "validate()", new_terms)
     found = methods.optimism_corrected(procedure, problem, scoring, apparent, count, groups, folds.seed, n_jobs)
-    found = replace(found, notes=[*found.notes, "The standard errors are the spread of the optimism."])
+    found = replace(
+        found, notes=[*found.notes, *[AS_NEW] * bool(new_terms), "The standard errors are the spread of the optimism."]
+    )
     evidence, noun = (info.nobs, "rows") if info.events is None else (info.events, "events")
     if evidence < ROWS_PER_COLUMN * len(model.mean):
         caution = (
@@ -188,4 +191,8 @@ def _bootstrapped(
         )
         found = replace(found, notes=[caution, *found.notes])
     levels = scored_levels(model, new_terms)
-    return f"Corrected for optimism over {count:,} bootstrap resamples{levels}. Each repeats every step.", found
+    return (
+        f"Corrected for optimism over {count:,} bootstrap resamples{levels}. Each repeats every step.",
+        found,
+        apparent,
+    )

@@ -161,7 +161,9 @@ def test_a_number_is_the_same_wherever_it_is_shown(case):
         return
     assert is_printed(slopes[0], r"\nx", summary) and is_printed(slopes[0], r"\nx", table)
     assert any(is_printed(each, r"\sx", case.report) for each in (slopes[0], np.exp(slopes[0])))  # or as a ratio
-    if case.is_path:
+    if "SD " in str(table):  # it has a mixed model's variances, in place of a share that would count the effects
+        assert is_printed(model.VarCorr()["sdcor"][0], r"\nSD [^\n]*?", table)
+    elif case.is_path:
         close(printed(EXPLAINED, table)[0], printed(EXPLAINED, summary)[0], atol=6e-4)
     elif case.kind.family != "negbin":
         assert is_printed(model.dev_ratio[0], EXPLAINED, table)

@@ -109,4 +109,5 @@ def test_mcp_converges_on_spectra():
 
 def test_a_path_names_the_curves_that_stay(fit):
     named = {text.get_text() for text in fit.plot_path().texts} - {""}
-    assert named and named <= set(fit.selected(fit.lambdas[-1]))
+    is_in = fit.coef().to_numpy() != 0
+    assert named and named <= set(fit.coef().index[is_in[:, -1] | (is_in.mean(axis=1) >= 0.25)])

@@ -93,7 +93,7 @@ def test_noise_beside_a_random_effect_validates_as_noise():
 @pytest.mark.parametrize("terms", ["+ (1 | g)", "+ (1 | g) + cluster(g)", "+ cluster(g) | g"])
 def test_the_optimism_bootstrap_scores_fresh_groups(terms):
     r2 = penlm(f"y ~ x0 {terms}", patients(100, 3), "none").validate(method="boot", n=12).table.loc["r2"]
-    assert r2["apparent"] > 0.7 and abs(r2["validated"]) < 0.1
+    assert abs(r2["apparent"]) < 0.1 and abs(r2["validated"]) < 0.1
 
 
 def test_the_optimism_of_columns_that_vary_between_groups_is_that_of_their_means():

@@ -110,8 +110,8 @@ class QuestionMethods(CoefficientMethods):
 
     @checked
     def emmeans(
-        self, variables: Any, s: Any = None, *, by: Any = None, at: Any = None, type: str = "link",
-        vcov: str | None = None, cluster: Any = None, level: float = 0.95,
+        self, variables: Any, s: Any = None, *, by: Any = None, at: Any = None, slope: str | None = None,
+        type: str = "link", vcov: str | None = None, cluster: Any = None, level: float = 0.95,
     ) -> AdjustedMeans:  # fmt: skip
         """Adjusted means, as R's emmeans: other factors weighted equally, numbers at their means, random effects at 0.
 
@@ -128,6 +128,8 @@ class QuestionMethods(CoefficientMethods):
             Columns within whose levels `pairs` compares the means.
         at : dict, optional
             The values of any column, as in ``{"age": [40, 60]}``.
+        slope : str, optional
+            A column of numbers. The estimates are then the means' slopes in it, as from R's ``emtrends``.
         type : {"link", "response"}
             "response" undoes the link, or a response written as ``log(y)``, after averaging.
         vcov, cluster, level
@@ -146,7 +148,8 @@ class QuestionMethods(CoefficientMethods):
         4
         """
         path, asked = self._choose_one(s, "emmeans()").path, IntervalRequest(level, vcov, cluster)
-        return AdjustedMeans(adjusted_means(self._model, path, variables, by, at, type, asked))._of(self._model, path)
+        means = adjusted_means(self._model, path, variables, by, at, slope, type, asked)
+        return AdjustedMeans(means)._of(self._model, path)
 
     @checked
     def logLik(self, s: Any = None) -> float:
@@ -233,7 +236,7 @@ class QuestionMethods(CoefficientMethods):
         s : float or str, optional
             As in `coef`.
         which : {"residuals", "qq", "scale", "leverage"}
-            The last needs ``penalty="none"``.
+            The last needs ``penalty="none"``, and no smooths, random or absorbed effects.
         ax : matplotlib.axes.Axes, optional
 
         Examples
@@ -241,6 +244,8 @@ class QuestionMethods(CoefficientMethods):
         >>> from penreg import load_data, penlm
         >>> ax = penlm("CONSO ~ POIDS", load_data("cars"), "none").plot_diagnostics(which="leverage")
         """
+        if isinstance(s, str) and s in diagnostic_figures.KINDS:
+            raise PenregError(f'The first argument is s, which picks the lambda. Write which="{s}".')
         return diagnostic_figures.plot_diagnostics(
             self._model, self._choose_one(s, "plot_diagnostics()").path, which, ax
         )

@@ -126,8 +126,9 @@ class SummaryMethods(CoefficientMethods):
             By default, the kind of model.
         include : list, optional
             Results of `infer`, `pool`, `validate`, `compare`, `stability`, `cv_alpha`, `modelsummary`, `emmeans` and
-            the `avg_` members. Each becomes a section, which says so if it is of another fit or another `s`. A
-            validation of this model leads, and replaces the training rows' curves and confusion table.
+            the `avg_` members. Each becomes a section, which says so if it is of another fit or another `s`. So does
+            any DataFrame, under the heading in its ``attrs["title"]``. A validation of this model leads, and replaces
+            the training rows' curves and confusion table.
         s : float or str, optional
             The one model to describe. By default a `CV`'s own rule, and for a path "lambda.1se".
 

@@ -102,7 +102,7 @@ class _Search:
         for column in self.fixed.tolist():
             if self._gains(scores)[column] >= 0:
                 take(column)
-        forced, most = len(self.known), most - task.count_slopes(self.fixed, np.ones((1, len(self.fixed))))
+        forced, most = len(self.known), most - int(np.count_nonzero(self.fixed < task.counted))
         while True:
             values.append(residual @ residual / 2)
             gains = self._gains(scores)

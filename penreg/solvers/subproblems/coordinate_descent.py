@@ -19,13 +19,14 @@ BUDGET = 3e8  # values read before control returns to Python, for Ctrl-C
 FEWEST_SWEEPS, MOST_SWEEPS = 2, 40  # after so many, conjugate gradients are quicker
 MOST_TURNS = 30
 MOST_HALVINGS = 12
-MOST_OVERSHOOT = 0.3  # over-relaxation pays as the active columns crowd the rows, up to this
-CROWDING = 1
+MOST_OVERSHOOT = 0.5  # over-relaxation pays as the active columns crowd the rows, up to this
 DIFFERENCE = 1e-6  # a move in eta that gives the Hessian's product by differences
 NEWTON_GAIN = 1e-3  # signs may yet change, so a Newton step need gain no more than this
 
 
 class CoordinateDescent(Subproblem):
+    step_gain = 0.1  # each further digit costs as many sweeps as the first, and a new step costs few
+
     def __init__(self, expansion: Expansion[ElasticNetFunction]) -> None:
         super().__init__(expansion)
         objective, penalty, point = expansion.objective, expansion.penalty, expansion.point
@@ -55,7 +56,7 @@ class CoordinateDescent(Subproblem):
 
     def minimise(self, point: Point, strength: float, slack: Array, start: Array | None = None) -> Array:
         coef, residual, score, columns = point.coef.copy(), point.residual.copy(), point.score, point.columns
-        relaxation = 1.0 + min(CROWDING * np.count_nonzero(coef) / self.z.n, MOST_OVERSHOOT)
+        relaxation = 1.0 + min(np.count_nonzero(coef) / self.z.n, MOST_OVERSHOOT)
         for _ in range(MOST_TURNS):
             worst = max(
                 self.kernel.sweep(
