@@ -1,4 +1,4 @@
-"""Growth with rows and columns, a factor of many levels, and Parquet files larger than Dask's workers."""
+"""Growth with rows and columns, a huge factor, and files larger than Dask's workers: python -m benchmarks.scale"""
 
 import argparse
 import tempfile
@@ -7,12 +7,24 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from cases import Case, make
-from meters import best_time, peak_memory, resident
 
 import penreg
+from benchmarks.meters import best_time, peak_memory, resident
 
-WORKER_MB = 600
+WORKER_MB, ROWS, COLUMNS = 600, 20_000, 20
+GROWING = {  # each has a formula around the columns, and its arguments
+    "lasso": ("y ~ {}", {}),
+    "logistic lasso": ("y > 0 ~ {}", {"family": "binomial"}),
+    "Cox lasso": ("Surv(exp(y), year > 2) ~ {}", {"family": "cox"}),
+    "forward selection": ("y ~ {}", {"solver": "forward"}),
+    "lm": ("y ~ {}", {"penalty": "none"}),
+    "logit": ("y > 0 ~ {}", {"penalty": "none", "family": "binomial"}),
+    "Huber": ("y ~ {}", {"penalty": "none", "loss": "huber"}),
+    "clustered errors": ("y ~ {} + cluster(g)", {"penalty": "none"}),
+    "absorbed Poisson": ("round(exp(y / 3)) ~ {} | g + year", {"penalty": "none", "family": "poisson"}),
+    "random slopes": ("y ~ {} + (x0 | g)", {"penalty": "none"}),
+    "smooths": ("y ~ {} + s(u) + s(v)", {"penalty": "none"}),
+}
 
 
 def show(what, seconds, remark):
@@ -20,13 +32,27 @@ def show(what, seconds, remark):
 
 
 def growth():
-    for n, p in [(50_000, 200), (500_000, 200), (200, 20_000), (200, 200_000)]:
-        x, y = make(Case(n, p, 0.5))
-        job = partial(penreg.fit_matrix, x, y)
-        seconds = best_time(job)[0]
-        show(
-            f"lasso, {n:,} by {p:,}", seconds, f"adds {peak_memory(job) / 2**20:,.0f} MB to {x.nbytes / 2**20:,.0f} MB"
-        )
+    """Time and memory at ten times the rows, and at ten times the columns. Groups keep 20 rows each."""
+    found = {name: [] for name in GROWING}
+    for n, p in [(ROWS, COLUMNS), (10 * ROWS, COLUMNS), (ROWS, 10 * COLUMNS)]:
+        random = np.random.default_rng(0)
+        table, g = pd.DataFrame(random.standard_normal((n, p))).add_prefix("x"), random.integers(n // 20, size=n)
+        y = table.iloc[:, :5].sum(axis=1) / 2 + random.standard_normal(n // 20)[g] + random.standard_normal(n)
+        terms = " + ".join(table)
+        table = table.assign(y=y, g=g, year=random.integers(10, size=n), u=random.random(n), v=random.random(n))
+        for name, (formula, arguments) in GROWING.items():
+            job = partial(_fit, formula.format(terms), table, arguments)
+            found[name] += [best_time(job, 0.5)[0], peak_memory(job) / 2**20]
+    print(f"{ROWS:,} rows by {COLUMNS}; then at ten times each, the factor on the time, and the memory")
+    table = pd.DataFrame(found, ["seconds", "MB", "rows: time", "rows: MB", "columns: time", "columns: MB"]).T
+    for name in ("rows: time", "columns: time"):
+        table[name] /= table["seconds"]
+    print(table.round(2).to_string())
+
+
+def _fit(formula, table, arguments):
+    fit = (penreg.penglm if "family" in arguments else penreg.penlm)(formula, table, **arguments)
+    return fit.summary() if "penalty" in arguments else fit
 
 
 def factor():

@@ -68,14 +68,14 @@ def _signif(value: float) -> str:
 
 def fit_statistics(facts: Classical) -> dict[str, float]:
     """R-squared, its adjusted form, and the F test."""
-    from scipy.stats import f
+    from scipy.special import fdtrc
 
     df, model_df = facts.df, facts.null_df - facts.df
     with np.errstate(divide="ignore", invalid="ignore"):
         unexplained = np.float64(facts.deviance) / facts.null_deviance
         statistic = (1 / unexplained - 1) * df / model_df
         adjusted = 1 - unexplained * facts.null_df / df
-    return {"r2": 1 - unexplained, "adjusted": adjusted, "f": statistic, "p": f.sf(statistic, model_df, df)}
+    return {"r2": 1 - unexplained, "adjusted": adjusted, "f": statistic, "p": fdtrc(model_df, df, max(statistic, 0))}
 
 
 def _dispersion_lines(facts: Classical) -> list[str]:

@@ -143,8 +143,11 @@ class Binomial(Binary, CanonicalGlm):
         return sm.GLM(counts, exog, self.glm_family(), offset=shift, var_weights=self.weights / trials).fit()
 
     def minus_twice_log_likelihood(self, eta: Array) -> float:
-        from scipy.stats import binom
+        from scipy.special import gammaln, xlog1py, xlogy
 
         trials = self._trials_or_weights()
-        each = binom.logpmf(np.round(trials * self.y[0]), np.round(trials), self.mean(eta)[0])
+        count, events, chance = np.round(trials), np.round(trials * self.y[0]), self.mean(eta)[0]
+        each = xlogy(events, chance) + xlog1py(count - events, -chance)
+        if count.max() > 1:
+            each += gammaln(count + 1) - gammaln(events + 1) - gammaln(count - events + 1)
         return -2 * float(each @ (self.weights / trials))

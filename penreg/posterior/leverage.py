@@ -65,8 +65,10 @@ def lone_directions(equations: Equations, clusters: Array | None, held: Array | 
     lone = [q[leverage > WHOLE]] if clusters is None else [q[:0]]
     if clusters is not None:
         for rows in of_equal_size(clusters, np.bincount(clusters, leverage) > WHOLE):
-            _, singular, right = np.linalg.svd(q[rows], full_matrices=False)
-            lone.append(right[singular**2 > WHOLE])
+            block = q[rows]
+            is_short = block.shape[1] < block.shape[2]
+            values, vectors = np.linalg.eigh(block @ block.mT if is_short else block.mT @ block)
+            lone.append((vectors.mT @ block if is_short else vectors.mT)[values > WHOLE])
     root = np.linalg.inv(factor).T
     return LoneDirections(root, root @ np.vstack(lone).T)
 

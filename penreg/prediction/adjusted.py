@@ -165,7 +165,12 @@ def adjusted_means(
     shown, grid, step = variables + by, values, 0.0
     if slope is not None:
         profile = profiles[slope := _column(model, "slope", slope, profiles)]
-        if as_response or slope in [*shown, *factors] or not profile.is_number or len(given.get(slope, "1")) > 1:
+        if (
+            as_response
+            or slope in [*shown, *factors]
+            or not profile.is_number
+            or (slope in given and len(values[slope]) > 1)
+        ):
             raise PenregError(
                 "slope must name a column of numbers, held at one value, that is not among variables or by. Its slopes "
                 "are on the scale of the link. For others, use avg_slopes()."

@@ -62,7 +62,8 @@ def plot_effect(model: Model, effect: Effect, kind: str, ax: Any, scale_for: Arr
             at for at, name in enumerate(names) if effect.reference is None or name != value_text(effect.reference)
         ]
         series = {f"{effect.variable} = {names[at]}": Series(fit[:, at], *limits[..., at]) for at in shown}
-        quantity = f"{next(iter(series))}: {quantity[0].lower()}{quantity[1:]}" if len(series) == 1 else quantity
+        if len(series) == 1:  # it has no legend
+            quantity = quantity.replace(" against ", f" of {next(iter(series))}\nagainst ", 1)
         ax = estimate_plots.draw_effect_curves(ax, by_values.astype(float), series, str(effect.by), quantity, None)
     elif effect.of_groups and not profile.is_number:
         order = np.argsort(effect.fit[0, 0])

@@ -7,15 +7,17 @@ from functools import cached_property
 
 import numpy as np
 
-from penreg.arrays import TINY, Array
+from penreg.arrays import CHUNK, TINY, Array, pieces
 from penreg.factoring import Spanning
 from penreg.losses.base import Loss
 from penreg.matrix.dense import DenseColumns
 from penreg.penalties.function import PenaltyFunction
 from penreg.problem.data import Data
-from penreg.problem.objective import GRAM_ROUNDING, LARGEST_GRAM, Objective, Point
+from penreg.problem.objective import ALIASED, LARGEST_GRAM, Objective, Point
 from penreg.problem.row_objective import RowObjective
 from penreg.solvers.optimality import Optimality
+
+CLEARLY_INDEPENDENT = 1e-6  # what the other columns leave of one's square, for cross-products to keep ten digits
 
 
 @dataclass(frozen=True)
@@ -50,12 +52,9 @@ class Task:
         objective, p = self.rows, self.data.p
         if not self.loss.quadratic or self.data.n < 2 * p or p > LARGEST_GRAM:
             return self
-        gram = objective.gram_with_target(np.arange(p))
-        scale = np.sqrt(np.maximum(gram.diagonal(), TINY))[:, None]
-        root = Spanning.of(gram / scale / scale.T, GRAM_ROUNDING).root * scale
-        if not (rows := root.shape[1]):
-            return self
-        values = np.ascontiguousarray(root) * np.sqrt(rows)
+        root = _root_of_cross_products(objective)
+        root = objective.triangle(np.arange(p), with_target=True).T if root is None else root
+        values = np.ascontiguousarray(root) * np.sqrt(rows := root.shape[1])
         loss, columns = (
             self.loss.bind(values[p:], np.ones(rows)),
             DenseColumns(values[:p], np.zeros(p), np.ones(p)),
@@ -65,6 +64,22 @@ class Task:
     def count_slopes(self, columns: Array, coefs: Array) -> Array:
         """How many ordinary columns each solution uses."""
         return coefs[..., columns < self.counted].any(axis=-2).sum(axis=-1)
+
+
+def _root_of_cross_products(objective: RowObjective) -> Array | None:
+    """Those of the columns and the response. None unless each is either clearly independent or exactly aliased."""
+    gram = objective.gram_with_target(columns := np.arange(objective.z.p))
+    scale = np.sqrt(np.maximum(gram.diagonal(), TINY))[:, None]
+    found = Spanning.of(gram / scale / scale.T, CLEARLY_INDEPENDENT)
+    if len(columns) not in found.kept:
+        return None
+    is_constant = np.delete(gram.diagonal(), found.kept) <= TINY
+    cancelling = found.cancelling[:-1, ~is_constant] / scale[:-1]
+    for part in pieces(cancelling.shape[1], 8 * CHUNK / objective.z.n):
+        left = objective.z.combine(columns, cancelling.T[part]) ** 2 @ objective.loss.normalised_weights
+        if left.max() > ALIASED**2:
+            return None
+    return np.asarray(found.root * scale)
 
 
 @dataclass

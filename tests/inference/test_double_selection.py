@@ -1,4 +1,4 @@
-"""infer() after a penalty. benchmarks/coverage.py measures its coverage."""
+"""infer() after a penalty. benchmarks.calibration measures its coverage."""
 
 import numpy as np
 import pandas as pd

@@ -41,7 +41,7 @@ def test_slopes_of_adjusted_means_are_emtrends(trial, tmp_path):
 )
 def test_a_straight_slope_is_its_coefficient(formula, family):
     fit = penglm(formula, BLUES, family, "none")
-    found, table = fit.emmeans("treatment", slope="month"), fit.infer().tidy().set_index("term")
+    found, table = fit.emmeans("treatment", slope="month", at={"month": 3}), fit.infer().tidy().set_index("term")
     close(found.tidy().loc[0, ["estimate", "std_error"]], table.loc["month", ["estimate", "std_error"]])
     close(found.pairs().tidy()["estimate"], table["estimate"].iloc[-1])
 

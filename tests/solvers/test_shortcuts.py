@@ -93,3 +93,13 @@ def test_blends_that_share_their_fits_are_those_made_alone(birthwt, family):
     close(search.table["cvm"], alone)
     model = fit.relax(0.5)._model
     close(model.path.deviance, model.path.with_deviance(model.problem()).deviance)
+
+
+@pytest.mark.parametrize("solver", ["forward", "lars", "lar"])
+@pytest.mark.parametrize("rows", [7, 400])
+def test_paths_by_steps_end_at_least_squares_on_nearly_collinear_columns(solver, rows):
+    year = np.linspace(1967, 2005, rows)
+    table, formula = pd.DataFrame({"year": year, "y": np.sin(year / 5)}), "y ~ year + I(year^2) + I(year^3) + I(-year)"
+    fit, whole = penlm(formula, table, solver=solver), penlm(formula, table, "none")
+    assert fit.df[-1] == whole.df[0] == 3
+    close(fit.dev_ratio[-1], whole.dev_ratio[0], 1e-8)

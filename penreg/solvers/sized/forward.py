@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from penreg.arrays import Array
+from penreg.arrays import CHUNK, Array, pieces
 from penreg.errors import flag
 from penreg.factoring import triangle_inverse
+from penreg.problem.objective import ALIASED
 from penreg.solvers.choose import newton_for
 from penreg.solvers.sized.base import BySize
 from penreg.solvers.solver import IN_MEMORY, LASSO, NO_FIXED_RIDGE, NO_LIMITS, ONE_RESPONSE, SQUARED_OR_HUBER
@@ -18,7 +19,7 @@ FEW_STEPS = 0.05  # as a share of the columns. Fewer are quicker on the rows tha
 TRY_ALL = 20  # with Huber's loss, up to this many candidates are each refitted
 SHORTLIST = 3  # with more, only those that a weighted least-squares step ranks best
 PERFECT = 1e-14  # a loss this small beside the null model's is rounding
-SPANNED = 1e-10  # what is left of a column's square, once the chosen ones span it
+CANCELLED = 1e-6  # a square that subtraction has cut to this share is worked out afresh
 REAL_GAIN = 1e-9  # a drop must beat the best model known of its size by this share, so the search cannot cycle
 
 
@@ -70,23 +71,33 @@ class _Search:
         self.known: list[int] = []
         self.basis = np.empty((0, self.z.n))  # with a row for each of those, and room for more
         self.unexplained = self.task.optimality.size**2  # each column's mean square, after regression on the known
+        self.last_exact, self.spanned = self.unexplained.copy(), ALIASED**2 * self.unexplained
 
     def _regress_on(self, column: int) -> Array:
         """Returns the products of every column with the new row of the basis."""
-        vector, count = self.z.block(np.array([column]), self.root)[0], len(self.known)
-        for _ in range(2):  # twice is enough for Gram-Schmidt
-            vector -= self.basis[:count] @ vector @ self.basis[:count]
+        vector, count = self._left_of(np.array([column]))[0], len(self.known)
         if count == len(self.basis):
             self.basis = np.vstack([self.basis, np.empty((count // 2 + 1, self.z.n))])
         self.basis[count] = vector / (np.linalg.norm(vector) or 1)
         products = self.z.correlate(self.everything, (self.basis[count] * self.root)[None])[0]
         self.unexplained = self.unexplained - products**2
+        self.unexplained[column] = self.last_exact[column] = 0
         self.known.append(column)
+        doubtful = np.flatnonzero((self.unexplained < CANCELLED * self.last_exact) & (self.last_exact > self.spanned))
+        for part in pieces(len(doubtful), CHUNK / self.z.n):
+            left = self._left_of(own := doubtful[part])
+            self.unexplained[own] = self.last_exact[own] = np.vecdot(left, left)
         return products
+
+    def _left_of(self, columns: Array) -> Array:
+        left, basis = self.z.block(columns, self.root), self.basis[: len(self.known)]
+        for _ in range(2):  # twice is enough for Gram-Schmidt
+            left -= left @ basis.T @ basis
+        return left
 
     def _gains(self, scores: Array) -> Array:
         """Twice what each column would take from a squared loss, or -1 if it cannot enter."""
-        is_possible = self.task.usable & (self.unexplained > SPANNED * self.task.optimality.size**2)
+        is_possible = self.task.usable & (self.unexplained > self.spanned)
         return np.divide(scores**2, self.unexplained, out=np.full(len(scores), -1.0), where=is_possible)
 
     def least_squares(self, most: int) -> Run:

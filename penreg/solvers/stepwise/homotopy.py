@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs, dtrtrs
+from scipy.linalg import qr_delete
+from scipy.linalg.lapack import dpotrf, dpotrs
 
 from penreg.arrays import Array
 from penreg.penalties.elastic_net import ElasticNetFunction
@@ -20,6 +21,7 @@ from penreg.solvers.task import Run, Task
 MOST_HUBER_ROWS = 2000  # every row brings events of its own, so with more, bisection is quicker
 EVENTS_EACH = 50  # a path with more events for each row and column is cycling on ties
 DEPENDENT = 1e-10  # what is left of a column's square, once the active ones span it
+CANCELLED = 1e-5  # a difference this small beside its terms has lost too many digits
 NEGLIGIBLE = 1e-11  # an eigenvalue, a speed or a distance this small beside the largest is rounding
 PARALLEL = 1e-9  # a score that keeps pace with its threshold this closely never meets it
 JUST_SHORT = 1e-6  # of a stretch
@@ -183,7 +185,10 @@ class _Homotopy:
         self.waiting[column], self.spanned[:] = True, False
         self.active, self.coef, self.signs = self.active[kept], self.coef[kept], self.signs[kept]
         self.block, self.hessian = self.block[kept], self.hessian[kept][:, kept]
-        self.factor = _sound_factor(self.hessian)
+        if self.factor is None or not kept.any():
+            self.factor = _sound_factor(self.hessian)
+        else:
+            self.factor = np.asfortranarray(qr_delete(np.eye(len(kept)), self.factor, place, which="col")[1][:-1])
 
     def _cross_zone(self, row: int) -> None:
         self.inside[row] = not self.inside[row]
@@ -194,13 +199,20 @@ class _Homotopy:
     def _enter(self, column: int, sign: float) -> None:
         block = np.concatenate([self.block, self.z.block(np.array([column]))])
         products = block @ (block[-1] * self._row_curvature())
-        left = products[-1] - products[:-1] @ _direction(self.hessian, self.factor, products[:-1])[0]
-        if (is_spanned := left <= DEPENDENT * products[-1]) and np.isinf(self.huber_threshold):
+        on_active = _direction(self.hessian, self.factor, products[:-1])[0]
+        left, is_squared = products[-1] - on_active @ products[:-1], np.isinf(self.huber_threshold)
+        if left < CANCELLED * (products[-1] + on_active**2 @ self.hessian.diagonal()):  # the rows keep more digits
+            rest = block[-1] - on_active @ self.block
+            on_active = (
+                on_active + _direction(self.hessian, self.factor, self.block @ (rest * self._row_curvature()))[0]
+            )
+            left = (block[-1] - on_active @ self.block) ** 2 @ self._row_curvature()
+        if (is_spanned := left <= (ALIASED**2 if is_squared else DEPENDENT) * products[-1]) and is_squared:
             self.spanned[column] = True
             return
         hessian = np.empty((len(block), len(block)))
         hessian[:-1, :-1], hessian[-1], hessian[:, -1] = self.hessian, products, products
-        self.factor = None if is_spanned or self.factor is None else _extended(self.factor, products[:-1], left)
+        self.factor = None if is_spanned or self.factor is None else _extended(self.factor, on_active, left)
         self.block, self.hessian, self.waiting[column] = block, hessian, False
         self.active, self.coef = np.append(self.active, column), np.append(self.coef, 0)
         self.signs = np.append(self.signs, sign)
@@ -213,11 +225,11 @@ def _sound_factor(hessian: Array) -> Array | None:
     return None if failed or not (factor.diagonal() ** 2 > DEPENDENT * hessian.diagonal()).all() else factor
 
 
-def _extended(factor: Array, products: Array, left: float) -> Array:
-    """With one more column, of whose square the others have `left` so much."""
+def _extended(factor: Array, on_others: Array, left: float) -> Array:
+    """With one more column, from its regression on the others and the square that is `left`."""
     out = np.empty((len(factor) + 1, len(factor) + 1), order="F")
     out[:-1, :-1], out[-1, :-1], out[-1, -1] = factor, 0, np.sqrt(left)
-    out[:-1, -1] = dtrtrs(factor, products, trans=1)[0] if len(factor) else products
+    out[:-1, -1] = factor @ on_others
     return out
 
 
