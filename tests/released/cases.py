@@ -203,6 +203,8 @@ V4_CASES = {
     "smooth-tensors": lm("bwt ~ s(age, bs = 'ps') + s(lwt, bs = 'ts') + ti(age, lwt, k = 3)", "birthwt", "none"),
     "smooth-curves": lm("Reaction ~ s(Days, k = 4) + s(Days, Subject, bs = 'fs', k = 4)", "sleepstudy", "none"),
     "smooth-tweedie": glm("ftv ~ s(age, bs = 'cs', k = 4) + race", "birthwt", "tw", "none"),
+    "smooth-counts": glm("ftv ~ s(age, k = 4) + race", "birthwt", "poisson", "none"),
+    "identical-columns": lm("bwt ~ lwt + I(lwt / 2) + smoke + ht", "birthwt", **SHORT),
     "smooth-absorbed": lm("log(violent) ~ law + s(male, k = 5) | state", "guns", "none"),
 }
 BY_VERSION = {"v1": CASES, "v2": V2_CASES, "v3": V3_CASES, "v4": V4_CASES}
