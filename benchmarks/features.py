@@ -42,9 +42,9 @@ def draw(axes):
 
 
 def our_seconds(code, names):
-    """The setup is run each time, since a fit remembers its answers."""
+    """The setup is run each time, since a fit remembers its answers. The first run may compile, so there are two."""
     (setup, _, call), times, started = code.rpartition("; "), [], time.process_time()
-    while not times or (len(times) < 5 and time.process_time() - started < 2):
+    while len(times) < 2 or (len(times) < 5 and time.process_time() - started < 2):
         exec(setup, names)
         before = time.process_time()
         eval(call, names)
@@ -74,8 +74,6 @@ def measure(name, given, folder):
     for rows in table.sizes:
         data, csv = sample(table.source, rows, given.seed, folder)
         names = vars(penreg) | {"d": data, "f": table.formula, "csv": csv, "out": Path(folder, "out"), "draw": draw}
-        if rows == table.sizes[0]:
-            exec(call.ours, names)  # which compiles
         ours, theirs = our_seconds(call.ours, names), their_seconds(call, table.formula, csv, given.rscript)
         print(f"{name}, {rows:,} rows: {ours:.3f} s, and R {theirs:.3f} s", flush=True)
         yield name, rows, ours, theirs

@@ -45,9 +45,8 @@ class Factor:
         """The same entries among other levels, matched by label. Those not among them become missing."""
         places = {label(level): at for at, level in enumerate(levels)}
         lookup = np.array([*(places.get(each, -1) for each in self.labels), -1])
-        if (lookup[:-1] < 0).any() and (
-            lookup[self.codes[self.codes >= 0]] < 0
-        ).any():  # older model files label a date by its count of days
+        # Older model files label a date by its count of days.
+        if (lookup[:-1] < 0).any() and (lookup[self.codes[self.codes >= 0]] < 0).any():
             places = {with_dates_as_days(each): at for each, at in places.items()}
             for code in np.flatnonzero(lookup[:-1] < 0):
                 lookup[code] = places.get(with_dates_as_days(label(self.levels[code])), -1)
