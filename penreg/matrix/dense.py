@@ -23,18 +23,18 @@ _NO_ROW_INDEX = np.empty(0, np.uint32)
 
 
 @np.errstate(invalid="ignore", over="ignore")  # callers tell from the moments that a value is not finite
-def _shifted(block: Array, weights: Array) -> tuple[Array, Array, Array]:
+def _shifted(block: Array, weights: Array, are_equal: bool) -> tuple[Array, Array, Array]:
     """Take from each row a typical value, if that dwarfs its spread. Returns those, and then the rows' moments.
 
     It is the median of five values, so one outlier cannot move it, and a constant row becomes exactly 0.
     """
     n = block.shape[1]
-    _, low, middle, high, _ = np.sort(block[:, [0, n // 4, n // 2, 3 * n // 4, n - 1]]).T
+    _, low, middle, high, _ = np.sort(block.take([0, n // 4, n // 2, 3 * n // 4, n - 1], axis=1)).T
     shift = np.where(np.abs(middle) > 4 * (high - low), middle, 0.0)
-    if shift.any():
-        block -= shift[:, None]
+    if len(moved := np.flatnonzero(shift)):
+        block[moved] -= shift[moved, None]
     mean = block @ weights
-    squares = np.vecdot(block, block) * weights[0] if weights.min() == weights.max() else block**2 @ weights
+    squares = np.vecdot(block, block) * weights[0] if are_equal else block**2 @ weights
     variance = squares - mean**2
     if (cancels := variance < mean**2).any():
         variance[cancels] = (block[cancels] - mean[cancels, None]) ** 2 @ weights
@@ -50,19 +50,19 @@ class Dense(Storage):
         p, n = len(transposed), len(normalised_weights)
         ready = transposed.dtype == np.float64 and transposed.flags.c_contiguous
         out = transposed if own and ready else np.empty((p, n))
-        statistics = np.empty((3, p))
+        statistics, are_equal = np.empty((3, p)), normalised_weights.min() == normalised_weights.max()
 
         def copy(part: slice) -> None:
             if not ready:  # transposing is quickest in tiles that fit the smaller cache
                 for rows in pieces(n, max(64, CHUNK // 8 // (part.stop - part.start))):
                     out[part, rows] = transposed[part, rows]
-            for piece in pieces(part.stop - part.start, CHUNK // 4 / n):  # which stays in cache for its moments
+            for piece in pieces(part.stop - part.start, CHUNK / n):  # which stays in cache for its moments
                 block = out[part][piece]
                 if len(take):
                     transposed[part][piece].take(take, axis=1, out=block, mode="wrap")
                 elif ready and not own:
                     block[:] = transposed[part][piece]
-                statistics[:, part][:, piece] = _shifted(block, normalised_weights)
+                statistics[:, part][:, piece] = _shifted(block, normalised_weights, are_equal)
 
         in_parallel(copy, p, n)
         return cls(out, *statistics)
