@@ -19,6 +19,7 @@ ERRORS = "error errors statistic p p_values ratio_low ratio_high robust clustere
 OF_THE_FIT = "fitted deviance explained logLik AIC printed_AIC BIC"
 OF_ROWS = "pearson deviance_residuals lower terms influence"
 OF_SMOOTHS = "estimate error statistic p edf smooth_edf smooth_p sd random_edf sigma theta link_error"
+OF_SMOOTHS += " residual_edf adjusted pearson_dispersion understated"
 
 
 class Rule(NamedTuple):

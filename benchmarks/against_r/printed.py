@@ -38,6 +38,7 @@ SENTENCES = {
     r"# not defined because of singularities": "aliased",
     r"# other coefficients? equal to zero": "zeros",
     r"Residual standard error: # on # degrees": "sigma residual_df",
+    r"Residual standard deviation: #, on # degrees of freedom\. Adjusted R-squared: #": "sigma residual_edf adjusted",
     r"Residual standard deviation: #": "sigma",
     r"Multiple R-squared: +#,\sAdjusted R-squared: +#": "explained adjusted",
     r"F-statistic: +# on # and # DF, +p-value: #": "F model_df residual_df F_p",
@@ -64,10 +65,11 @@ COLUMNS = {
     | dict.fromkeys(["Pr(>|t|)", "Pr(>|z|)", "p"], "p"),
 }
 # The rows of the table of measures.
+SIZE = "Slopes|Non-zero slopes|Components"
 ROWS = {
     "lambda": "lambda",
-    "Non-zero slopes|Components": "size",
-    "Effective df": "edf",
+    SIZE: "size",
+    "Effective df(, less the intercept)?": "edf",
     "R-squared|Deviance explained": "explained",
     "Within .*": "within",
     "Residual sum of squares|Deviance": "deviance",
@@ -126,7 +128,7 @@ def _of_table(table):
     yield from _of_sentence(table.caption)
     caption = table.caption.removeprefix("Weighted ")
     columns = next(own for start, own in COLUMNS.items() if caption.startswith(start))
-    is_of_measures = any(re.fullmatch("Non-zero slopes|Components", row[0]) for row in table.rows)
+    is_of_measures = any(re.fullmatch(SIZE, row[0]) for row in table.rows)
     for at, header in enumerate(table.headers[1:], 1):
         header = re.sub(r"Size \d+ \((.*)\)", r"\1", header.strip())  # the table of measures repeats the size
         for row in table.rows:

@@ -47,7 +47,9 @@ of_gam <- function(fit, case, d) {
   levels <- vapply(fit$smooth[random], function(s) if (is.null(s$flev)) s$last.para - s$first.para + 1 else length(s$flev), 1)
   intercept <- case$family != "cox"
   link <- predict(fit, head(d[rownames(fit$model), ], 10), se.fit = TRUE)
+  pearson <- if (intercept) sum(residuals(fit, "pearson")^2) / df.residual(fit)
   own <- if (!intercept) of_cox_gam(fit, table) else ask(
+    pearson_dispersion = pearson, understated = sqrt(pearson), residual_edf = df.residual(fit), adjusted = table$r.sq,
     events = events_in(fit$y, fit$prior.weights), deviance = deviance(fit), explained = table$dev.expl, fitted = fitted(fit))
   # Beside a random intercept, the intercept alone is constant within groups, so it has their count less 1.
   df <- rep(if (fit$scale.estimated) df.residual(fit) else Inf, nrow(table$p.table))
