@@ -128,7 +128,7 @@ def noise(random, route):
 
 
 SCENARIOS = crossed("new rows", on_new_rows, CONDITIONS)
-SCENARIOS |= crossed("own rows", on_own_rows, {"gaussian": "cv repeats boot compare", "binomial": "cv"})
+SCENARIOS |= crossed("own rows", on_own_rows, {"gaussian": "cv repeats boot compare", "binomial": "cv boot"})
 SCENARIOS |= crossed("plot", bins, dict.fromkeys(["gaussian", "binomial", "cox"], "plain weights clusters"))
 for name in ROUTES:
     SCENARIOS[f"noise {name}"] = functools.partial(noise, route=name)

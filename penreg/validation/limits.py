@@ -10,6 +10,18 @@ from penreg.posterior.estimand import Estimates, as_ratio
 LEVEL = 0.95
 BETWEEN_FOLDS = "Standard errors between folds are Nadeau and Bengio's, which allow for the shared training rows."
 SHARES = ("auc", "C", "class", "brier")
+MOST_WIDENING = 3.0  # for a fit that appears perfect
+
+
+def widening(name: str, apparent: float, validated: float) -> float:
+    """Resamples come from a world in which a fit is as good as it appears, so their scores vary too little by this."""
+    kind = name.partition("(")[0]
+    if kind in ("calibration_intercept", "observed_expected"):
+        return 1.0
+    greater, less = (apparent, validated) if kind == "calibration_slope" else (validated, apparent)
+    if kind in ("r2", "auc", "C"):
+        greater, less = 1 - greater, 1 - less
+    return max(1.0, greater / less) if MOST_WIDENING * less > max(greater, 0) else MOST_WIDENING
 
 
 def limits(name: str, found: Estimates, on_own_scale: bool) -> Array:

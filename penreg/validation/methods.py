@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -20,6 +20,7 @@ from penreg.resampling.new_groups import as_new_groups
 from penreg.resampling.scoring import between_folds, score_of, shared_rows_factor
 from penreg.resampling.splits import dense_codes, resample, resample_seeds
 from penreg.validation.calibration import UNDEFINED, Estimate, calibration
+from penreg.validation.limits import widening
 from penreg.validation.outer import fold_tasks, outer_fold, run_outer
 from penreg.validation.procedure import Procedure
 from penreg.validation.trial import ResponseSpread, Scoring, Trial
@@ -179,7 +180,8 @@ def _optimism(procedure: Procedure, scoring: Scoring, groups: Array | None, seed
     n = len(procedure.used)
     refit = procedure.fitted_on(resample(n, None, groups, seed))
     own_rows = as_new_groups(refit.problem().with_loss(procedure.scoring_loss(refit)), procedure.spec.drawn_whole)
-    on_own = point_estimates(scoring, refit, own_rows)
+    spread = scoring.spread and (Scoring.of(own_rows.loss, None).spread or scoring.spread)  # its own R-squared
+    on_own = point_estimates(replace(scoring, spread=spread), refit, own_rows)
     on_all = point_estimates(scoring, refit, procedure.tried_on(refit, np.arange(n))[0])
     return [on_own[name] - on_all[name] for name in on_own]
 
@@ -195,11 +197,10 @@ def optimism_corrected(
         known = draws[np.isfinite(draws)]
         if 1 < len(known) < len(draws):
             notes.append(f"{name} is undefined in {len(draws) - len(known):,} resamples, and rests on the others.")
-        estimates[name] = (
-            (apparent[name] - known.mean(), known.std(ddof=1), min(len(known), units) - 1)
-            if len(known) > 1
-            else UNDEFINED
-        )
+        estimates[name] = UNDEFINED
+        if len(known) > 1:
+            value, error = apparent[name] - known.mean(), known.std(ddof=1) * np.sqrt(1 + 1 / len(known))
+            estimates[name] = value, error * widening(name, apparent[name], value), min(len(known), units) - 1
     return Validated(estimates, None, notes)
 
 

@@ -36,6 +36,7 @@ FEW_EVENTS = 10  # or rows, or clusters. With fewer, no interval for a score on 
 OF_ONE_SPLIT = (
     "Standard errors are from the held-out rows, widened by Nadeau and Bengio's factor for the training rows."
 )
+OF_OPTIMISM = "The standard errors are the spread of the optimism, widened by as much as the fit flatters itself."
 AS_NEW = "The apparent scores take the levels for new too, so that the two columns compare."
 Scored = tuple[str, methods.Validated, dict[str, float]]  # how it was validated, the result, and the apparent scores
 
@@ -180,9 +181,7 @@ def _bootstrapped(model: Model, scoring: Scoring, folds: FoldRequest, count: int
     apparent = methods.point_estimates(scoring, model, as_new_groups(problem, new_terms))
     procedure = Procedure.of(model, "validate()", new_terms)
     found = methods.optimism_corrected(procedure, problem, scoring, apparent, count, groups, folds.seed, n_jobs)
-    found = replace(
-        found, notes=[*found.notes, *[AS_NEW] * bool(new_terms), "The standard errors are the spread of the optimism."]
-    )
+    found = replace(found, notes=[*found.notes, *[AS_NEW] * bool(new_terms), OF_OPTIMISM])
     evidence, noun = (info.nobs, "rows") if info.events is None else (info.events, "events")
     if evidence < ROWS_PER_COLUMN * len(model.mean):
         caution = (

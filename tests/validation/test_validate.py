@@ -8,6 +8,7 @@ import statsmodels.api as sm
 from sklearn.metrics import roc_auc_score
 
 from penreg import compare, fit_matrix, penglm, penlm
+from penreg.validation.limits import widening
 from tests.support import (
     MODELS,
     close,
@@ -98,6 +99,21 @@ def test_the_bootstrap_is_rmss(birthwt):
         abs(found.loc[expected.index, "validated"] - expected["validated"])
         < 3.5 * found["std_error"][expected.index] / 150**0.5
     ).all()
+
+
+@pytest.mark.parametrize("slope", [0.4, 2.0])
+def test_the_bootstraps_error_of_r_squared_is_the_normal_theorys(slope):
+    x, noise = np.random.default_rng(0).standard_normal((2, 1000))
+    found = fit_matrix(x[:, None], slope * x + noise, penalty="none").validate(method="boot", n=150).table.loc["r2"]
+    r2 = found["validated"]
+    close(found["std_error"], 2 * r2**0.5 * (1 - r2) / 1000**0.5, 0.15)
+
+
+def test_the_bootstraps_errors_widen_with_the_optimism():
+    assert widening("mse", 1.0, 1.2) == widening("calibration_slope", 1.2, 1.0) == 1.2
+    assert widening("auc(5)", 0.75, 0.625) == widening("r2", 0.5, 0.25) == 1.5
+    assert widening("mse", 1.0, 0.9) == widening("calibration_intercept", 0.0, 0.1) == 1
+    assert widening("class", 0.0, 0.1) == widening("calibration_slope", 1.0, -0.1) == 3
 
 
 def test_noise_is_seen_through_by_nesting_but_not_by_the_bootstrap():
