@@ -16,7 +16,7 @@ from penreg.penalties.base import Penalty
 from penreg.problem.data import Data
 from penreg.problem.grouped import GroupedProblem
 from penreg.problem.groups import fitted_perfectly
-from penreg.problem.incidental import are_sampled
+from penreg.problem.incidental import sampling_weights
 from penreg.problem.objective import ALIASED
 
 FEW_PER_GROUP = 10  # rows. The bias of a logit's slopes is about one over their count.
@@ -102,7 +102,7 @@ def advise_on_absorbed_classes(layout: Layout, data: Data, penalty: Penalty) -> 
             f"The groups of {largest.label} average {size:.1f} rows, so absorbing them biases this fit's slopes away "
             f'from zero. Use infer(), or penalty="none"; or to predict, (1 | {largest.factor_label}).'
         )
-    elif counts == data.n and not are_sampled(loss.need(Glm, "Absorbed effects"), data.groups):
+    elif counts == data.n and sampling_weights(loss.need(Glm, "Absorbed effects"), data.groups) is None:
         warn(
             "The weights are whole numbers, so the correction for absorbed effects takes them as counts. If they "
             "are sampling weights, divide them by their mean."

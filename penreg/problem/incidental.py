@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from penreg.arrays import CHUNK, TINY, Array, pieces
-from penreg.losses.classes import Binary
+from penreg.losses.binomial import Binomial
 from penreg.losses.equations import Equations
 from penreg.losses.protocols import Glm
 from penreg.problem.group_system import GroupSystem
@@ -31,10 +31,13 @@ def is_logit(loss: Glm) -> bool:
     return loss.ratio == "Odds ratio"
 
 
-def are_sampled(loss: Glm, groups: Groups) -> bool:
-    """Whether the weights of 0/1 rows are sampling weights. Whole ones that vary within a group are counts."""
-    is_single = (loss.need(Binary, "Absorbed effects").counts().sum(axis=0) == 1).all() and not (loss.y % 1).any()
-    return bool(is_single and ((loss.weights % 1).any() or _are_by_group(loss.weights, groups)))
+def sampling_weights(loss: Glm, groups: Groups) -> Array | None:
+    """The weight of each row's trials. None for counts: those of proportions, or whole ones that vary in a group."""
+    trials = loss.need(Binomial, "Absorbed effects").trials
+    if trials is None and (loss.y % 1).any():
+        return None
+    weights = loss.weights if trials is None else loss.weights / np.maximum(trials, TINY)
+    return weights if (weights % 1).any() or _are_by_group(weights, groups) else None
 
 
 def _are_by_group(weights: Array, groups: Groups) -> bool:
@@ -46,9 +49,9 @@ def _are_by_group(weights: Array, groups: Groups) -> bool:
 def conditioning_factor(problem: GroupedProblem) -> int | None:
     """The position of the absorbed factor that a fit can condition on, if any."""
     loss, groups = problem.loss.need(Glm, "Conditioning"), problem.groups
-    is_plain = (
-        is_logit(loss) and loss.known_dispersion and are_sampled(loss, groups) and _are_by_group(loss.weights, groups)
-    )
+    weights = sampling_weights(loss, groups)
+    is_single = weights is not None and (weights == loss.weights).all() and not (loss.y % 1).any()
+    is_plain = is_logit(loss) and loss.known_dispersion and is_single and _are_by_group(loss.weights, groups)
     has_one_large = max(sorted(groups.sizes)[:-1], default=0) <= SMALL_FACTOR + 1
     return int(np.argmax(groups.sizes)) if is_plain and has_one_large else None
 
@@ -78,13 +81,14 @@ class Incidental:
         )
 
     @cached_property
-    def _is_sampled(self) -> bool:
-        return are_sampled(self.loss, self.groups)
+    def _sampling_weights(self) -> Array:
+        weights = sampling_weights(self.loss, self.groups)
+        return np.ones(len(self.loss.weights)) if weights is None else weights
 
     @cached_property
     def _counts(self) -> Array:
         """The observations in each row."""
-        return np.ones(len(self.loss.weights)) if self._is_sampled else self.loss.weights
+        return self.loss.weights / self._sampling_weights
 
     def with_effects(self, eta: Array) -> Array:
         effects = self.profiled.best_effects(self.loss, eta, np.zeros(sum(self.profiled.sizes)))
@@ -97,7 +101,7 @@ class Incidental:
         totals = [np.bincount(codes, weights) for codes in groups.codes]
         # Sampling weights are no counts, so an effect's variance is a sandwich.
         variances = [
-            (np.bincount(codes, weights * loss.weights) / (own + TINY) if self._is_sampled else 1) / (own + TINY)
+            np.bincount(codes, weights * self._sampling_weights) / (own + TINY) / (own + TINY)
             for codes, own in zip(groups.codes, totals)
         ]
         dispersion = loss.dispersion(eta, max(len(mean) - sum(groups.sizes) + len(groups.sizes), 1))

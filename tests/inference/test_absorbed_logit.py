@@ -99,3 +99,12 @@ def test_a_weight_for_each_group_is_as_copies_of_it():
     close(weighted.update(weights=100 * table["w"]).confint(), weighted.confint(), 1e-5)
     with warns("takes them as counts"):
         weighted.update(weights=1 + np.arange(300) % 2)
+
+
+@pytest.mark.parametrize("trials", [1, 3])
+def test_sampling_weights_of_trials_are_those_of_their_rows(trials):
+    table = panel(40, 8, trials).assign(w=np.random.default_rng(1).lognormal(0, 0.5, 320))
+    rows = table.loc[table.index.repeat(trials)]
+    rows = rows.assign(y=np.tile(np.arange(trials), 320) < rows["y"])
+    grouped = penglm(f"cbind(y, {trials} - y) ~ x | g", table, "binomial", "none", weights="w")
+    close(grouped.coef(), penglm("y ~ x | g", rows, "binomial", "none", weights="w").coef(), 1e-6)
