@@ -81,7 +81,7 @@ def label(level: Any) -> str:
 
 
 def from_text(entries: Any, name: str) -> Factor:
-    codes, found = pd.factorize(entries.array if isinstance(entries, pd.Series) else entries)
+    codes, found = pd.factorize(entries.values if isinstance(entries, pd.Series) else entries)
     check_level_count(name, len(found))
     labels = list(map(str, found.tolist()))
     places = {each: at for at, each in enumerate(sorted(set(labels), key=english_order))}
