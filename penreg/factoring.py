@@ -10,6 +10,7 @@ from penreg.threads import one_blas_thread
 
 SMALL_MATRIX = 100  # rows, up to which NumPy's inverse costs less than keeping SciPy's threads from contending with it
 LARGE_MATRIX = 2000  # and up to which SciPy's is quicker on one thread than on several
+CLEARLY_INDEPENDENT = 1e-3  # what is left of each column, for cross-products to keep ten digits
 MOST_INFLATION = 1e4  # of a variance. Cross-products then keep eleven digits.
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.errors import number
+from penreg.factoring import CLEARLY_INDEPENDENT
 from penreg.fitting.refit import first_stage, refitted
 from penreg.model.model import Model
 from penreg.model.spec import Step
@@ -16,8 +17,6 @@ from penreg.path.models import Path, join
 from penreg.problem.data import Data
 from penreg.problem.objective import LARGEST_GRAM
 from penreg.problem.rows import Problem
-
-CLEARLY_INDEPENDENT = 1e-3  # what is left of each column, for cross-products to keep ten digits
 
 
 class Shared:

@@ -9,6 +9,7 @@ import numpy as np
 
 from penreg.arrays import Array
 from penreg.errors import PenregError
+from penreg.factoring import CLEARLY_INDEPENDENT
 from penreg.losses.equations import cross_products
 from penreg.losses.protocols import WorkingWeights
 from penreg.problem.objective import ALIASED
@@ -16,7 +17,6 @@ from penreg.problem.rows import Problem
 from penreg.solvers.unpenalised import independent
 
 LARGEST_DENSE = 2**28  # values: 2 GB
-CLEARLY_INDEPENDENT = 1e-3  # what is left of each column, for cross-products to keep ten digits
 
 
 def dense_columns(problem: Problem, columns: Array, centre: Array, scale: Array) -> Array:

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from penreg.arrays import CHUNK, TINY, Array, pieces
-from penreg.factoring import Spanning
+from penreg.factoring import CLEARLY_INDEPENDENT, Spanning
 from penreg.losses.base import Loss
 from penreg.matrix.dense import DenseColumns
 from penreg.penalties.function import PenaltyFunction
@@ -16,8 +16,6 @@ from penreg.problem.data import Data
 from penreg.problem.objective import ALIASED, LARGEST_GRAM, Objective, Point
 from penreg.problem.row_objective import RowObjective
 from penreg.solvers.optimality import Optimality
-
-CLEARLY_INDEPENDENT = 1e-6  # what the other columns leave of one's square, for cross-products to keep ten digits
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,7 @@ def _root_of_cross_products(objective: RowObjective) -> Array | None:
     """Those of the columns and the response. None unless each is either clearly independent or exactly aliased."""
     gram = objective.gram_with_target(columns := np.arange(objective.z.p))
     scale = np.sqrt(np.maximum(gram.diagonal(), TINY))[:, None]
-    found = Spanning.of(gram / scale / scale.T, CLEARLY_INDEPENDENT)
+    found = Spanning.of(gram / scale / scale.T, CLEARLY_INDEPENDENT**2)
     if len(columns) not in found.kept:
         return None
     is_constant = np.delete(gram.diagonal(), found.kept) <= TINY
